@@ -8,10 +8,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/webhook"
 )
 
 const (
@@ -85,10 +85,10 @@ func (d *Dispatcher) insist(ctx context.Context, it *item, pub pool.Publication)
 }
 
 // settleIfConfirmed is the usual end of a copy.
-func (d *Dispatcher) settleIfConfirmed(it *item, outcome webhook.Outcome) func(error) {
+func (d *Dispatcher) settleIfConfirmed(it *item, outcome delivery.Outcome) func(error) {
 	return func(err error) {
 		if err == nil {
-			d.copied = d.copied || outcome != webhook.Ack
+			d.copied = d.copied || outcome != delivery.Ack
 			d.settle(it, outcome)
 		} else {
 			d.letGo(it)
@@ -97,7 +97,7 @@ func (d *Dispatcher) settleIfConfirmed(it *item, outcome webhook.Outcome) func(e
 }
 
 // wait sets a message aside for delay.
-func (d *Dispatcher) wait(it *item, delay time.Duration, now time.Time, outcome webhook.Outcome) {
+func (d *Dispatcher) wait(it *item, delay time.Duration, now time.Time, outcome delivery.Outcome) {
 	it.suspect = false
 	inPlace := func() {
 		if outcome != "" {
@@ -121,7 +121,7 @@ func (d *Dispatcher) wait(it *item, delay time.Duration, now time.Time, outcome 
 }
 
 // bury dead-letters a message.
-func (d *Dispatcher) bury(it *item, answer *webhook.Answer, now time.Time) {
+func (d *Dispatcher) bury(it *item, answer *delivery.Result, now time.Time) {
 	reason := answer.Reason
 	logDeath := func() {
 		if d.deadLogs.Allow() {
@@ -131,7 +131,7 @@ func (d *Dispatcher) bury(it *item, answer *webhook.Answer, now time.Time) {
 	if !d.Queue.HasDeadQueue() {
 		d.offload(it, func(context.Context) error { logDeath(); return nil }, func(error) {
 			it.sub.acks.finish(it.tag, rejected)
-			d.countSettled(it, webhook.Dead)
+			d.countSettled(it, delivery.Dead)
 		})
 		return
 	}
@@ -153,7 +153,7 @@ func (d *Dispatcher) bury(it *item, answer *webhook.Answer, now time.Time) {
 			logDeath()
 		}
 		return err
-	}, d.settleIfConfirmed(it, webhook.Dead))
+	}, d.settleIfConfirmed(it, delivery.Dead))
 }
 
 // park keeps a message that can go nowhere unacked and in view, until its subscription ends.
@@ -165,13 +165,13 @@ func (d *Dispatcher) park(it *item, reason string) {
 }
 
 // reply publishes the handler's answer before the request is acked.
-func (d *Dispatcher) reply(it *item, reply *webhook.Reply) {
+func (d *Dispatcher) reply(it *item, reply *delivery.Reply) {
 	d.offload(it, func(ctx context.Context) error {
 		return d.insist(ctx, it, pool.Publication{Queue: it.ReplyTo, Optional: true, Message: amqp.Publishing{
 			CorrelationId: it.CorrelationID, ContentType: reply.ContentType, ContentEncoding: reply.ContentEncoding,
 			Body: reply.Body, DeliveryMode: amqp.Persistent,
 		}})
-	}, d.settleIfConfirmed(it, webhook.Ack))
+	}, d.settleIfConfirmed(it, delivery.Ack))
 }
 
 // requeueCopy swaps a message for a fresh copy at the back of its queue, which has its whole

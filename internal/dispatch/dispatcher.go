@@ -16,16 +16,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/webhook"
 )
-
-// Sender makes one attempt at a handler.
-type Sender interface {
-	Send([]*webhook.Item) webhook.Answer
-	Close()
-}
 
 // Publisher gets a message confirmed by the broker.
 type Publisher interface {
@@ -36,13 +30,13 @@ type Publisher interface {
 // Meter counts what happens.
 type Meter interface {
 	Request(took time.Duration)
-	Outcome(webhook.Outcome)
+	Outcome(delivery.Outcome)
 }
 
 // Options are a dispatcher's surroundings.
 type Options struct {
 	Queue     *config.Queue
-	Sender    Sender
+	Sender    delivery.Sender
 	Publisher Publisher
 	Meter     Meter
 	Log       *slog.Logger
@@ -51,7 +45,7 @@ type Options struct {
 // item is an unacked message. It is in one place at a time: behind its key, ready, in a
 // request, waiting for a retry in place, or being copied.
 type item struct {
-	webhook.Item
+	delivery.Message
 	sub     *Subscription
 	tag     uint64
 	key     string

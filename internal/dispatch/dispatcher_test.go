@@ -8,14 +8,14 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/webhook"
 )
 
 func TestOutcomes(t *testing.T) {
 	for _, c := range []struct {
 		keys     string
-		answer   webhook.Answer
+		answer   delivery.Result
 		attempts int64 // that the message arrives with
 		copyTo   string
 		want     settlement
@@ -84,9 +84,9 @@ func TestProbesTakeTurnsAtGrowingGaps(t *testing.T) {
 // A handler in a crash loop refuses connections, breaks them and answers 503 by turns.
 func TestCrashLoopCostsNoAttemptAndOneHandBack(t *testing.T) {
 	turn := 0
-	crashLoop := func(attempt) webhook.Answer {
+	crashLoop := func(attempt) delivery.Result {
 		turn++
-		return []webhook.Answer{brokenConnection, refusedConnection, status(503)}[turn%3]
+		return []delivery.Result{brokenConnection, refusedConnection, status(503)}[turn%3]
 	}
 	withFixture(t, "concurrency: 1, retry: {mode: memory, max_attempts: 1}", crashLoop, func(f *fixture) {
 		f.deliver(fresh, "m")
@@ -137,7 +137,7 @@ func TestMessageTooLargeToCopyKeepsItsAttemptsAndID(t *testing.T) {
 }
 
 func TestFailureOnAClosedChannelLetsNoLaterMessagePass(t *testing.T) {
-	slowFailure := func(attempt) webhook.Answer {
+	slowFailure := func(attempt) delivery.Result {
 		time.Sleep(time.Second)
 		return status(500)
 	}
@@ -188,7 +188,7 @@ func TestRedeliveriesRegainTheirFirstOrder(t *testing.T) {
 		"d b c d":   "d b c d",
 		"something": "something",
 	} {
-		slow := func(attempt) webhook.Answer {
+		slow := func(attempt) delivery.Result {
 			time.Sleep(time.Second)
 			return status(200)
 		}

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/webhook"
 )
@@ -77,7 +78,7 @@ type fixture struct {
 	*Dispatcher
 	t      *testing.T
 	began  time.Time
-	answer func(attempt) webhook.Answer
+	answer func(attempt) delivery.Result
 
 	channel    *ledger
 	sub        *Subscription
@@ -90,7 +91,7 @@ type fixture struct {
 	publishErr error
 }
 
-func withFixture(t *testing.T, keys string, answer func(attempt) webhook.Answer, test func(*fixture)) {
+func withFixture(t *testing.T, keys string, answer func(attempt) delivery.Result, test func(*fixture)) {
 	t.Helper()
 	cfg, err := config.Parse([]byte("queues: [{name: q, handler: {url: 'http://h'}, "+keys+"}]"), nil)
 	if err != nil {
@@ -126,7 +127,8 @@ func (f *fixture) deliver(d amqp.Delivery, bodies ...string) {
 	synctest.Wait()
 }
 
-func (f *fixture) Send(items []*webhook.Item) webhook.Answer {
+func (f *fixture) Send(_ context.Context, r delivery.Request) delivery.Result {
+	items := r.Messages
 	a := attempt{string(items[0].Body), items[0].ID(), items[0].Attempts + 1, time.Since(f.began)}
 	f.records.Lock()
 	f.attempts = append(f.attempts, a)
@@ -158,21 +160,22 @@ func (f *fixture) after(d time.Duration) ([]attempt, []pool.Publication) {
 	return slices.Clone(f.attempts), slices.Clone(f.copies)
 }
 
-func (*fixture) Close()                  {}
-func (*fixture) Alarm() string           { return "" }
-func (*fixture) Request(time.Duration)   {}
-func (*fixture) Outcome(webhook.Outcome) {}
+func (*fixture) BatchSize(*delivery.Message) int { return 1 }
+func (*fixture) Close()                          {}
+func (*fixture) Alarm() string                   { return "" }
+func (*fixture) Request(time.Duration)           {}
+func (*fixture) Outcome(delivery.Outcome)        {}
 
-func status(code int) webhook.Answer {
-	return webhook.Answer{Outcome: webhook.Classify(code, nil), Status: code, Reason: "a reason"}
+func status(code int) delivery.Result {
+	return delivery.Result{Outcome: webhook.Classify(code, nil), Status: code, Reason: "a reason"}
 }
 
-func always(answer webhook.Answer) func(attempt) webhook.Answer {
-	return func(attempt) webhook.Answer { return answer }
+func always(answer delivery.Result) func(attempt) delivery.Result {
+	return func(attempt) delivery.Result { return answer }
 }
 
 var (
-	refusedConnection  = webhook.Answer{Outcome: webhook.Hold, Unseen: true, Reason: "refused"}
-	brokenConnection   = webhook.Answer{Outcome: webhook.Retry, Reason: "broken"}
+	refusedConnection  = delivery.Result{Outcome: delivery.Hold, Reach: delivery.NotSent, Reason: "refused"}
+	brokenConnection   = delivery.Result{Outcome: delivery.Retry, Reason: "broken"}
 	fresh, redelivered = amqp.Delivery{}, amqp.Delivery{Redelivered: true}
 )

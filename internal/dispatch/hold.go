@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/webhook"
 )
 
 const (
@@ -29,7 +29,7 @@ type hold struct {
 }
 
 // extend begins or prolongs the hold.
-func (h *hold) extend(r *request, it *item, answer *webhook.Answer, now time.Time) {
+func (h *hold) extend(r *request, it *item, answer *delivery.Result, now time.Time) {
 	began := !h.Holds()
 	if began {
 		h.culprit, h.gap = it, firstProbeGap
@@ -41,7 +41,7 @@ func (h *hold) extend(r *request, it *item, answer *webhook.Answer, now time.Tim
 	}
 	if began || r.probe {
 		h.due, h.earliest = now.Add(h.gap), now
-		if !answer.MayBlameMessage() {
+		if !mayBlameMessage(answer.Status) {
 			h.earliest = now.Add(firstProbeGap)
 		}
 		h.gap = min(h.gap*3/2, longestProbeGap)
@@ -112,14 +112,14 @@ func (s *Subscription) Outdated() bool {
 }
 
 // onHold deals with a message whose request drew a hold.
-func (d *Dispatcher) onHold(r *request, it *item, answer *webhook.Answer, shared bool, now time.Time) {
-	d.Meter.Outcome(webhook.Hold)
+func (d *Dispatcher) onHold(r *request, it *item, answer *delivery.Result, shared bool, now time.Time) {
+	d.Meter.Outcome(delivery.Hold)
 	// It drew a hold, a later request was accepted, and now it draws one again.
 	ownFault := it.suspect && answer.Status != 0 && d.accepted > it.heldAt && !d.hold.Holds() && !d.stopping
 	switch {
 	case ownFault && shared:
 		d.sendAlone(it)
-	case ownFault && answer.MayBlameMessage():
+	case ownFault && mayBlameMessage(answer.Status):
 		d.onFailure(it, answer, now)
 	case ownFault:
 		it.Deferrals++
@@ -141,4 +141,8 @@ func (d *Dispatcher) onHold(r *request, it *item, answer *webhook.Answer, shared
 			d.putBack(it)
 		}
 	}
+}
+
+func mayBlameMessage(status int) bool {
+	return status/100 == 3 || slices.Contains([]int{403, 404, 405, 502}, status)
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"amqp-supervisor/internal/webhook"
+	"amqp-supervisor/internal/delivery"
 )
 
 // request is one attempt in flight.
@@ -46,13 +46,13 @@ func (d *Dispatcher) work(r *request) {
 
 // run makes requests for as long as the end of one allows another.
 func (d *Dispatcher) run(r *request) {
-	var payload []*webhook.Item
+	var payload []*delivery.Message
 	for r != nil {
 		payload = payload[:0]
 		for _, it := range r.items {
-			payload = append(payload, &it.Item)
+			payload = append(payload, &it.Message)
 		}
-		answer := d.Sender.Send(payload)
+		answer := d.Sender.Send(d.aborted, delivery.Request{Messages: payload})
 		now := time.Now()
 		d.Meter.Request(now.Sub(r.began))
 		d.logFailure(r, &answer)
@@ -65,9 +65,9 @@ func (d *Dispatcher) run(r *request) {
 	}
 }
 
-func (d *Dispatcher) logFailure(r *request, answer *webhook.Answer) {
+func (d *Dispatcher) logFailure(r *request, answer *delivery.Result) {
 	// A hold is logged as a change of state, and a dead letter when it is stored.
-	if answer.Outcome == webhook.Retry && d.aborted.Err() == nil && d.failureLogs.Allow() {
+	if answer.Outcome == delivery.Retry && d.aborted.Err() == nil && d.failureLogs.Allow() {
 		first := r.items[0]
 		d.Log.Warn("attempt failed", "error", answer.Reason, "message_id", first.MessageID, "attempt", first.Attempts+1)
 	}
@@ -111,7 +111,7 @@ func (d *Dispatcher) nextBatch(now time.Time) (count int, notBefore time.Time) {
 	batch, first := d.Queue.Batch, d.ready[0]
 	size := 0
 	for i, it := range d.ready {
-		size += it.BatchSize()
+		size += d.Sender.BatchSize(&it.Message)
 		if it.alone || size > int(batch.MaxBytes) {
 			return max(i, 1), now
 		}

@@ -9,9 +9,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/message"
-	"amqp-supervisor/internal/webhook"
 )
 
 // Channel is where a subscription's messages are settled.
@@ -123,12 +123,12 @@ func (s *Subscription) Drain() {
 	s.acks.close()
 }
 
-func (s *Subscription) receive(delivery *amqp.Delivery) {
+func (s *Subscription) receive(raw *amqp.Delivery) {
 	d, now := s.d, time.Now()
-	it := &item{Item: webhook.Item{Message: message.FromDelivery(d.Queue.Name, delivery)}, sub: s, tag: delivery.DeliveryTag, arrived: now}
-	it.key = orderKey(d.Queue, &it.Message)
+	it := &item{Message: delivery.Message{Message: message.FromDelivery(d.Queue.Name, raw)}, sub: s, tag: raw.DeliveryTag, arrived: now}
+	it.key = orderKey(d.Queue, &it.Message.Message)
 	if d.Queue.Batched() {
-		it.BatchSize() // encodes it, outside the lock
+		d.Sender.BatchSize(&it.Message) // encodes it, outside the lock
 	}
 	if d.sequence != nil {
 		it.fingerprint() // hashes it, outside the lock
@@ -148,7 +148,7 @@ func (s *Subscription) receive(delivery *amqp.Delivery) {
 	s.held++
 	s.deliveries++
 	if s.gathering {
-		s.gather(it, delivery.Redelivered, now)
+		s.gather(it, raw.Redelivered, now)
 	} else {
 		d.enqueue(it, now)
 	}
@@ -175,7 +175,7 @@ func (d *Dispatcher) admit(it *item, now time.Time) {
 	due := d.recallSetback(it)
 	switch problem := it.Undecodable(); {
 	case problem != "":
-		answer := webhook.Answer{Outcome: webhook.Dead, Reason: "a message cannot be decoded: " + problem}
+		answer := delivery.Result{Outcome: delivery.Dead, Reason: "a message cannot be decoded: " + problem}
 		d.noteFailure(&answer, now, true)
 		d.bury(it, &answer, now)
 	case nearDeliveryLimit(d.Queue, it.Returns) && !d.Queue.RetriesInPlace():

@@ -1,7 +1,7 @@
 // Package httpconn posts requests to one URL over kept-alive HTTP/1.1 connections.
 //
 // It exists for two reasons. The caller must know whether the handler can have seen a
-// request, which decides between a hold and a retry. And a request runs on the caller's
+// request, since only then can it cost an attempt. And a request runs on the caller's
 // goroutine alone, where http.Transport hands it between three; that is most of the CPU that
 // a message costs. Answers are parsed by net/http.
 package httpconn
@@ -25,13 +25,18 @@ const (
 	trustedFor = time.Millisecond
 	// A close that crossed the request shows within a round trip. A later one is a failure of the handler's.
 	staleWithin = time.Second
+	// A forwarder learns within a round trip that its handler is down, and closes the connection.
+	checkTime = 100 * time.Millisecond
 )
 
 // ErrStale means that a kept-alive connection ended at once, with no answer. Most likely the
 // handler had just closed it as idle, but it may have seen the request.
 var ErrStale = errors.New("a kept-alive connection was closed")
 
-var errProxyLogin = errors.New("proxy: it answers 407; put valid credentials in its URL")
+var (
+	errProxyLogin  = errors.New("proxy: it answers 407; put valid credentials in its URL")
+	errClosedEarly = errors.New("connections are closed before a request is sent, as by a forwarder whose handler is down")
+)
 
 // ConnectError means that the handler cannot have seen the request.
 type ConnectError struct{ Err error }
@@ -45,33 +50,30 @@ type Client struct {
 	target  *url.URL
 	proxy   *url.URL
 	loadTLS func(host string) (*tls.Config, error)
-	ctx     context.Context
-	abort   context.CancelFunc
 
 	mu      sync.Mutex
 	idle    []*conn // the most recently used last
 	sweeper *time.Timer
+	closed  bool
 }
 
 // New returns a client for target. proxy may be nil; loadTLS is called at each dial.
 func New(target, proxy *url.URL, loadTLS func(host string) (*tls.Config, error)) *Client {
-	c := &Client{target: target, proxy: proxy, loadTLS: loadTLS}
-	c.ctx, c.abort = context.WithCancel(context.Background())
-	return c
+	return &Client{target: target, proxy: proxy, loadTLS: loadTLS}
 }
 
-// Close ends all connections, and with them the requests in flight.
+// Close ends idle connections, and the others when their requests end.
 func (c *Client) Close() {
-	c.abort()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for _, cn := range c.idle {
+		cn.close()
+	}
+	c.idle, c.closed = nil, true
 	if c.sweeper != nil {
 		c.sweeper.Stop()
 	}
 }
-
-// Context ends with Close.
-func (c *Client) Context() context.Context { return c.ctx }
 
 // AppendStart appends the request line and the headers that a proxy needs.
 func (c *Client) AppendStart(head []byte) []byte {
@@ -82,20 +84,21 @@ func (c *Client) AppendStart(head []byte) []byte {
 	return append(head, "http://"+c.target.Host+c.target.RequestURI()+" HTTP/1.1\r\n"+proxyAuthorization(c.proxy)...)
 }
 
-// Do sends a request and reads a bounded answer.
-func (c *Client) Do(req *Request) (Response, error) {
+// Do sends a request and reads a bounded answer. It ends early with ctx.
+func (c *Client) Do(ctx context.Context, req *Request) (Response, error) {
 	var cn *conn
 	if !req.Fresh {
 		cn = c.takeIdle()
 	}
 	if cn == nil {
 		var err error
-		if cn, err = c.dial(req.Deadline); err != nil {
+		if cn, err = c.connect(ctx, req); err != nil {
 			return Response{}, &ConnectError{err}
 		}
 	}
+	stop := context.AfterFunc(ctx, cn.close)
 	resp, reusable, err := cn.exchange(req)
-	if reusable {
+	if stop() && reusable {
 		c.putIdle(cn)
 	} else {
 		cn.close()
@@ -104,6 +107,28 @@ func (c *Client) Do(req *Request) (Response, error) {
 		return Response{}, &ConnectError{errProxyLogin}
 	}
 	return resp, err
+}
+
+func (c *Client) connect(ctx context.Context, req *Request) (*conn, error) {
+	cn, err := c.dial(ctx, req.Deadline)
+	if err != nil || !req.Check {
+		return cn, err
+	}
+	if err := cn.staysOpen(); err != nil {
+		cn.close()
+		return nil, err
+	}
+	req.Deadline = req.Deadline.Add(checkTime)
+	return cn, nil
+}
+
+// Reachable reports whether the other side takes a connection and keeps it open. It sends no request.
+func (c *Client) Reachable(ctx context.Context) bool {
+	cn, err := c.connect(ctx, &Request{Deadline: time.Now().Add(time.Second), Check: true})
+	if err == nil {
+		cn.close()
+	}
+	return err == nil
 }
 
 func (c *Client) takeIdle() *conn {
@@ -125,12 +150,13 @@ func (c *Client) takeIdle() *conn {
 }
 
 func (c *Client) putIdle(cn *conn) {
-	if cn.lastUsed = time.Now(); cn.lastUsed.Sub(cn.opened) > maxAge {
+	cn.lastUsed = time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || cn.lastUsed.Sub(cn.opened) > maxAge {
 		cn.close()
 		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.idle = append(c.idle, cn)
 	if c.sweeper == nil {
 		c.sweeper = time.AfterFunc(idleTimeout, c.sweep)

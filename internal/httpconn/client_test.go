@@ -2,6 +2,7 @@ package httpconn
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -84,7 +85,7 @@ func request(c *Client, size int) *Request {
 
 func mustGet200(t *testing.T, c *Client, size int) {
 	t.Helper()
-	resp, err := c.Do(request(c, size))
+	resp, err := c.Do(t.Context(), request(c, size))
 	if err != nil || resp.Status != http.StatusOK {
 		t.Fatalf("got %d, %v", resp.Status, err)
 	}
@@ -130,7 +131,7 @@ func TestOddAnswers(t *testing.T) {
 			if errors.Is(c.bodyErr, ErrBodyTooLarge) {
 				req.BodyLimit = func(int) int64 { return 1 << 20 }
 			}
-			resp, err := client.Do(req)
+			resp, err := client.Do(t.Context(), req)
 			if resp.Status != c.status || !errors.Is(err, c.err) || !errors.Is(resp.BodyErr, c.bodyErr) || isConnectError(err) {
 				t.Errorf("got %d, error %v, body error %v", resp.Status, err, resp.BodyErr)
 			}
@@ -154,7 +155,7 @@ func TestWhichConnectionsAreKept(t *testing.T) {
 			}
 		}), nil, nil)
 		for range 3 {
-			if _, err := c.Do(request(c, 10)); err != nil {
+			if _, err := c.Do(t.Context(), request(c, 10)); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -193,7 +194,7 @@ func TestOnlyAPromptCloseOfAKeptConnectionIsStale(t *testing.T) {
 		}), nil, nil)
 		mustGet200(t, c, 10)
 		c.idle[0].lastUsed = time.Now().Add(-10 * time.Second)
-		if _, err := c.Do(request(c, 10)); !errors.Is(err, want) {
+		if _, err := c.Do(t.Context(), request(c, 10)); !errors.Is(err, want) {
 			t.Errorf("closed after %s: got %v, want %v", work, err, want)
 		}
 	}
@@ -210,7 +211,7 @@ func TestSweepClosesIdleConnections(t *testing.T) {
 	}
 }
 
-func TestCloseAbortsARequestOnAKeptConnection(t *testing.T) {
+func TestItsContextAbortsARequestOnAKeptConnection(t *testing.T) {
 	arrived := make(chan struct{})
 	c := open(t, serve(t, func(p peer) {
 		p.answer(ok)
@@ -219,11 +220,12 @@ func TestCloseAbortsARequestOnAKeptConnection(t *testing.T) {
 		p.answer("")
 	}), nil, nil)
 	mustGet200(t, c, 10)
-	go func() { <-arrived; c.Close() }()
-	if _, err := c.Do(request(c, 10)); !errors.Is(err, net.ErrClosed) || isConnectError(err) {
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() { <-arrived; cancel() }()
+	if _, err := c.Do(ctx, request(c, 10)); !errors.Is(err, net.ErrClosed) || isConnectError(err) {
 		t.Errorf("in flight: got %v", err)
 	}
-	if _, err := c.Do(request(c, 10)); !isConnectError(err) {
+	if _, err := c.Do(ctx, request(c, 10)); !isConnectError(err) {
 		t.Errorf("afterwards: got %v", err)
 	}
 }
@@ -238,7 +240,7 @@ func TestAnAnswerBeforeALargeBodyIsRead(t *testing.T) {
 				<-t.Context().Done()
 			}
 		}), nil, nil)
-		if resp, err := c.Do(request(c, size)); resp.Status != http.StatusRequestEntityTooLarge {
+		if resp, err := c.Do(t.Context(), request(c, size)); resp.Status != http.StatusRequestEntityTooLarge {
 			t.Errorf("hangs up: %t; got %d, %v", hangsUp, resp.Status, err)
 		}
 	}

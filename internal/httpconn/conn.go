@@ -35,6 +35,7 @@ type Request struct {
 	Body     []byte
 	Deadline time.Time
 	Fresh    bool // do not use a kept-alive connection
+	Check    bool // on a new connection, send only if it stays open for a moment
 	// BodyLimit says how large a body may be that the caller needs for a status, or 0.
 	BodyLimit func(status int) int64
 }
@@ -52,15 +53,27 @@ type conn struct {
 	stream   net.Conn
 	limit    io.LimitedReader
 	in       *bufio.Reader
-	unwatch  func() bool
 	opened   time.Time
 	lastUsed time.Time // zero until it has served a request
 	reused   time.Time // when the present request took it from the idle ones
 }
 
-func (cn *conn) close() {
-	cn.unwatch()
-	cn.tcp.Close()
+func (cn *conn) close() { cn.tcp.Close() }
+
+// staysOpen waits for checkTime, in which a server that expects a request does nothing.
+func (cn *conn) staysOpen() error {
+	if err := cn.tcp.SetReadDeadline(time.Now().Add(checkTime)); err != nil {
+		return err
+	}
+	cn.limit.N = maxHeaderBytes
+	switch _, err := cn.in.Peek(1); {
+	case err == nil, errors.Is(err, os.ErrDeadlineExceeded):
+		return nil // whatever it sent unasked is read as its answer
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+		return errClosedEarly
+	default:
+		return err
+	}
 }
 
 // isQuiet reports, without waiting, whether the other side has neither closed the

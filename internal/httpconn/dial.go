@@ -32,18 +32,17 @@ func (c *Client) forwards() bool {
 
 func isSOCKS(u *url.URL) bool { return strings.HasPrefix(u.Scheme, "socks") }
 
-func (c *Client) dial(deadline time.Time) (*conn, error) {
-	ctx, cancel := context.WithTimeout(c.ctx, min(time.Until(deadline), dialTimeout))
+func (c *Client) dial(ctx context.Context, deadline time.Time) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(time.Until(deadline), dialTimeout))
 	defer cancel()
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address(cmp.Or(c.proxy, c.target)))
 	if err != nil {
 		return nil, err
 	}
 	cn := &conn{tcp: tcp.(*net.TCPConn), opened: time.Now()}
-	cn.unwatch = context.AfterFunc(c.ctx, func() { tcp.Close() })
-	deadline, _ = ctx.Deadline()
-	if err = tcp.SetDeadline(deadline); err == nil {
-		cn.stream, err = c.negotiate(tcp)
+	stop := context.AfterFunc(ctx, cn.close)
+	if cn.stream, err = c.negotiate(tcp); !stop() {
+		err = ctx.Err()
 	}
 	if err != nil {
 		cn.close()

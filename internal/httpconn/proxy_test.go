@@ -68,7 +68,7 @@ func TestProxies(t *testing.T) {
 		client := open(t, &url.URL{Scheme: c.scheme, Host: address, Path: "/hook", RawQuery: "a=1"}, proxy, settings)
 		req := request(client, 0)
 		req.BodyLimit = func(int) int64 { return 1000 }
-		resp, err := client.Do(req)
+		resp, err := client.Do(t.Context(), req)
 		got := string(resp.Body)
 		if isConnectError(err) {
 			got = "unseen: " + err.Error()

@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/webhook"
 )
 
 // Meter counts for one queue, across reloads. It is safe for concurrent use.
@@ -23,16 +23,16 @@ type Meter struct {
 func (m *Meter) Request(took time.Duration) { m.latency.Observe(took.Seconds()) }
 
 // Outcome records what became of one message.
-func (m *Meter) Outcome(outcome webhook.Outcome) {
+func (m *Meter) Outcome(outcome delivery.Outcome) {
 	switch outcome {
-	case webhook.Ack:
+	case delivery.Ack:
 		m.ack.Add(1)
 		m.lastSuccess.Store(time.Now().UnixNano())
-	case webhook.Retry:
+	case delivery.Retry:
 		m.retry.Add(1)
-	case webhook.Hold:
+	case delivery.Hold:
 		m.hold.Add(1)
-	case webhook.Dead:
+	case delivery.Dead:
 		m.dead.Add(1)
 	}
 }

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,18 +14,8 @@ import (
 	"time"
 	"unicode"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/httpconn"
-)
-
-// Outcome is what an answer means for a message.
-type Outcome string
-
-// The four outcomes, by their names in on_status and in the metrics.
-const (
-	Ack   Outcome = "ack"
-	Retry Outcome = "retry"
-	Hold  Outcome = "hold"
-	Dead  Outcome = "dead"
 )
 
 const (
@@ -34,73 +25,44 @@ const (
 	excerptSize   = 200
 )
 
-// Answer is the result of one request.
-type Answer struct {
-	Outcome Outcome
-	Status  int    // 0 where the handler gave none
-	Reason  string // safe to show anywhere
-	Excerpt string // the start of a failure's body, for the dead letter alone
-	Unseen  bool   // the request cannot have reached the handler
-	// RetryAfter is the pause that a hold asks for, if it names one.
-	RetryAfter time.Duration
-	// Each answers for every message of a batch, after a 207.
-	Each []Answer
-	// Reply is set where an accepted message's requester waits for one.
-	Reply *Reply
-}
-
-// Reply is a handler's answer to a requester.
-type Reply struct {
-	ContentType     string
-	ContentEncoding string
-	Body            []byte
-}
-
-// MayBlameMessage reports whether a hold with this status uses an attempt, once it is clear
-// that the handler accepts other messages.
-func (a *Answer) MayBlameMessage() bool {
-	switch a.Status {
-	case http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusBadGateway:
-		return true
-	}
-	return a.Status/100 == 3
-}
-
 // Classify gives a status its outcome.
-func Classify(status int, overrides map[int]string) Outcome {
+func Classify(status int, overrides map[int]string) delivery.Outcome {
 	if outcome, ok := overrides[status]; ok {
-		return Outcome(outcome)
+		return delivery.Outcome(outcome)
 	}
 	switch status {
 	case 400, 410, 413, 415, 422:
-		return Dead
+		return delivery.Dead
 	case 401, 403, 404, 405, 429, 502, 503:
-		return Hold
+		return delivery.Hold
 	}
 	switch status / 100 {
 	case 2:
-		return Ack
+		return delivery.Ack
 	case 3:
-		return Hold
+		return delivery.Hold
 	default:
-		return Retry
+		return delivery.Retry
 	}
 }
 
-func (c *Client) byStatus(status int) Answer {
-	answer := Answer{Outcome: Classify(status, c.queue.Handler.OnStatus), Status: status}
-	if answer.Outcome != Ack {
+func (c *Client) byStatus(status int) delivery.Result {
+	answer := delivery.Result{Outcome: Classify(status, c.queue.Handler.OnStatus), Status: status}
+	if _, overridden := c.queue.Handler.OnStatus[status]; status == http.StatusGatewayTimeout && !overridden {
+		answer.Reach = delivery.Unanswered
+	}
+	if answer.Outcome != delivery.Ack {
 		answer.Reason = strings.TrimSpace(fmt.Sprintf("handler answers %d %s", status, http.StatusText(status)))
 	}
 	return answer
 }
 
-func (c *Client) interpret(resp *httpconn.Response, items []*Item) Answer {
+func (c *Client) interpret(resp *httpconn.Response, items []*delivery.Message) delivery.Result {
 	answer := c.byStatus(resp.Status)
 	switch {
 	case c.answersForEach(resp.Status):
 		answer = c.multiStatus(resp, len(items))
-	case answer.Outcome != Ack:
+	case answer.Outcome != delivery.Ack:
 		// Secrets go first: cut in two, one would no longer be recognised.
 		excerpt := c.redact.Replace(string(resp.Body))
 		excerpt = strings.ToValidUTF8(excerpt[:min(len(excerpt), excerptSize)], "")
@@ -111,6 +73,9 @@ func (c *Client) interpret(resp *httpconn.Response, items []*Item) Answer {
 		return answer
 	}
 	answer.RetryAfter = retryAfter(resp.Header.Get("Retry-After"), time.Now())
+	for i := range answer.Each {
+		answer.Each[i].RetryAfter = answer.RetryAfter
+	}
 	return answer
 }
 
@@ -127,36 +92,37 @@ func (c *Client) bodyLimit(status int) int64 {
 	return 0
 }
 
-func (c *Client) multiStatus(resp *httpconn.Response, size int) Answer {
-	malformed := Answer{Outcome: Retry, Status: resp.Status, Reason: `handler answers 207 without {"statuses": [...]} holding one status for each message`}
+func (c *Client) multiStatus(resp *httpconn.Response, size int) delivery.Result {
+	malformed := delivery.Result{Outcome: delivery.Retry, Status: resp.Status, Reason: `handler answers 207 without {"statuses": [...]} holding one status for each message`}
 	var body struct {
 		Statuses []int `json:"statuses"`
 	}
 	if resp.BodyErr != nil || json.Unmarshal(resp.Body, &body) != nil || len(body.Statuses) != size {
 		return malformed
 	}
-	answer := Answer{Outcome: Ack, Status: resp.Status, Each: make([]Answer, size)}
+	answer := delivery.Result{Outcome: delivery.Ack, Status: resp.Status, Each: make([]delivery.Result, size)}
 	for i, status := range body.Statuses {
 		if status < 200 || status > 599 {
 			return malformed
 		}
 		answer.Each[i] = c.byStatus(status)
+		answer.Each[i].Reach = delivery.Answered // even a 504 is the handler's own here
 	}
 	return answer
 }
 
-func reply(resp *httpconn.Response) Answer {
+func reply(resp *httpconn.Response) delivery.Result {
 	contentType, encoding := resp.Header.Get("Content-Type"), resp.Header.Get("Content-Encoding")
 	switch {
 	case errors.Is(resp.BodyErr, httpconn.ErrBodyTooLarge):
 		// The handler has done its work; another attempt would only repeat it.
-		return Answer{Outcome: Dead, Status: resp.Status, Reason: fmt.Sprintf("handler's reply exceeds the limit of %d MiB", MaxReplySize>>20)}
+		return delivery.Result{Outcome: delivery.Dead, Status: resp.Status, Reason: fmt.Sprintf("handler's reply exceeds the limit of %d MiB", MaxReplySize>>20)}
 	case resp.BodyErr != nil:
-		return Answer{Outcome: Retry, Status: resp.Status, Reason: "handler's reply broke off"}
+		return delivery.Result{Outcome: delivery.Retry, Status: resp.Status, Reason: "handler's reply broke off"}
 	case max(len(contentType), len(encoding)) > 255:
-		return Answer{Outcome: Dead, Status: resp.Status, Reason: "handler's reply has a Content-Type or Content-Encoding of more than 255 bytes"}
+		return delivery.Result{Outcome: delivery.Dead, Status: resp.Status, Reason: "handler's reply has a Content-Type or Content-Encoding of more than 255 bytes"}
 	}
-	return Answer{Outcome: Ack, Status: resp.Status, Reply: &Reply{contentType, encoding, resp.Body}}
+	return delivery.Result{Outcome: delivery.Ack, Status: resp.Status, Reply: &delivery.Reply{ContentType: contentType, ContentEncoding: encoding, Body: resp.Body}}
 }
 
 func retryAfter(value string, now time.Time) time.Duration {
@@ -169,20 +135,30 @@ func retryAfter(value string, now time.Time) time.Duration {
 	return 0
 }
 
-func (c *Client) unanswered(err error) Answer {
-	if _, absent := errors.AsType[*httpconn.ConnectError](err); absent {
-		answer := Answer{Outcome: Hold, Unseen: true, Reason: "cannot connect to the handler: " + err.Error()}
-		if errors.Is(err, syscall.ECONNREFUSED) {
-			answer.Reason = "handler refuses connections"
-		}
-		return answer
-	}
-	answer := Answer{Outcome: Retry, Reason: "request to the handler failed: " + err.Error()}
+func notSent(reason string) delivery.Result {
+	return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: reason}
+}
+
+// failed describes a request that got no status. sentBefore says that it had gone out already,
+// on a kept-alive connection that broke.
+func (c *Client) failed(ctx context.Context, err error, sentBefore bool) delivery.Result {
+	const broken = "handler closes the connection without an answer"
+	result := delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Reason: broken}
+	_, cannotConnect := errors.AsType[*httpconn.ConnectError](err)
 	switch {
+	case cannotConnect && sentBefore:
+		result.HandlerDown = true
+		return result
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return notSent("handler refuses connections")
+	case cannotConnect:
+		return notSent("cannot connect to the handler: " + err.Error())
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		answer.Reason = fmt.Sprintf("handler does not answer within its timeout of %s", c.queue.Handler.Timeout)
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
-		answer.Reason = "handler closes the connection without an answer"
+		result.TimedOut, result.Reason = true, fmt.Sprintf("handler does not answer within its timeout of %s", c.queue.Handler.Timeout)
+		return result
+	case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.ECONNRESET):
+		result.Reason = "request to the handler failed: " + err.Error()
 	}
-	return answer
+	result.SentTwice, result.HandlerDown = sentBefore, !c.http.Reachable(ctx)
+	return result
 }

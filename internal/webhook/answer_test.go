@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/test/expect"
 )
@@ -30,36 +31,37 @@ func obliging(t *testing.T) string {
 	})
 }
 
-func asking(status int, body string) []*Item {
+func asking(status int, body string) []*delivery.Message {
 	return items(message.Message{Body: []byte(strconv.Itoa(status) + body), Properties: message.Properties{ReplyTo: "requester"}})
 }
 
 func TestEveryStatus(t *testing.T) {
 	c := newClient(t, obliging(t), "")
 	for status := 200; status <= 599; status++ {
-		want := Retry
+		want := delivery.Retry
 		switch {
 		case status < 300:
-			want = Ack
+			want = delivery.Ack
 		case status < 400 || slices.Contains([]int{401, 403, 404, 405, 429, 502, 503}, status):
-			want = Hold
+			want = delivery.Hold
 		case slices.Contains([]int{400, 410, 413, 415, 422}, status):
-			want = Dead
+			want = delivery.Dead
 		}
-		got := c.Send(asking(status, ""))
-		blames := want == Hold && status != 401 && status != 429 && status != 503
-		if got.Outcome != want || got.Status != status || got.Unseen || got.Reply != nil || got.MayBlameMessage() != blames ||
-			want == Hold && got.RetryAfter != 7*time.Second {
+		got := c.try(asking(status, ""))
+		reach := map[int]delivery.Reach{504: delivery.Unanswered}[status]
+		if got.Outcome != want || got.Status != status || got.Reach != reach || got.Reply != nil ||
+			want == delivery.Hold && got.RetryAfter != 7*time.Second {
 			t.Errorf("%d: got %+v, want %s", status, got, want)
 		}
 	}
 }
 
 func TestOnStatus(t *testing.T) {
-	c := newClient(t, obliging(t), "handler: {on_status: {404: dead, 409: ack, 202: retry, 500: hold}}")
-	for status, want := range map[int]Outcome{404: Dead, 409: Ack, 202: Retry, 500: Hold, 400: Dead} {
-		expect.Equal(t, c.Send(asking(status, "")).Outcome, want)
+	c := newClient(t, obliging(t), "handler: {on_status: {404: dead, 409: ack, 202: retry, 500: hold, 504: retry}}")
+	for status, want := range map[int]delivery.Outcome{404: delivery.Dead, 409: delivery.Ack, 202: delivery.Retry, 500: delivery.Hold, 400: delivery.Dead} {
+		expect.Equal(t, c.try(asking(status, "")).Outcome, want)
 	}
+	expect.Equal(t, c.try(asking(504, "")).Reach, delivery.Answered)
 }
 
 func TestRetryAfter(t *testing.T) {
@@ -75,21 +77,21 @@ func TestRetryAfter(t *testing.T) {
 func TestReplies(t *testing.T) {
 	c := newClient(t, obliging(t), "reply: true, handler: {on_status: {409: ack}}")
 	largest := strings.Repeat("r", MaxReplySize)
-	if got := c.Send(asking(201, largest)); got.Reply == nil || got.Reply.ContentType != "text/x-answer" || string(got.Reply.Body) != largest {
+	if got := c.try(asking(201, largest)); got.Reply == nil || got.Reply.ContentType != "text/x-answer" || string(got.Reply.Body) != largest {
 		t.Errorf("the largest reply: got %s, %s", got.Outcome, got.Reason)
 	}
-	expect.Equal(t, c.Send(asking(200, largest+"r")), Answer{Outcome: Dead, Status: 200, Reason: "handler's reply exceeds the limit of 1 MiB"})
-	expect.Equal(t, c.Send(asking(409, "no reply")), Answer{Outcome: Ack, Status: 409})
-	expect.Equal(t, c.Send(items(message.Message{Body: []byte("200 nobody waits")})), Answer{Outcome: Ack, Status: 200})
+	expect.Equal(t, c.try(asking(200, largest+"r")), delivery.Result{Outcome: delivery.Dead, Status: 200, Reason: "handler's reply exceeds the limit of 1 MiB"})
+	expect.Equal(t, c.try(asking(409, "no reply")), delivery.Result{Outcome: delivery.Ack, Status: 409})
+	expect.Equal(t, c.try(items(message.Message{Body: []byte("200 nobody waits")})), delivery.Result{Outcome: delivery.Ack, Status: 200})
 
 	cut := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "10") })
-	expect.Equal(t, newClient(t, cut, "reply: true").Send(asking(200, "")).Outcome, Retry)
+	expect.Equal(t, newClient(t, cut, "reply: true").try(asking(200, "")).Outcome, delivery.Retry)
 }
 
 func TestMultiStatus(t *testing.T) {
-	for body, want := range map[string][]Outcome{
-		`{"statuses": [200, 500, 422], "note": 1}`: {Ack, Retry, Dead},
-		`{"statuses": [409, 503, 204]}`:            {Ack, Hold, Ack},
+	for body, want := range map[string][]delivery.Outcome{
+		`{"statuses": [200, 500, 422], "note": 1}`: {delivery.Ack, delivery.Retry, delivery.Dead},
+		`{"statuses": [409, 503, 204]}`:            {delivery.Ack, delivery.Hold, delivery.Ack},
 
 		``: nil, `[200, 200, 200]`: nil, `{"statuses": [200, 200]}`: nil, `{"statuses": [200, 200, 200, 200]}`: nil,
 		`{"statuses": [200, null, 200]}`: nil, `{"statuses": [200, "200", 200]}`: nil, `{"statuses": [200, 600, 200]}`: nil,
@@ -98,12 +100,12 @@ func TestMultiStatus(t *testing.T) {
 		answer := newClient(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusMultiStatus)
 			fmt.Fprint(w, body)
-		}), "batch: {size: 3}, handler: {on_status: {409: ack}}").Send(blank(3))
-		var got []Outcome
+		}), "batch: {size: 3}, handler: {on_status: {409: ack}}").try(blank(3))
+		var got []delivery.Outcome
 		for _, each := range answer.Each {
 			got = append(got, each.Outcome)
 		}
-		if !slices.Equal(got, want) || (answer.Outcome == Retry) != (want == nil) {
+		if !slices.Equal(got, want) || (answer.Outcome == delivery.Retry) != (want == nil) {
 			t.Errorf("%.50s: got %s %v, want %v", body, answer.Outcome, got, want)
 		}
 	}
@@ -118,8 +120,8 @@ func TestExcerptIsShortPlainAndFreeOfSecrets(t *testing.T) {
 		"Basic dXNlcjpwYXNzLXdvcmQ=, pass-word pass-word-2": "Basic ***, *** ***",
 		strings.Repeat("x", 195) + "pass-word and more":     strings.Repeat("x", 195) + "*** a",
 	} {
-		expect.Equal(t, c.Send(asking(400, body)), Answer{
-			Outcome: Dead, Status: 400, Reason: "handler answers 400 Bad Request", Excerpt: want, RetryAfter: 7 * time.Second,
+		expect.Equal(t, c.try(asking(400, body)), delivery.Result{
+			Outcome: delivery.Dead, Status: 400, Reason: "handler answers 400 Bad Request", Excerpt: want, RetryAfter: 7 * time.Second,
 		})
 	}
 }

@@ -1,9 +1,10 @@
 // Package webhook makes one HTTP attempt: it encodes and signs messages, sends them, and
-// says what the answer means. What happens next is the dispatcher's business.
+// says what the answer means. What follows from that is for package policy.
 package webhook
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -14,15 +15,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/httpconn"
-	"amqp-supervisor/internal/message"
 )
-
-// Item is a message on its way to a handler.
-type Item struct {
-	message.Message
-	envelope []byte // the part of the JSON envelope that no attempt changes
-}
 
 // Client sends one queue's messages to its handler. It is safe for concurrent use.
 type Client struct {
@@ -54,14 +49,14 @@ func New(q *config.Queue, tracer trace.Tracer) *Client {
 	return c
 }
 
-// Close aborts the requests in flight and closes all connections.
+// Close ends idle connections, and the others when their requests end.
 func (c *Client) Close() { c.http.Close() }
 
-// Send makes one attempt, for one message or for a batch.
-func (c *Client) Send(items []*Item) Answer {
+// Send makes one try, for one message or for a batch.
+func (c *Client) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	deadline := time.Now().Add(c.queue.Handler.Timeout)
-	ctx, span := c.startSpan(items)
-	answer := c.send(items, traceHeadersOf(ctx), deadline)
+	spanContext, span := c.startSpan(r.Messages)
+	answer := c.send(ctx, r, traceHeadersOf(spanContext), deadline)
 	endSpan(span, &answer)
 	return answer
 }
@@ -72,16 +67,17 @@ var bufferPool = sync.Pool{New: func() any { return new(buffers) }}
 
 const largestPooledBuffer = 2 << 20
 
-func (c *Client) send(items []*Item, tracing traceHeaders, deadline time.Time) Answer {
+func (c *Client) send(ctx context.Context, r delivery.Request, tracing traceHeaders, deadline time.Time) delivery.Result {
+	items := r.Messages
 	var bearer string
 	if c.tokens != nil {
 		var err error
-		if bearer, err = c.tokens.get(c.http.Context(), deadline); err != nil {
-			return Answer{Outcome: Hold, Unseen: true, Reason: "cannot get an OAuth2 token: " + err.Error()}
+		if bearer, err = c.tokens.get(ctx, deadline); err != nil {
+			return notSent("cannot get an OAuth2 token: " + err.Error())
 		}
 		// A timeout that the token endpoint caused must not cost the message an attempt.
 		if time.Until(deadline) < c.queue.Handler.Timeout/2 {
-			return Answer{Outcome: Hold, Unseen: true, Reason: "getting an OAuth2 token took most of handler.timeout"}
+			return notSent("getting an OAuth2 token took most of handler.timeout")
 		}
 	}
 	buf := bufferPool.Get().(*buffers)
@@ -90,10 +86,10 @@ func (c *Client) send(items []*Item, tracing traceHeaders, deadline time.Time) A
 			bufferPool.Put(buf)
 		}
 	}()
-	req := httpconn.Request{Deadline: deadline, BodyLimit: c.bodyLimitOf}
-	for {
+	req := httpconn.Request{Deadline: deadline, BodyLimit: c.bodyLimitOf, Fresh: r.Caution >= delivery.NewConnection, Check: r.Caution == delivery.CheckFirst}
+	for sentBefore := false; ; sentBefore = true {
 		req.Head, req.Body = c.encode(buf, items, tracing, bearer)
-		resp, err := c.http.Do(&req)
+		resp, err := c.http.Do(ctx, &req)
 		if errors.Is(err, httpconn.ErrStale) {
 			// Handlers close idle connections as they please, and that is no failure of a message.
 			for _, item := range items {
@@ -103,9 +99,7 @@ func (c *Client) send(items []*Item, tracing traceHeaders, deadline time.Time) A
 			continue
 		}
 		if err != nil {
-			answer := c.unanswered(err)
-			answer.Unseen = answer.Unseen && !req.Fresh
-			return answer
+			return c.failed(ctx, err, sentBefore)
 		}
 		if resp.Status == http.StatusUnauthorized && c.tokens != nil {
 			c.tokens.discard(bearer)

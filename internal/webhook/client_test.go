@@ -3,8 +3,10 @@ package webhook
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"testing"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/test/expect"
 )
@@ -28,25 +31,29 @@ func newClient(t testing.TB, url, keys string) *Client {
 	return c
 }
 
+func (c *Client) try(batch []*delivery.Message) delivery.Result {
+	return c.Send(context.Background(), delivery.Request{Messages: batch})
+}
+
 func serve(t *testing.T, handle http.HandlerFunc) string {
 	server := httptest.NewServer(handle)
 	t.Cleanup(server.Close)
 	return server.URL
 }
 
-func items(messages ...message.Message) []*Item {
-	all := make([]*Item, len(messages))
+func items(messages ...message.Message) []*delivery.Message {
+	all := make([]*delivery.Message, len(messages))
 	for i, m := range messages {
 		m.Queue = "orders"
-		all[i] = &Item{Message: m}
+		all[i] = &delivery.Message{Message: m}
 	}
 	return all
 }
 
-func blank(count int) []*Item { return items(make([]message.Message, count)...) }
+func blank(count int) []*delivery.Message { return items(make([]message.Message, count)...) }
 
 // encoded is the request for a batch or a message, as net/http reads it, and its body.
-func encoded(t *testing.T, c *Client, batch []*Item) (*http.Request, []byte) {
+func encoded(t *testing.T, c *Client, batch []*delivery.Message) (*http.Request, []byte) {
 	t.Helper()
 	ctx, _ := c.startSpan(batch)
 	head, body := c.encode(new(buffers), batch, traceHeadersOf(ctx), "")
@@ -72,14 +79,14 @@ func hangUp(w http.ResponseWriter) {
 func TestNoAnswer(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	gone.Close()
-	expect.Equal(t, newClient(t, gone.URL, "").Send(blank(1)), Answer{Outcome: Hold, Unseen: true, Reason: "handler refuses connections"})
+	expect.Equal(t, newClient(t, gone.URL, "").try(blank(1)), delivery.Result{Outcome: delivery.Hold, Reach: delivery.NotSent, Reason: "handler refuses connections"})
 
 	rude := serve(t, func(w http.ResponseWriter, _ *http.Request) { hangUp(w) })
-	expect.Equal(t, newClient(t, rude, "").Send(blank(1)), Answer{Outcome: Retry, Reason: "handler closes the connection without an answer"})
+	expect.Equal(t, newClient(t, rude, "").try(blank(1)), delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Reason: "handler closes the connection without an answer"})
 
 	silent := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	expect.Equal(t, newClient(t, silent, "handler: {timeout: 500ms}").Send(blank(1)),
-		Answer{Outcome: Retry, Reason: "handler does not answer within its timeout of 500ms"})
+	expect.Equal(t, newClient(t, silent, "handler: {timeout: 500ms}").try(blank(1)),
+		delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, TimedOut: true, Reason: "handler does not answer within its timeout of 500ms"})
 }
 
 func TestAStaleConnectionCostsNoAttempt(t *testing.T) {
@@ -91,8 +98,8 @@ func TestAStaleConnectionCostsNoAttempt(t *testing.T) {
 			hangUp(w)
 		}
 	}), "")
-	c.Send(blank(1))
-	if answer := c.Send(blank(1)); answer.Outcome != Ack {
+	c.try(blank(1))
+	if answer := c.try(blank(1)); answer.Outcome != delivery.Ack {
 		t.Fatalf("got %+v", answer)
 	}
 	expect.Equal(t, []string{<-seen, <-seen, <-seen}, []string{"1 false", "1 false", "1 true"})
@@ -109,6 +116,40 @@ func TestAHandlerThatDiesOnARequestMayHaveSeenIt(t *testing.T) {
 	server.Start()
 	defer server.Close()
 	c := newClient(t, server.URL, "")
-	c.Send(blank(1))
-	expect.Equal(t, c.Send(items(message.Message{Body: []byte("poison")})), Answer{Outcome: Hold, Reason: "handler refuses connections"})
+	c.try(blank(1))
+	expect.Equal(t, c.try(items(message.Message{Body: []byte("poison")})), delivery.Result{
+		Reach: delivery.Unanswered, Outcome: delivery.Retry, HandlerDown: true, Reason: "handler closes the connection without an answer",
+	})
+}
+
+func TestARequestThatBreaksTwoConnectionsSaysSo(t *testing.T) {
+	var tries atomic.Int32
+	c := newClient(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength > 0 {
+			tries.Add(1)
+			hangUp(w)
+		}
+	}), "")
+	for caution, want := range map[delivery.Caution]int32{delivery.Routine: 2, delivery.NewConnection: 1, delivery.CheckFirst: 1} {
+		c.try(blank(1))
+		got := c.Send(t.Context(), delivery.Request{Messages: items(message.Message{Body: []byte("poison")}), Caution: caution})
+		if seen := tries.Swap(0); seen != want || got.SentTwice != (want == 2) || got.Reach != delivery.Unanswered || got.HandlerDown {
+			t.Errorf("caution %d: %d tries, %+v", caution, seen, got)
+		}
+	}
+}
+
+func TestAForwarderWithNoHandlerIsFoundOut(t *testing.T) {
+	forwarder := httptest.NewUnstartedServer(nil)
+	forwarder.Config.ConnState = func(conn net.Conn, _ http.ConnState) { conn.Close() }
+	forwarder.Start()
+	defer forwarder.Close()
+	c := newClient(t, forwarder.URL, "")
+	if got := c.try(blank(1)); got.Reach != delivery.Unanswered || !got.HandlerDown {
+		t.Errorf("with no check: %+v", got)
+	}
+	got := c.Send(t.Context(), delivery.Request{Messages: blank(1), Caution: delivery.CheckFirst})
+	if got.Reach != delivery.NotSent || !strings.Contains(got.Reason, "forwarder") {
+		t.Errorf("with a check: %+v", got)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 )
 
 type cloudEvent struct {
@@ -29,7 +30,7 @@ var attributeName = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
 
 // toCloudEvent keeps the attributes of a message that is an event already, in structured
 // or binary mode, and derives them for any other.
-func toCloudEvent(m *Item) cloudEvent {
+func toCloudEvent(m *delivery.Message) cloudEvent {
 	event, isEvent := fromStructured(m)
 	if !isEvent {
 		event = cloudEvent{attributes: prefixedAttributes(m), contentType: m.ContentType, data: m.Body}
@@ -89,7 +90,7 @@ func isValidAttribute(name, value string) bool {
 	return attributeName.MatchString(name)
 }
 
-func prefixedAttributes(m *Item) map[string]string {
+func prefixedAttributes(m *delivery.Message) map[string]string {
 	attributes := map[string]string{}
 	// In order, so that an attribute given under two prefixes is the same at every attempt.
 	for _, header := range slices.Sorted(maps.Keys(m.Headers)) {
@@ -102,7 +103,7 @@ func prefixedAttributes(m *Item) map[string]string {
 	return attributes
 }
 
-func fromStructured(m *Item) (cloudEvent, bool) {
+func fromStructured(m *delivery.Message) (cloudEvent, bool) {
 	var members map[string]json.RawMessage
 	if mediaType(m.ContentType) != "application/cloudevents+json" || json.Unmarshal(m.Body, &members) != nil {
 		return cloudEvent{}, false

@@ -6,21 +6,22 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/message"
 )
 
 // The most that an attempt adds to the unchanging part of an envelope, with the array's punctuation.
 const envelopeEndSize = len(`[,"attempt":2147483647,"redelivered":false}]`)
 
-// BatchSize is the most bytes that the item adds to a batch.
-func (item *Item) BatchSize() int {
-	if item.envelope == nil {
-		item.envelope = appendEnvelopeStart(make([]byte, 0, len(item.Body)*4/3+384), &item.Message)
+// BatchSize is the most bytes that a message adds to a batch.
+func (*Client) BatchSize(item *delivery.Message) int {
+	if item.Encoded == nil {
+		item.Encoded = appendEnvelopeStart(make([]byte, 0, len(item.Body)*4/3+384), &item.Message)
 	}
-	return len(item.envelope) + envelopeEndSize
+	return len(item.Encoded) + envelopeEndSize
 }
 
-func appendBatch(out []byte, items []*Item) []byte {
+func appendBatch(out []byte, items []*delivery.Message) []byte {
 	separator := byte('[')
 	for _, item := range items {
 		out = appendEnvelope(append(out, separator), item)
@@ -29,9 +30,9 @@ func appendBatch(out []byte, items []*Item) []byte {
 	return append(out, ']')
 }
 
-func appendEnvelope(out []byte, item *Item) []byte {
-	if item.envelope != nil {
-		out = append(out, item.envelope...)
+func appendEnvelope(out []byte, item *delivery.Message) []byte {
+	if item.Encoded != nil {
+		out = append(out, item.Encoded...)
 	} else {
 		out = appendEnvelopeStart(out, &item.Message)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/test/expect"
 )
 
@@ -37,20 +38,20 @@ func TestTokenIsSharedUntilRefusedOrOld(t *testing.T) {
 	valid.Store(1)
 	var senders sync.WaitGroup
 	for range 8 {
-		senders.Go(func() { expect.Equal(t, c.Send(blank(1)).Outcome, Ack) })
+		senders.Go(func() { expect.Equal(t, c.try(blank(1)).Outcome, delivery.Ack) })
 	}
 	senders.Wait()
 
 	valid.Store(2)
-	expect.Equal(t, c.Send(blank(1)), Answer{Outcome: Hold, Status: 401, Reason: "handler answers 401 Unauthorized"})
-	expect.Equal(t, c.Send(blank(1)).Outcome, Ack)
+	expect.Equal(t, c.try(blank(1)), delivery.Result{Outcome: delivery.Hold, Status: 401, Reason: "handler answers 401 Unauthorized"})
+	expect.Equal(t, c.try(blank(1)).Outcome, delivery.Ack)
 
 	if early := c.tokens.token.Expiry.Sub(c.tokens.renewAt); early != 30*time.Second {
 		t.Errorf("renewed %s before it expires", early)
 	}
 	c.tokens.renewAt = time.Now()
 	valid.Store(3)
-	expect.Equal(t, c.Send(blank(1)).Outcome, Ack)
+	expect.Equal(t, c.try(blank(1)).Outcome, delivery.Ack)
 }
 
 func TestTokenFailureIsAHoldWithNoSecret(t *testing.T) {
@@ -70,8 +71,8 @@ func TestTokenFailureIsAHoldWithNoSecret(t *testing.T) {
 		"access_token":       func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>hunter2") },
 		"cannot get":         func(w http.ResponseWriter, _ *http.Request) { hangUp(w) },
 	} {
-		got := newClient(t, handler, oauth2Keys(serve(t, endpoint))).Send(blank(1))
-		if got.Outcome != Hold || !got.Unseen || !strings.Contains(got.Reason, says) || strings.Contains(fmt.Sprint(got), "hunter2") {
+		got := newClient(t, handler, oauth2Keys(serve(t, endpoint))).try(blank(1))
+		if got.Outcome != delivery.Hold || got.Reach != delivery.NotSent || !strings.Contains(got.Reason, says) || strings.Contains(fmt.Sprint(got), "hunter2") {
 			t.Errorf("%s: got %+v", says, got)
 		}
 	}
@@ -81,6 +82,6 @@ func TestASlowTokenCostsNoAttempt(t *testing.T) {
 	c := newClient(t, serve(t, func(http.ResponseWriter, *http.Request) {}),
 		oauth2Keys(serve(t, func(w http.ResponseWriter, _ *http.Request) { grant(w, "token") })))
 	nearlyDue := time.Now().Add(c.queue.Handler.Timeout / 3)
-	expect.Equal(t, c.send(blank(1), traceHeaders{}, nearlyDue), Answer{Outcome: Hold, Unseen: true, Reason: "getting an OAuth2 token took most of handler.timeout"})
-	expect.Equal(t, c.Send(blank(1)).Outcome, Ack)
+	expect.Equal(t, c.send(t.Context(), delivery.Request{Messages: blank(1)}, traceHeaders{}, nearlyDue), delivery.Result{Outcome: delivery.Hold, Reach: delivery.NotSent, Reason: "getting an OAuth2 token took most of handler.timeout"})
+	expect.Equal(t, c.try(blank(1)).Outcome, delivery.Ack)
 }

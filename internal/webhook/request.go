@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/httpconn"
 )
 
@@ -32,7 +33,7 @@ func (c *Client) appendFixedHeaders(head []byte) []byte {
 
 // encode builds a request in buf. Every value that a publisher wrote passes an encoder that
 // lets printable ASCII out and nothing else, so none can end its header line.
-func (c *Client) encode(buf *buffers, items []*Item, tracing traceHeaders, bearer string) (head, body []byte) {
+func (c *Client) encode(buf *buffers, items []*delivery.Message, tracing traceHeaders, bearer string) (head, body []byte) {
 	head = buf.head[:0]
 	head = append(head, c.start...)
 	first := items[0]
@@ -74,7 +75,7 @@ func (c *Client) encode(buf *buffers, items []*Item, tracing traceHeaders, beare
 	return buf.head, body
 }
 
-func appendMessageHeaders(head []byte, m *Item) []byte {
+func appendMessageHeaders(head []byte, m *delivery.Message) []byte {
 	head = appendEncoded(head, "X-Amqp-Exchange", m.Exchange)
 	head = appendEncoded(head, "X-Amqp-Routing-Key", m.RoutingKey)
 	head = appendNumber(head, "X-Amqp-Attempt", m.Attempts+1)

@@ -93,7 +93,7 @@ type envelope struct {
 func TestBatchIsAnArrayWithinItsReckonedSize(t *testing.T) {
 	c := newClient(t, nowhere, "batch: {size: 5}")
 	batch := items(message.Message{Body: []byte("a")}, message.Message{Body: []byte("b")})
-	reckoned := batch[0].BatchSize() + batch[1].BatchSize()
+	reckoned := c.BatchSize(batch[0]) + c.BatchSize(batch[1])
 	batch[1].Attempts = 999_999_999
 	want := []envelope{{Attempt: 1, Bytes: []byte("a")}, {Attempt: 1_000_000_000, Bytes: []byte("b")}}
 	for size := 1; size <= 2; size++ {

@@ -9,11 +9,13 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"amqp-supervisor/internal/delivery"
 )
 
 // webhookID is the id as it is sent, since that is what the handler verifies. A batch has
 // the same id whatever the order of its members.
-func webhookID(items []*Item, batched bool) string {
+func webhookID(items []*delivery.Message, batched bool) string {
 	ids := make([]string, len(items))
 	for i, item := range items {
 		ids[i] = string(percentEncode(nil, item.ID(), false))

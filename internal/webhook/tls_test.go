@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/test/expect"
 	"amqp-supervisor/test/rig"
@@ -33,24 +34,24 @@ func TestTLS(t *testing.T) {
 		url := strings.Replace(server.URL, "127.0.0.1", "localhost", 1) // a name that the certificate lacks
 		// Its issuer has the name that the server asks for, or the client would not present it.
 		stranger := rig.NewCertificate(t, "stranger", rig.NewCertificate(t, "ca", nil))
-		for keys, want := range map[string]Outcome{
-			presenting(known) + trust:                       Ack,
-			presenting(known) + "ca_file: " + ca.CertFile:   Hold,
-			presenting(known) + "server_name: handler.test": Hold,
-			presenting(stranger) + trust:                    Hold,
-			trust:                                           Hold,
+		for keys, want := range map[string]delivery.Outcome{
+			presenting(known) + trust:                       delivery.Ack,
+			presenting(known) + "ca_file: " + ca.CertFile:   delivery.Hold,
+			presenting(known) + "server_name: handler.test": delivery.Hold,
+			presenting(stranger) + trust:                    delivery.Hold,
+			trust:                                           delivery.Hold,
 		} {
 			c := newClient(t, url, "handler: {tls: {"+keys+"}}")
 			for _, size := range []int{0, 100 << 10, 1 << 20} {
-				if got := c.Send(items(message.Message{Body: make([]byte, size)})); got.Outcome != want || got.Unseen != (want == Hold) {
+				if got := c.try(items(message.Message{Body: make([]byte, size)})); got.Outcome != want || (got.Reach == delivery.NotSent) != (want == delivery.Hold) {
 					t.Errorf("%s, %s, %d bytes: got %+v, want %s", tls.VersionName(version), keys, size, got, want)
 				}
 			}
 		}
 
 		rotated := newClient(t, url, "handler: {tls: {"+presenting(stranger)+trust+"}}")
-		expect.Equal(t, rotated.Send(blank(1)).Outcome, Hold)
+		expect.Equal(t, rotated.try(blank(1)).Outcome, delivery.Hold)
 		stranger.RotateTo(t, rig.NewCertificate(t, "known", ca))
-		expect.Equal(t, rotated.Send(blank(1)).Outcome, Ack)
+		expect.Equal(t, rotated.try(blank(1)).Outcome, delivery.Ack)
 	}
 }

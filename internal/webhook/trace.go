@@ -7,6 +7,8 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+
+	"amqp-supervisor/internal/delivery"
 )
 
 // What W3C Trace Context asks to pass on. A valid one may reach 16 KiB, which servers refuse.
@@ -15,7 +17,7 @@ const maxTraceState = 512
 type traceHeaders struct{ parent, state string }
 
 // publishersTrace validates what the publisher wrote by parsing it.
-func publishersTrace(m *Item) context.Context {
+func publishersTrace(m *delivery.Message) context.Context {
 	parent := m.Headers.Text("traceparent")
 	if parent == "" {
 		return context.Background()
@@ -38,7 +40,7 @@ func traceHeadersOf(ctx context.Context) traceHeaders {
 
 // startSpan begins the span of an attempt, which is nil without tracing. A batch has many
 // publishers, so its span links to them and has no parent.
-func (c *Client) startSpan(items []*Item) (context.Context, trace.Span) {
+func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Span) {
 	ctx, first := context.Background(), items[0]
 	if !c.queue.Batched() {
 		ctx = publishersTrace(first)
@@ -71,7 +73,7 @@ func (c *Client) startSpan(items []*Item) (context.Context, trace.Span) {
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attributes...), trace.WithLinks(links...))
 }
 
-func endSpan(span trace.Span, answer *Answer) {
+func endSpan(span trace.Span, answer *delivery.Result) {
 	if span == nil {
 		return
 	}
@@ -79,7 +81,7 @@ func endSpan(span trace.Span, answer *Answer) {
 	if answer.Status != 0 {
 		span.SetAttributes(attribute.Int("http.response.status_code", answer.Status))
 	}
-	if answer.Outcome != Ack {
+	if answer.Outcome != delivery.Ack {
 		span.SetStatus(codes.Error, answer.Reason)
 	}
 	span.End()

@@ -46,7 +46,7 @@ func TestSpans(t *testing.T) {
 		}), keys)
 		recorder := tracetest.NewSpanRecorder()
 		c.tracer = sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder)).Tracer("")
-		c.Send(items(message.Message{Headers: message.Headers{"traceparent": traceparent}}))
+		c.try(items(message.Message{Headers: message.Headers{"traceparent": traceparent}}))
 
 		span := recorder.Ended()[0]
 		own, publishers := span.SpanContext(), span.Parent()

@@ -1,0 +1,50 @@
+// Package delivery is the vocabulary that scheduling, policy and transports share: a message,
+// a request, and its result. It knows nothing of AMQP channels or HTTP bytes.
+package delivery
+
+import (
+	"context"
+	"time"
+
+	"amqp-supervisor/internal/message"
+)
+
+// Message is a message on its way to a handler.
+type Message struct {
+	message.Message
+	// Encoded is where a Sender may keep the part of the message's encoding that no attempt changes.
+	Encoded []byte
+}
+
+// Caution is how much a Sender does to learn whether the handler saw a request.
+type Caution uint8
+
+// Each level includes the one before it.
+const (
+	// Routine may use a kept-alive connection.
+	Routine Caution = iota
+	// NewConnection does not, so a broken connection cannot be an idle one that was closed.
+	NewConnection
+	// CheckFirst sends only once the connection has stayed open for a moment. A forwarder
+	// whose handler is down accepts connections too, but closes them.
+	CheckFirst
+)
+
+// Request is one try at a handler, for one message or a batch.
+type Request struct {
+	Messages []*Message
+	Caution  Caution
+}
+
+// Sender takes requests to one handler. It is safe for concurrent use.
+type Sender interface {
+	// Send returns within the handler's timeout and SendMargin, or when ctx ends.
+	Send(ctx context.Context, r Request) Result
+	// BatchSize is the most bytes that a message adds to a batch.
+	BatchSize(m *Message) int
+	// Close ends idle connections. Requests in flight go on.
+	Close()
+}
+
+// SendMargin is the time that a Sender may spend on checks, beyond the handler's timeout.
+const SendMargin = 2 * time.Second
