@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/frame"
 	"amqp-supervisor/test/expect"
 )
 
@@ -79,7 +80,7 @@ func TestStoredFormat(t *testing.T) {
 	expect.Equal(t, m.Copy(), stored)
 	stored.Headers = amqp.Table{"own": int32(1)}
 	expect.Equal(t, m.Bare(), stored)
-	expect.Equal(t, []string{HeaderUndecodable, HeaderRawTable, HeaderRawLength},
+	expect.Equal(t, []string{frame.HeaderUndecodable, frame.HeaderRawTable, frame.HeaderRawLength},
 		[]string{"x-supervisor-undecodable", "x-supervisor-raw-headers", "x-supervisor-raw-headers-length"})
 }
 
@@ -87,7 +88,7 @@ func TestRetriesChangeNothing(t *testing.T) {
 	for name, headers := range map[string]Headers{
 		"none":                          {},
 		"ones that steer the broker":    {"BCC": []any{"x"}, "x-first-death-queue": "elsewhere"},
-		"undecodable ones":              {HeaderUndecodable: "too deep", HeaderRawTable: []byte{1}},
+		"undecodable ones":              {frame.HeaderUndecodable: "too deep", frame.HeaderRawTable: []byte{1}},
 		"another queue's dead letter's": Headers(storedDeadLetter().Headers),
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/frame"
 )
 
 // The stored format. Every later release must read what these headers hold.
@@ -25,14 +27,6 @@ const (
 	headerError      = ownPrefix + "error"
 	headerFailedAt   = ownPrefix + "failed-at"
 	movedPrefix      = ownPrefix + "moved-"
-
-	// HeaderUndecodable says why the client library could not have read a message's headers.
-	HeaderUndecodable = ownPrefix + "undecodable"
-	// HeaderRawTable holds such headers as they were on the wire.
-	HeaderRawTable = ownPrefix + "raw-headers"
-	// HeaderRawLength replaces HeaderRawTable where they are too large for any header:
-	// they are then the first so many bytes of the body.
-	HeaderRawLength = ownPrefix + "raw-headers-length"
 )
 
 // AMQP's bound on a property, a routing key and a header's name.
@@ -161,7 +155,7 @@ func steersBroker(name string) bool {
 }
 
 func isRecord(name string) bool {
-	return strings.HasPrefix(name, ownPrefix) && name != HeaderUndecodable && name != HeaderRawTable && name != HeaderRawLength
+	return strings.HasPrefix(name, ownPrefix) && name != frame.HeaderUndecodable && name != frame.HeaderRawTable && name != frame.HeaderRawLength
 }
 
 // ID is the message id, or else one made up on first use and kept over retries.
@@ -176,7 +170,7 @@ func (m *Message) ID() string {
 }
 
 // Undecodable says why the message's headers could not be read, or is empty.
-func (m *Message) Undecodable() string { return text(m.Headers[HeaderUndecodable]) }
+func (m *Message) Undecodable() string { return text(m.Headers[frame.HeaderUndecodable]) }
 
 func text(value any) string {
 	s, _ := value.(string)

@@ -14,6 +14,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/frame"
 )
 
 const (
@@ -106,6 +107,14 @@ func credentials(cfg *config.Broker, uri amqp.URI) (amqp.Authentication, error) 
 	return &amqp.PlainAuth{Username: cmp.Or(cfg.Username, uri.Username), Password: cmp.Or(password.Reveal(), uri.Password)}, nil
 }
 
+// wire is all that the client library sees of a connection. It hides the deadline methods:
+// socket sets the deadlines, and the library would wake a goroutine for every frame to do so.
+type wire struct {
+	io.Reader
+	io.Writer
+	io.Closer
+}
+
 func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authentication, name string) (*Conn, error) {
 	sock := &socket{Conn: tcp}
 	sock.silence.Store(int64(max(dialTimeout, cfg.Heartbeat*3/2)))
@@ -121,8 +130,8 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 		}
 		stream = secured
 	}
-	wire := newWire(stream, tcp)
-	client, err := amqp.Open(wire, amqp.Config{
+	screen := frame.NewScreen(stream)
+	client, err := amqp.Open(wire{screen, stream, tcp}, amqp.Config{
 		SASL: []amqp.Authentication{login}, Vhost: uri.Vhost, Heartbeat: cfg.Heartbeat, Locale: "en_US",
 		FrameSize:  amqp.FrameSizeUnlimited, // whatever the broker allows
 		Properties: amqp.Table{"product": "amqp-supervisor", "platform": "Go", "connection_name": name},
@@ -132,6 +141,6 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 	}
 	sock.silence.Store(int64(client.Config.Heartbeat * 3 / 2))
 	conn := newConn(client, sock)
-	wire.frameMax.Store(int64(conn.frameMax()))
+	screen.SetFrameMax(conn.frameMax())
 	return conn, nil
 }

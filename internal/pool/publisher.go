@@ -9,6 +9,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/frame"
 )
 
 const (
@@ -99,7 +101,7 @@ func (p *Publisher) send(ctx context.Context, pub Publication) error {
 	if err != nil {
 		return err
 	}
-	if headerFrameSize(&pub.Message)+pub.Headroom > conn.frameMax() {
+	if frame.HeaderSize(&pub.Message)+pub.Headroom > conn.frameMax() {
 		return ErrTooLarge
 	}
 	select {

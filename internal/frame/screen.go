@@ -1,4 +1,4 @@
-package pool
+package frame
 
 import (
 	"bufio"
@@ -8,42 +8,32 @@ import (
 	"math"
 	"slices"
 	"sync/atomic"
-
-	"amqp-supervisor/internal/message"
 )
 
-const (
-	frameHeader = 2 // the type of a content header frame
-	frameBody   = 3
-	frameEnd    = 0xCE
+const largestScreenedFrame = 128 << 20
 
-	framePrefixSize = 7 // type, channel, size
-	frameOverhead   = framePrefixSize + 1
-
-	// Within a content header: class and weight, then the body's size, then the property flags.
-	bodySizeOffset   = 4
-	flagsOffset      = 12
-	propertiesOffset = 14
-
-	flagContentType     = 0x8000
-	flagContentEncoding = 0x4000
-	flagHeaders         = 0x2000
-
-	largestScreenedFrame = 128 << 20
-)
-
-// frameScreen sits between the socket and the client library. The library closes the whole
+// Screen sits between the socket and the client library. The library closes the whole
 // connection over a header table that it cannot decode, each time that message is delivered,
 // which would stop every queue on the connection. The screen swaps such a table for one
 // that says what is wrong and keeps the original bytes.
-type frameScreen struct {
+type Screen struct {
 	in       *bufio.Reader
 	frameMax atomic.Int64
 	passing  int    // bytes of the current frame still to come from in
 	pending  []byte // frames that replace one
 }
 
-func (s *frameScreen) Read(p []byte) (int, error) {
+// NewScreen returns a screen that reads frames from in.
+func NewScreen(in io.Reader) *Screen {
+	s := &Screen{in: bufio.NewReaderSize(in, 64<<10)}
+	s.SetFrameMax(math.MaxInt32)
+	return s
+}
+
+// SetFrameMax sets the frame_max that the handshake agreed on. It is safe to call during a Read.
+func (s *Screen) SetFrameMax(size int) { s.frameMax.Store(int64(size)) }
+
+func (s *Screen) Read(p []byte) (int, error) {
 	if s.passing == 0 && len(s.pending) == 0 {
 		if err := s.nextFrame(); err != nil {
 			return 0, err
@@ -61,7 +51,7 @@ func (s *frameScreen) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *frameScreen) nextFrame() error {
+func (s *Screen) nextFrame() error {
 	prefix, err := s.in.Peek(framePrefixSize)
 	if err != nil {
 		return err
@@ -111,12 +101,12 @@ func replaceUndecodable(frame []byte, frameMax int) []byte {
 		return nil
 	}
 
-	fields := appendField(nil, message.HeaderUndecodable, 'S', []byte(problem))
+	fields := appendField(nil, HeaderUndecodable, 'S', []byte(problem))
 	var inBody []byte
 	if len(frame) < frameMax/2 {
-		fields = appendField(fields, message.HeaderRawTable, 'x', table)
+		fields = appendField(fields, HeaderRawTable, 'x', table)
 	} else {
-		fields = appendField(fields, message.HeaderRawLength, 'S', fmt.Append(nil, len(table)))
+		fields = appendField(fields, HeaderRawLength, 'S', fmt.Append(nil, len(table)))
 		inBody = table
 	}
 	header := slices.Concat(payload[:start], appendSized(nil, fields), payload[end:])
@@ -160,18 +150,4 @@ func appendField(out []byte, name string, kind byte, value []byte) []byte {
 
 func appendSized(out, value []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(out, uint32(len(value))), value...)
-}
-
-// wire is all that the client library sees of a connection. It has no deadline methods,
-// so the library leaves deadlines to socket and saves a wake-up for every frame.
-type wire struct {
-	*frameScreen
-	io.Writer
-	io.Closer
-}
-
-func newWire(stream io.ReadWriter, closer io.Closer) wire {
-	screen := &frameScreen{in: bufio.NewReaderSize(stream, 64<<10)}
-	screen.frameMax.Store(math.MaxInt32)
-	return wire{screen, stream, closer}
 }

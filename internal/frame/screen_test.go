@@ -1,20 +1,16 @@
-package pool
+package frame
 
 import (
 	"bytes"
 	"encoding/binary"
 	"io"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
 	"time"
-	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"amqp-supervisor/internal/config"
 )
 
 const testFrameMax = 4096
@@ -33,12 +29,9 @@ func nested(depth int) (table []byte) {
 
 func screen(t *testing.T, stream []byte) []byte {
 	t.Helper()
-	w := newWire(struct {
-		io.Reader
-		io.Writer
-	}{Reader: iotest.HalfReader(bytes.NewReader(stream))}, nil)
-	w.frameMax.Store(testFrameMax)
-	out, err := io.ReadAll(w)
+	s := NewScreen(iotest.HalfReader(bytes.NewReader(stream)))
+	s.SetFrameMax(testFrameMax)
+	out, err := io.ReadAll(s)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,25 +75,10 @@ func FuzzScreen(f *testing.F) {
 	})
 }
 
-func TestHeaderFrameSize(t *testing.T) {
+func TestHeaderSize(t *testing.T) {
 	p := amqp.Publishing{ContentType: "t", DeliveryMode: 2, Timestamp: time.Now(), Headers: amqp.Table{"k": amqp.Table{"s": "abc", "x": []byte{1}}}}
 	table := appendField(nil, "k", 'F', appendField(appendField(nil, "s", 'S', []byte("abc")), "x", 'x', []byte{1}))
-	if got, want := headerFrameSize(&p), len(headerFrame(table))+1+8; got != want {
+	if got, want := HeaderSize(&p), len(headerFrame(table))+1+8; got != want {
 		t.Errorf("got %d, want %d", got, want)
-	}
-}
-
-func TestTagsAreUniqueAndFitWhateverTheirNames(t *testing.T) {
-	seen := map[string]bool{}
-	for _, prefix := range []string{"p", "p", strings.Repeat("é", 127)} {
-		p := New(config.Broker{TagPrefix: prefix}, slog.New(slog.DiscardHandler))
-		for length := range 128 {
-			tag := p.NewTag(strings.Repeat("é", length))
-			if seen[tag] || len(tag) > 255 || !utf8.ValidString(tag) || tag[0] != prefix[0] {
-				t.Fatalf("bad tag %q", tag)
-			}
-			seen[tag] = true
-		}
-		p.Close()
 	}
 }
