@@ -46,7 +46,7 @@ func (p *Pool) Lease(owner string) *Lease {
 // returns one of those.
 func (l *Lease) Conn(ctx context.Context) (*Conn, error) {
 	conn, err := cmp.Or(l.own, l.shared).current(ctx)
-	if err == nil || l.pool.Status().Down.Holds() {
+	if err == nil || !l.pool.Status().DownSince.IsZero() {
 		l.refused = 0
 		return conn, err
 	}

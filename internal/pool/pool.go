@@ -17,7 +17,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/health"
 )
 
 // Pool keeps the connections of one process.
@@ -45,7 +44,8 @@ type Pool struct {
 
 // Status is the state of the connections.
 type Status struct {
-	health.Broker
+	DownSince   time.Time // zero while a consuming connection is open
+	DownReason  string
 	Connections int // consuming ones that are open
 	Reconnects  int
 }
@@ -61,7 +61,7 @@ func New(cfg config.Broker, log *slog.Logger) *Pool {
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.publisher = newPublisher(p, "publisher")
 	p.publisher.direct = newPublisher(p, "direct replies")
-	p.update(func(s *Status) { s.Down = health.Condition{Since: time.Now(), Reason: "not connected yet"} })
+	p.update(func(s *Status) { s.DownSince, s.DownReason = time.Now(), "not connected yet" })
 	return p
 }
 
@@ -125,7 +125,7 @@ func (p *Pool) opened(l *line, conn *Conn, again bool) {
 		}
 		if l.consuming {
 			s.Connections++
-			s.Down = health.Condition{}
+			s.DownSince, s.DownReason = time.Time{}, ""
 		}
 	})
 	if p.linkLogs.Allow() {
@@ -145,7 +145,7 @@ func (p *Pool) ended(l *line, conn *Conn, cause error) {
 		}
 		if l.consuming {
 			if s.Connections--; s.Connections == 0 {
-				s.Down = health.Condition{Since: time.Now(), Reason: reason}
+				s.DownSince, s.DownReason = time.Now(), reason
 			}
 		}
 	})
@@ -156,8 +156,8 @@ func (p *Pool) ended(l *line, conn *Conn, cause error) {
 
 func (p *Pool) dialFailed(err error) {
 	p.update(func(s *Status) {
-		if s.Down.Holds() {
-			s.Down.Reason = "cannot connect to the broker: " + err.Error()
+		if !s.DownSince.IsZero() {
+			s.DownReason = "cannot connect to the broker: " + err.Error()
 		}
 	})
 	p.dialLogs.Do(func() { p.log.Warn("cannot connect to the broker; trying on", "error", err) })

@@ -10,9 +10,10 @@ import (
 // long, so it answers even when the loops that it reports on are stuck.
 func (s *Supervisor) Report() health.Report {
 	now, v, broker := time.Now(), s.view.Load(), s.pool.Status()
+	brokerFacts := health.Broker{Down: health.Condition{Since: broker.DownSince, Reason: broker.DownReason}}
 	report := health.Report{
-		Status: health.JudgeBroker(now, v.health, broker.Broker),
-		Broker: health.BrokerReport{Connections: broker.Connections, Reconnects: broker.Reconnects, Reason: broker.Down.Reason, DownSince: broker.Down.Since.UTC()},
+		Status: health.JudgeBroker(now, v.health, brokerFacts),
+		Broker: health.BrokerReport{Connections: broker.Connections, Reconnects: broker.Reconnects, Reason: broker.DownReason, DownSince: broker.DownSince.UTC()},
 		Queues: make([]health.QueueReport, len(v.queues)),
 	}
 	facts := make([]health.Facts, len(v.queues))
@@ -23,7 +24,7 @@ func (s *Supervisor) Report() health.Report {
 		report.Status = report.Status.Worse(verdict.Status)
 		report.Queues[i] = q.report(known, &facts[i], verdict)
 	}
-	report.Ready = !v.stopping && v.exchanges.tried.Load() && health.Ready(broker.Broker, facts)
+	report.Ready = !v.stopping && v.exchanges.tried.Load() && health.Ready(brokerFacts, facts)
 	return report
 }
 

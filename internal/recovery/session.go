@@ -51,7 +51,7 @@ func (q *queue) noteLoss(s *session, err error) {
 		q.watch.Forget()
 		link.SetUp, link.Refused = false, link.Refused.Continue(now, pool.Describe(err))
 	case s.conn == nil:
-		if q.supervisor.pool.Status().Down.Holds() {
+		if !q.supervisor.pool.Status().DownSince.IsZero() {
 			q.watch.Forget()
 		}
 		link.SetUp, link.Refused = false, health.Condition{}
