@@ -15,7 +15,7 @@ type Channel struct {
 	calls  sync.Mutex // two calls at once can get each other's replies
 }
 
-// Counts is the broker's word on a queue.
+// Counts is what the broker reports about a queue.
 type Counts struct {
 	Ready     int // unacked messages are not among them
 	Consumers int
@@ -27,14 +27,14 @@ func (c *Channel) call(name string, timeout time.Duration, do func() error) erro
 	return c.conn.call(name, timeout, do)
 }
 
-// Closed gives the reason for the channel's end, once. It is nil after Close.
+// Closed delivers the error that ended the channel, once. After Close it delivers nil.
 func (c *Channel) Closed() <-chan *amqp.Error { return c.closes }
 
 // IsClosed reports whether the channel has ended.
 func (c *Channel) IsClosed() bool { return c.raw.IsClosed() }
 
 // Close ends the channel, which hands its unacked messages back to their queue.
-// If that fails, the channel or its connection is gone anyway.
+// It returns no error, because a failure means that the channel is gone already.
 func (c *Channel) Close() { _ = c.call("channel.close", callTimeout, c.raw.Close) }
 
 // DeclareExchange makes an exchange or, if passive, checks that it exists.
@@ -102,7 +102,8 @@ func (c *Channel) Get(queue string) (delivery amqp.Delivery, found bool, err err
 	return delivery, found, err
 }
 
-// Ack settles a delivery and, if multiple, all before it. The socket bounds the write.
+// Ack settles a delivery and, if multiple, all before it. The broker sends no reply, so
+// the socket's write deadline is the only one needed.
 func (c *Channel) Ack(tag uint64, multiple bool) error { return c.raw.Ack(tag, multiple) }
 
 // Reject settles a delivery by leaving it to the queue's dead-letter exchange.

@@ -16,8 +16,8 @@ const (
 	callTimeout = 5 * time.Second
 	// Making a quorum queue takes an election and several writes to disk.
 	declareTimeout = 20 * time.Second
-	// An answer queues behind deliveries, so a call may take longer while this many
-	// bytes arrive in each period, up to longestCall.
+	// A reply can be stuck behind large deliveries. A late call is given more time, up to
+	// longestCall, while at least bulkBytes arrive in each callTimeout.
 	bulkBytes   = 16 << 20
 	longestCall = time.Minute
 )
@@ -46,7 +46,8 @@ func newConn(client *amqp.Connection, sock *socket) *Conn {
 	return c
 }
 
-// watch reads the library's notifications, which stall its reader if nobody does.
+// watch records alarms and why the connection ended. The library stops reading the socket
+// while a notification goes unread.
 func (c *Conn) watch() {
 	for alarm := range c.alarms {
 		if alarm.Active {
@@ -58,7 +59,7 @@ func (c *Conn) watch() {
 	c.socket.alarm.Store(nil)
 	var cause error = cmp.Or(<-c.closes, amqp.ErrClosed)
 	if overrun := c.cause.Load(); overrun != nil {
-		cause = errors.New(overrun.Error()) // only the caller that overran is to blame
+		cause = errors.New(overrun.Error()) // not wrapped, or Lease.Blame would blame every queue on the connection
 	} else if c.socket.silent.Load() {
 		cause = errors.New("the broker stopped answering, and sends no heartbeats")
 	}
@@ -77,7 +78,8 @@ func (c *Conn) Err() error {
 	return context.Cause(c.closed)
 }
 
-// Close ends the connection in good order if the broker plays along, and soon either way.
+// Close tries the AMQP close handshake for closeTimeout, then closes the socket. It skips the
+// handshake during an alarm, when the broker reads nothing.
 func (c *Conn) Close() {
 	if c.socket.alarm.Load() == nil {
 		timer := time.AfterFunc(closeTimeout, func() { c.socket.Close() })
@@ -98,7 +100,7 @@ func (c *Conn) call(name string, timeout time.Duration, do func() error) error {
 	var overrun atomic.Pointer[OverrunError]
 	before := c.socket.received.Load()
 	timer := time.AfterFunc(timeout, func() {
-		if c.outwait(ended, before, timeout) {
+		if c.extendDeadline(ended, before, timeout) {
 			return
 		}
 		overrun.Store(&OverrunError{Call: name, Heard: c.socket.received.Load() > before})
@@ -113,9 +115,9 @@ func (c *Conn) call(name string, timeout time.Duration, do func() error) error {
 	return err
 }
 
-// outwait gives a late call more time while there is a known reason for it to be late,
-// and reports whether it ended.
-func (c *Conn) outwait(ended <-chan struct{}, received int64, waited time.Duration) bool {
+// extendDeadline keeps waiting for a late call during an alarm or heavy incoming traffic.
+// It reports whether the call ended meanwhile.
+func (c *Conn) extendDeadline(ended <-chan struct{}, received int64, waited time.Duration) bool {
 	for ; ; waited += callTimeout {
 		now := c.socket.received.Load()
 		if busy := now-received >= bulkBytes && waited < longestCall; !busy && c.socket.alarm.Load() == nil {
@@ -147,8 +149,8 @@ func (c *Conn) Channel() (*Channel, error) {
 	return ch, nil
 }
 
-// WithSpare lends a channel that consumes nothing, for calls whose refusal must not close
-// a consumer's. All queues of the connection take turns on it.
+// WithSpare lends the connection's spare channel, to one caller at a time. The broker closes
+// a channel when it refuses a call, so calls that may be refused stay off consumers' channels.
 func (c *Conn) WithSpare(use func(*Channel) error) error {
 	c.spareMu.Lock()
 	defer c.spareMu.Unlock()

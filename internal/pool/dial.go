@@ -19,7 +19,7 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// A node that neither answers nor refuses delays the next one by this much only.
+	// If a node has not answered after this long, the next one is dialled in parallel.
 	dialStagger = 400 * time.Millisecond
 )
 

@@ -35,7 +35,7 @@ func IsRefusal(err error) bool {
 	return ok && refusal.Server && refusal.Recover || errors.Is(err, ErrNoChannel)
 }
 
-// The broker's refusals name the user, who may come from a URL's user part.
+// The broker's refusals name the user. That is part of the credentials, so Describe hides it.
 var userName = regexp.MustCompile(`user '[^']*'`)
 
 // Describe puts an error in words for an operator.

@@ -23,8 +23,8 @@ const (
 type Lease struct {
 	pool     *Pool
 	owner    string
-	shared   *line
-	own      *line
+	shared   *connectionSlot
+	own      *connectionSlot
 	overruns int
 	refused  int // dials in a row that failed while other connections were open
 }
@@ -33,10 +33,10 @@ type Lease struct {
 func (p *Pool) Lease(owner string) *Lease {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.shared) < p.cfg.MaxConnections && !slices.ContainsFunc(p.shared, func(l *line) bool { return l.users == 0 }) {
-		p.shared = append(p.shared, p.startLine(fmt.Sprintf("consumers %d", len(p.shared)+1), true))
+	if len(p.shared) < p.cfg.MaxConnections && !slices.ContainsFunc(p.shared, func(s *connectionSlot) bool { return s.users == 0 }) {
+		p.shared = append(p.shared, p.startSlot(fmt.Sprintf("consumers %d", len(p.shared)+1), true))
 	}
-	shared := slices.MinFunc(p.shared, func(a, b *line) int { return a.users - b.users })
+	shared := slices.MinFunc(p.shared, func(a, b *connectionSlot) int { return a.users - b.users })
 	shared.users++
 	return &Lease{pool: p, owner: owner, shared: shared}
 }
@@ -90,7 +90,7 @@ func (l *Lease) isolate() {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
 	l.pool.isolated++
-	l.own = l.pool.startLine("only for "+l.owner, true)
+	l.own = l.pool.startSlot("only for "+l.owner, true)
 }
 
 // Rejoin moves the owner back to its shared connection. The caller runs leave once nothing

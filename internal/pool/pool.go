@@ -1,6 +1,7 @@
 // Package pool owns the broker connections: dialling and failover, a deadline on every
 // call, consumer tags, and the confirmed publisher. The client library's own recovery stays
-// off, because it gives up, and lets an old delivery ack a new message.
+// off: it gives up after five tries, and after a reconnect an old delivery tag can ack a
+// different message.
 package pool
 
 import (
@@ -30,13 +31,13 @@ type Pool struct {
 
 	ctx       context.Context
 	stop      context.CancelFunc
-	lines     sync.WaitGroup
+	slots     sync.WaitGroup
 	dialLogs  rate.Sometimes
 	linkLogs  *rate.Limiter
 	published atomic.Pointer[Status]
 
 	mu       sync.Mutex
-	shared   []*line
+	shared   []*connectionSlot
 	isolated int
 	node     int // the next dial tries this URL first
 	status   Status
@@ -65,7 +66,7 @@ func New(cfg config.Broker, log *slog.Logger) *Pool {
 	return p
 }
 
-// Dial opens a connection for one job, which shares its fate with no queue. The caller closes it.
+// Dial opens a separate connection, so that a job that breaks it disturbs no queue. The caller closes it.
 func (p *Pool) Dial(ctx context.Context, job string) (*Conn, error) {
 	return dialAny(ctx, &p.cfg, p.connectionName(job), p.preferredNode())
 }
@@ -77,31 +78,31 @@ func (p *Pool) Close() {
 	p.mu.Lock()
 	p.stop()
 	p.mu.Unlock()
-	p.lines.Wait()
+	p.slots.Wait()
 }
 
-// Status never waits.
+// Status takes no lock, so a health check cannot get stuck on it.
 func (p *Pool) Status() Status { return *p.published.Load() }
 
 // Publisher returns the confirmed publisher.
 func (p *Pool) Publisher() *Publisher { return p.publisher }
 
-// NewTag returns a consumer tag that no process has used before. Where prefix, host and
-// queue are too long it is they that are cut, never the unique part.
+// NewTag returns a consumer tag that no process has used before. To fit in 255 bytes, it
+// shortens the readable part (prefix, host and queue) and keeps the unique suffix.
 func (p *Pool) NewTag(queue string) string {
 	unique := "." + p.nonce + "-" + strconv.FormatUint(p.tags.Add(1), 10)
 	label := p.cfg.TagPrefix + "." + p.host + "." + queue
 	return strings.ToValidUTF8(label[:min(len(label), 255-len(unique))], "") + unique
 }
 
-// startLine needs p.mu.
-func (p *Pool) startLine(role string, consuming bool) *line {
-	l := &line{pool: p, name: p.connectionName(role), consuming: consuming, changed: make(chan struct{})}
+// startSlot starts dialling. The caller holds p.mu.
+func (p *Pool) startSlot(role string, consuming bool) *connectionSlot {
+	slot := &connectionSlot{pool: p, name: p.connectionName(role), consuming: consuming, changed: make(chan struct{})}
 	var ctx context.Context
-	if ctx, l.stop = context.WithCancel(p.ctx); ctx.Err() == nil {
-		p.lines.Go(func() { l.run(ctx) })
+	if ctx, slot.stop = context.WithCancel(p.ctx); ctx.Err() == nil {
+		p.slots.Go(func() { slot.run(ctx) })
 	}
-	return l
+	return slot
 }
 
 func (p *Pool) preferredNode() int {
@@ -117,24 +118,24 @@ func (p *Pool) update(change func(*Status)) {
 	p.published.Store(new(p.status))
 }
 
-func (p *Pool) opened(l *line, conn *Conn, again bool) {
+func (p *Pool) opened(slot *connectionSlot, conn *Conn, reconnect bool) {
 	p.update(func(s *Status) {
 		p.node = conn.node
-		if again {
+		if reconnect {
 			s.Reconnects++
 		}
-		if l.consuming {
+		if slot.consuming {
 			s.Connections++
 			s.DownSince, s.DownReason = time.Time{}, ""
 		}
 	})
 	if p.linkLogs.Allow() {
-		p.log.Info("connected to the broker", "connection", l.name, "url", p.cfg.URLs[conn.node].String())
+		p.log.Info("connected to the broker", "connection", slot.name, "url", p.cfg.URLs[conn.node].String())
 	}
 }
 
-// ended records the end of a connection; cause is nil where that was wanted.
-func (p *Pool) ended(l *line, conn *Conn, cause error) {
+// ended records the end of a connection; cause is nil if the pool closed it on purpose.
+func (p *Pool) ended(slot *connectionSlot, conn *Conn, cause error) {
 	reason := "the connections are closed"
 	if cause != nil {
 		reason = "connection lost: " + Describe(cause)
@@ -143,14 +144,14 @@ func (p *Pool) ended(l *line, conn *Conn, cause error) {
 		if cause != nil && p.node == conn.node {
 			p.node = (p.node + 1) % len(p.cfg.URLs)
 		}
-		if l.consuming {
+		if slot.consuming {
 			if s.Connections--; s.Connections == 0 {
 				s.DownSince, s.DownReason = time.Now(), reason
 			}
 		}
 	})
 	if cause != nil && p.linkLogs.Allow() {
-		p.log.Warn("broker connection lost", "connection", l.name, "error", Describe(cause))
+		p.log.Warn("broker connection lost", "connection", slot.name, "error", Describe(cause))
 	}
 }
 

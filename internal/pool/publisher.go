@@ -39,14 +39,14 @@ type Publication struct {
 // Publisher publishes with confirms on a connection of its own, since an alarm blocks
 // a publishing connection whole, acks included.
 //
-// A channel carries one message at a time. A return or a refusal then belongs to that
-// message beyond doubt, and fails no other.
+// Each channel carries one message at a time, so a return or a channel error identifies
+// its message and fails no other.
 type Publisher struct {
-	line  func() *line
+	slot  func() *connectionSlot
 	turns chan struct{}
 	idle  chan *publishChannel
-	// direct takes direct reply-to addresses. Publishers write those, and RabbitMQ 3 closes
-	// the connection over a malformed one, which must not cost any queue its copies.
+	// direct sends to direct reply-to addresses, on a separate connection. Requesters supply
+	// those addresses, and RabbitMQ 3 closes the connection over a malformed one.
 	direct *Publisher
 }
 
@@ -59,20 +59,20 @@ func newPublisher(p *Pool, role string) *Publisher {
 	return &Publisher{
 		turns: make(chan struct{}, maxPublishChannels),
 		idle:  make(chan *publishChannel, idlePublishChannels),
-		line: sync.OnceValue(func() *line {
+		slot: sync.OnceValue(func() *connectionSlot {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			return p.startLine(role, false)
+			return p.startSlot(role, false)
 		}),
 	}
 }
 
 // Connect opens the connection ahead of the first message.
-func (p *Publisher) Connect() { p.line() }
+func (p *Publisher) Connect() { p.slot() }
 
 // Alarm is the reason for which the broker blocks publishing, or empty.
 func (p *Publisher) Alarm() string {
-	if conn := p.line().open(); conn != nil {
+	if conn := p.slot().open(); conn != nil {
 		if reason := conn.socket.alarm.Load(); reason != nil {
 			return *reason
 		}
@@ -87,17 +87,18 @@ func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 	if !pub.Optional || !strings.HasPrefix(pub.Queue, "amq.rabbitmq.reply-to.") {
 		return p.send(ctx, pub)
 	}
-	// Every reply in progress sees the exception, so it takes a few to tell whose it is.
+	// A malformed address fails every reply in progress on the connection. Only a reply that
+	// fails three times is taken to be the malformed one, and dropped.
 	for range 3 {
 		if err := p.direct.send(ctx, pub); Code(err) != amqp.InternalError {
 			return err
 		}
 	}
-	return nil // no requester has such an address
+	return nil
 }
 
 func (p *Publisher) send(ctx context.Context, pub Publication) error {
-	conn, err := p.line().current(ctx)
+	conn, err := p.slot().current(ctx)
 	if err != nil {
 		return err
 	}
@@ -109,7 +110,7 @@ func (p *Publisher) send(ctx context.Context, pub Publication) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// The library reads a context only on entry, so the publish is left behind instead.
+	// The library cannot interrupt a publish, so it runs in a goroutine that may outlive ctx.
 	outcome := make(chan error, 1)
 	go func() {
 		defer func() { <-p.turns }()
@@ -185,7 +186,8 @@ func (ch *publishChannel) publish(pub Publication) error {
 	return amqp.ErrClosed
 }
 
-// await allows a full period without an alarm before it gives up.
+// await waits for the confirm. It never gives up during an alarm, and allows at least
+// confirmTimeout after one.
 func (ch *publishChannel) await(confirm *amqp.DeferredConfirmation) error {
 	for wasBlocked := false; ; {
 		select {

@@ -14,10 +14,10 @@ const writeTimeout = 10 * time.Second
 // which cannot go on after a write has timed out.
 type socket struct {
 	net.Conn
-	silence  atomic.Int64 // how long the broker may send nothing, in nanoseconds
-	silent   atomic.Bool  // it has sent nothing for that long
-	received atomic.Int64 // bytes
-	alarm    atomic.Pointer[string]
+	silence  atomic.Int64           // how long the broker may send nothing, in nanoseconds
+	silent   atomic.Bool            // it has sent nothing for that long
+	received atomic.Int64           // bytes
+	alarm    atomic.Pointer[string] // why the broker blocks this connection, or nil
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -28,14 +28,14 @@ func (s *socket) Read(p []byte) (int, error) {
 	s.received.Add(int64(n))
 	if err != nil {
 		s.silent.CompareAndSwap(false, errors.Is(err, os.ErrDeadlineExceeded))
-		// The library closes the socket only after the write in progress, which may be waiting out an alarm.
+		// Close now: the library would first wait for a write in progress, which an alarm can block for ever.
 		s.Close()
 	}
 	return n, err
 }
 
-// Write waits for as long as it makes progress, or the broker says that it reads nothing
-// because of an alarm. Redialling then would only pile up copies that are half sent.
+// Write fails after writeTimeout without progress, except during a broker alarm. A new
+// connection would be blocked too, and each would leave a half-sent message at the broker.
 func (s *socket) Write(p []byte) (int, error) {
 	written := 0
 	for {

@@ -8,7 +8,7 @@ import (
 	"github.com/cenkalti/backoff/v7"
 )
 
-// A connection that lasted this long wipes out the back-off.
+// The back-off between dials starts over once a connection has lasted this long.
 const steadyAfter = 5 * time.Second
 
 // NewBackOff returns jittered waits that grow from first to about longest.
@@ -16,8 +16,8 @@ func NewBackOff(first, longest time.Duration) *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: first, RandomizationFactor: 0.25, Multiplier: 2, MaxInterval: longest}
 }
 
-// A line keeps one connection open, for ever or until it is stopped.
-type line struct {
+// A connectionSlot keeps one connection open, redialling as needed, until it is stopped.
+type connectionSlot struct {
 	pool      *Pool
 	name      string
 	consuming bool
@@ -30,20 +30,20 @@ type line struct {
 	changed chan struct{} // closed and replaced when conn or failure is set
 }
 
-func (l *line) run(ctx context.Context) {
+func (s *connectionSlot) run(ctx context.Context) {
 	pause := NewBackOff(50*time.Millisecond, 800*time.Millisecond)
-	for again := false; ; {
-		conn, err := dialAny(ctx, &l.pool.cfg, l.name, l.pool.preferredNode())
+	for reconnect := false; ; {
+		conn, err := dialAny(ctx, &s.pool.cfg, s.name, s.pool.preferredNode())
 		if err == nil {
 			opened := time.Now()
-			l.serve(ctx, conn, again)
-			again = true
+			s.serve(ctx, conn, reconnect)
+			reconnect = true
 			if time.Since(opened) >= steadyAfter {
 				pause.Reset()
 			}
 		} else if ctx.Err() == nil {
-			l.set(nil, err)
-			l.pool.dialFailed(err)
+			s.set(nil, err)
+			s.pool.dialFailed(err)
 		}
 		select {
 		case <-ctx.Done():
@@ -53,42 +53,42 @@ func (l *line) run(ctx context.Context) {
 	}
 }
 
-func (l *line) serve(ctx context.Context, conn *Conn, again bool) {
-	l.pool.opened(l, conn, again)
-	l.set(conn, nil)
+func (s *connectionSlot) serve(ctx context.Context, conn *Conn, reconnect bool) {
+	s.pool.opened(s, conn, reconnect)
+	s.set(conn, nil)
 	select {
 	case <-conn.Done():
-		l.pool.ended(l, conn, conn.Err())
+		s.pool.ended(s, conn, conn.Err())
 	case <-ctx.Done():
 		conn.Close()
-		l.pool.ended(l, conn, nil)
+		s.pool.ended(s, conn, nil)
 	}
 }
 
-func (l *line) set(conn *Conn, failure error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.conn, l.failure = conn, failure
-	close(l.changed)
-	l.changed = make(chan struct{})
+func (s *connectionSlot) set(conn *Conn, failure error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.conn, s.failure = conn, failure
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
 // open returns the connection, or nil if there is none just now.
-func (l *line) open() *Conn {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conn == nil || l.conn.client.IsClosed() {
+func (s *connectionSlot) open() *Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn == nil || s.conn.client.IsClosed() {
 		return nil
 	}
-	return l.conn
+	return s.conn
 }
 
 // current returns the open connection, or waits for the outcome of the next dial.
-func (l *line) current(ctx context.Context) (*Conn, error) {
+func (s *connectionSlot) current(ctx context.Context) (*Conn, error) {
 	for waited := false; ; waited = true {
-		l.mu.Lock()
-		conn, failure, changed := l.conn, l.failure, l.changed
-		l.mu.Unlock()
+		s.mu.Lock()
+		conn, failure, changed := s.conn, s.failure, s.changed
+		s.mu.Unlock()
 		if conn != nil && !conn.client.IsClosed() {
 			return conn, nil
 		}
