@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -12,9 +13,10 @@ import (
 )
 
 const (
-	// When a whole cluster stalls, a connection for each of a thousand queues would only add to it.
-	maxStallIsolations = 32
-	// After a restart connections come back one by one, and queues should not crowd on the first.
+	// When a whole cluster stalls, a connection for each of a thousand queues would only add load.
+	maxOwnConnections = 32
+	// A lease borrows another connection only after this many failed dials. After a broker
+	// restart connections return one by one, and all queues would otherwise crowd on the first.
 	refusalsToBorrow = 3
 )
 
@@ -24,9 +26,9 @@ type Lease struct {
 	pool     *Pool
 	owner    string
 	shared   *connectionSlot
-	own      *connectionSlot
-	overruns int
-	refused  int // dials in a row that failed while other connections were open
+	own      *connectionSlot // nil unless isolated
+	overruns int             // calls in a row that the broker did not answer in time
+	refused  int             // dials in a row that failed while other connections were open
 }
 
 // Lease places owner on the least used shared connection.
@@ -44,18 +46,31 @@ func (p *Pool) Lease(owner string) *Lease {
 // Conn returns the open connection, or waits for the outcome of the next dial. Where the
 // broker keeps refusing this connection but grants others, as under a connection limit, it
 // returns one of those.
-func (l *Lease) Conn(ctx context.Context) (*Conn, error) {
-	conn, err := cmp.Or(l.own, l.shared).current(ctx)
-	if err == nil || !l.pool.Status().DownSince.IsZero() {
+//
+// The caller calls release once it has finished with the connection. Until then the pool keeps
+// it open, even if the lease moves to another. release may be called again, and from any
+// goroutine. It is nil after an error.
+func (l *Lease) Conn(ctx context.Context) (conn *Conn, release func(), err error) {
+	slot := cmp.Or(l.own, l.shared)
+	conn, err = slot.current(ctx)
+	switch {
+	case err == nil:
 		l.refused = 0
-		return conn, err
-	}
-	if l.refused++; l.refused >= refusalsToBorrow {
-		if borrowed := l.pool.anyShared(); borrowed != nil {
-			return borrowed, nil
+		if slot == l.own {
+			return conn, l.pool.retain(slot), nil
+		}
+		return conn, func() {}, nil
+	case ctx.Err() != nil:
+	case !l.pool.Status().DownSince.IsZero():
+		l.refused = 0
+	default:
+		if l.refused++; l.refused >= refusalsToBorrow {
+			if borrowed := l.pool.anyShared(); borrowed != nil {
+				return borrowed, func() {}, nil
+			}
 		}
 	}
-	return nil, err
+	return nil, nil, err
 }
 
 func (p *Pool) anyShared() *Conn {
@@ -72,43 +87,31 @@ func (p *Pool) anyShared() *Conn {
 // Isolated reports whether the owner has a connection of its own.
 func (l *Lease) Isolated() bool { return l.own != nil }
 
-// Isolate moves the owner to a new connection of its own, unless too many have one. The
-// caller runs leave once nothing uses the former connection.
-func (l *Lease) Isolate() (leave func(), moved bool) {
-	l.pool.mu.Lock()
-	full := l.own == nil && l.pool.isolated >= maxStallIsolations
-	l.pool.mu.Unlock()
-	if full {
-		return func() {}, false
-	}
-	leave = l.Rejoin()
-	l.isolate()
-	return leave, true
-}
+// Isolate moves the owner to a new connection of its own. If maxOwnConnections exist already,
+// the owner stays where it is.
+func (l *Lease) Isolate() (moved bool) { return l.isolate(maxOwnConnections) }
 
-func (l *Lease) isolate() {
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
-	l.pool.isolated++
-	l.own = l.pool.startSlot("only for "+l.owner, true)
-}
-
-// Rejoin moves the owner back to its shared connection. The caller runs leave once nothing
-// uses the former one.
-func (l *Lease) Rejoin() (leave func()) {
-	own := l.own
+func (l *Lease) isolate(limit int) (moved bool) {
+	own := l.pool.startOwn(l.owner, limit)
 	if own == nil {
-		return func() {}
+		return false
 	}
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
-	l.pool.isolated--
-	l.own = nil
-	return own.stop
+	l.Rejoin()
+	l.own = own
+	return true
 }
 
-// Blame takes the outcome of the owner's calls. If they may be what ended a shared
-// connection, the owner moves to its own, so that it cannot do that to others again.
+// Rejoin moves the owner back to its shared connection.
+func (l *Lease) Rejoin() {
+	if l.own != nil {
+		l.own.abandoned.Store(true)
+		l.pool.release(l.own)
+		l.own = nil
+	}
+}
+
+// Blame takes the result of the owner's calls, nil included. If they may have ended a shared
+// connection, the owner moves to one of its own, so that it cannot disturb others again.
 // Blame reports whether the fault is surely the owner's.
 func (l *Lease) Blame(err error) (guilty bool) {
 	overrun, overran := errors.AsType[*OverrunError](err)
@@ -117,21 +120,26 @@ func (l *Lease) Blame(err error) (guilty bool) {
 	} else if err == nil {
 		l.overruns = 0
 	}
-	// Every call in progress sees the exception that closes a connection, so it proves
-	// nothing until the owner is alone.
 	fatal := Code(err) != 0 && Code(err) != amqp.ConnectionForced && !IsRefusal(err)
-	if l.own != nil {
+	switch {
+	case l.Isolated():
+		// An exception that closes a connection fails every call in progress on it, so it
+		// points to the owner only when the owner is alone there.
 		return fatal
-	}
-	if fatal || overran && (overrun.Heard || l.overruns > 1) {
-		l.isolate()
+	case fatal:
+		// No cap here: left on a shared connection, the owner would close it again at every
+		// attempt, and stop all the other queues on it.
+		l.isolate(math.MaxInt)
+	case overran && (overrun.Heard || l.overruns > 1):
+		// A single overrun on a silent link is more likely the network's fault than the owner's.
+		l.Isolate()
 	}
 	return false
 }
 
-// Release gives the claim up.
+// Release gives the claim up. Connections from Conn stay open until they are released too.
 func (l *Lease) Release() {
-	l.Rejoin()()
+	l.Rejoin()
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
 	l.shared.users--

@@ -36,11 +36,11 @@ type Pool struct {
 	linkLogs  *rate.Limiter
 	published atomic.Pointer[Status]
 
-	mu       sync.Mutex
-	shared   []*connectionSlot
-	isolated int
-	node     int // the next dial tries this URL first
-	status   Status
+	mu     sync.Mutex
+	shared []*connectionSlot
+	own    []*connectionSlot // of one lease each; startOwn removes the finished ones
+	node   int               // the next dial tries this URL first
+	status Status
 }
 
 // Status is the state of the connections.

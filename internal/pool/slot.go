@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
@@ -22,7 +23,9 @@ type connectionSlot struct {
 	name      string
 	consuming bool
 	stop      context.CancelFunc
-	users     int // guarded by pool.mu
+	users     int         // leases and, on a lease's own connection, unreleased results of Conn; guarded by pool.mu
+	abandoned atomic.Bool // its lease has left, so nobody would use a new connection
+	finished  atomic.Bool // it has no connection and will dial no more
 
 	mu      sync.Mutex
 	conn    *Conn
@@ -31,8 +34,9 @@ type connectionSlot struct {
 }
 
 func (s *connectionSlot) run(ctx context.Context) {
+	defer s.finished.Store(true)
 	pause := NewBackOff(50*time.Millisecond, 800*time.Millisecond)
-	for reconnect := false; ; {
+	for reconnect := false; !s.abandoned.Load(); {
 		conn, err := dialAny(ctx, &s.pool.cfg, s.name, s.pool.preferredNode())
 		if err == nil {
 			opened := time.Now()

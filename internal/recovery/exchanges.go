@@ -32,10 +32,11 @@ func (e *exchanges) run(s *Supervisor) {
 	defer lease.Release()
 	refused := map[string]string{}
 	for e.ctx.Err() == nil {
-		conn, err := lease.Conn(e.ctx)
+		conn, release, err := lease.Conn(e.ctx)
 		if err != nil {
 			continue // each call waits for another dial
 		}
+		release() // the lease keeps its own connection open, and never leaves it here
 		lost := conn.Done()
 		for _, exchange := range e.unbound {
 			err := conn.WithSpare(exchange.Apply)
@@ -48,9 +49,10 @@ func (e *exchanges) run(s *Supervisor) {
 			}
 			if guilty {
 				// Its refusal closed the connection, which is no reason to try it again at once.
-				if conn, err = lease.Conn(e.ctx); err != nil {
+				if conn, release, err = lease.Conn(e.ctx); err != nil {
 					break
 				}
+				release()
 				lost = conn.Done()
 			}
 		}

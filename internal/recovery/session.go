@@ -20,7 +20,7 @@ type session struct {
 	tag     string
 	sub     *dispatch.Subscription // nil while the queue is paused
 	began   time.Time
-	leave   func() // lets go of a connection that this session is the last to use
+	leave   func() // releases the connection
 }
 
 // refusal is the broker's no to a set-up.
@@ -70,10 +70,12 @@ func (q *queue) open() (*session, error) {
 	s := &session{leave: func() {}}
 	q.link.Opening = time.Now()
 	q.beat()
+	var release func()
 	var err error
-	if q.work(func() { s.conn, err = q.lease.Conn(q.ctx) }); err != nil {
+	if q.work(func() { s.conn, release, err = q.lease.Conn(q.ctx) }); err != nil {
 		return s, err
 	}
+	s.leave = release
 	err = q.setUp(s)
 	if guilty := q.lease.Blame(err); guilty || pool.IsRefusal(err) {
 		return s, refusal{err}

@@ -113,7 +113,7 @@ func (q *queue) act(s *session, action health.Action) bool {
 	}
 	moved := false
 	if action == health.RepairConnection {
-		s.leave, moved = q.lease.Isolate()
+		moved = q.lease.Isolate()
 	}
 	q.meter.Repaired(moved)
 	q.beat()
@@ -147,7 +147,7 @@ func (q *queue) rejoinIfCalm(s *session) bool {
 		return false
 	}
 	q.isolation = isolation{calm, time.Now()}
-	s.leave = q.lease.Rejoin()
+	q.lease.Rejoin()
 	q.log.Info("back on a shared connection")
 	return true
 }
