@@ -109,7 +109,14 @@ func withFixture(t *testing.T, keys string, answer func(attempt) delivery.Result
 
 func (f *fixture) subscribe() {
 	f.channel, f.deliveries, f.tag = newLedger(f.t), make(chan amqp.Delivery), 0
-	f.sub = f.Attach(f.channel, f.deliveries, f.Prefetch())
+	deliveries := f.deliveries
+	f.sub = f.Attach(f.channel, func(yield func(*amqp.Delivery) bool) {
+		for delivery := range deliveries {
+			if !yield(&delivery) {
+				return
+			}
+		}
+	}, f.Prefetch())
 }
 
 func (f *fixture) unsubscribe() {

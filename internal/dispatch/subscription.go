@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -43,7 +44,7 @@ type Subscription struct {
 }
 
 // Attach starts on a consumer's deliveries. The caller must Release and then Drain it.
-func (d *Dispatcher) Attach(ch Channel, deliveries <-chan amqp.Delivery, prefetch int) *Subscription {
+func (d *Dispatcher) Attach(ch Channel, deliveries iter.Seq[*amqp.Delivery], prefetch int) *Subscription {
 	s := &Subscription{
 		d: d, channel: ch, acks: newAcker(ch, ackGroup(d.Queue, prefetch)), prefetch: prefetch, began: time.Now(),
 		ended: make(chan struct{}), drained: make(chan struct{}), gathering: d.sequence != nil,
@@ -51,7 +52,7 @@ func (d *Dispatcher) Attach(ch Channel, deliveries <-chan amqp.Delivery, prefetc
 	s.released, s.cancel = context.WithCancel(context.Background())
 	go func() {
 		for delivery := range deliveries {
-			s.receive(&delivery)
+			s.receive(delivery)
 		}
 		if ch.IsClosed() {
 			s.Release()

@@ -76,23 +76,6 @@ func (c *Channel) Bind(queue, exchange, key string, arguments amqp.Table) error 
 	return c.call("queue.bind", declareTimeout, func() error { return c.raw.QueueBind(queue, key, exchange, false, arguments) })
 }
 
-// Consume subscribes to a queue. The deliveries end with the consumer or the channel.
-func (c *Channel) Consume(queue, tag string, prefetch int) (deliveries <-chan amqp.Delivery, err error) {
-	if err := c.call("basic.qos", callTimeout, func() error { return c.raw.Qos(prefetch, 0, false) }); err != nil {
-		return nil, err
-	}
-	err = c.call("basic.consume", callTimeout, func() (err error) {
-		deliveries, err = c.raw.Consume(queue, tag, false, false, false, false, nil)
-		return err
-	})
-	return deliveries, err
-}
-
-// Cancel ends a consumer. Its unacked messages can still be acked.
-func (c *Channel) Cancel(tag string) error {
-	return c.call("basic.cancel", callTimeout, func() error { return c.raw.Cancel(tag, false) })
-}
-
 // Get takes one message, unacked, if there is one.
 func (c *Channel) Get(queue string) (delivery amqp.Delivery, found bool, err error) {
 	err = c.call("basic.get", declareTimeout, func() (err error) {

@@ -15,12 +15,13 @@ import (
 
 // session is one channel with at most one consumer, under a tag of its own.
 type session struct {
-	conn    *pool.Conn
-	channel *pool.Channel
-	tag     string
-	sub     *dispatch.Subscription // nil while the queue is paused
-	began   time.Time
-	leave   func() // releases the connection
+	conn     *pool.Conn
+	channel  *pool.Channel
+	tag      string
+	consumer *pool.Consumer
+	sub      *dispatch.Subscription // nil while the queue is paused
+	began    time.Time
+	leave    func() // releases the connection
 }
 
 // refusal is the broker's no to a set-up.
@@ -139,11 +140,10 @@ func (q *queue) subscribe(s *session, counts *pool.Counts) error {
 	if err := q.awaitTurn(s, counts); err != nil {
 		return err
 	}
-	var deliveries <-chan amqp.Delivery
 	var err error
 	s.tag = q.supervisor.pool.NewTag(q.cfg.Name)
 	prefetch := q.dispatcher.Prefetch()
-	if q.work(func() { deliveries, err = s.channel.Consume(q.cfg.Name, s.tag, prefetch) }); err != nil {
+	if q.work(func() { s.consumer, err = s.channel.Consume(q.cfg.Name, s.tag, prefetch) }); err != nil {
 		return fmt.Errorf("consuming: %w", err)
 	}
 	q.link.Subscribed = time.Now()
@@ -156,7 +156,7 @@ func (q *queue) subscribe(s *session, counts *pool.Counts) error {
 		q.watch.Forget()
 	}
 	q.watch.Subscribed(before)
-	s.sub = q.dispatcher.Attach(s.channel, deliveries, prefetch)
+	s.sub = q.dispatcher.Attach(s.channel, s.consumer.Deliveries, prefetch)
 	q.meter.Subscribed()
 	q.log.Debug("subscribed", "tag", s.tag, "prefetch", prefetch)
 	return nil
@@ -183,7 +183,7 @@ func (q *queue) retire(s *session) {
 	} else {
 		if s.sub != nil && !s.channel.IsClosed() {
 			var err error
-			q.work(func() { err = s.channel.Cancel(s.tag) })
+			q.work(func() { err = s.consumer.Cancel() })
 			q.blameOverrun(err)
 		}
 		q.retiring.Go(finish)

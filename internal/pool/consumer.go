@@ -1,0 +1,101 @@
+package pool
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+)
+
+// Why a Consumer cannot go on.
+var (
+	ErrConsumerEnded  = errors.New("the consumer has ended")
+	ErrDeliveryMissed = errors.New("a delivery did not reach its consumer")
+)
+
+// Consumer is a subscription to a queue. It outlasts the AMQP consumers that Replace swaps.
+type Consumer struct {
+	channel *Channel
+	queue   string
+
+	// Only the goroutine in Deliveries uses these.
+	oldest  *stream
+	yielded uint64 // the last delivery tag
+
+	// mu is held across broker calls. Deliveries takes it only when a stream ends or skips a tag.
+	mu     sync.Mutex
+	newest *stream
+	ended  bool // no stream may be added
+	err    error
+}
+
+// Consume subscribes to a queue. The channel must have had no deliveries and get none from
+// elsewhere, Get included, because the Consumer expects every delivery tag from 1 on.
+func (c *Channel) Consume(queue, tag string, prefetch int) (*Consumer, error) {
+	if err := c.call("basic.qos", callTimeout, func() error { return c.raw.Qos(prefetch, 0, false) }); err != nil {
+		return nil, err
+	}
+	first, err := c.startStream(queue, tag)
+	if err != nil {
+		return nil, err
+	}
+	return &Consumer{channel: c, queue: queue, oldest: first, newest: first}, nil
+}
+
+func (c *Channel) startStream(queue, tag string) (*stream, error) {
+	s := &stream{tag: tag}
+	return s, c.call("basic.consume", callTimeout, func() (err error) {
+		s.deliveries, err = c.raw.Consume(queue, tag, false, false, false, false, nil)
+		return err
+	})
+}
+
+func (c *Channel) cancelStream(s *stream) error {
+	return c.call("basic.cancel", callTimeout, func() error { return c.raw.Cancel(s.tag, false) })
+}
+
+// Cancel ends the subscription. Deliveries still yields what has arrived, and unacked
+// messages can still be acked.
+func (c *Consumer) Cancel() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ended = true
+	return c.channel.cancelStream(c.newest)
+}
+
+// Replace starts a consumer with a new tag on the same channel and then cancels the old one,
+// which the broker may have lost. The queue is never without a consumer, unacked messages stay
+// with the channel, and Deliveries goes on. The prefetch counts for each consumer, so the new
+// one gets a full prefetch on top of what is unacked.
+//
+// If a broker call fails, the channel is closed. After Cancel or the end of Deliveries,
+// Replace returns ErrConsumerEnded.
+func (c *Consumer) Replace(tag string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.newest
+	if c.ended {
+		return ErrConsumerEnded
+	}
+	if tag == old.tag {
+		// The broker would close the whole connection over this.
+		return fmt.Errorf("the consumer tag %q is in use", tag)
+	}
+	successor, err := c.channel.startStream(c.queue, tag)
+	if err == nil {
+		old.successor, c.newest = successor, successor
+		err = c.channel.cancelStream(old)
+	}
+	if err != nil {
+		// It is unknown which consumers the broker has now, and Deliveries may be waiting on the wrong one.
+		c.channel.Close()
+	}
+	return err
+}
+
+// Err is ErrDeliveryMissed if Deliveries ended at a missing tag on an open channel, and nil
+// otherwise. Only closing the channel returns the missed message to its queue.
+func (c *Consumer) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
