@@ -20,6 +20,7 @@ const (
 	BasicConsume      Method = 60<<16 | 20
 	BasicConsumeOk    Method = 60<<16 | 21
 	BasicCancel       Method = 60<<16 | 30
+	BasicCancelOk     Method = 60<<16 | 31
 	BasicPublish      Method = 60<<16 | 40
 	BasicDeliver      Method = 60<<16 | 60
 	BasicAck          Method = 60<<16 | 80
@@ -66,6 +67,9 @@ func (f *Frame) Queue() string { return shortString(f.Payload[6:]) }
 
 // AfterQueue is what follows the name: a declare's flags, or a consume's tag.
 func (f *Frame) AfterQueue() []byte { return f.Payload[7+len(f.Queue()):] }
+
+// ConsumerTag is the tag in a basic.consume-ok, basic.cancel, basic.cancel-ok or basic.deliver.
+func (f *Frame) ConsumerTag() string { return shortString(f.Payload[4:]) }
 
 // IsProbe reports whether the frame is a passive queue.declare.
 func (f *Frame) IsProbe() bool { return f.Method() == QueueDeclare && f.AfterQueue()[0]&1 != 0 }

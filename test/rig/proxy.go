@@ -36,14 +36,15 @@ type Link struct {
 	toBroker       sync.Mutex
 
 	// Guarded by proxy.mu.
-	name      string
-	consumers map[uint16]*consumer // by channel
+	name     string
+	channels map[uint16]*consumingChannel
 }
 
-type consumer struct {
-	queue, tag string
-	active     bool
-	unacked    map[uint64]bool
+// consumingChannel is a channel that has had a consumer. All its consumers are of one queue.
+type consumingChannel struct {
+	queue   string
+	active  map[string]bool // the tags of its live consumers
+	unacked map[uint64]bool // delivery tags, which outlast their consumer
 }
 
 // NewProxy returns a proxy to the broker at upstream that closes with the test.
@@ -79,7 +80,7 @@ func (p *Proxy) serve(client net.Conn) {
 		return
 	}
 	defer broker.Close()
-	link := &Link{proxy: p, client: client, broker: broker, consumers: map[uint16]*consumer{}}
+	link := &Link{proxy: p, client: client, broker: broker, channels: map[uint16]*consumingChannel{}}
 	p.locked(func() { p.links[link] = struct{}{} })
 	defer p.locked(func() { delete(p.links, link) })
 	const protocolHeaderSize = 8
@@ -131,7 +132,7 @@ func (l *Link) sendToBroker(frame *Frame) {
 var connectionName = regexp.MustCompile(`(?s)connection_nameS\x00\x00\x00`)
 
 func (l *Link) record(f *Frame) {
-	p, c := l.proxy, l.consumers[f.Channel]
+	p, c := l.proxy, l.channels[f.Channel]
 	if !f.FromBroker || f.Method() == BasicDeliver {
 		p.counts[f.Method()]++
 	}
@@ -143,15 +144,19 @@ func (l *Link) record(f *Frame) {
 	case f.IsProbe():
 		p.probes[f.Queue()]++
 	case method == BasicConsume:
-		tag := shortString(f.AfterQueue())
-		p.tags, l.consumers[f.Channel] = append(p.tags, tag), &consumer{queue: f.Queue(), tag: tag, unacked: map[uint64]bool{}}
+		p.tags = append(p.tags, shortString(f.AfterQueue()))
+		if c == nil {
+			l.channels[f.Channel] = &consumingChannel{queue: f.Queue(), active: map[string]bool{}, unacked: map[uint64]bool{}}
+		}
 	case c == nil:
-	case method == BasicConsumeOk, method == BasicCancel:
-		c.active = method == BasicConsumeOk
+	case method == BasicConsumeOk:
+		c.active[f.ConsumerTag()] = true
+	case method == BasicCancel:
+		delete(c.active, f.ConsumerTag())
 	case method == ChannelClose:
-		delete(l.consumers, f.Channel)
+		delete(l.channels, f.Channel)
 	case method == BasicDeliver:
-		c.unacked[binary.BigEndian.Uint64(f.Payload[5+len(c.tag):])] = true
+		c.unacked[binary.BigEndian.Uint64(f.Payload[5+len(f.ConsumerTag()):])] = true
 	case method == BasicAck, method == BasicReject:
 		tag := binary.BigEndian.Uint64(f.Payload[4:])
 		if delete(c.unacked, tag); method == BasicAck && f.Payload[12]&1 != 0 {
@@ -192,9 +197,9 @@ func (p *Proxy) eachLink(do func(*Link)) {
 	})
 }
 
-func (p *Proxy) eachConsumer(queue string, do func(*Link, uint16, *consumer)) {
+func (p *Proxy) eachChannel(queue string, do func(*Link, uint16, *consumingChannel)) {
 	p.eachLink(func(l *Link) {
-		for channel, c := range l.consumers {
+		for channel, c := range l.channels {
 			if c.queue == queue && !l.frozen.Load() {
 				do(l, channel, c)
 			}
@@ -206,11 +211,11 @@ func (p *Proxy) eachConsumer(queue string, do func(*Link, uint16, *consumer)) {
 // and returns how many there were.
 func (p *Proxy) LoseConsumers(queue string) int {
 	var cancels []*Frame
-	p.eachConsumer(queue, func(l *Link, channel uint16, c *consumer) {
-		if c.active {
-			c.active = false
+	p.eachChannel(queue, func(l *Link, channel uint16, c *consumingChannel) {
+		for tag := range c.active {
+			delete(c.active, tag)
 			const noWait = 1
-			payload := slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(BasicCancel)), []byte{byte(len(c.tag))}, []byte(c.tag), []byte{noWait})
+			payload := slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(BasicCancel)), []byte{byte(len(tag))}, []byte(tag), []byte{noWait})
 			cancels = append(cancels, &Frame{Link: l, Type: 1, Channel: channel, Payload: payload})
 		}
 	})
@@ -223,7 +228,7 @@ func (p *Proxy) LoseConsumers(queue string) int {
 // ConsumedQueue is the queue that a frame's channel consumes, or empty.
 func (f *Frame) ConsumedQueue() (queue string) {
 	f.Link.proxy.locked(func() {
-		if c := f.Link.consumers[f.Channel]; c != nil {
+		if c := f.Link.channels[f.Channel]; c != nil {
 			queue = c.queue
 		}
 	})
@@ -232,8 +237,8 @@ func (f *Frame) ConsumedQueue() (queue string) {
 
 // Consumers lists the connection names of a queue's live consumers.
 func (p *Proxy) Consumers(queue string) (connections []string) {
-	p.eachConsumer(queue, func(l *Link, _ uint16, c *consumer) {
-		if c.active {
+	p.eachChannel(queue, func(l *Link, _ uint16, c *consumingChannel) {
+		for range c.active {
 			connections = append(connections, l.name)
 		}
 	})
@@ -242,7 +247,7 @@ func (p *Proxy) Consumers(queue string) (connections []string) {
 
 // Unacked counts a queue's deliveries that are not settled.
 func (p *Proxy) Unacked(queue string) (count int) {
-	p.eachConsumer(queue, func(_ *Link, _ uint16, c *consumer) { count += len(c.unacked) })
+	p.eachChannel(queue, func(_ *Link, _ uint16, c *consumingChannel) { count += len(c.unacked) })
 	return count
 }
 
