@@ -19,11 +19,12 @@ const (
 	idlePublishChannels = 32
 )
 
-// Why a publish was not taken.
+// Why a publish failed. After ErrUnconfirmed the message may yet arrive.
 var (
-	ErrUnroutable = errors.New("the queue does not exist")
-	ErrNacked     = errors.New("the broker did not take the message; the queue may be full or without a leader")
-	ErrTooLarge   = errors.New("the headers would not fit in a frame")
+	ErrUnroutable  = errors.New("the queue does not exist")
+	ErrNacked      = errors.New("the broker did not take the message; the queue may be full or without a leader")
+	ErrUnconfirmed = errors.New("no confirm")
+	ErrTooLarge    = errors.New("the headers would not fit in a frame")
 )
 
 // Publication is a message for one queue, by way of the default exchange.
@@ -42,9 +43,10 @@ type Publication struct {
 // Each channel carries one message at a time, so a return or a channel error identifies
 // its message and fails no other.
 type Publisher struct {
-	slot  func() *connectionSlot
-	turns chan struct{}
-	idle  chan *publishChannel
+	slot      func() *connectionSlot
+	turns     chan struct{} // bounds the publishes in progress
+	declaring chan struct{} // bounds the declares in progress
+	idle      chan *publishChannel
 	// direct sends to direct reply-to addresses, on a separate connection. Requesters supply
 	// those addresses, and RabbitMQ 3 closes the connection over a malformed one.
 	direct *Publisher
@@ -57,8 +59,9 @@ type publishChannel struct {
 
 func newPublisher(p *Pool, role string) *Publisher {
 	return &Publisher{
-		turns: make(chan struct{}, maxPublishChannels),
-		idle:  make(chan *publishChannel, idlePublishChannels),
+		turns:     make(chan struct{}, maxPublishChannels),
+		declaring: make(chan struct{}, 1),
+		idle:      make(chan *publishChannel, idlePublishChannels),
 		slot: sync.OnceValue(func() *connectionSlot {
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -105,16 +108,36 @@ func (p *Publisher) send(ctx context.Context, pub Publication) error {
 	if frame.HeaderSize(&pub.Message)+pub.Headroom > conn.frameMax() {
 		return ErrTooLarge
 	}
+	return runDetached(ctx, p.turns, func() error { return p.publish(conn, pub) })
+}
+
+// DeclareQueue makes a durable queue, on the publisher's connection. If the broker turns it
+// down, the error satisfies IsRefusal. When ctx ends it returns, and the queue may yet be made.
+func (p *Publisher) DeclareQueue(ctx context.Context, name string, arguments amqp.Table) error {
+	conn, err := p.slot().current(ctx)
+	if err != nil {
+		return err
+	}
+	return runDetached(ctx, p.declaring, func() error {
+		return conn.WithSpare(func(ch *Channel) error {
+			_, err := ch.DeclareQueue(name, arguments)
+			return err
+		})
+	})
+}
+
+// runDetached waits for call or for the end of ctx. The library cannot interrupt a call, so it
+// runs in a goroutine that may outlive ctx. The capacity of turns bounds those goroutines.
+func runDetached(ctx context.Context, turns chan struct{}, call func() error) error {
 	select {
-	case p.turns <- struct{}{}:
+	case turns <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// The library cannot interrupt a publish, so it runs in a goroutine that may outlive ctx.
 	outcome := make(chan error, 1)
 	go func() {
-		defer func() { <-p.turns }()
-		outcome <- p.publish(conn, pub)
+		defer func() { <-turns }()
+		outcome <- call()
 	}()
 	select {
 	case err := <-outcome:
@@ -197,7 +220,7 @@ func (ch *publishChannel) await(confirm *amqp.DeferredConfirmation) error {
 		}
 		blocked := ch.conn.socket.alarm.Load() != nil
 		if !blocked && !wasBlocked {
-			return fmt.Errorf("no confirm within %s", confirmTimeout)
+			return fmt.Errorf("%w within %s", ErrUnconfirmed, confirmTimeout)
 		}
 		wasBlocked = blocked
 	}
