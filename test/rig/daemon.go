@@ -24,13 +24,15 @@ import (
 type Binary string
 
 // Build builds the supervisor into dir, with the race detector if this program has it.
-func Build(dir string, flags ...string) (Binary, error) {
+func Build(dir string, flags ...string) (Binary, error) { return build(Root(), dir, flags...) }
+
+func build(source, dir string, flags ...string) (Binary, error) {
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		flags = append(flags, "-race")
 	}
 	path := filepath.Join(dir, "supervisor")
 	cmd := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{"./cmd/supervisor"})...)
-	cmd.Dir = Root()
+	cmd.Dir = source
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
