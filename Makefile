@@ -1,7 +1,7 @@
-.PHONY: help build test lint demo chaos cluster fuzz bench bounds
+.PHONY: help build test test-upgrade lint demo chaos cluster fuzz bench bounds
 
 help: ## List the targets
-	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 12
+	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 14
 
 build: ## Build bin/supervisor
 	go build -o bin/supervisor ./cmd/supervisor
@@ -11,6 +11,9 @@ demo: ## Show delivery across a broker restart; STAY=1 leaves it running
 
 test: ## Run the tests, those against real brokers included; RABBITMQ_VERSION picks the broker
 	go test -race -count=1 -p 1 -parallel 6 -timeout 14m ./...
+
+test-upgrade: ## Check that this build takes over the queues and messages of each release
+	go test -tags long -race -count=1 -parallel 6 -timeout 10m ./test/upgrade
 
 lint: ## Run golangci-lint and go vet
 	"$$(scripts/tool.sh golangci-lint)" run ./...
