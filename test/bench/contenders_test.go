@@ -56,15 +56,19 @@ func contenders(b *testing.B) []contender {
 				fmt.Sprint("-concurrency=", concurrency), fmt.Sprint("-prefetch=", prefetch), fmt.Sprint("-limit=", limit))
 		}
 	}
-	supervisor := func(size int, path string) func(string) *exec.Cmd {
+	supervisor := func(binary rig.Binary, size int, path string) func(string) *exec.Cmd {
 		return func(handler string) *exec.Cmd {
-			return suite.Binary.Command(nil, "--config", rig.WriteConfig(b, fmt.Sprintf(supervisorConfig, broker, queue, concurrency, prefetch, size, handler+path)))
+			return binary.Command(nil, "--config", rig.WriteConfig(b, fmt.Sprintf(supervisorConfig, broker, queue, concurrency, prefetch, size, handler+path)))
 		}
 	}
+	latest := rig.Releases[len(rig.Releases)-1]
+	released := rig.Must(latest.Build(b.TempDir()))(b)
 	all := []contender{
 		{"plain consumer", false, yardstick(false)},
-		{"supervisor", false, supervisor(1, "/")},
-		{"supervisor, batches of 100", true, supervisor(100, "/batch")},
+		{"supervisor", false, supervisor(suite.Binary, 1, "/")},
+		{latest.String(), false, supervisor(released, 1, "/")},
+		{"supervisor, batches of 100", true, supervisor(suite.Binary, 100, "/batch")},
+		{latest.String() + ", batches of 100", true, supervisor(released, 100, "/batch")},
 		{"the broker's limit", true, yardstick(true)},
 	}
 	if peer := os.Getenv("BENCH_REDPANDA_CONNECT"); peer != "" {
