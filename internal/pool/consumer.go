@@ -67,6 +67,10 @@ func (c *Consumer) Cancel() error {
 // with the channel, and Deliveries goes on. The prefetch counts for each consumer, so the new
 // one gets a full prefetch on top of what is unacked.
 //
+// A quorum queue takes back the messages that are on their way to the old consumer at the cancel.
+// They arrive once, but marked as redelivered and possibly after later ones. Where order
+// matters, replace a quorum queue's consumer only while it is getting no deliveries.
+//
 // If a broker call fails, the channel is closed. After Cancel or the end of Deliveries,
 // Replace returns ErrConsumerEnded.
 func (c *Consumer) Replace(tag string) error {
