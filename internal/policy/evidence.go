@@ -1,0 +1,168 @@
+package policy
+
+import (
+	"net/http"
+	"time"
+
+	"amqp-supervisor/internal/delivery"
+)
+
+const (
+	// The requests that one crash breaks all end within this time.
+	inquiryTime = 250 * time.Millisecond
+	// After a crash, its suspects go alone at once if that takes no longer than this in all.
+	// Otherwise they get one more try together, since most crashes are no message's fault.
+	quickIsolation = 10 * time.Second
+)
+
+// inquiry collects what happens after a request goes unanswered, until its messages are judged.
+type inquiry struct {
+	since       time.Time // zero unless one is open
+	startedThen uint64
+	suspects    int
+	witnessed   bool // another request has shown how the handler is
+	outage      bool
+	handlerDown bool
+}
+
+// Finding is a Case with what the breaker needs to take it up again.
+type Finding struct {
+	Case
+	TriedBefore bool // the message had drawn a hold or gone unanswered
+
+	try            Try
+	took           time.Duration // zero after a timeout, which says nothing of the work
+	crashed        bool
+	isSuspect      bool
+	wasSingledOut  bool
+	quickToIsolate bool
+}
+
+// Try is the request that the finding is about.
+func (f *Finding) Try() Try { return f.try }
+
+// Observe takes in the result for one message, and returns the evidence so far.
+func (b *Breaker) Observe(t Try, h *History, r *delivery.Result, s Situation, now time.Time) Finding {
+	f := Finding{try: t, TriedBefore: h.Tried(), Case: Case{
+		Reach: r.Reach, Outcome: r.Outcome, Status: r.Status, Situation: s,
+		Evidence: Evidence{Cost: 1, Alone: t.wasIdle && b.started == t.Number},
+	}}
+	if t.Number > b.inquiry.startedThen {
+		b.inquiry.witnessed = true
+	}
+	switch {
+	case f.unanswered() && s.ChannelLost:
+		// The message is being delivered again, and would count as two.
+	case f.unanswered():
+		b.observeSilence(&f, h, r, now)
+	case f.held():
+		b.observeHold(&f, h, r, now)
+	default:
+		b.observeAnswer(t, h, r.Outcome)
+	}
+	return f
+}
+
+func (b *Breaker) observeAnswer(t Try, h *History, outcome delivery.Outcome) {
+	h.suspicion, h.singledOut = suspicion{}, false
+	b.silence.end()
+	b.answered, b.inquiry.witnessed = max(b.answered, t.Number), true
+	if t.Probe {
+		b.hold = hold{}
+	}
+	switch {
+	case outcome == delivery.Ack:
+		b.accepted, b.retries = max(b.accepted, t.Number), 0
+	case outcome == delivery.Retry && t.Number > b.accepted && t.Number != b.lastRetry:
+		b.retries, b.lastRetry = b.retries+1, t.Number
+	}
+}
+
+func (b *Breaker) observeHold(f *Finding, h *History, r *delivery.Result, now time.Time) {
+	before := h.failedAt
+	f.WasDown = b.State() == Down
+	if r.Reach == delivery.Answered {
+		f.HeldAgain = h.drewHold && b.accepted > before
+		h.suspicion, h.drewHold, h.failedAt = suspicion{}, true, b.started
+	}
+	// Behind a 502 the handler may have crashed, even where the message is the cause.
+	if !f.HeldAgain || f.WasDown || r.Status == http.StatusBadGateway {
+		b.hold.extend(f.try, r, before, h.failedAt, now)
+		b.inquiry.handlerDown = true
+	}
+}
+
+func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now time.Time) {
+	t := f.try
+	if b.inquiry.since.IsZero() {
+		b.inquiry = inquiry{since: now, startedThen: b.started}
+	}
+	f.Cost += h.strikes
+	if r.SentTwice {
+		f.Cost++
+	}
+	if !r.TimedOut {
+		f.took = now.Sub(t.Began)
+	}
+	newToSilence := h.silentIn != b.silence.number()
+	overtaken := b.answered > t.Number && !r.HandlerDown && !f.Batched
+	f.FirstTime, f.crashed, f.Pending = !h.unanswered, r.HandlerDown, true
+	// A crash shows that the handler was up. A timeout does not, so an answer must have come just before.
+	f.FailsAgain = !f.FirstTime && newToSilence && f.Alone && (f.crashed || !t.Probe && !t.inSilence)
+	f.NeedsWitness = f.WindowFull && !h.madeWay && !f.crashed && !f.Batched
+	f.wasSingledOut = h.singledOut
+	h.singledOut = h.singledOut || overtaken || f.FailsAgain && f.crashed
+	// One that hangs although it went alone may have left the handler stuck, for others too.
+	b.silence.add(newToSilence && (!h.singledOut || f.FailsAgain && r.TimedOut), f.crashed, h.failedAt, b.started)
+	h.unanswered, h.silentIn, h.failedAt = true, b.silence.number(), b.started
+	// A request that hangs while later ones are answered takes no other along.
+	if f.isSuspect = !r.TimedOut || !overtaken; f.isSuspect {
+		b.inquiry.suspects++
+	}
+	b.inquiry.outage = b.inquiry.outage || b.silence.isOutage()
+	b.inquiry.handlerDown = b.inquiry.handlerDown || f.crashed
+	if b.inquiry.outage || f.crashed || b.State() == Down {
+		b.hold.extend(t, r, 0, 0, now)
+	}
+	b.weigh(f, h)
+}
+
+func (b *Breaker) weigh(f *Finding, h *History) {
+	f.Outage, f.HandlerDown = b.inquiry.outage, b.inquiry.handlerDown
+	if f.Outage {
+		h.singledOut = f.wasSingledOut // as an outage begins, any request may be overtaken
+	}
+	f.quickToIsolate = (f.Outage || f.HandlerDown) && max(b.longest, f.took)*time.Duration(b.inquiry.suspects) <= quickIsolation
+}
+
+// EvidenceAt is when messages that await evidence can be judged. ok is false while that
+// depends on a witness, another request that is in flight or can start.
+func (b *Breaker) EvidenceAt(hasWitness bool) (at time.Time, ok bool) {
+	in := &b.inquiry
+	return in.since.Add(inquiryTime), in.witnessed || in.outage || in.handlerDown || !hasWitness
+}
+
+// Conclude completes a finding with what has happened since.
+func (b *Breaker) Conclude(f *Finding, h *History) {
+	others := b.inquiry.suspects
+	if f.isSuspect {
+		others--
+	}
+	b.weigh(f, h)
+	f.Pending, f.Company = false, others > 0 && !f.Alone
+	f.NeedsWitness = f.NeedsWitness && !b.inquiry.witnessed && !f.Company && !f.Outage && !f.HandlerDown
+	h.singledOut = h.singledOut || b.answered > f.try.Number && !f.HandlerDown && !f.Outage
+}
+
+// CloseInquiry is for when no message awaits evidence.
+func (b *Breaker) CloseInquiry() { b.inquiry = inquiry{} }
+
+// Judge decides on a finding, and notes the action in the message's history.
+func (b *Breaker) Judge(f *Finding, h *History) Action {
+	action := Decide(f.Case)
+	h.record(f, action)
+	if action == DeadLetter && !h.singledOut && h.silentIn == b.silence.number() {
+		b.silence.deadLettered(f.crashed)
+	}
+	return action
+}
