@@ -26,6 +26,14 @@ func (m *Message) Copy() amqp.Publishing {
 	return p
 }
 
+// CopyWithoutPriority is Copy for a message that must not go ahead of others. Its priority
+// travels in the record, so the handler and later copies have it again.
+func (m *Message) CopyWithoutPriority() amqp.Publishing {
+	p := m.Copy()
+	p.Priority, p.Headers[headerPriority] = 0, int64(m.Priority)
+	return p
+}
+
 // DeadLetter is Copy with the last failure.
 func (m *Message) DeadLetter(f Failure) amqp.Publishing {
 	p := m.Copy()

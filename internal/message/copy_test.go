@@ -78,6 +78,10 @@ func TestStoredFormat(t *testing.T) {
 		delete(stored.Headers, name)
 	}
 	expect.Equal(t, m.Copy(), stored)
+	demoted := stored
+	demoted.Priority, demoted.Headers["x-supervisor-priority"] = 0, int64(3)
+	expect.Equal(t, m.CopyWithoutPriority(), demoted)
+	expect.Equal(t, FromDelivery("orders", deliver(demoted, "orders")), m)
 	stored.Headers = amqp.Table{"own": int32(1)}
 	expect.Equal(t, m.Bare(), stored)
 	expect.Equal(t, []string{frame.HeaderUndecodable, frame.HeaderRawTable, frame.HeaderRawLength},

@@ -4,6 +4,7 @@ package message
 
 import (
 	"crypto/rand"
+	"math"
 	"strings"
 	"time"
 
@@ -23,6 +24,7 @@ const (
 	headerID         = ownPrefix + "id"
 	headerUserID     = ownPrefix + "user-id"
 	headerExpiration = ownPrefix + "expiration"
+	headerPriority   = ownPrefix + "priority"
 	headerStatus     = ownPrefix + "status"
 	headerError      = ownPrefix + "error"
 	headerFailedAt   = ownPrefix + "failed-at"
@@ -75,7 +77,7 @@ type Message struct {
 	Body    []byte
 
 	Attempts    int   // that have failed
-	Deferrals   int   // times that it stepped aside without using an attempt
+	Deferrals   int   // retry delays that it waited out at no cost
 	Redelivered bool  // the handler may have seen it
 	Returns     int64 // as a quorum queue counts them against its delivery limit
 	MadeUpID    string
@@ -128,6 +130,9 @@ func (m *Message) restore() {
 	m.Exchange, m.RoutingKey = shortText(h[headerExchange]), shortText(h[headerRoutingKey])
 	m.UserID, m.Expiration, m.MadeUpID = shortText(h[headerUserID]), shortText(h[headerExpiration]), shortText(h[headerID])
 	m.Attempts, m.Deferrals = integer(h[headerAttempts]), integer(h[headerDeferrals])
+	if priority, moved := h[headerPriority]; moved {
+		m.Priority = uint8(min(integer(priority), math.MaxUint8))
+	}
 	m.Redelivered = true
 	m.Headers = make(Headers, len(h))
 	for name, value := range h {
