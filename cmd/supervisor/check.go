@@ -77,7 +77,7 @@ func printTopology(out terminal, cfg *config.Config, plans []topology.Plan) {
 		for _, b := range plan.Bindings {
 			out.line("  bound to %s by %q%s", b.Exchange, b.RoutingKey, describe(false, b.Arguments))
 		}
-		for _, side := range plan.Sides() {
+		for _, side := range plan.WaitAndDeadQueues() {
 			out.line("  queue %s%s", side.Name, describe(false, side.Arguments))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/journal"
 	"amqp-supervisor/internal/metrics"
+	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/recovery"
 	"amqp-supervisor/internal/tracing"
 )
@@ -59,11 +60,12 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 		return err
 	}
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues))
-	d.supervisor = recovery.New(cfg.Broker, d.metrics, tracer, d.log)
+	connections := pool.New(cfg.Broker, d.log)
+	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, d.metrics, tracer, d.log))
 	d.apply(cfg)
 
 	server := (&httpapi.API{
-		Version: o.Version, Supervisor: d.supervisor, DeadLetters: deadletter.NewDesk(d.supervisor.Pool()),
+		Version: o.Version, Supervisor: d.supervisor, DeadLetters: deadletter.NewService(connections),
 		Metrics: d.metrics.Handler(d.supervisor.Report), Events: events.Events, Log: d.log,
 		Config:     func() httpapi.ConfigStatus { return *d.status.Load() },
 		AdminToken: func() config.Secret { return d.current.Load().HTTP.AdminToken },

@@ -92,6 +92,9 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 		d.log.Warn("these keys need a restart to take effect", "keys", status.NeedsRestart)
 	}
 	changes := d.supervisor.Apply(cfg)
+	for _, name := range changes.Removed {
+		d.metrics.Forget(name)
+	}
 	d.status.Store(status)
 	return changes
 }

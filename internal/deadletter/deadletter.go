@@ -51,16 +51,16 @@ type Listing struct {
 	Messages []Letter `json:"messages"`
 }
 
-// Desk serves the dead queues, one job at a time for each: a second would not see the
+// Service serves the dead queues, one job at a time for each: a second would not see the
 // messages that the first is holding.
-type Desk struct {
+type Service struct {
 	pool  *pool.Pool
 	mu    sync.Mutex
 	turns map[string]chan struct{}
 }
 
-// NewDesk returns a desk that uses p's broker.
-func NewDesk(p *pool.Pool) *Desk { return &Desk{pool: p, turns: map[string]chan struct{}{}} }
+// NewService returns a service that uses p's broker.
+func NewService(p *pool.Pool) *Service { return &Service{pool: p, turns: map[string]chan struct{}{}} }
 
 // job has the dead queue to itself.
 type job struct {
@@ -69,17 +69,18 @@ type job struct {
 	total   int
 }
 
-func (d *Desk) withJob(ctx context.Context, q *config.Queue, do func(job) error) error {
+// withJob returns errors in words for an operator.
+func (s *Service) withJob(ctx context.Context, q *config.Queue, do func(job) error) error {
 	if !q.HasDeadQueue() {
 		return ErrNoDeadQueue
 	}
-	d.mu.Lock()
-	turn := d.turns[q.Name]
+	s.mu.Lock()
+	turn := s.turns[q.Name]
 	if turn == nil {
 		turn = make(chan struct{}, 1)
-		d.turns[q.Name] = turn
+		s.turns[q.Name] = turn
 	}
-	d.mu.Unlock()
+	s.mu.Unlock()
 	select {
 	case turn <- struct{}{}:
 		defer func() { <-turn }()
@@ -87,17 +88,24 @@ func (d *Desk) withJob(ctx context.Context, q *config.Queue, do func(job) error)
 		return ErrBusy
 	}
 
-	conn, err := d.pool.Dial(ctx, "dead letters of "+q.Name)
+	conn, err := s.pool.Dial(ctx, "dead letters of "+q.Name)
 	if err != nil {
 		return fmt.Errorf("cannot connect to the broker: %w", err)
 	}
 	defer conn.Close()
+	if err := runJob(conn, q.DeadQueue(), do); err != nil {
+		return errors.New(pool.Describe(err))
+	}
+	return nil
+}
+
+func runJob(conn *pool.Conn, deadQueue string, do func(job) error) error {
 	channel, err := conn.Channel()
 	if err != nil {
 		return err
 	}
 	defer channel.Close()
-	counts, err := channel.Inspect(q.DeadQueue())
+	counts, err := channel.Inspect(deadQueue)
 	if err != nil {
 		return err
 	}
@@ -105,9 +113,9 @@ func (d *Desk) withJob(ctx context.Context, q *config.Queue, do func(job) error)
 }
 
 // List shows the first dead letters. It acks none, so all go back.
-func (d *Desk) List(ctx context.Context, q *config.Queue, limit int) (Listing, error) {
+func (s *Service) List(ctx context.Context, q *config.Queue, limit int) (Listing, error) {
 	listing := Listing{Messages: []Letter{}}
-	err := d.withJob(ctx, q, func(j job) error {
+	err := s.withJob(ctx, q, func(j job) error {
 		listing.Total = j.total
 		for range min(limit, j.total) {
 			delivery, found, err := j.channel.Get(q.DeadQueue())

@@ -22,9 +22,9 @@ type Progress struct {
 // Replay moves up to limit dead letters back to their queue, in order and with their attempts
 // reset. It takes only those that were there when it began, so it ends even if they fail again.
 // It may be cancelled at any time: a letter is acked only once its copy is confirmed.
-func (d *Desk) Replay(ctx context.Context, q *config.Queue, limit int, report func(Progress)) (Progress, error) {
+func (s *Service) Replay(ctx context.Context, q *config.Queue, limit int, report func(Progress)) (Progress, error) {
 	var progress Progress
-	err := d.withJob(ctx, q, func(j job) error {
+	err := s.withJob(ctx, q, func(j job) error {
 		progress.Total = min(limit, j.total)
 		for report(progress); progress.Replayed < progress.Total; report(progress) {
 			if err := ctx.Err(); err != nil {
@@ -35,7 +35,7 @@ func (d *Desk) Replay(ctx context.Context, q *config.Queue, limit int, report fu
 				return err
 			}
 			m, _ := message.FromDeadLetter(q.Name, &delivery)
-			if err := d.republish(ctx, &m); err != nil {
+			if err := s.republish(ctx, &m); err != nil {
 				return fmt.Errorf("cannot publish to %q: %w", q.Name, err)
 			}
 			if err := j.channel.Ack(delivery.DeliveryTag, false); err != nil {
@@ -49,8 +49,8 @@ func (d *Desk) Replay(ctx context.Context, q *config.Queue, limit int, report fu
 }
 
 // republish is not cut short with ctx, which would leave a copy and its original behind.
-func (d *Desk) republish(ctx context.Context, m *message.Message) error {
-	publisher := d.pool.Publisher()
+func (s *Service) republish(ctx context.Context, m *message.Message) error {
+	publisher := s.pool.Publisher()
 	if alarm := publisher.Alarm(); alarm != "" {
 		return fmt.Errorf("the broker blocks publishing (%s)", alarm)
 	}

@@ -1,14 +1,15 @@
-// Package dispatch takes one queue's deliveries to its handler, and settles each on the
-// channel that it came from: ack, retry, hold or dead.
+// Package dispatch keeps the ledger of one queue's unacked messages, and decides which go to
+// the handler when. Package policy says what a result means, and package settle carries it out.
 //
-// A dispatcher outlives subscriptions, so concurrency, order and a hold carry over a
-// reconnect. Whatever cannot be settled safely is let go unacked, and the broker has it
-// again when the channel closes.
+// A dispatcher outlives subscriptions and reloads, so concurrency, order, attempts and a hold
+// carry over. A message that cannot be settled stays unacked, and the broker has it again when
+// its channel closes.
 package dispatch
 
 import (
 	"context"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,14 +19,9 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/policy"
+	"amqp-supervisor/internal/settle"
 )
-
-// Publisher gets a message confirmed by the broker.
-type Publisher interface {
-	Publish(context.Context, pool.Publication) error
-	Alarm() string
-}
 
 // Meter counts what happens.
 type Meter interface {
@@ -33,167 +29,103 @@ type Meter interface {
 	Outcome(delivery.Outcome)
 }
 
-// Options are a dispatcher's surroundings.
-type Options struct {
-	Queue     *config.Queue
-	Sender    delivery.Sender
-	Publisher Publisher
+// Parts are what a dispatcher works with.
+type Parts struct {
+	NewSender func(*config.Queue) delivery.Sender
+	Settler   *settle.Settler
 	Meter     Meter
 	Log       *slog.Logger
 }
 
-// item is an unacked message. It is in one place at a time: behind its key, ready, in a
-// request, waiting for a retry in place, or being copied.
-type item struct {
-	delivery.Message
-	sub     *Subscription
-	tag     uint64
-	key     string
-	arrived time.Time
-	alone   bool   // goes in a batch of one
-	hash    uint64 // its fingerprint, once that has been asked for
-	inPlace bool   // has attempts that are in no header
-	heldAt  uint64 // how many requests had started when it last drew a hold
-	suspect bool   // that hold was the handler's own answer, so the message may be its cause
+// setup is the config in force, with its sender. A reload replaces it whole.
+type setup struct {
+	*config.Queue
+	sender delivery.Sender
 }
 
-// Dispatcher serves one queue.
+// Dispatcher serves one queue. It is safe for concurrent use.
 type Dispatcher struct {
-	Options
+	parts       Parts
 	aborted     context.Context
 	abort       context.CancelFunc
 	changed     chan struct{}
-	sidesLost   chan struct{}
-	copyTurns   chan struct{}
 	idleWorkers chan *request
 	failureLogs *rate.Limiter
-	deadLogs    *rate.Limiter
-	lastFlow    atomic.Pointer[health.Flow]
+	setup       atomic.Pointer[setup]       // written under mu
+	lastFlow    atomic.Pointer[health.Flow] // written under mu
 
-	mu         sync.Mutex // guards the rest, and the marked fields of each Subscription
-	ready      []*item
-	behind     map[string][]*item // has each key that is at work, with the messages after it
-	sequence   *sequence          // nil unless the queue is ordered and may be a quorum queue
-	waiting    map[*item]pause
-	copying    map[*item]health.Condition
-	requests   map[*request]struct{}
-	setbacks   map[uint64]setback
-	limiter    *rate.Limiter // nil without a rate limit
-	alarm      *time.Timer
-	alarmAt    time.Time
-	hold       hold
-	started    uint64 // requests so far
-	accepted   uint64 // the number of the latest-started request that was accepted
-	rejections int    // in a row
-	stopping   bool
-	paused     bool
-	copied     bool
-	flow       health.Flow
+	mu       sync.Mutex // guards the rest, every entry that is not in a request or being settled, and each Subscription
+	ledger   ledger
+	breaker  policy.Breaker
+	memory   memory
+	sequence *sequence // nil unless the queue is ordered and may be a quorum queue
+	pace     pace
+	window   window
+	activity activity
 }
 
 // New returns a dispatcher with no subscription yet.
-func New(o Options) *Dispatcher {
+func New(q *config.Queue, parts Parts) *Dispatcher {
 	d := &Dispatcher{
-		Options: o, changed: make(chan struct{}, 1), sidesLost: make(chan struct{}, 1), copyTurns: make(chan struct{}, maxCopies),
-		idleWorkers: make(chan *request),
-		failureLogs: rate.NewLimiter(rate.Every(30*time.Second), 3), deadLogs: rate.NewLimiter(rate.Every(10*time.Second), 5),
-		behind: map[string][]*item{}, waiting: map[*item]pause{}, copying: map[*item]health.Condition{},
-		requests: map[*request]struct{}{}, setbacks: map[uint64]setback{},
+		parts: parts, changed: make(chan struct{}, 1), idleWorkers: make(chan *request),
+		failureLogs: rate.NewLimiter(rate.Every(30*time.Second), 3),
 	}
 	d.aborted, d.abort = context.WithCancel(context.Background())
 	d.lastFlow.Store(new(health.Flow))
-	if o.Queue.Ordered() && o.Queue.Type != config.TypeClassic {
-		d.sequence = &sequence{places: map[uint64]place{}}
-	}
-	if limit := o.Queue.RateLimit; limit > 0 {
-		// A burst of 10 ms makes up for timers that fire late.
-		d.limiter = rate.NewLimiter(rate.Limit(limit), int(min(max(limit/100, 1), 1e6)))
-	}
+	d.Configure(q)
 	return d
 }
 
-// Changed signals that a hold began or ended.
+// Configure applies a config to the requests that start from now on. Order and prefetch
+// belong to a subscription, and change with the next.
+func (d *Dispatcher) Configure(q *config.Queue) {
+	next := &setup{q, d.parts.NewSender(q)}
+	d.update(func(time.Time) {
+		if old := d.setup.Swap(next); old != nil {
+			old.sender.Close()
+			if !reflect.DeepEqual(old.Handler, q.Handler) {
+				d.breaker.Reset()
+				d.activity.failing = health.Failures{}
+			}
+		}
+		d.pace.setRate(q.RateLimit)
+		if !q.Ordered() || q.Type == config.TypeClassic {
+			d.sequence = nil
+		} else if d.sequence == nil {
+			d.sequence = newSequence()
+		}
+	})
+}
+
+// update makes a change under the lock, and starts what may start after it.
+func (d *Dispatcher) update(change func(now time.Time)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	change(now)
+	d.schedule(now)
+}
+
+func (d *Dispatcher) queue() *config.Queue { return d.setup.Load().Queue }
+
+// Changed signals that the handler's condition, or a subscription's Renewal, may have changed.
 func (d *Dispatcher) Changed() <-chan struct{} { return d.changed }
 
-// SidesLost signals that a wait or dead queue turned out to be missing.
-func (d *Dispatcher) SidesLost() <-chan struct{} { return d.sidesLost }
-
-func signal(c chan struct{}) {
+func (d *Dispatcher) signalChange() {
 	select {
-	case c <- struct{}{}:
+	case d.changed <- struct{}{}:
 	default:
 	}
 }
 
-// Stop begins a shutdown: no request starts, and one that fails costs no attempt, because
-// the handler may be shutting down too.
-func (d *Dispatcher) Stop() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.stopping = true
-}
-
 // SetPaused stops or resumes the start of requests, at once.
-func (d *Dispatcher) SetPaused(paused bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.paused = paused
-	d.schedule(time.Now())
-}
+func (d *Dispatcher) SetPaused(paused bool) { d.update(func(time.Time) { d.pace.paused = paused }) }
 
-// TakeCopied reports whether a wait or dead queue may have grown since the last call.
-func (d *Dispatcher) TakeCopied() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	copied := d.copied
-	d.copied = false
-	return copied
-}
+// Stop begins a shutdown: no request starts, and one that fails costs no attempt.
+func (d *Dispatcher) Stop() { d.update(func(time.Time) { d.pace.stopping = true }) }
 
 // Abort cuts requests and copies short. Their messages stay with the broker.
 func (d *Dispatcher) Abort() {
 	d.abort()
-	d.Sender.Close()
-}
-
-// Flow returns the facts for a health verdict. It never waits: if the dispatcher is busy or
-// stuck, they are the last ones taken.
-func (d *Dispatcher) Flow() health.Flow {
-	if d.mu.TryLock() {
-		defer d.mu.Unlock()
-		d.takeFlow()
-	}
-	return *d.lastFlow.Load()
-}
-
-// Refresh takes the facts anew. It waits for the dispatcher, so a stuck one stops the caller.
-func (d *Dispatcher) Refresh() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.takeFlow()
-}
-
-func (d *Dispatcher) takeFlow() {
-	flow := d.flow
-	flow.InFlight = len(d.requests)
-	// With no message to probe it with, nothing more is known of the handler.
-	if flow.Held > 0 || time.Now().Before(d.hold.due.Add(health.RunGap)) {
-		flow.Holding = d.hold.Condition
-	}
-	for r := range d.requests {
-		if due := r.began.Add(d.Queue.Handler.Timeout); flow.Overdue.IsZero() || due.Before(flow.Overdue) {
-			flow.Overdue = due
-		}
-	}
-	for _, copying := range d.copying {
-		if !flow.Blocked.Holds() || copying.Since.Before(flow.Blocked.Since) {
-			flow.Blocked = copying
-		}
-	}
-	if flow.Blocked.Holds() {
-		if alarm := d.Publisher.Alarm(); alarm != "" {
-			flow.Blocked.Reason = "the broker blocks publishing (" + alarm + "), so failed messages and replies cannot move on"
-		}
-	}
-	d.lastFlow.Store(&flow)
+	d.setup.Load().sender.Close()
 }

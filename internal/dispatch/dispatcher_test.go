@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -12,59 +13,44 @@ import (
 	"amqp-supervisor/internal/pool"
 )
 
-func TestOutcomes(t *testing.T) {
+func TestWhereAMessageGoes(t *testing.T) {
+	timeout := delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, TimedOut: true}
 	for _, c := range []struct {
 		keys     string
 		answer   delivery.Result
 		attempts int64 // that the message arrives with
 		copyTo   string
-		want     settlement
+		settled  int64
 	}{
-		{"", status(204), 0, "", acked},
-		{"", status(500), 0, "q.retry.2s", acked},
-		{"", brokenConnection, 1, "q.retry.30s", acked},
-		{"", status(408), 8, "q.retry.5m", acked},
-		{"", status(500), 9, "q.dead", acked},
-		{"", status(400), 0, "q.dead", acked},
-		{"", status(503), 9, "", unfinished},
-		{"", refusedConnection, 9, "", unfinished},
-		{"side_prefix: s", status(410), 0, "s.dead", acked},
-		{"dead_letter: reject", status(422), 0, "", rejected},
-		{"retry: {mode: memory}", status(500), 0, "", unfinished},
-		{"order_by: queue", status(500), 0, "", unfinished},
+		{"", status(204), 0, "", 1},
+		{"", status(500), 0, "q.retry.2s", 1},
+		{"", timeout, 1, "q.retry.30s", 1},
+		{"", status(408), 8, "q.retry.5m", 1},
+		{"", status(500), 9, "q.dead", 1},
+		{"", status(400), 0, "q.dead", 1},
+		{"", status(503), 9, "", 0},
+		{"", refusedConnection, 9, "", 0},
+		{"side_prefix: s", status(410), 0, "s.dead", 1},
+		{"dead_letter: reject", status(422), 0, "", 1},
+		{"retry: {mode: memory}", status(500), 0, "", 0},
+		{"order_by: queue", status(500), 0, "", 0},
 	} {
 		withFixture(t, c.keys, always(c.answer), func(f *fixture) {
 			f.deliver(amqp.Delivery{Headers: amqp.Table{"x-supervisor-queue": "q", "x-supervisor-attempts": c.attempts}}, "m")
-			_, copies := f.after(0)
+			_, copies := f.after(time.Second)
 			var copyTo []string
 			for _, copied := range copies {
 				copyTo = append(copyTo, copied.Queue)
 			}
-			if got := f.channel.settled[1]; got != c.want || strings.Join(copyTo, " ") != c.copyTo {
-				f.t.Errorf("%+v: settled as %d with a copy to %q", c, got, copyTo)
+			if got := f.channel.settled.Load(); got != c.settled || strings.Join(copyTo, " ") != c.copyTo {
+				f.t.Errorf("%+v: %d settled, with a copy to %q", c, got, copyTo)
 			}
 		})
 	}
 }
 
-func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
-	withFixture(t, "", always(status(400)), func(f *fixture) {
-		f.failPublishing(pool.ErrNacked)
-		f.deliver(fresh, "m")
-		f.after(time.Hour)
-		if settled, _ := f.channel.counts(); settled != 0 || !f.Flow().Blocked.Holds() {
-			f.t.Errorf("%d settled, flow %+v", settled, f.Flow())
-		}
-		f.failPublishing(nil)
-		attempts, _ := f.after(5 * time.Second)
-		if settled, _ := f.channel.counts(); settled != 1 || len(attempts) != 1 {
-			f.t.Errorf("%d settled after %d attempts", settled, len(attempts))
-		}
-	})
-}
-
 func TestProbesTakeTurnsAtGrowingGaps(t *testing.T) {
-	withFixture(t, "concurrency: 1, retry: {mode: memory}", always(refusedConnection), func(f *fixture) {
+	withFixture(t, "concurrency: 1, retry: {mode: memory}", always(status(503)), func(f *fixture) {
 		f.deliver(fresh, "a", "b", "c")
 		attempts, _ := f.after(10 * time.Minute)
 		var gap time.Duration
@@ -86,13 +72,13 @@ func TestCrashLoopCostsNoAttemptAndOneHandBack(t *testing.T) {
 	turn := 0
 	crashLoop := func(attempt) delivery.Result {
 		turn++
-		return []delivery.Result{brokenConnection, refusedConnection, status(503)}[turn%3]
+		return []delivery.Result{crash, refusedConnection, status(503)}[turn%3]
 	}
 	withFixture(t, "concurrency: 1, retry: {mode: memory, max_attempts: 1}", crashLoop, func(f *fixture) {
 		f.deliver(fresh, "m")
 		handBacks := 0
 		for range 600 {
-			if f.after(2 * time.Second); f.sub.Outdated() {
+			if f.after(2 * time.Second); f.sub.Renewal() == HandBack {
 				handBacks++
 				f.unsubscribe()
 				f.subscribe()
@@ -151,15 +137,16 @@ func TestFailureOnAClosedChannelLetsNoLaterMessagePass(t *testing.T) {
 }
 
 func TestRenewalNearTheDeliveryLimit(t *testing.T) {
-	for keys, renewedFrom := range map[string]int64{
+	const never = 100
+	for keys, renewedFrom := range map[string]int{
 		"": 10, "arguments: {x-delivery-limit: 3}": 2, "arguments: {x-delivery-limit: 100}": 90,
-		"arguments: {x-delivery-limit: -1}": 0, "order_by: queue": 0, "retry: {mode: memory}": 0,
+		"arguments: {x-delivery-limit: -1}": never, "order_by: queue": never, "retry: {mode: memory}": never,
 	} {
 		withFixture(t, keys, always(status(200)), func(f *fixture) {
 			for returns := range int64(100) {
 				f.deliver(amqp.Delivery{Redelivered: true, Headers: amqp.Table{"x-delivery-count": returns}}, "m")
 			}
-			if attempts, copies := f.after(0); len(attempts)%100 != int(renewedFrom) || len(attempts)+len(copies) != 100 {
+			if attempts, copies := f.after(time.Second); len(attempts) != renewedFrom || len(copies) != 100-renewedFrom {
 				f.t.Errorf("%q: %d sent, %d renewed", keys, len(attempts), len(copies))
 			}
 		})
@@ -172,8 +159,8 @@ func TestBatchWaitsNoLongerThanItsWait(t *testing.T) {
 		f.after(30 * time.Millisecond)
 		f.deliver(fresh, "b")
 		attempts, _ := f.after(time.Second)
-		if settled, _ := f.channel.counts(); len(attempts) != 1 || attempts[0].at != 50*time.Millisecond || settled != 2 {
-			f.t.Errorf("%d settled by %+v", settled, attempts)
+		if unacked := f.Flow().Unacked; len(attempts) != 1 || attempts[0].at != 50*time.Millisecond || unacked != 0 {
+			f.t.Errorf("%d unacked after %+v", unacked, attempts)
 		}
 	})
 }
@@ -207,4 +194,25 @@ func TestRedeliveriesRegainTheirFirstOrder(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAttemptsInPlaceOutliveAChannelThatIsLostDuringARequest(t *testing.T) {
+	slowFailure := func(attempt) delivery.Result {
+		time.Sleep(time.Second)
+		return status(500)
+	}
+	withFixture(t, "retry: {mode: memory, delays: [1s]}", slowFailure, func(f *fixture) {
+		f.deliver(fresh, "m")
+		f.after(2500 * time.Millisecond)
+		f.channel.closed.Store(true)
+		close(f.deliveries)
+		defer f.sub.Drain()
+		synctest.Wait()
+		f.subscribe()
+		f.deliver(redelivered, "m")
+		attempts, _ := f.after(0)
+		if want := (attempt{"m", attempts[0].id, 2, 2500 * time.Millisecond}); len(attempts) != 3 || attempts[2] != want {
+			f.t.Errorf("attempts: %+v", attempts)
+		}
+	})
 }

@@ -16,55 +16,21 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/settle"
 	"amqp-supervisor/internal/webhook"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// ledger is a channel that records settlements, and fails the test for one that the broker would refuse.
-type ledger struct {
-	t       *testing.T
+// channel counts settlements.
+type channel struct {
 	closed  atomic.Bool
-	mu      sync.Mutex
-	settled map[uint64]settlement
-	frames  int
-	onWire  func(tag uint64, how settlement)
+	settled atomic.Int64
 }
 
-func newLedger(t *testing.T) *ledger {
-	return &ledger{t: t, settled: map[uint64]settlement{}, onWire: func(uint64, settlement) {}}
-}
-
-func (l *ledger) record(from, to uint64, how settlement) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.settled[to] != unfinished {
-		l.t.Errorf("tag %d is settled twice", to)
-	}
-	l.frames++
-	for tag := from; tag <= to; tag++ {
-		if l.settled[tag] == unfinished {
-			l.settled[tag] = how
-			l.onWire(tag, how)
-		}
-	}
-	return nil
-}
-
-func (l *ledger) Ack(tag uint64, multiple bool) error {
-	if multiple {
-		return l.record(1, tag, acked)
-	}
-	return l.record(tag, tag, acked)
-}
-func (l *ledger) Reject(tag uint64) error { return l.record(tag, tag, rejected) }
-func (l *ledger) IsClosed() bool          { return l.closed.Load() }
-
-func (l *ledger) counts() (settled, frames int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.settled), l.frames
-}
+func (c *channel) Ack(uint64, bool) error { c.settled.Add(1); return nil }
+func (c *channel) Reject(uint64) error    { c.settled.Add(1); return nil }
+func (c *channel) IsClosed() bool         { return c.closed.Load() }
 
 type attempt struct {
 	body, id string
@@ -80,7 +46,7 @@ type fixture struct {
 	began  time.Time
 	answer func(attempt) delivery.Result
 
-	channel    *ledger
+	channel    *channel
 	sub        *Subscription
 	deliveries chan amqp.Delivery
 	tag        uint64
@@ -98,8 +64,9 @@ func withFixture(t *testing.T, keys string, answer func(attempt) delivery.Result
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
+		log := slog.New(slog.DiscardHandler)
 		f := &fixture{t: t, began: time.Now(), answer: answer}
-		f.Dispatcher = New(Options{Queue: &cfg.Queues[0], Sender: f, Publisher: f, Meter: f, Log: slog.New(slog.DiscardHandler)})
+		f.Dispatcher = New(&cfg.Queues[0], Parts{NewSender: func(*config.Queue) delivery.Sender { return f }, Settler: settle.New(f, f, log), Meter: f, Log: log})
 		f.subscribe()
 		defer time.Sleep(2 * workerIdleTime)
 		defer f.unsubscribe()
@@ -108,7 +75,7 @@ func withFixture(t *testing.T, keys string, answer func(attempt) delivery.Result
 }
 
 func (f *fixture) subscribe() {
-	f.channel, f.deliveries, f.tag = newLedger(f.t), make(chan amqp.Delivery), 0
+	f.channel, f.deliveries, f.tag = new(channel), make(chan amqp.Delivery), 0
 	deliveries := f.deliveries
 	f.sub = f.Attach(f.channel, func(yield func(*amqp.Delivery) bool) {
 		for delivery := range deliveries {
@@ -167,11 +134,13 @@ func (f *fixture) after(d time.Duration) ([]attempt, []pool.Publication) {
 	return slices.Clone(f.attempts), slices.Clone(f.copies)
 }
 
-func (*fixture) BatchSize(*delivery.Message) int { return 1 }
-func (*fixture) Close()                          {}
-func (*fixture) Alarm() string                   { return "" }
-func (*fixture) Request(time.Duration)           {}
-func (*fixture) Outcome(delivery.Outcome)        {}
+func (*fixture) BatchSize(*delivery.Message) int                        { return 1 }
+func (*fixture) DeclareQueue(context.Context, string, amqp.Table) error { return nil }
+func (*fixture) ReplyDropped()                                          {}
+func (*fixture) Close()                                                 {}
+func (*fixture) Alarm() string                                          { return "" }
+func (*fixture) Request(time.Duration)                                  {}
+func (*fixture) Outcome(delivery.Outcome)                               {}
 
 func status(code int) delivery.Result {
 	return delivery.Result{Outcome: webhook.Classify(code, nil), Status: code, Reason: "a reason"}
@@ -183,6 +152,6 @@ func always(answer delivery.Result) func(attempt) delivery.Result {
 
 var (
 	refusedConnection  = delivery.Result{Outcome: delivery.Hold, Reach: delivery.NotSent, Reason: "refused"}
-	brokenConnection   = delivery.Result{Outcome: delivery.Retry, Reason: "broken"}
+	crash              = delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, HandlerDown: true, Reason: "broken"}
 	fresh, redelivered = amqp.Delivery{}, amqp.Delivery{Redelivered: true}
 )

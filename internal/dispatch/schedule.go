@@ -1,18 +1,48 @@
 package dispatch
 
 import (
-	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/policy"
 )
 
-// request is one attempt in flight.
+// request is one try in flight.
 type request struct {
-	items  []*item
-	number uint64
-	began  time.Time
-	probe  bool
+	entries []*entry
+	setup   *setup
+	try     policy.Try
+	caution delivery.Caution
+}
+
+// pace is what holds requests back, besides the breaker.
+type pace struct {
+	paused     bool
+	stopping   bool
+	quietUntil time.Time     // while an ordered queue's subscription is about to be replaced
+	limiter    *rate.Limiter // nil without a rate limit
+	timer      *time.Timer
+	timerAt    time.Time
+}
+
+func (p *pace) setRate(limit float64) {
+	if limit == 0 {
+		p.limiter = nil
+	} else if p.limiter == nil || p.limiter.Limit() != rate.Limit(limit) {
+		// A burst of 10 ms makes up for timers that fire late.
+		p.limiter = rate.NewLimiter(rate.Limit(limit), int(min(max(limit/100, 1), 1e6)))
+	}
+}
+
+// take uses up one request of the rate limit, or says when there will be one.
+func (p *pace) take(now time.Time) (notBefore time.Time) {
+	if p.limiter == nil || p.limiter.AllowN(now, 1) {
+		return now
+	}
+	seconds := min((1-p.limiter.TokensAt(now))/float64(p.limiter.Limit()), time.Hour.Seconds())
+	return now.Add(time.Duration(seconds*float64(time.Second)) + 1)
 }
 
 // schedule starts every request that may start now.
@@ -26,118 +56,100 @@ func (d *Dispatcher) schedule(now time.Time) {
 	}
 }
 
-// A worker stays this long for another request, since a new one has to grow its stack again.
-const workerIdleTime = time.Second
-
-// work runs requests until none has come for a while.
-func (d *Dispatcher) work(r *request) {
-	idle := time.NewTimer(workerIdleTime)
-	defer idle.Stop()
-	for {
-		d.run(r)
-		idle.Reset(workerIdleTime)
-		select {
-		case r = <-d.idleWorkers:
-		case <-idle.C:
-			return
-		}
-	}
-}
-
-// run makes requests for as long as the end of one allows another.
-func (d *Dispatcher) run(r *request) {
-	var payload []*delivery.Message
-	for r != nil {
-		payload = payload[:0]
-		for _, it := range r.items {
-			payload = append(payload, &it.Message)
-		}
-		answer := d.Sender.Send(d.aborted, delivery.Request{Messages: payload})
-		now := time.Now()
-		d.Meter.Request(now.Sub(r.began))
-		d.logFailure(r, &answer)
-
-		d.mu.Lock()
-		d.finish(r, &answer, now)
-		r = d.next(now)
-		d.schedule(now)
-		d.mu.Unlock()
-	}
-}
-
-func (d *Dispatcher) logFailure(r *request, answer *delivery.Result) {
-	// A hold is logged as a change of state, and a dead letter when it is stored.
-	if answer.Outcome == delivery.Retry && d.aborted.Err() == nil && d.failureLogs.Allow() {
-		first := r.items[0]
-		d.Log.Warn("attempt failed", "error", answer.Reason, "message_id", first.MessageID, "attempt", first.Attempts+1)
-	}
-}
-
-// next takes the messages for one request. If only time stands in the way, it sets the alarm.
+// next takes the messages for one request. If only time stands in the way, it sets the timer.
 func (d *Dispatcher) next(now time.Time) *request {
-	if len(d.ready) == 0 || len(d.requests) >= d.Queue.Concurrency || d.stopping || d.paused || d.hold.probing {
+	if d.ledger.count(undecided) > 0 {
+		d.judgeUndecided(now)
+	}
+	setup := d.setup.Load()
+	if d.ledger.count(ready)+d.ledger.count(readyAlone) == 0 || d.pace.stopping || d.pace.paused || !d.breaker.Admits(setup.Concurrency) {
 		return nil
 	}
-	from, count, notBefore := 0, 1, now
-	if d.hold.Holds() {
-		from, notBefore = d.hold.nextProbe(d.ready)
-	} else if d.Queue.Batched() {
-		count, notBefore = d.nextBatch(now)
+	first, count, notBefore := d.pick(setup, now)
+	if first == nil {
+		return nil
 	}
-	if !notBefore.After(now) && d.limiter != nil && !d.limiter.AllowN(now, 1) {
-		seconds := min((1-d.limiter.TokensAt(now))/d.Queue.RateLimit, time.Hour.Seconds())
-		notBefore = now.Add(time.Duration(seconds*float64(time.Second)) + 1)
+	if d.pace.quietUntil.After(notBefore) {
+		notBefore = d.pace.quietUntil
+	}
+	if !notBefore.After(now) {
+		notBefore = d.pace.take(now)
 	}
 	if notBefore.After(now) {
 		d.wakeAt(notBefore, now)
 		return nil
 	}
 
-	d.started++
-	r := &request{items: slices.Clone(d.ready[from : from+count]), number: d.started, began: now, probe: d.hold.Holds()}
-	if from == 0 {
-		clear(d.ready[:count])
-		d.ready = d.ready[count:]
-	} else {
-		d.ready = slices.Delete(d.ready, from, from+count)
+	r := &request{entries: make([]*entry, count), setup: setup}
+	r.try, r.caution = d.breaker.Start(&first.history, now)
+	for i := range r.entries {
+		r.entries[i], first = first, first.next
+		r.entries[i].request = r
+		d.ledger.move(r.entries[i], sending)
 	}
-	d.hold.probing = r.probe
-	d.requests[r] = struct{}{}
 	return r
 }
 
+// pick says which messages go next, and when: first, and those after it in its state.
+func (d *Dispatcher) pick(setup *setup, now time.Time) (first *entry, count int, notBefore time.Time) {
+	if d.breaker.State() == policy.Down {
+		first, notBefore = d.nextProbe()
+		return first, 1, notBefore
+	}
+	first = d.ledger.first(ready)
+	if alone := d.ledger.first(readyAlone); alone != nil && d.ledger.count(undecided) == 0 {
+		switch at := d.breaker.NextAloneAt(); {
+		case first != nil && at.After(now):
+			d.wakeAt(at, now)
+		case d.breaker.InFlight() > 0:
+			return nil, 0, now
+		default:
+			return alone, 1, now
+		}
+	}
+	if first == nil || !setup.Batched() {
+		return first, 1, now
+	}
+	count, notBefore = d.nextBatch(setup, now)
+	return first, count, notBefore
+}
+
+func (d *Dispatcher) nextProbe() (*entry, time.Time) {
+	return policy.NextProbe(&d.breaker, func(yield func(*entry, *policy.History) bool) {
+		for e := range d.ledger.in(ready, readyAlone) {
+			if !yield(e, &e.history) {
+				return
+			}
+		}
+	})
+}
+
 // nextBatch says how many ready messages go together, and when.
-func (d *Dispatcher) nextBatch(now time.Time) (count int, notBefore time.Time) {
-	batch, first := d.Queue.Batch, d.ready[0]
-	size := 0
-	for i, it := range d.ready {
-		size += d.Sender.BatchSize(&it.Message)
-		if it.alone || size > int(batch.MaxBytes) {
-			return max(i, 1), now
+func (d *Dispatcher) nextBatch(setup *setup, now time.Time) (count int, notBefore time.Time) {
+	first, size := d.ledger.first(ready), 0
+	for e := first; e != nil; e = e.next {
+		size += setup.sender.BatchSize(&e.Message)
+		if e.history.Isolation != policy.Together || size > int(setup.Batch.MaxBytes) {
+			return max(count, 1), now
 		}
-		if i+1 == batch.Size {
-			return batch.Size, now
+		if count++; count == setup.Batch.Size {
+			return count, now
 		}
 	}
-	if len(d.ready) >= first.sub.prefetch {
-		return len(d.ready), now // no more can come
+	if noMoreCanCome := count >= first.sub.prefetch; noMoreCanCome || d.ledger.count(undecided) > 0 {
+		return count, now
 	}
-	return len(d.ready), first.arrived.Add(batch.Wait)
+	return count, first.arrived.Add(setup.Batch.Wait)
 }
 
 func (d *Dispatcher) wakeAt(at, now time.Time) {
-	if !d.alarmAt.IsZero() && !at.Before(d.alarmAt) {
+	p := &d.pace
+	if !p.timerAt.IsZero() && !at.Before(p.timerAt) {
 		return
 	}
-	d.alarmAt = at
-	if d.alarm != nil {
-		d.alarm.Reset(at.Sub(now))
+	if p.timerAt = at; p.timer != nil {
+		p.timer.Reset(at.Sub(now))
 		return
 	}
-	d.alarm = time.AfterFunc(at.Sub(now), func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.alarmAt = time.Time{}
-		d.schedule(time.Now())
-	})
+	p.timer = time.AfterFunc(at.Sub(now), func() { d.update(func(time.Time) { p.timerAt = time.Time{} }) })
 }

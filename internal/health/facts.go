@@ -4,18 +4,18 @@ package health
 
 import "time"
 
-// Condition is something that has held since a time. The zero value does not hold.
+// Condition is something that has been so since a time. The zero value is not active.
 type Condition struct {
 	Since  time.Time
 	Reason string
 }
 
-// Holds reports whether the condition is in force.
-func (c Condition) Holds() bool { return !c.Since.IsZero() }
+// Active reports whether the condition is in force.
+func (c Condition) Active() bool { return !c.Since.IsZero() }
 
-// Continue keeps the start of a condition that holds, or begins it now.
+// Continue keeps the start of an active condition, or begins it now.
 func (c Condition) Continue(now time.Time, reason string) Condition {
-	if c.Holds() {
+	if c.Active() {
 		now = c.Since
 	}
 	return Condition{Since: now, Reason: reason}
@@ -34,33 +34,40 @@ type Link struct {
 	SetUp      bool      // the queue is there on the broker, and a channel is open to it
 	Paused     Condition
 	Connecting Condition
-	Opening    time.Time // when the set-up in progress began; a quick one on purpose is no loss
+	Opening    time.Time // when the set-up in progress began; it is reported only if it is slow
 	Refused    Condition
 	Stall      Stall
 	Standby    bool
 	Subscribed time.Time
 	Backlog    *int // nil where the broker has not said, or will not say
+	Waiting    int  // in wait queues, at the last count
 }
 
 // Flow is what a queue's dispatcher knows.
 type Flow struct {
 	InFlight     int // requests
-	Held         int // unacked messages, in flight or not
+	Unacked      int // messages, in flight or not
 	LastDelivery time.Time
 	LastSuccess  time.Time
 	BusySince    time.Time // the start of the latest run of messages
 	LastActive   time.Time // the latest delivery or answer
 	Holding      Condition
 	Blocked      Condition // a copy is waiting for the broker
+	Delayed      Condition // every unacked message waits for a retry in place, or behind one
 	Failing      Failures
-	Overdue      time.Time // when the oldest request in flight should have ended at the latest
+
+	// Of the oldest request in flight, if there is one.
+	OldestRequest time.Time
+	Overdue       time.Time     // when it should have ended at the latest
+	UsualTime     time.Duration // past this it is unusually old
 }
 
-// Failures is the run of requests since the last one that was accepted.
+// Failures are those since the last message was accepted.
 type Failures struct {
 	Condition
-	Telling bool      // more than the odd message that the handler turned down for good
-	Until   time.Time // when the last failure happened, or its message is due again
+	Reported bool      // there is more to them than one or two dead letters
+	Lasting  bool      // so many messages have failed that only an accepted one ends them
+	Until    time.Time // when the last one happened, or its message is due again
 }
 
 // Broker is what the pool knows.

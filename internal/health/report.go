@@ -46,6 +46,7 @@ type Totals struct {
 	Retry             uint64 `json:"retry"`
 	Hold              uint64 `json:"hold"`
 	Dead              uint64 `json:"dead"`
+	RepliesDropped    uint64 `json:"replies_dropped"`
 	Subscriptions     uint64 `json:"subscriptions"`
 	ChannelRepairs    uint64 `json:"channel_repairs"`
 	ConnectionRepairs uint64 `json:"connection_repairs"`

@@ -1,9 +1,11 @@
 package health
 
 import (
+	"cmp"
 	"time"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 )
 
 // State is where a queue stands.
@@ -72,54 +74,70 @@ func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 		return degraded(Stalled, c)
 	}
 	beatDue := f.Beat.Add(cfg.ProbeInterval + max(cfg.StallAfter, leastLoopPatience))
-	requestDue := f.Overdue.Add(max(cfg.StallAfter, leastLoopPatience))
+	requestDue := f.Overdue.Add(delivery.SendMargin + max(cfg.StallAfter, leastLoopPatience))
 	quietSince := latest(f.LastActive, f.Subscribed)
+	accepting := now.Sub(f.LastSuccess) < RunGap
+	awaited := latest(f.OldestRequest, f.LastSuccess)
+	standby := f.Standby && f.LastDelivery.Before(f.Subscribed)
 
 	switch {
 	case now.After(beatDue):
 		return stalled(Condition{beatDue, "the supervisor's own loop for this queue has stopped"}, beatDue)
 	case !f.Overdue.IsZero() && now.After(requestDue):
 		return stalled(Condition{requestDue, "a request has outlived its timeout; the supervisor's own worker has stopped"}, requestDue)
-	case f.Paused.Holds():
+	case f.Paused.Active():
 		return ok(Paused, f.Paused)
-	case f.Stall.Holds() && !f.LastDelivery.After(f.Stall.Since):
+	case f.Stall.Active() && !f.LastDelivery.After(f.Stall.Since):
 		return stalled(f.Stall.Condition, latest(f.Stall.Since, f.Stall.BacklogFell))
-	case f.Refused.Holds():
+	case f.Refused.Active():
 		return degraded(Refused, f.Refused)
-	case f.Connecting.Holds():
+	case f.Connecting.Active():
 		return degraded(Connecting, f.Connecting)
 	case !f.Opening.IsZero() && now.Sub(f.Opening) >= openingPatience:
 		return degraded(Connecting, Condition{f.Opening, "the broker is slow to set the queue up"})
-	case f.Blocked.Holds() && now.Sub(f.Blocked.Since) >= copyPatience:
+	case f.Blocked.Active() && now.Sub(f.Blocked.Since) >= copyPatience:
 		return degraded(Blocked, f.Blocked)
-	case f.Holding.Holds():
+	case f.Delayed.Active() && !accepting:
+		return degraded(Failing, Condition{cmp.Or(f.Failing.Since, f.Delayed.Since), f.Delayed.Reason})
+	case f.Holding.Active():
 		return degraded(Holding, f.Holding)
-	case isFailing(now, cfg, f.Flow):
+	case !accepting && !standby && isFailing(now, cfg, f.Flow):
 		return degraded(Failing, f.Failing.Condition)
-	case f.Held > 0 || f.InFlight > 0 || now.Sub(f.LastSuccess) < min(RunGap, cfg.ProbeInterval):
+	case f.InFlight > 0 && now.Sub(awaited) >= max(f.UsualTime, cfg.StallAfter, RunGap):
+		return degraded(Failing, Condition{awaited, "the handler accepts nothing, and its requests take unusually long"})
+	case now.Sub(f.LastSuccess) < min(RunGap, cfg.ProbeInterval), accepting && f.Unacked > 0:
 		return ok(Flowing, Condition{f.BusySince, "the handler is taking messages"})
-	case f.Standby && f.LastDelivery.Before(f.Subscribed):
+	case f.InFlight > 0:
+		return ok(Flowing, Condition{f.BusySince, "waiting for the handler to answer"})
+	case f.Unacked > 0:
+		return ok(Flowing, Condition{f.BusySince, "messages wait for their turn under rate_limit or batch.wait, or are being settled"})
+	case standby:
 		return ok(Standby, Condition{f.Subscribed, "single active consumer, and another one may be active"})
 	case f.Backlog == nil:
 		return ok(Idle, Condition{quietSince, "subscribed; this user may not ask the broker what waits"})
-	case *f.Backlog > 0:
+	case *f.Backlog > 0 && now.Sub(quietSince) < RunGap:
 		return ok(Flowing, Condition{quietSince, "subscribed, and waiting for the next delivery"})
+	case *f.Backlog > 0:
+		return ok(Idle, Condition{quietSince, "subscribed; the broker has yet to deliver what it counted"})
+	case f.Waiting > 0:
+		return ok(Idle, Condition{quietSince, "subscribed; only retries wait, which are not due yet"})
 	default:
 		return ok(Idle, Condition{quietSince, "subscribed, and nothing waits"})
 	}
 }
 
-// isFailing leaves out failures amid successes, and those that are long over.
+// isFailing lets the failures of one or two messages expire, since their retries may have
+// succeeded at another replica.
 func isFailing(now time.Time, cfg config.Health, f Flow) bool {
 	over := f.Failing.Until.Add(cfg.StallAfter)
-	sameRun := f.Held > 0 && f.BusySince.Before(over)
-	return f.Failing.Telling && now.Sub(f.LastSuccess) >= RunGap && (sameRun || now.Before(over))
+	sameRun := f.Unacked > 0 && f.BusySince.Before(over)
+	return f.Failing.Reported && (f.Failing.Lasting || sameRun || now.Before(over))
 }
 
 // JudgeBroker says what the state of the connections counts as.
 func JudgeBroker(now time.Time, cfg config.Health, b Broker) Status {
 	switch {
-	case !b.Down.Holds():
+	case !b.Down.Active():
 		return OK
 	case cfg.MaxOutage > 0 && now.Sub(b.Down.Since) >= cfg.MaxOutage:
 		return Failed
@@ -137,7 +155,7 @@ func Ready(b Broker, queues []Facts) bool {
 		}
 		setUp = setUp || queues[i].SetUp
 	}
-	return setUp && !b.Down.Holds()
+	return setUp && !b.Down.Active()
 }
 
 func latest(a, b time.Time) time.Time {

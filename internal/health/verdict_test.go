@@ -3,6 +3,7 @@ package health
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,40 +24,56 @@ func subscribed() Facts {
 }
 
 func TestJudge(t *testing.T) {
-	failures := func(until float64) Failures { return Failures{since(100), true, ago(until)} }
+	failures := func(until float64) Failures {
+		return Failures{Condition: since(100), Reported: true, Until: ago(until)}
+	}
+	inFlight := func(age, usual float64) func(*Facts) {
+		return func(f *Facts) {
+			f.Unacked, f.InFlight, f.Backlog = 32, 8, new(9999)
+			f.OldestRequest, f.Overdue, f.UsualTime = ago(age), ago(age-600), now.Sub(ago(usual))
+		}
+	}
 	for name, c := range map[string]struct {
 		change func(*Facts)
 		state  State
 		status Status
 	}{
-		"quiet for an hour":             {func(*Facts) {}, Idle, OK},
-		"not allowed to inspect":        {func(f *Facts) { f.Backlog = nil }, Idle, OK},
-		"just accepted":                 {func(f *Facts) { f.LastSuccess = ago(1) }, Flowing, OK},
-		"slow handler, big backlog":     {func(f *Facts) { f.Held, f.InFlight, f.Backlog, f.Overdue = 32, 8, new(9999), ago(-5) }, Flowing, OK},
-		"rate limit":                    {func(f *Facts) { f.Held, f.Backlog = 32, new(9999) }, Flowing, OK},
-		"standby with a backlog":        {func(f *Facts) { f.Standby, f.Backlog = true, new(5) }, Standby, OK},
-		"standby that took over":        {func(f *Facts) { f.Standby, f.LastDelivery = true, ago(5) }, Idle, OK},
-		"paused with no broker":         {func(f *Facts) { f.Paused, f.Connecting = since(5), since(5) }, Paused, OK},
-		"holding for a day":             {func(f *Facts) { f.Holding, f.Held = since(86400), 1 }, Holding, Degraded},
-		"failing, a retry is due":       {func(f *Facts) { f.Failing = failures(-30) }, Failing, Degraded},
-		"failing by slow timeouts":      {func(f *Facts) { f.Failing, f.Held = failures(18), 8 }, Failing, Degraded},
-		"failures amid successes":       {func(f *Facts) { f.Failing, f.LastSuccess = failures(0), ago(0.5) }, Flowing, OK},
-		"failures long over":            {func(f *Facts) { f.Failing = failures(11) }, Idle, OK},
-		"a new run after failures":      {func(f *Facts) { f.Failing, f.Held, f.BusySince = failures(90), 1, now }, Flowing, OK},
-		"one message turned down":       {func(f *Facts) { f.Failing = Failures{since(1), false, ago(1)} }, Idle, OK},
-		"a copy on its way":             {func(f *Facts) { f.Blocked, f.Held = since(0.1), 1 }, Flowing, OK},
-		"a copy that is not taken":      {func(f *Facts) { f.Blocked, f.Failing = since(600), failures(0) }, Blocked, Degraded},
-		"connecting for an hour":        {func(f *Facts) { f.Connecting, f.Holding = since(3600), since(3600) }, Connecting, Degraded},
-		"a quick renewal":               {func(f *Facts) { f.Opening = ago(0.1) }, Idle, OK},
-		"a renewal that hangs":          {func(f *Facts) { f.Opening = ago(5) }, Connecting, Degraded},
-		"refused for an hour":           {func(f *Facts) { f.Refused, f.Connecting = since(3600), since(3600) }, Refused, Degraded},
-		"a young stall":                 {func(f *Facts) { f.Stall.Condition = since(59) }, Stalled, Degraded},
-		"an old stall under repair":     {func(f *Facts) { f.Stall.Condition, f.Connecting = since(60), since(0) }, Stalled, Failed},
-		"a stall, others consuming":     {func(f *Facts) { f.Stall = Stall{since(600), ago(2)} }, Stalled, Degraded},
-		"a stall that a delivery ended": {func(f *Facts) { f.Stall.Condition, f.LastDelivery, f.Held = since(600), now, 1 }, Flowing, OK},
-		"a loop that is late":           {func(f *Facts) { f.Beat = ago(13) }, Stalled, Degraded},
-		"a paused loop that stopped":    {func(f *Facts) { f.Beat, f.Paused = ago(72), since(100) }, Stalled, Failed},
-		"a worker that stopped":         {func(f *Facts) { f.Overdue, f.InFlight = ago(70), 1 }, Stalled, Failed},
+		"quiet for an hour":               {func(*Facts) {}, Idle, OK},
+		"not allowed to inspect":          {func(f *Facts) { f.Backlog = nil }, Idle, OK},
+		"just accepted":                   {func(f *Facts) { f.LastSuccess = ago(1) }, Flowing, OK},
+		"slow handler, big backlog":       {inFlight(200, 300), Flowing, OK},
+		"a request that is young":         {inFlight(9, 0.1), Flowing, OK},
+		"a request that is unusually old": {inFlight(10, 0.1), Failing, Degraded},
+		"an old request amid successes":   {func(f *Facts) { inFlight(100, 1)(f); f.LastSuccess = ago(5) }, Flowing, OK},
+		"a key waits for its retry":       {func(f *Facts) { f.Delayed, f.Unacked, f.LastSuccess = since(3), 32, ago(3) }, Failing, Degraded},
+		"a short retry amid successes":    {func(f *Facts) { f.Delayed, f.Unacked, f.LastSuccess = since(0), 32, ago(1) }, Flowing, OK},
+		"a run of failures a day ago":     {func(f *Facts) { f.Failing = Failures{since(9e4), true, true, ago(9e4)} }, Failing, Degraded},
+		"a standby that failed before":    {func(f *Facts) { f.Failing, f.Standby = Failures{since(9e4), true, true, ago(9e4)}, true }, Standby, OK},
+		"a backlog that is not delivered": {func(f *Facts) { f.Backlog = new(5) }, Idle, OK},
+		"rate limit":                      {func(f *Facts) { f.Unacked, f.Backlog = 32, new(9999) }, Flowing, OK},
+		"standby with a backlog":          {func(f *Facts) { f.Standby, f.Backlog = true, new(5) }, Standby, OK},
+		"standby that took over":          {func(f *Facts) { f.Standby, f.LastDelivery = true, ago(5) }, Idle, OK},
+		"paused with no broker":           {func(f *Facts) { f.Paused, f.Connecting = since(5), since(5) }, Paused, OK},
+		"holding for a day":               {func(f *Facts) { f.Holding, f.Unacked = since(86400), 1 }, Holding, Degraded},
+		"failing, a retry is due":         {func(f *Facts) { f.Failing = failures(-30) }, Failing, Degraded},
+		"failing by slow timeouts":        {func(f *Facts) { f.Failing, f.Unacked = failures(18), 8 }, Failing, Degraded},
+		"failures amid successes":         {func(f *Facts) { f.Failing, f.LastSuccess = failures(0), ago(0.5) }, Flowing, OK},
+		"failures long over":              {func(f *Facts) { f.Failing = failures(11) }, Idle, OK},
+		"a new run after failures":        {func(f *Facts) { f.Failing, f.Unacked, f.BusySince = failures(90), 1, now }, Flowing, OK},
+		"one message turned down":         {func(f *Facts) { f.Failing = Failures{Condition: since(1), Until: ago(1)} }, Idle, OK},
+		"a copy on its way":               {func(f *Facts) { f.Blocked, f.Unacked = since(0.1), 1 }, Flowing, OK},
+		"a copy that is not taken":        {func(f *Facts) { f.Blocked, f.Failing = since(600), failures(0) }, Blocked, Degraded},
+		"connecting for an hour":          {func(f *Facts) { f.Connecting, f.Holding = since(3600), since(3600) }, Connecting, Degraded},
+		"a quick renewal":                 {func(f *Facts) { f.Opening = ago(0.1) }, Idle, OK},
+		"a renewal that hangs":            {func(f *Facts) { f.Opening = ago(5) }, Connecting, Degraded},
+		"refused for an hour":             {func(f *Facts) { f.Refused, f.Connecting = since(3600), since(3600) }, Refused, Degraded},
+		"a young stall":                   {func(f *Facts) { f.Stall.Condition = since(59) }, Stalled, Degraded},
+		"an old stall under repair":       {func(f *Facts) { f.Stall.Condition, f.Connecting = since(60), since(0) }, Stalled, Failed},
+		"a stall, others consuming":       {func(f *Facts) { f.Stall = Stall{since(600), ago(2)} }, Stalled, Degraded},
+		"a stall that a delivery ended":   {func(f *Facts) { f.Stall.Condition, f.LastDelivery, f.Unacked = since(600), now, 1 }, Flowing, OK},
+		"a loop that is late":             {func(f *Facts) { f.Beat = ago(13) }, Stalled, Degraded},
+		"a paused loop that stopped":      {func(f *Facts) { f.Beat, f.Paused = ago(72), since(100) }, Stalled, Failed},
+		"a worker that stopped":           {func(f *Facts) { f.Overdue, f.InFlight = ago(72), 1 }, Stalled, Failed},
 	} {
 		facts := subscribed()
 		c.change(&facts)
@@ -79,22 +96,24 @@ func TestJudgeProperties(t *testing.T) {
 	for range 20_000 {
 		f := subscribed()
 		f.Paused, f.Connecting, f.Refused, f.Holding, f.Blocked, f.Stall.Condition = sometimes(), sometimes(), sometimes(), sometimes(), sometimes(), sometimes()
-		f.Failing = Failures{sometimes(), false, moment()}
-		f.Failing.Telling, f.Standby, f.Held, f.Backlog = f.Failing.Holds(), random.IntN(4) == 0, random.IntN(2), new(random.IntN(2))
+		f.Failing, f.Delayed = Failures{Condition: sometimes(), Until: moment()}, sometimes()
+		f.Failing.Reported, f.Standby, f.Unacked, f.Backlog = f.Failing.Active(), random.IntN(4) == 0, random.IntN(2), new(random.IntN(2))
 		if random.IntN(2) == 0 {
 			f.LastDelivery, f.LastSuccess = moment(), moment()
 		}
 		v := Judge(now, defaults, f)
 		seen[v.State] = true
-		stalled := f.Stall.Holds() && f.LastDelivery.Before(f.Stall.Since) && !f.Paused.Holds()
+		stalled := f.Stall.Active() && f.LastDelivery.Before(f.Stall.Since) && !f.Paused.Active()
 		switch {
-		case v.Reason == "" || !v.Holds() || v.Since.After(now):
+		case v.Reason == "" || !v.Active() || v.Since.After(now):
 			t.Fatalf("no reason or no start: %+v for %+v", v, f)
 		case (v.Status == Failed) != (stalled && now.Sub(f.Stall.Since) >= defaults.FailAfter):
 			t.Fatalf("an old stall must fail, and nothing else: %+v for %+v", v, f)
 		case (v.Status == OK) != slices.Contains([]State{Flowing, Idle, Standby, Paused}, v.State):
 			t.Fatalf("%s counts as %s", v.State, v.Status)
-		case v.State == Idle && (*f.Backlog > 0 || f.Held > 0):
+		case v.Status == OK && v.State != Paused && f.Delayed.Active() && now.Sub(f.LastSuccess) >= RunGap:
+			t.Fatalf("ok while nothing can move: %+v", f)
+		case v.State == Idle && (f.Unacked > 0 || *f.Backlog > 0 && strings.Contains(v.Reason, "nothing waits")):
 			t.Fatalf("idle with work: %+v", f)
 		case Judge(now.Add(2*time.Minute), defaults, f).Status != Failed:
 			t.Fatalf("facts that nobody renews must fail: %+v", f)

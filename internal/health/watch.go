@@ -30,15 +30,19 @@ const (
 	Wait Action = iota
 	// Recheck asks again soon, because one sample is not proof.
 	Recheck
-	// Renew replaces a subscription that may be gone, without calling it a stall.
+	// Refresh swaps a consumer that may be gone for a new one. It returns no message to the broker,
+	// and never leaves the queue without a consumer.
+	Refresh
+	// Renew ends a subscription that may be gone and starts another, without calling it a stall.
 	Renew
 	RepairChannel
 	RepairConnection
 )
 
-// AMQP cannot tell whose consumers the broker counts, so a lost one can hide behind another
-// that joined at the same moment. Renewing a quiet subscription bounds that.
-const quietRenewal = 10 * time.Minute
+// QuietRefresh is how long a subscription may go without a delivery before it is refreshed. AMQP
+// cannot tell whose consumers the broker counts, so a lost one can hide behind another that
+// joined at the same moment.
+func QuietRefresh(cfg config.Health) time.Duration { return min(9*cfg.StallAfter, 90*time.Second) }
 
 // Watch finds stalls in one queue's samples, and paces their repair.
 type Watch struct {
@@ -59,7 +63,8 @@ type subscriptionWatch struct {
 	starvedSince time.Time
 	sawNone      bool // the last sample counted no consumer
 	sawDrop      bool // a consumer has gone since our last delivery, and it may be ours
-	foundEmpty   bool // the broker counted no consumer just before ours
+	mayBeActive  bool // the broker counted no consumer just before ours, or ours replaced the active one
+	delivered    bool
 	alone        bool // nobody else can be the active consumer
 }
 
@@ -67,11 +72,17 @@ type subscriptionWatch struct {
 // A stall goes on: repair does not restart its clock.
 func (w *Watch) Subscribed(before Sample) {
 	empty := before.Consumers == 0
-	w.sub = subscriptionWatch{last: before, quietSince: before.At, foundEmpty: empty, alone: empty && (w.askedAlone || w.stall.Holds())}
+	w.sub = subscriptionWatch{last: before, quietSince: before.At, mayBeActive: empty, alone: empty && (w.askedAlone || w.stall.Active())}
 	w.askedAlone = false
 	if !w.SingleActive {
 		w.sub.last.Consumers++
 	}
+}
+
+// Refreshed starts on a consumer that has taken the place of ours, given the sample just after.
+func (w *Watch) Refreshed(s Sample) {
+	s.Consumers = w.sub.last.Consumers
+	w.sub = subscriptionWatch{last: s, quietSince: s.At, mayBeActive: w.sub.mayBeActive || w.sub.delivered}
 }
 
 // Forget ends a stall that something else now explains: a pause, a refusal or an outage.
@@ -84,12 +95,12 @@ func (w *Watch) Stall() Stall { return w.stall }
 
 // Standby reports whether the lack of deliveries may be due to another, active consumer.
 func (w *Watch) Standby() bool {
-	return w.mayStandBy() && (!w.sub.foundEmpty || !w.sub.starvedSince.IsZero())
+	return w.mayStandBy() && (!w.sub.mayBeActive || !w.sub.starvedSince.IsZero())
 }
 
 func (w *Watch) mayStandBy() bool {
 	onlyOneCounted := w.Classic && w.sub.sampled && w.sub.last.Consumers <= 1
-	return w.SingleActive && w.sub.last.Deliveries == 0 && !w.sub.alone && !onlyOneCounted
+	return w.SingleActive && !w.sub.delivered && !w.sub.alone && !onlyOneCounted
 }
 
 // Observe takes the next sample and says what to do.
@@ -102,7 +113,7 @@ func (w *Watch) Observe(cfg config.Health, s Sample) Action {
 	noneTwice := s.Consumers == 0 && sub.sawNone && !delivered
 	sub.last, sub.sampled, sub.sawNone = s, true, s.Consumers == 0
 	if delivered {
-		sub.quietSince, sub.sawDrop = s.At, false
+		sub.quietSince, sub.sawDrop, sub.delivered = s.At, false, true
 	}
 	if delivered || s.Ready == 0 || s.Unacked >= s.Prefetch {
 		sub.starvedSince = time.Time{}
@@ -110,10 +121,11 @@ func (w *Watch) Observe(cfg config.Health, s Sample) Action {
 		sub.starvedSince = s.At
 	}
 	starved := !sub.starvedSince.IsZero() && s.At.Sub(sub.starvedSince) >= cfg.StallAfter
+	quiet := s.At.Sub(sub.quietSince) >= QuietRefresh(cfg)
 	if delivered || s.Consumers > 0 && (s.Ready == 0 || w.mayStandBy()) {
 		w.Forget()
 	}
-	if fell && w.stall.Holds() {
+	if fell && w.stall.Active() {
 		w.stall.BacklogFell = s.At
 	}
 
@@ -125,7 +137,7 @@ func (w *Watch) Observe(cfg config.Health, s Sample) Action {
 		return Recheck
 	case starved && !w.mayStandBy():
 		return w.stalled(s.At, cfg.StallAfter, 2*cfg.StallAfter, "messages wait and there is room for them, but the broker delivers none")
-	case starved && sub.foundEmpty:
+	case starved && sub.mayBeActive:
 		// Two replicas can both find a queue empty; only one of them became active.
 		w.askedAlone = true
 		return Renew
@@ -138,9 +150,14 @@ func (w *Watch) Observe(cfg config.Health, s Sample) Action {
 	case dropped:
 		sub.sawDrop = true
 		return Recheck
-	case s.Unacked == 0 && (sub.sawDrop || s.At.Sub(sub.quietSince) >= quietRenewal):
-		// On a mere doubt nothing is handed back, since that counts against the delivery limit.
+	case w.SingleActive && s.Unacked > 0, s.Unacked >= s.Prefetch:
+		// A refresh would let a standby overtake these messages, or take on more than the prefetch.
+		return Wait
+	case quiet && starved:
+		// Either another consumer is active, or this is a stall. The count without ours tells which.
 		return Renew
+	case quiet, sub.sawDrop && s.Unacked == 0:
+		return Refresh
 	default:
 		return Wait
 	}

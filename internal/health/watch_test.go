@@ -17,6 +17,10 @@ func follow(w *Watch, before int, seconds float64, sample func(at float64) Sampl
 		action := w.Observe(defaults, s)
 		if action > Recheck {
 			actions[action] = append(actions[action], at)
+		}
+		if action == Refresh {
+			w.Refreshed(Sample{At: s.At, Deliveries: s.Deliveries})
+		} else if action > Refresh {
 			w.Subscribed(Sample{At: s.At, Ready: s.Ready, Consumers: max(s.Consumers-1, 0)})
 		}
 		at += map[bool]float64{true: 2, false: 0.5}[action == Wait]
@@ -42,16 +46,27 @@ func TestWatchLeavesTheseAlone(t *testing.T) {
 			return Sample{Consumers: 2 - min(int(at/10), 1), Deliveries: 3, Unacked: 3}
 		}},
 	} {
-		if actions := follow(&c.watch, c.before, 500, c.sample); len(actions) > 0 || c.watch.Stall().Holds() {
+		if actions := follow(&c.watch, c.before, 89, c.sample); len(actions) > 0 || c.watch.Stall().Active() {
 			t.Errorf("%s: actions %v, stall %v", name, actions, c.watch.Stall())
 		}
 	}
 }
 
-func TestQuietRenewalHandsNothingBack(t *testing.T) {
-	for unacked, want := range map[int]int{0: 5, 3: 0} {
-		if got := follow(new(Watch), 0, 3600, steady(Sample{Consumers: 1, Unacked: unacked}))[Renew]; len(got) != want {
-			t.Errorf("with %d unacked: renewals at %v", unacked, got)
+func TestQuietSubscriptionIsRefreshedWhereThatIsSafe(t *testing.T) {
+	for name, c := range map[string]struct {
+		watch  Watch
+		sample Sample
+		want   Action
+	}{
+		"empty":                      {Watch{}, Sample{Consumers: 2}, Refresh},
+		"with unacked messages":      {Watch{}, Sample{Consumers: 2, Unacked: 3}, Refresh},
+		"with a full window":         {Watch{}, Sample{Consumers: 2, Unacked: 32}, Wait},
+		"active, with messages":      {Watch{SingleActive: true}, Sample{Consumers: 1, Deliveries: 3, Unacked: 3}, Wait},
+		"a standby, or else a stall": {Watch{SingleActive: true}, Sample{Ready: 5, Consumers: 1}, Renew},
+	} {
+		actions := follow(&c.watch, 1, 200, steady(c.sample))
+		if at := actions[c.want]; c.want == Wait && len(actions) > 0 || c.want != Wait && (len(at) == 0 || at[0] < 90 || at[0] > 93) {
+			t.Errorf("%s: %v", name, actions)
 		}
 	}
 }
@@ -63,7 +78,7 @@ func TestLostConsumerIsReplacedWithinFiveSeconds(t *testing.T) {
 		want   Action
 	}{
 		"alone":                           {0, Sample{}, RepairChannel},
-		"beside a replica":                {1, Sample{Consumers: 1}, Renew},
+		"beside a replica":                {1, Sample{Consumers: 1}, Refresh},
 		"still counted by a quorum queue": {0, Sample{Ready: 9, Consumers: 1, Unacked: 1}, Renew},
 	} {
 		for lost := 10.0; lost < 12; lost += 0.25 {
@@ -108,13 +123,13 @@ func TestOnlyADeliveryOrAnEmptyConsumedQueueEndsAStall(t *testing.T) {
 		before := w.Stall()
 		action := w.Observe(defaults, s)
 		switch cured := delivered || s.Ready == 0 && s.Consumers > 0; {
-		case cured && w.Stall().Holds():
+		case cured && w.Stall().Active():
 			t.Fatalf("sample %d did not end the stall: %+v", i, s)
-		case !cured && before.Holds() && !w.Stall().Since.Equal(before.Since):
+		case !cured && before.Active() && !w.Stall().Since.Equal(before.Since):
 			t.Fatalf("sample %d ended the stall or restarted its clock: %+v", i, s)
-		case action >= RepairChannel && !w.Stall().Holds():
+		case action >= RepairChannel && !w.Stall().Active():
 			t.Fatalf("sample %d repairs no stall", i)
-		case cured && before.Holds():
+		case cured && before.Active():
 			ended++
 		}
 		if action > Recheck {

@@ -18,7 +18,6 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/deadletter"
-	"amqp-supervisor/internal/pool"
 )
 
 const (
@@ -116,7 +115,7 @@ func (a *API) listDead(w http.ResponseWriter, r *http.Request, q *config.Queue) 
 	}
 	listing, err := a.DeadLetters.List(r.Context(), q, limit)
 	if allowWrite(w); err != nil {
-		respond(w, failureStatus(err), Problem{pool.Describe(err)})
+		respond(w, failureStatus(err), Problem{err.Error()})
 		return
 	}
 	respond(w, http.StatusOK, listing)
@@ -143,7 +142,7 @@ func (a *API) replayDead(w http.ResponseWriter, r *http.Request, q *config.Queue
 	})
 	result, status := ReplayResult{Progress: progress, Done: true}, http.StatusOK
 	if err != nil {
-		result.Error, status = pool.Describe(err), failureStatus(err)
+		result.Error, status = err.Error(), failureStatus(err)
 	}
 	log := a.Log.With("queue", q.Name, "replayed", progress.Replayed, "of", progress.Total)
 	switch {

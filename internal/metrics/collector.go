@@ -11,19 +11,20 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	status        = describe("health_status", "1 for the status that /healthz reports, else 0.", "status")
-	connections   = describe("broker_connections", "Open consuming connections.")
-	reconnects    = describe("broker_reconnects_total", "Connections opened in place of a lost one.")
-	messages      = describe("messages_total", "Messages by outcome: ack, retry, hold or dead.", "queue", "outcome")
-	inFlight      = describe("requests_in_flight", "Requests that the handler has yet to answer.", "queue")
-	unacked       = describe("queue_unacked_messages", "Messages that this process holds.", "queue")
-	backlog       = describe("queue_backlog_messages", "Messages ready on the broker; absent while unknown.", "queue")
-	waiting       = describe("queue_waiting_messages", "Messages in the wait queues.", "queue")
-	dead          = describe("queue_dead_messages", "Messages in the dead queue.", "queue")
-	state         = describe("queue_state", "1 for the queue's state, else 0.", "queue", "state")
-	lastSuccess   = describe("last_success_timestamp_seconds", "When the handler last accepted a message; 0 if it has not yet.", "queue")
-	subscriptions = describe("subscriptions_total", "Consumers started, for any reason.", "queue")
-	repairs       = describe("repairs_total", "Repairs of a stall by step: channel or connection.", "queue", "step")
+	status         = describe("health_status", "1 for the status that /healthz reports, else 0.", "status")
+	connections    = describe("broker_connections", "Open consuming connections.")
+	reconnects     = describe("broker_reconnects_total", "Connections opened in place of a lost one.")
+	messages       = describe("messages_total", "Messages by outcome: ack, retry, hold or dead.", "queue", "outcome")
+	inFlight       = describe("requests_in_flight", "Requests that the handler has yet to answer.", "queue")
+	unacked        = describe("queue_unacked_messages", "Messages that this process holds.", "queue")
+	backlog        = describe("queue_backlog_messages", "Messages ready on the broker; absent while unknown.", "queue")
+	waiting        = describe("queue_waiting_messages", "Messages in the wait queues.", "queue")
+	dead           = describe("queue_dead_messages", "Messages in the dead queue.", "queue")
+	state          = describe("queue_state", "1 for the queue's state, else 0.", "queue", "state")
+	lastSuccess    = describe("last_success_timestamp_seconds", "When the handler last accepted a message; 0 if it has not yet.", "queue")
+	repliesDropped = describe("replies_dropped_total", "Replies that the requester's queue would not take.", "queue")
+	subscriptions  = describe("subscriptions_total", "Consumers started, for any reason.", "queue")
+	repairs        = describe("repairs_total", "Repairs of a stall by step: channel or connection.", "queue", "step")
 )
 
 type collector func() health.Report
@@ -49,6 +50,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		for outcome, total := range map[string]uint64{"ack": q.Totals.Ack, "retry": q.Totals.Retry, "hold": q.Totals.Hold, "dead": q.Totals.Dead} {
 			counter(messages, total, q.Name, outcome)
 		}
+		counter(repliesDropped, q.Totals.RepliesDropped, q.Name)
 		counter(subscriptions, q.Totals.Subscriptions, q.Name)
 		counter(repairs, q.Totals.ChannelRepairs, q.Name, "channel")
 		counter(repairs, q.Totals.ConnectionRepairs, q.Name, "connection")

@@ -14,6 +14,7 @@ import (
 type Meter struct {
 	latency                           prometheus.Observer
 	ack, retry, hold, dead            atomic.Uint64
+	repliesDropped                    atomic.Uint64
 	subscriptions                     atomic.Uint64
 	channelRepairs, connectionRepairs atomic.Uint64
 	lastSuccess                       atomic.Int64
@@ -36,6 +37,9 @@ func (m *Meter) Outcome(outcome delivery.Outcome) {
 		m.dead.Add(1)
 	}
 }
+
+// ReplyDropped records a reply that its requester's queue would not take.
+func (m *Meter) ReplyDropped() { m.repliesDropped.Add(1) }
 
 // Subscribed records a new consumer.
 func (m *Meter) Subscribed() { m.subscriptions.Add(1) }
@@ -61,6 +65,6 @@ func (m *Meter) LastSuccess() time.Time {
 func (m *Meter) Totals() health.Totals {
 	return health.Totals{
 		Ack: m.ack.Load(), Retry: m.retry.Load(), Hold: m.hold.Load(), Dead: m.dead.Load(), Subscriptions: m.subscriptions.Load(),
-		ChannelRepairs: m.channelRepairs.Load(), ConnectionRepairs: m.connectionRepairs.Load(),
+		RepliesDropped: m.repliesDropped.Load(), ChannelRepairs: m.channelRepairs.Load(), ConnectionRepairs: m.connectionRepairs.Load(),
 	}
 }

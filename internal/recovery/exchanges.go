@@ -9,7 +9,7 @@ import (
 	"amqp-supervisor/internal/topology"
 )
 
-// exchanges keeps declared the exchanges that no queue binds to, and so no queue's loop does.
+// exchanges declares the exchanges that no queue binds to. A queue's loop declares only its own.
 type exchanges struct {
 	unbound []topology.Exchange
 	ctx     context.Context
@@ -28,16 +28,14 @@ func (e *exchanges) run(s *Supervisor) {
 	if len(e.unbound) == 0 {
 		return
 	}
-	lease := s.pool.Lease("exchanges")
+	lease := s.Broker.Lease("exchanges")
 	defer lease.Release()
 	refused := map[string]string{}
 	for e.ctx.Err() == nil {
-		conn, release, err := lease.Conn(e.ctx)
+		conn, err := lease.Conn(e.ctx)
 		if err != nil {
 			continue // each call waits for another dial
 		}
-		release() // the lease keeps its own connection open, and never leaves it here
-		lost := conn.Done()
 		for _, exchange := range e.unbound {
 			err := conn.WithSpare(exchange.Apply)
 			guilty := lease.Blame(err)
@@ -45,22 +43,24 @@ func (e *exchanges) run(s *Supervisor) {
 				delete(refused, exchange.Name)
 			} else if reason := pool.Describe(err); (guilty || pool.IsRefusal(err)) && refused[exchange.Name] != reason {
 				refused[exchange.Name] = reason
-				s.log.Error("the broker refuses an exchange; trying again every reconcile_interval", "error", reason)
+				s.Log.Error("the broker refuses an exchange; trying again every reconcile_interval", "error", reason)
 			}
 			if guilty {
-				// Its refusal closed the connection, which is no reason to try it again at once.
-				if conn, release, err = lease.Conn(e.ctx); err != nil {
+				// Its refusal closed the connection. Watching the next one keeps that from causing a new round at once.
+				next, err := lease.Conn(e.ctx)
+				if err != nil {
 					break
 				}
-				release()
-				lost = conn.Done()
+				conn.Release()
+				conn = next
 			}
 		}
 		e.tried.Store(true)
 		select {
 		case <-e.ctx.Done():
-		case <-lost:
+		case <-conn.Done():
 		case <-time.After(s.view.Load().health.ReconcileInterval):
 		}
+		conn.Release()
 	}
 }

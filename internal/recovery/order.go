@@ -23,22 +23,22 @@ type orderGuard struct {
 
 func (g *orderGuard) left(now time.Time, lost bool) { g.leftAt, g.lost = now, lost }
 
-// awaitTurn keeps counts, which may be nil, up to date while it waits.
-func (q *queue) awaitTurn(s *session, counts *pool.Counts) error {
-	g := &q.order
-	if !q.cfg.Ordered() {
+// awaitTurn waits until an ordered queue may subscribe. It keeps counts, which may be nil, up to date.
+func (l *loop) awaitTurn(ch Channel, counts *pool.Counts) error {
+	g := &l.order
+	if !l.applied.Ordered() {
 		return nil
 	}
-	q.sleep(time.Until(g.leftAt.Add(requeueTime)))
+	l.sleep(l.ctx, time.Until(g.leftAt.Add(requeueTime)))
 	// With a single active consumer, the broker itself makes the new one wait.
-	surelyDropped := g.leftAt.Add(heartbeatsToDrop*q.supervisor.heartbeat + time.Second)
-	for g.lost && !q.cfg.SingleActiveConsumer && time.Now().Before(surelyDropped) && (counts == nil || counts.Consumers > g.others) {
-		q.link.Connecting = q.link.Connecting.Continue(time.Now(), "waiting for the broker to drop the previous consumer, which holds earlier messages")
-		q.beat()
-		q.sleep(requeueTime)
-		err := q.ctx.Err()
+	surelyDropped := g.leftAt.Add(heartbeatsToDrop*l.supervisor.Heartbeat + time.Second)
+	for g.lost && !l.applied.SingleActiveConsumer && time.Now().Before(surelyDropped) && (counts == nil || counts.Consumers > g.others) {
+		l.known.link.Connecting = l.known.link.Connecting.Continue(time.Now(), "waiting for the broker to drop the previous consumer, which holds earlier messages")
+		l.beat()
+		l.sleep(l.ctx, requeueTime)
+		err := l.ctx.Err()
 		if err == nil && counts != nil {
-			q.work(func() { *counts, err = s.channel.Inspect(q.cfg.Name) })
+			l.work(func() { *counts, err = ch.Inspect(l.name) })
 		}
 		if err != nil {
 			return err
@@ -47,5 +47,5 @@ func (q *queue) awaitTurn(s *session, counts *pool.Counts) error {
 	if counts != nil {
 		g.others = counts.Consumers
 	}
-	return q.ctx.Err()
+	return l.ctx.Err()
 }

@@ -3,25 +3,34 @@ package recovery
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/dispatch"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
 
-// session is one channel with at most one consumer, under a tag of its own.
+// session is a queue's time on one connection, from a set-up until something is lost or must be replaced.
 type session struct {
-	conn     *pool.Conn
-	channel  *pool.Channel
-	tag      string
-	consumer *pool.Consumer
-	sub      *dispatch.Subscription // nil while the queue is paused
+	intake
+	conn     Conn
 	began    time.Time
-	leave    func() // releases the connection
+	ended    chan struct{}
+	replaced sync.WaitGroup // earlier intakes that are working off their messages
+}
+
+// intake is one channel with at most one consumer.
+type intake struct {
+	channel    Channel
+	consumer   Consumer               // nil while the queue is paused
+	sub        *dispatch.Subscription // likewise
+	tag        string
+	subscribed time.Time
 }
 
 // refusal is the broker's no to a set-up.
@@ -30,30 +39,31 @@ type refusal struct{ error }
 func (r refusal) Unwrap() error { return r.error }
 
 // runSession returns nil where the session was ended on purpose.
-func (q *queue) runSession() error {
-	s, err := q.open()
+func (l *loop) runSession() error {
+	s := &session{ended: make(chan struct{})}
+	err := l.open(s)
 	if err == nil {
-		err = q.supervise(s)
-		q.blameOverrun(err)
+		err = l.supervise(s)
+		l.blameOverrun(err)
 	}
-	if err != nil && q.ctx.Err() == nil {
-		q.noteLoss(s, err)
+	if err != nil && l.ctx.Err() == nil {
+		l.noteLoss(s, err)
 	}
-	q.retire(s)
+	l.retire(s)
 	return err
 }
 
-func (q *queue) noteLoss(s *session, err error) {
-	now, link := time.Now(), &q.link
-	link.Tried, link.Backlog, q.depths = link.Tried || s.conn != nil, nil, nil
+func (l *loop) noteLoss(s *session, err error) {
+	now, link := time.Now(), &l.known.link
+	link.Tried, link.Backlog, l.known.depths = link.Tried || s.conn != nil, nil, nil
 	_, refused := errors.AsType[refusal](err)
 	switch {
 	case refused:
-		q.watch.Forget()
+		l.watch.Forget()
 		link.SetUp, link.Refused = false, link.Refused.Continue(now, pool.Describe(err))
 	case s.conn == nil:
-		if !q.supervisor.pool.Status().DownSince.IsZero() {
-			q.watch.Forget()
+		if !l.supervisor.Broker.Status().DownSince.IsZero() {
+			l.watch.Forget()
 		}
 		link.SetUp, link.Refused = false, health.Condition{}
 		link.Connecting = link.Connecting.Continue(now, "cannot connect to the broker: "+err.Error())
@@ -62,64 +72,64 @@ func (q *queue) noteLoss(s *session, err error) {
 	default:
 		link.Connecting = link.Connecting.Continue(now, pool.Describe(err))
 	}
-	q.beat()
+	l.beat()
 }
 
 // open sets the queue up from the config alone, be it the first time or the thousandth.
-// It returns whatever part of the session it got to, for retire.
-func (q *queue) open() (*session, error) {
-	s := &session{leave: func() {}}
-	q.link.Opening = time.Now()
-	q.beat()
-	var release func()
-	var err error
-	if q.work(func() { s.conn, release, err = q.lease.Conn(q.ctx) }); err != nil {
-		return s, err
+// After an error, s has the parts that were opened, for retire.
+func (l *loop) open(s *session) (err error) {
+	link := &l.known.link
+	link.Opening = time.Now()
+	l.beat()
+	if l.work(func() { s.conn, err = l.lease.Conn(l.ctx) }); err != nil {
+		return err
 	}
-	s.leave = release
-	err = q.setUp(s)
-	if guilty := q.lease.Blame(err); guilty || pool.IsRefusal(err) {
-		return s, refusal{err}
+	l.applied = l.settings.Load()
+	l.watch.SingleActive, l.watch.Classic = l.applied.SingleActiveConsumer, l.applied.Type == config.TypeClassic
+	err = l.setUp(s)
+	if guilty := l.lease.Blame(err); guilty || pool.IsRefusal(err) {
+		return refusal{err}
 	}
 	if err != nil {
-		return s, err
+		return err
 	}
-	s.began, q.link.Opening = time.Now(), time.Time{}
-	q.link.Tried, q.link.SetUp, q.link.Connecting, q.link.Refused = true, true, health.Condition{}, health.Condition{}
-	q.beat()
-	return s, nil
+	s.began, link.Opening = time.Now(), time.Time{}
+	link.Tried, link.SetUp, link.Connecting, link.Refused = true, true, health.Condition{}, health.Condition{}
+	l.beat()
+	return nil
 }
 
-func (q *queue) setUp(s *session) error {
+func (l *loop) plan() *topology.Plan { return l.applied.plan.WithHighWaits(l.Copies.InUse) }
+
+func (l *loop) setUp(s *session) (err error) {
 	var depths topology.Depths
-	var err error
 	var counts *pool.Counts
-	q.work(func() {
-		err = s.conn.WithSpare(func(ch *pool.Channel) (err error) {
-			if err = q.ctx.Err(); err == nil {
-				depths, err = q.plan.Apply(ch)
+	l.work(func() {
+		err = s.conn.WithSpare(func(ch topology.Declarer) (err error) {
+			if err = l.ctx.Err(); err == nil {
+				depths, err = l.plan().Apply(ch)
 			}
 			return err
 		})
 		if err == nil {
-			counts, err = s.openChannel(q.cfg.Name)
+			counts, err = s.openChannel(l.name)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	if counts == nil && !q.blind {
-		q.log.Warn("this user may consume the queue but not inspect it: its backlog is unknown, and a lost consumer is replaced only every reconcile_interval")
+	if counts == nil && !l.blind {
+		l.log.Warn("this user may consume the queue but not inspect it: its backlog is unknown, and a lost consumer is replaced only every reconcile_interval")
 	}
-	q.depths, q.blind, q.link.Backlog = &depths, counts == nil, nil
+	l.known.depths, l.blind, l.known.link.Backlog = &depths, counts == nil, nil
 	if counts != nil {
-		q.link.Backlog = new(counts.Ready)
+		l.known.link.Backlog = new(counts.Ready)
 	}
-	if q.isPaused() {
-		q.watch.Forget()
+	if l.isPaused() {
+		l.watch.Forget()
 		return nil
 	}
-	return q.subscribe(s, counts)
+	return l.subscribe(s, counts)
 }
 
 // openChannel opens the session's channel and asks about the queue on it. The counts are
@@ -136,67 +146,86 @@ func (s *session) openChannel(queue string) (_ *pool.Counts, err error) {
 	return &counts, err
 }
 
-func (q *queue) subscribe(s *session, counts *pool.Counts) error {
-	if err := q.awaitTurn(s, counts); err != nil {
+func (l *loop) subscribe(s *session, counts *pool.Counts) error {
+	if err := l.awaitTurn(s.channel, counts); err != nil {
 		return err
 	}
-	var err error
-	s.tag = q.supervisor.pool.NewTag(q.cfg.Name)
-	prefetch := q.dispatcher.Prefetch()
-	if q.work(func() { s.consumer, err = s.channel.Consume(q.cfg.Name, s.tag, prefetch) }); err != nil {
-		return fmt.Errorf("consuming: %w", err)
+	// The last session may have ended between a delivery and the sample that would have shown it.
+	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
+		l.watch.Forget()
 	}
-	q.link.Subscribed = time.Now()
-	before := health.Sample{At: q.link.Subscribed, Consumers: 1} // for all that a blind user knows, there is another
+	if err := l.consume(&s.intake); err != nil {
+		return err
+	}
+	l.known.link.Subscribed = s.subscribed
+	before := health.Sample{At: s.subscribed, Consumers: 1} // a user who may not ask must assume another consumer
 	if counts != nil {
 		before.Ready, before.Consumers = counts.Ready, counts.Consumers
 	}
-	// The last session may have ended between a delivery and the sample that would have shown it.
-	if counts == nil || q.dispatcher.Flow().LastDelivery.After(q.watch.Stall().Since) {
-		q.watch.Forget()
-	}
-	q.watch.Subscribed(before)
-	s.sub = q.dispatcher.Attach(s.channel, s.consumer.Deliveries, prefetch)
-	q.meter.Subscribed()
-	q.log.Debug("subscribed", "tag", s.tag, "prefetch", prefetch)
+	l.watch.Subscribed(before)
 	return nil
 }
 
-// retire lets a session's requests finish, acks them, and hands the rest back by closing the
-// channel. A nack would do that too, but may send a message to the back of its queue.
-func (q *queue) retire(s *session) {
+// consume starts a consumer on in's channel, under a tag of its own.
+func (l *loop) consume(in *intake) (err error) {
+	in.tag = l.supervisor.Broker.NewTag(l.name)
+	prefetch := l.Dispatcher.Prefetch()
+	if l.work(func() { in.consumer, err = in.channel.Consume(l.name, in.tag, prefetch) }); err != nil {
+		return fmt.Errorf("consuming: %w", err)
+	}
+	in.subscribed = time.Now()
+	in.sub = l.Dispatcher.Attach(in.channel, in.consumer.Deliveries, prefetch)
+	l.Meter.Subscribed()
+	l.log.Debug("subscribed", "tag", in.tag, "prefetch", prefetch)
+	return nil
+}
+
+// close waits until the last messages are settled, and returns the rest to the broker by closing
+// the channel. A nack would return them too, but may send them to the back of their queue.
+func (in intake) close() {
+	if in.sub != nil {
+		in.sub.Drain()
+	}
+	if in.channel != nil {
+		in.channel.Close()
+	}
+}
+
+// retire ends a session. Its requests in flight finish, and are acked.
+func (l *loop) retire(s *session) {
+	if s.conn == nil {
+		return
+	}
+	close(s.ended)
 	finish := func() {
-		if s.sub != nil {
-			s.sub.Drain()
-		}
-		if s.channel != nil {
-			s.channel.Close()
-		}
-		s.leave()
+		s.close()
+		s.replaced.Wait()
+		s.conn.Release()
 	}
 	if s.sub != nil {
 		s.sub.Release()
 	}
-	if q.cfg.Ordered() && s.channel != nil && !s.channel.IsClosed() {
+	isOpen := s.channel != nil && !s.channel.IsClosed()
+	if isOpen && (l.applied.Ordered() || l.settings.Load().Ordered()) {
 		// Giving up the subscription earlier would let later messages overtake those in flight.
-		q.work(finish)
+		l.work(finish)
 	} else {
-		if s.sub != nil && !s.channel.IsClosed() {
+		if isOpen && s.sub != nil {
 			var err error
-			q.work(func() { err = s.consumer.Cancel() })
-			q.blameOverrun(err)
+			l.work(func() { err = s.consumer.Cancel() })
+			l.blameOverrun(err)
 		}
-		q.retiring.Go(finish)
+		l.retiring.Go(finish)
 	}
 	if s.tag != "" {
-		q.order.left(time.Now(), s.conn.Err() != nil)
+		l.order.left(time.Now(), s.conn.Err() != nil)
 	}
 }
 
-// blameOverrun is for calls of a running session. An exception that closes the connection
-// then is seen by every queue on it, and points to none.
-func (q *queue) blameOverrun(err error) {
+// blameOverrun blames the queue for a call of its own that timed out. It ignores an exception
+// that closes the connection, since every queue on that connection sees it.
+func (l *loop) blameOverrun(err error) {
 	if _, overran := errors.AsType[*pool.OverrunError](err); overran {
-		q.lease.Blame(err)
+		l.lease.Blame(err)
 	}
 }

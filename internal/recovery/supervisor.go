@@ -6,20 +6,15 @@ package recovery
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/metrics"
-	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
 
@@ -28,12 +23,8 @@ var ErrUnknownQueue = errors.New("no such queue")
 
 // Supervisor runs all queues.
 type Supervisor struct {
-	pool        *pool.Pool
-	metrics     *metrics.Metrics
-	tracer      trace.Tracer // nil without tracing
-	log         *slog.Logger
+	Parts
 	routineLogs *rate.Limiter // for lines that all queues write at once, as after a reconnect
-	heartbeat   time.Duration
 	view        atomic.Pointer[view]
 
 	mu      sync.Mutex        // orders Apply, SetPaused and Shutdown
@@ -50,11 +41,8 @@ type view struct {
 }
 
 // New returns a supervisor with no queues yet.
-func New(broker config.Broker, m *metrics.Metrics, tracer trace.Tracer, log *slog.Logger) *Supervisor {
-	s := &Supervisor{
-		pool: pool.New(broker, log), metrics: m, tracer: tracer, log: log, heartbeat: broker.Heartbeat,
-		routineLogs: rate.NewLimiter(1, 100), leaving: map[string]*queue{},
-	}
+func New(parts Parts) *Supervisor {
+	s := &Supervisor{Parts: parts, routineLogs: rate.NewLimiter(1, 100), leaving: map[string]*queue{}}
 	s.view.Store(&view{exchanges: newExchanges(nil, false)})
 	return s
 }
@@ -63,7 +51,7 @@ func New(broker config.Broker, m *metrics.Metrics, tracer trace.Tracer, log *slo
 type Changes struct{ Added, Changed, Removed []string }
 
 // Apply makes cfg the running config, at start and at each reload. It cannot fail and does
-// not wait: unchanged queues are not touched, and the others drain in the background.
+// not wait: changed queues go on under their new settings, and removed ones drain in the background.
 func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,30 +61,28 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	}
 	next := &view{health: cfg.Health, byName: map[string]*queue{}, exchanges: old.exchanges}
 	var starting []*queue
-	for i := range cfg.Queues {
-		settings := &cfg.Queues[i]
-		plan := topology.For(settings, cfg.Exchanges)
-		q := old.byName[settings.Name]
-		switch {
-		case q == nil:
-			changes.Added = append(changes.Added, settings.Name)
-			q = s.newQueue(settings, plan, nil)
+	// Each queue keeps a copy of its own entry. A pointer into cfg would keep all of cfg in memory.
+	for _, entry := range cfg.Queues {
+		plan := topology.For(&entry, cfg.Exchanges)
+		q := old.byName[entry.Name]
+		if q == nil {
+			changes.Added = append(changes.Added, entry.Name)
+			q = s.newQueue(&entry, plan)
 			starting = append(starting, q)
-		case !reflect.DeepEqual(q.cfg, settings) || !reflect.DeepEqual(q.plan, plan):
-			changes.Changed = append(changes.Changed, settings.Name)
-			q.stop()
-			q = s.newQueue(settings, plan, q)
-			starting = append(starting, q)
+		} else if q.configure(&entry, plan) {
+			changes.Changed = append(changes.Changed, entry.Name)
 		}
-		next.queues, next.byName[settings.Name] = append(next.queues, q), q
+		if plan.Publishes {
+			s.Broker.ConnectPublisher()
+		}
+		next.queues, next.byName[q.name] = append(next.queues, q), q
 	}
 	maps.DeleteFunc(s.leaving, func(name string, q *queue) bool { return next.byName[name] != nil || isClosed(q.done) })
 	for _, q := range old.queues {
-		if name := q.cfg.Name; next.byName[name] == nil {
-			changes.Removed = append(changes.Removed, name)
+		if next.byName[q.name] == nil {
+			changes.Removed = append(changes.Removed, q.name)
 			q.stop()
-			s.leaving[name] = q
-			s.metrics.Forget(name)
+			s.leaving[q.name] = q
 		}
 	}
 	if unbound := topology.Unbound(cfg); !reflect.DeepEqual(unbound, old.exchanges.unbound) {
@@ -108,7 +94,7 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 		go next.exchanges.run(s)
 	}
 	for _, q := range starting {
-		go q.run()
+		go s.newLoop(q).run()
 	}
 	if next.health != old.health {
 		for _, q := range next.queues {
@@ -133,13 +119,10 @@ func (s *Supervisor) SetPaused(name string, paused bool) error {
 // Queue returns a queue's settings.
 func (s *Supervisor) Queue(name string) (*config.Queue, error) {
 	if q := s.view.Load().byName[name]; q != nil {
-		return q.cfg, nil
+		return q.settings.Load().Queue, nil
 	}
 	return nil, ErrUnknownQueue
 }
-
-// Pool returns the broker connections.
-func (s *Supervisor) Pool() *pool.Pool { return s.pool }
 
 // Shutdown stops intake and lets requests in flight finish. Those that have not when drain
 // ends are cut short, and acks are then given until flush ends.
@@ -156,13 +139,13 @@ func (s *Supervisor) Shutdown(drain, flush context.Context) {
 		q.stop()
 	}
 	if late := awaitQueues(drain, queues); len(late) > 0 {
-		s.log.Warn("cutting requests short at shutdown_timeout; their messages stay with the broker", "queues", late[:min(len(late), 20)])
+		s.Log.Warn("cutting requests short at shutdown_timeout; their messages stay with the broker", "queues", late[:min(len(late), 20)])
 		for _, q := range queues {
 			q.abort()
 		}
 		awaitQueues(flush, queues)
 	}
-	s.pool.Close()
+	s.Broker.Close()
 }
 
 func awaitQueues(ctx context.Context, queues []*queue) (late []string) {
@@ -172,7 +155,7 @@ func awaitQueues(ctx context.Context, queues []*queue) (late []string) {
 		case <-ctx.Done():
 		}
 		if !isClosed(q.done) {
-			late = append(late, q.cfg.Name)
+			late = append(late, q.name)
 		}
 	}
 	return late

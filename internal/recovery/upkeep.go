@@ -11,19 +11,20 @@ import (
 type scope int
 
 const (
-	sidesOnly scope = iota
+	waitAndDeadQueues scope = iota
 	everything
 )
 
-// upkeep asserts the topology again during a session, since a deleted binding or exchange
-// gives no signal at all, and counts the wait and dead queues while at it. It runs beside the
-// loop and on the spare channel, so neither its turn nor a refusal holds consuming up.
+// upkeep declares the topology again during a session, since a deleted binding or exchange gives
+// no signal, and counts the wait and dead queues while at it. The declares run beside the loop and
+// on the spare channel, so neither a wait for that channel nor a refusal holds consuming up.
 type upkeep struct {
-	q       *queue
-	conn    *pool.Conn
+	loop    *loop
+	conn    Conn
 	results chan upkeepResult
 	running bool
-	last    time.Time // when everything was asserted
+	again   bool      // everything is to be declared once the running round ends
+	last    time.Time // when everything was declared
 }
 
 type upkeepResult struct {
@@ -32,33 +33,36 @@ type upkeepResult struct {
 	err    error
 }
 
-func newUpkeep(q *queue, s *session) *upkeep {
-	return &upkeep{q: q, conn: s.conn, results: make(chan upkeepResult, 1), last: s.began}
+func newUpkeep(l *loop, s *session) *upkeep {
+	return &upkeep{loop: l, conn: s.conn, results: make(chan upkeepResult, 1), last: s.began}
 }
 
 // startIfDue is called at each probe, and starts early if the next would be too late.
 func (u *upkeep) startIfDue() {
-	q, settings := u.q, u.q.settings()
+	l, settings := u.loop, u.loop.health()
 	switch {
+	case u.running:
 	case time.Since(u.last)+settings.ProbeInterval >= settings.ReconcileInterval:
 		u.start(everything)
-	case !u.running && (q.dispatcher.TakeCopied() || *q.depths != topology.Depths{}):
-		u.start(sidesOnly)
+	case l.Copies.TakeCopied() || *l.known.depths != topology.Depths{}:
+		u.start(waitAndDeadQueues)
 	}
 }
 
 func (u *upkeep) start(what scope) {
 	if u.running {
+		u.again = u.again || what == everything
 		return
 	}
 	u.running = true
-	apply := u.q.plan.ApplySides
+	plan := u.loop.plan()
+	apply := plan.ApplyWaitAndDeadQueues
 	if what == everything {
-		apply, u.last = u.q.plan.Apply, time.Now()
+		apply, u.last, u.again = plan.Apply, time.Now(), false
 	}
 	go func() {
 		result := upkeepResult{scope: what}
-		result.err = u.conn.WithSpare(func(ch *pool.Channel) (err error) {
+		result.err = u.conn.WithSpare(func(ch topology.Declarer) (err error) {
 			result.depths, err = apply(ch)
 			return err
 		})
@@ -66,27 +70,30 @@ func (u *upkeep) start(what scope) {
 	}()
 }
 
-// answerForLoss finds out whether it was this queue's upkeep that cost the connection.
-func (u *upkeep) answerForLoss() {
+// blameIfLost finds out whether it was this queue's upkeep that cost the connection.
+func (u *upkeep) blameIfLost() {
 	if u.running && u.conn.Err() != nil {
-		u.q.blameOverrun((<-u.results).err)
+		u.loop.blameOverrun((<-u.results).err)
 	}
 }
 
 // finish returns an error only where the connection is lost.
 func (u *upkeep) finish(result upkeepResult) error {
 	u.running = false
-	link := &u.q.link
+	known := &u.loop.known
 	switch {
 	case pool.IsRefusal(result.err):
-		link.Refused = link.Refused.Continue(time.Now(), "still consuming, but the topology cannot be restored: "+pool.Describe(result.err))
+		known.link.Refused = known.link.Refused.Continue(time.Now(), "still consuming, but the topology cannot be restored: "+pool.Describe(result.err))
 	case result.err != nil:
 		return result.err
 	default:
-		u.q.depths = &result.depths
+		known.depths = &result.depths
 		if result.scope == everything {
-			link.Refused = health.Condition{}
+			known.link.Refused = health.Condition{}
 		}
+	}
+	if u.again {
+		u.start(everything)
 	}
 	return nil
 }

@@ -9,13 +9,20 @@ import (
 	"amqp-supervisor/internal/pool"
 )
 
+// Declarer is a channel to declare on.
+type Declarer interface {
+	DeclareExchange(name, kind string, durable, passive bool, arguments amqp.Table) error
+	DeclareQueue(name string, arguments amqp.Table) (pool.Counts, error)
+	Bind(queue, exchange, key string, arguments amqp.Table) error
+}
+
 // Depths counts the messages in a queue's wait queues and its dead queue.
 type Depths struct{ Waiting, Dead int }
 
 // Apply asserts what the plan owns. It only ever adds, so it serves for the first start and
 // every rebuild alike. What others own is checked by its use: an exchange by the binding to
 // it, and a queue by the probe and the consumer.
-func (p *Plan) Apply(ch *pool.Channel) (Depths, error) {
+func (p *Plan) Apply(ch Declarer) (Depths, error) {
 	for _, e := range p.Exchanges {
 		if !e.Passive {
 			if err := e.Apply(ch); err != nil {
@@ -33,11 +40,11 @@ func (p *Plan) Apply(ch *pool.Channel) (Depths, error) {
 			return Depths{}, explain(err, "binding to exchange", b.Exchange, hints{amqp.NotFound: "list it under exchanges, or have its owner declare it"})
 		}
 	}
-	return p.ApplySides(ch)
+	return p.ApplyWaitAndDeadQueues(ch)
 }
 
-// ApplySides asserts the wait queues and the dead queue, and counts what they hold.
-func (p *Plan) ApplySides(ch *pool.Channel) (Depths, error) {
+// ApplyWaitAndDeadQueues asserts the wait queues and the dead queue, and counts what they hold.
+func (p *Plan) ApplyWaitAndDeadQueues(ch Declarer) (Depths, error) {
 	var depths Depths
 	for _, q := range p.Waits {
 		counts, err := ch.DeclareQueue(q.Name, q.Arguments)
@@ -57,12 +64,12 @@ func (p *Plan) ApplySides(ch *pool.Channel) (Depths, error) {
 }
 
 // Apply declares the exchange or, if it is someone else's, checks that it exists.
-func (e Exchange) Apply(ch *pool.Channel) error {
+func (e Exchange) Apply(ch Declarer) error {
 	return explain(ch.DeclareExchange(e.Name, e.Type, e.Durable, e.Passive, e.Arguments), "exchange", e.Name, ownHints)
 }
 
 // Apply declares the queue.
-func (q Queue) Apply(ch *pool.Channel) error {
+func (q Queue) Apply(ch Declarer) error {
 	_, err := ch.DeclareQueue(q.Name, q.Arguments)
 	return explain(err, "queue", q.Name, ownHints)
 }

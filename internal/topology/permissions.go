@@ -29,7 +29,7 @@ func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 		p := &plans[i]
 		exchanges = append(exchanges, p.Exchanges...)
 		read = append(read, p.Queue.Name)
-		for _, q := range append([]Queue{p.Queue}, p.Sides()...) {
+		for _, q := range slices.Concat([]Queue{p.Queue}, p.WaitAndDeadQueues(), p.HighWaits) {
 			if !q.Passive {
 				declare(q.Name, q.Arguments, "x-dead-letter-exchange")
 			}

@@ -5,6 +5,7 @@ package topology
 import (
 	"math"
 	"slices"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -40,6 +41,7 @@ type Plan struct {
 	Queue     Queue
 	Bindings  []Binding
 	Waits     []Queue
+	HighWaits []Queue // declared only when a message needs one
 	Dead      *Queue
 	Publishes bool // to the default exchange
 }
@@ -59,14 +61,10 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 		}
 	}
 	for _, delay := range q.WaitDelays() {
-		arguments := sideArguments(q, amqp.Table{
-			// Without reject-publish, at-least-once silently becomes at-most-once.
-			"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
-		})
-		arguments["x-message-ttl"] = delay.Milliseconds()
-		arguments["x-dead-letter-exchange"] = ""
-		arguments["x-dead-letter-routing-key"] = q.Name
-		plan.Waits = append(plan.Waits, Queue{Name: q.WaitQueue(delay), Arguments: arguments})
+		plan.Waits = append(plan.Waits, waitQueue(q, delay))
+		if high, exists := HighWaitQueue(q, delay); exists {
+			plan.HighWaits = append(plan.HighWaits, high)
+		}
 	}
 	if q.HasDeadQueue() {
 		// Each look at a dead letter counts as a return. -1 would be unlimited on 4.x, but 0 on 3.13.
@@ -74,6 +72,29 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 	}
 	plan.Publishes = len(plan.Waits) > 0 || plan.Dead != nil || q.Reply
 	return plan
+}
+
+func waitQueue(q *config.Queue, delay time.Duration) Queue {
+	arguments := sideArguments(q, amqp.Table{
+		// Without reject-publish, at-least-once silently becomes at-most-once.
+		"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
+	})
+	arguments["x-message-ttl"] = delay.Milliseconds()
+	arguments["x-dead-letter-exchange"] = ""
+	arguments["x-dead-letter-routing-key"] = q.Name
+	return Queue{Name: q.WaitQueue(delay), Arguments: arguments}
+}
+
+// HighPriority is the least priority that a quorum queue puts ahead of ordinary messages.
+const HighPriority = 5
+
+// HighWaitQueue is where messages of high priority wait. A queue expires only the message at its
+// head, so in a shared quorum wait queue each of them would keep ordinary messages past their
+// time. Classic wait queues ignore priorities and need none.
+func HighWaitQueue(q *config.Queue, delay time.Duration) (high Queue, exists bool) {
+	high = waitQueue(q, delay)
+	high.Name += ".high"
+	return high, q.Type != config.TypeClassic
 }
 
 // Exchanges lists all exchanges of a config.
@@ -92,8 +113,18 @@ func Unbound(cfg *config.Config) []Exchange {
 	})
 }
 
-// Sides lists the wait queues and the dead queue.
-func (p *Plan) Sides() []Queue {
+// WithHighWaits returns the plan with those wait queues for high priorities that are in use.
+func (p Plan) WithHighWaits(inUse func(name string) bool) *Plan {
+	for _, high := range p.HighWaits {
+		if inUse(high.Name) {
+			p.Waits = append(slices.Clip(p.Waits), high)
+		}
+	}
+	return &p
+}
+
+// WaitAndDeadQueues lists the wait queues and the dead queue.
+func (p *Plan) WaitAndDeadQueues() []Queue {
 	if p.Dead == nil {
 		return p.Waits
 	}

@@ -47,8 +47,10 @@ func TestStoredSideQueues(t *testing.T) {
 		"retry: {mode: memory}, dead_letter: reject": nil,
 	} {
 		p, _ := plan(t, keys)
-		expect.Equal(t, p.Sides(), want)
+		expect.Equal(t, p.WaitAndDeadQueues(), want)
 	}
+	p, _ := plan(t, "retry: {delays: [1s]}")
+	expect.Equal(t, p.HighWaits, []Queue{wait("a.b.retry.1s.high", 1000)})
 }
 
 func TestTheQueueIsDeclaredAsWritten(t *testing.T) {
@@ -72,7 +74,7 @@ func TestLeastPermissions(t *testing.T) {
 		bare + ", declare: false, reply: true":                      {`^$`, `^(amq\.default)$`, `^(a\.b)$`},
 		bare + ", arguments: {x-dead-letter-exchange: dlx}":         {`^(a\.b)$`, `^(dlx)$`, `^(a\.b)$`},
 		bare + ", bindings: [{exchange: shop}, {exchange: theirs}]": {`^(a\.b|shop)$`, `^(a\.b)$`, `^(a\.b|shop|theirs)$`},
-		"declare: false, side_prefix: 'p+', retry: {delays: [1s]}":  {`^(p\+\.dead|p\+\.retry\.1s)$`, `^(amq\.default)$`, `^(a\.b|p\+\.dead|p\+\.retry\.1s)$`},
+		"declare: false, side_prefix: 'p+', retry: {delays: [1s]}":  {`^(p\+\.dead|p\+\.retry\.1s|p\+\.retry\.1s\.high)$`, `^(amq\.default)$`, `^(a\.b|p\+\.dead|p\+\.retry\.1s|p\+\.retry\.1s\.high)$`},
 	} {
 		p, _ := plan(t, keys)
 		expect.Equal(t, LeastPermissions([]Plan{p}, nil), want)

@@ -19,9 +19,10 @@ type Finding struct {
 // which makes the broker compare the arguments.
 func Survey(conn *pool.Conn, exchanges []Exchange, plans []Plan) iter.Seq[Finding] {
 	type subject struct {
-		kind, name    string
-		passive       bool
-		exists, apply func(*pool.Channel) error
+		kind, name string
+		passive    bool
+		exists     func(*pool.Channel) error
+		apply      func(Declarer) error
 	}
 	var subjects []subject
 	listed := map[string]bool{}
@@ -40,7 +41,7 @@ func Survey(conn *pool.Conn, exchanges []Exchange, plans []Plan) iter.Seq[Findin
 		for _, b := range plans[i].Bindings {
 			addExchange(Exchange{Name: b.Exchange, Passive: true})
 		}
-		for _, q := range append([]Queue{plans[i].Queue}, plans[i].Sides()...) {
+		for _, q := range append([]Queue{plans[i].Queue}, plans[i].WaitAndDeadQueues()...) {
 			subjects = append(subjects, subject{"queue", q.Name, q.Passive, func(ch *pool.Channel) error {
 				_, err := ch.Inspect(q.Name)
 				return err
@@ -59,7 +60,7 @@ func Survey(conn *pool.Conn, exchanges []Exchange, plans []Plan) iter.Seq[Findin
 			case err != nil:
 				finding.Err = fmt.Errorf("%s: %w", label, err)
 			case !s.passive:
-				finding.Err = conn.WithSpare(s.apply)
+				finding.Err = conn.WithSpare(func(ch *pool.Channel) error { return s.apply(ch) })
 			}
 			if !yield(finding) {
 				return

@@ -6,14 +6,11 @@ package chaos
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -207,24 +204,11 @@ func TestChaos(t *testing.T) {
 }
 
 func TestCheckerCatchesABuildThatAcksEarly(t *testing.T) {
-	dir := t.TempDir()
-	replaced := map[string]string{}
-	for file, edit := range map[string][2]string{
-		"subscription.go": {"s.acks.expect(it.tag)", "_ = s.channel.Ack(it.tag, false)"},
-		"outcome.go":      {"it.sub.acks.finish(it.tag, acked)", ""},
-	} {
-		original := filepath.Join(rig.Root(), "internal", "dispatch", file)
-		source := string(rig.Must(os.ReadFile(original))(t))
-		if !strings.Contains(source, edit[0]) {
-			t.Fatalf("%s no longer has %s", file, edit[0])
-		}
-		replaced[original] = filepath.Join(dir, file)
-		rig.Check(t, os.WriteFile(replaced[original], []byte(strings.Replace(source, edit[0], edit[1], 1)), 0o600))
-	}
-	overlay := filepath.Join(dir, "overlay.json")
-	rig.Check(t, os.WriteFile(overlay, rig.Must(json.Marshal(map[string]map[string]string{"Replace": replaced}))(t), 0o600))
-
-	r := newRun(t, rig.Must(rig.Build(dir, "-overlay", overlay))(t), "early.", 1, 200*time.Millisecond)
+	overlay := rig.Overlay(t,
+		rig.Edit{File: "internal/dispatch/subscription.go", Old: "s.acker.Expect(e.tag)", New: "_ = s.channel.Ack(e.tag, false)"},
+		rig.Edit{File: "internal/settle/acker.go", Old: "{ a.finish(tag, acked) }", New: "{}"},
+	)
+	r := newRun(t, rig.Must(rig.Build(t.TempDir(), "-overlay", overlay))(t), "early.", 1, 200*time.Millisecond)
 	r.play(2000, []fault{sigkill, sigkill})
 	if b := r.settle(r.client, 2*time.Second); b.lost == 0 {
 		t.Errorf("no loss was found: %+v", b)

@@ -20,7 +20,7 @@ func TestReloadTouchesOnlyWhatChanged(t *testing.T) {
 
 	d.Reload(s.config("queues: [{name: <Q>}, {name: <Q>.changed, handler: {url: '<HANDLER>/new'}}, {name: <Q>.added}]"))
 	d.AwaitState(s.q+".added", health.Idle)
-	d.AwaitState(s.q+".changed", health.Connecting, "previous config")
+	s.handler.AwaitRequests(3)
 	equal(t, "/readyz", d.Status("/readyz"), 200)
 	release(200)
 	s.handler.AwaitAccepted("old", "new", "last")

@@ -1,4 +1,4 @@
-package dispatch
+package settle
 
 import (
 	"cmp"
@@ -9,8 +9,15 @@ import (
 	"amqp-supervisor/internal/config"
 )
 
-// An ack waits this long for others to join it, and once more for a message before it.
+// An ack waits this long for others to join it. Behind an unfinished message it waits twice as long.
 const ackLinger = 5 * time.Millisecond
+
+// Channel is where deliveries are settled.
+type Channel interface {
+	Ack(tag uint64, multiple bool) error
+	Reject(tag uint64) error
+	IsClosed() bool
+}
 
 type settlement uint8
 
@@ -23,13 +30,13 @@ const (
 type unsent struct {
 	tag        uint64
 	settlement settlement
-	passedOver bool // a flush has left it once, for a run that it might have joined
+	passedOver bool // one flush has skipped it already, in the hope of a multiple ack
 }
 
-// acker settles one channel's deliveries. Each ack costs a write here and work on the
+// Acker settles one channel's deliveries. Each ack costs a write here and work on the
 // broker, so a finished run goes as one multiple ack. That never reaches past an unfinished
 // message, and those finished behind one are acked singly a moment later.
-type acker struct {
+type Acker struct {
 	channel Channel
 	group   int // this many finished messages are worth a flush
 	wake    chan struct{}
@@ -43,17 +50,18 @@ type acker struct {
 	fresh    int      // finished since the last flush
 }
 
-// ackGroup holds back only a part of the window that no worker needs. An ordered queue holds
-// back nothing, since each lost ack is a repeat that comes after later messages of its key.
-func ackGroup(q *config.Queue, prefetch int) int {
+// AckGroup is how many acks may wait for each other: a third of the prefetch that no request
+// needs. On an ordered queue none wait, since a lost ack repeats a message after later ones.
+func AckGroup(q *config.Queue, prefetch int) int {
 	if q.Ordered() {
 		return 1
 	}
 	return max((prefetch-q.Concurrency*q.Batch.Size)/3, min(q.Batch.Size, prefetch), 1)
 }
 
-func newAcker(ch Channel, group int) *acker {
-	a := &acker{
+// NewAcker returns an acker, which the caller closes.
+func NewAcker(ch Channel, group int) *Acker {
+	a := &Acker{
 		channel: ch, group: group, linger: time.NewTimer(ackLinger),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
@@ -61,14 +69,17 @@ func newAcker(ch Channel, group int) *acker {
 	return a
 }
 
-// expect announces a delivery. Tags come in rising order, and none is left out.
-func (a *acker) expect(tag uint64) {
+// Expect announces a delivery. Tags come in rising order, and none is left out.
+func (a *Acker) Expect(tag uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.open = append(a.open, unsent{tag: tag})
 }
 
-func (a *acker) finish(tag uint64, how settlement) {
+// Ack settles a message that its handler accepted, or of which the broker has a copy.
+func (a *Acker) Ack(tag uint64) { a.finish(tag, acked) }
+
+func (a *Acker) finish(tag uint64, how settlement) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	i, _ := slices.BinarySearchFunc(a.open, tag, func(u unsent, tag uint64) int { return cmp.Compare(u.tag, tag) })
@@ -82,13 +93,13 @@ func (a *acker) finish(tag uint64, how settlement) {
 	}
 }
 
-// close sends what is left.
-func (a *acker) close() {
+// Close sends what is left.
+func (a *Acker) Close() {
 	close(a.stop)
 	<-a.stopped
 }
 
-func (a *acker) run() {
+func (a *Acker) run() {
 	defer close(a.stopped)
 	defer a.linger.Stop()
 	var due []unsent
@@ -121,7 +132,7 @@ func (a *acker) run() {
 
 // take removes what is to be sent now: the last ack of the leading run, and the settlements
 // that go singly.
-func (a *acker) take(single []unsent, all bool) (_ []unsent, runEnd uint64) {
+func (a *Acker) take(single []unsent, all bool) (_ []unsent, runEnd uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	kept := a.open[:0]

@@ -1,4 +1,4 @@
-package dispatch
+package settle
 
 import (
 	"math/rand/v2"
@@ -11,21 +11,21 @@ import (
 func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 	for seed := range uint64(200) {
 		synctest.Test(t, func(t *testing.T) {
-			random, ch := rand.New(rand.NewPCG(seed, 0)), newLedger(t)
+			random, ch := rand.New(rand.NewPCG(seed, 0)), newRecorder(t)
 			var finished sync.Map
 			ch.onWire = func(tag uint64, how settlement) {
 				if want, _ := finished.Load(tag); want != how {
 					t.Errorf("seed %d: tag %d is settled as %d, but it is %v", seed, tag, how, want)
 				}
 			}
-			a := newAcker(ch, 1+random.IntN(20))
+			a := NewAcker(ch, 1+random.IntN(20))
 			var open []uint64
 			var last uint64
 			for range 300 {
 				switch draw := random.IntN(20); {
 				case draw < 10:
 					last++
-					a.expect(last)
+					a.Expect(last)
 					open = append(open, last)
 				case draw < 19 && len(open) > 0:
 					i, how := random.IntN(len(open)), acked+settlement(random.IntN(8)/7)
@@ -40,7 +40,7 @@ func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 					}
 				}
 			}
-			a.close()
+			a.Close()
 			if settled, _ := ch.counts(); settled != int(last)-len(open) {
 				t.Errorf("seed %d: close left %d settlements unsent", seed, int(last)-len(open)-settled)
 			}
@@ -50,13 +50,13 @@ func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 
 func TestAckerSendsALoneAckAtOnceAndARunAsOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ch := newLedger(t)
-		a := newAcker(ch, 50)
-		defer a.close()
+		ch := newRecorder(t)
+		a := NewAcker(ch, 50)
+		defer a.Close()
 		var tag uint64
 		for round, size := range []uint64{1, 40} {
 			for i := range size {
-				a.expect(tag + i + 1)
+				a.Expect(tag + i + 1)
 			}
 			for range size {
 				tag++

@@ -1,0 +1,76 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/dispatch"
+	"amqp-supervisor/internal/metrics"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/recovery"
+	"amqp-supervisor/internal/settle"
+	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/webhook"
+)
+
+// recoveryParts builds the way of a message: pool, dispatcher, sender and settler. tracer may be nil.
+func recoveryParts(connections *pool.Pool, cfg config.Broker, m *metrics.Metrics, tracer trace.Tracer, log *slog.Logger) recovery.Parts {
+	newSender := func(q *config.Queue) delivery.Sender { return webhook.New(q, tracer) }
+	return recovery.Parts{
+		Broker: broker{connections}, Heartbeat: cfg.Heartbeat, Log: log,
+		NewQueue: func(q *config.Queue, log *slog.Logger) recovery.QueueParts {
+			meter := m.NewMeter(q.Name)
+			settler := settle.New(connections.Publisher(), meter, log)
+			dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log})
+			return recovery.QueueParts{Dispatcher: dispatcher, Copies: settler, Meter: meter}
+		},
+	}
+}
+
+// These give the pool's types the methods that recovery asks for.
+type (
+	broker  struct{ *pool.Pool }
+	lease   struct{ *pool.Lease }
+	channel struct{ *pool.Channel }
+	conn    struct {
+		*pool.Conn
+		release func()
+	}
+)
+
+func (b broker) Lease(owner string) recovery.Lease { return lease{b.Pool.Lease(owner)} }
+func (b broker) ConnectPublisher()                 { b.Publisher().Connect() }
+
+func (l lease) Conn(ctx context.Context) (recovery.Conn, error) {
+	c, release, err := l.Lease.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conn{c, release}, nil
+}
+
+func (c conn) Release() { c.release() }
+
+func (c conn) WithSpare(use func(topology.Declarer) error) error {
+	return c.Conn.WithSpare(func(ch *pool.Channel) error { return use(ch) })
+}
+
+func (c conn) Channel() (recovery.Channel, error) {
+	ch, err := c.Conn.Channel()
+	if err != nil {
+		return nil, err
+	}
+	return channel{ch}, nil
+}
+
+func (c channel) Consume(queue, tag string, prefetch int) (recovery.Consumer, error) {
+	consumer, err := c.Channel.Consume(queue, tag, prefetch)
+	if err != nil {
+		return nil, err
+	}
+	return consumer, nil
+}

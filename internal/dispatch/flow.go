@@ -1,0 +1,109 @@
+package dispatch
+
+import (
+	"fmt"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/policy"
+)
+
+// After this many different messages fail in a row, the queue is failing until one is accepted.
+const failuresInARun = 3
+
+// activity is the recent past, as far as health needs it.
+type activity struct {
+	lastDelivery time.Time
+	lastSuccess  time.Time
+	lastActive   time.Time
+	busySince    time.Time
+	failing      health.Failures
+	failedInARow int
+}
+
+func (a *activity) delivered(now time.Time, wasEmpty bool) {
+	if wasEmpty && now.Sub(a.lastActive) >= health.RunGap {
+		a.busySince = now
+	}
+	a.lastDelivery, a.lastActive = now, now
+}
+
+func (a *activity) accepted(now time.Time) {
+	a.lastSuccess, a.failing, a.failedInARow = now, health.Failures{}, 0
+}
+
+func (a *activity) failed(now time.Time, reason string, reported bool) {
+	f := &a.failing
+	f.Condition, f.Until, f.Reported = f.Continue(now, reason), now, f.Reported || reported
+}
+
+// rejected notes a failure that cost an attempt. One dead letter alone is the message's fault, and is not reported.
+func (a *activity) rejected(now time.Time, result *delivery.Result, newMessage bool) {
+	if newMessage {
+		a.failedInARow++
+	}
+	a.failing.Lasting = a.failedInARow >= failuresInARun
+	a.failed(now, result.Reason, result.Outcome != delivery.Dead || a.failing.Lasting)
+}
+
+// Flow returns the facts for a health verdict. It never waits: if the dispatcher is busy or
+// stuck, they are the last ones taken.
+func (d *Dispatcher) Flow() health.Flow {
+	if d.mu.TryLock() {
+		defer d.mu.Unlock()
+		d.takeFlow()
+	}
+	return *d.lastFlow.Load()
+}
+
+// Refresh takes the facts anew. It waits for the dispatcher, so a stuck one stops the caller.
+func (d *Dispatcher) Refresh() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.takeFlow()
+}
+
+func (d *Dispatcher) takeFlow() {
+	a, now := &d.activity, time.Now()
+	flow := health.Flow{
+		InFlight: d.breaker.InFlight(), Unacked: d.ledger.total, Failing: a.failing, Blocked: d.parts.Settler.Blocked(),
+		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastActive: a.lastActive, BusySince: a.busySince,
+	}
+	// With no message to probe it with, nothing more is known of the handler.
+	if hold := d.breaker.Hold(); d.breaker.State() == policy.Down && (flow.Unacked > 0 || now.Before(hold.NextProbe.Add(health.RunGap))) {
+		flow.Holding = health.Condition{Since: hold.Since, Reason: hold.Reason}
+	}
+	if oldest := d.ledger.first(sending); oldest != nil {
+		r := oldest.request
+		flow.OldestRequest, flow.Overdue = r.try.Began, r.try.Began.Add(r.setup.Handler.Timeout)
+		flow.UsualTime = r.setup.Handler.Timeout / 2
+		if longest, known := d.breaker.Longest(); known {
+			flow.UsualTime = 2 * longest
+		}
+	} else if flow.Unacked > 0 && flow.Unacked == d.ledger.count(delayed)+d.ledger.count(behindKey) && d.ledger.count(delayed) > 0 {
+		flow.Delayed = health.Condition{Since: a.lastActive, Reason: d.describeDelay()}
+	}
+	d.lastFlow.Store(&flow)
+}
+
+// describeDelay names the retry in place that keeps the most messages waiting, or else the next.
+func (d *Dispatcher) describeDelay() string {
+	var worst *entry
+	behind := func(e *entry) int { return len(d.ledger.followers[e.key]) }
+	for e := range d.ledger.in(delayed) {
+		if worst == nil || behind(e) > behind(worst) || behind(e) == behind(worst) && e.failure.due.Before(worst.failure.due) {
+			worst = e
+		}
+	}
+	subject := "a message"
+	if worst.sub.ordered() && worst.sub.orderBy != config.OrderByQueue {
+		subject = fmt.Sprintf("key %.64q", worst.key)
+	}
+	text := fmt.Sprintf("%s waits for a retry that is due at %s", subject, worst.failure.due.UTC().Format(time.RFC3339))
+	if others := d.ledger.total - 1; others > 0 {
+		text += fmt.Sprintf(", and %d more cannot move", others)
+	}
+	return text + "; " + worst.failure.result.Reason
+}

@@ -1,0 +1,181 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/policy"
+	"amqp-supervisor/internal/settle"
+)
+
+// The functions in this file each take a message one step through the ledger, under the lock.
+
+// enqueue admits a new message, or puts it behind its key.
+func (d *Dispatcher) enqueue(e *entry, now time.Time) {
+	if !e.sub.ordered() || d.ledger.takeKey(e) {
+		d.admit(e, now)
+	}
+}
+
+// admit takes up a message whose turn has come.
+func (d *Dispatcher) admit(e *entry, now time.Time) {
+	q := d.queue()
+	earlier := d.memory.recall(e)
+	switch problem := e.Undecodable(); {
+	case problem != "":
+		result := delivery.Result{Outcome: delivery.Dead, Reason: "a message cannot be decoded: " + problem}
+		d.activity.failed(now, result.Reason, true)
+		d.deadLetter(e, &result, now)
+	case settle.NearDeliveryLimit(q.DeliveryLimit(), e.Returns) && !e.retriesInPlace():
+		d.requeue(e, (*message.Message).Copy)
+	case earlier != nil && earlier.due.After(now):
+		d.delayInPlace(e, earlier, now)
+	default:
+		d.makeReady(e, now)
+	}
+}
+
+func (e *entry) retriesInPlace() bool { return e.sub.ordered() || e.sub.d.queue().RetriesInPlace() }
+
+func (d *Dispatcher) makeReady(e *entry, now time.Time) {
+	switch e.failure = nil; {
+	case e.sub.isReleased:
+		d.returnToBroker(e, now)
+	case e.history.Isolation == policy.Alone:
+		d.ledger.move(e, readyAlone)
+	default:
+		d.ledger.move(e, ready)
+	}
+}
+
+// delay sets a message aside until f.due. A non-empty outcome is counted once it is.
+func (d *Dispatcher) delay(e *entry, f *failure, delay time.Duration, outcome delivery.Outcome, now time.Time) {
+	f.due = now.Add(delay)
+	inPlace := func(now time.Time) {
+		d.count(outcome)
+		d.delayInPlace(e, f, now)
+	}
+	if e.retriesInPlace() {
+		inPlace(now)
+		return
+	}
+	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
+		return d.parts.Settler.Wait(ctx, unacked, delay)
+	}, func(err error, now time.Time) {
+		if settle.IsTooLarge(err) {
+			inPlace(now)
+			return
+		}
+		d.afterSettling(e, outcome, err, now)
+	})
+}
+
+func (d *Dispatcher) delayInPlace(e *entry, f *failure, now time.Time) {
+	e.inPlace, e.keptID, e.failure = true, e.MadeUpID, f
+	d.ledger.move(e, delayed)
+	if e.sub.isReleased {
+		d.returnToBroker(e, now)
+		return
+	}
+	f.timer = time.AfterFunc(f.due.Sub(now), func() {
+		d.update(func(now time.Time) {
+			if e.state == delayed {
+				d.makeReady(e, now)
+			}
+		})
+	})
+}
+
+func (d *Dispatcher) deadLetter(e *entry, result *delivery.Result, now time.Time) {
+	reason, last := result.Reason, message.Failure{Status: result.Status, Error: result.Reason, At: now}
+	if result.Excerpt != "" {
+		last.Error += ": " + result.Excerpt
+	}
+	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
+		return d.parts.Settler.DeadLetter(ctx, unacked, last, reason)
+	}, func(err error, now time.Time) { d.afterSettling(e, delivery.Dead, err, now) })
+}
+
+func (d *Dispatcher) ack(e *entry, reply *delivery.Reply, now time.Time) {
+	if reply == nil {
+		e.sub.acker.Ack(e.tag)
+		d.afterSettling(e, delivery.Ack, nil, now)
+		return
+	}
+	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
+		return d.parts.Settler.Reply(ctx, unacked, reply)
+	}, func(err error, now time.Time) { d.afterSettling(e, delivery.Ack, err, now) })
+}
+
+// requeue moves a message to the back of its queue. If the broker takes no copy, the original goes on.
+func (d *Dispatcher) requeue(e *entry, copyOf func(*message.Message) amqp.Publishing) {
+	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
+		return d.parts.Settler.Requeue(ctx, unacked, copyOf(unacked.Message))
+	}, func(err error, now time.Time) {
+		if err == nil {
+			d.afterSettling(e, "", nil, now)
+		} else {
+			d.makeReady(e, now)
+		}
+	})
+}
+
+// settleAside runs do away from the lock and the workers, and then done under the lock. The
+// message stays unacked meanwhile, so the prefetch bounds how many of these there are.
+func (d *Dispatcher) settleAside(e *entry, do func(context.Context, settle.Delivery) error, done func(error, time.Time)) {
+	d.ledger.move(e, settling)
+	// The copy can be delivered before its confirm arrives, so its history must be there first.
+	kept := d.memory.rememberHistory(e, d.queue().Prefetch)
+	unacked := settle.Delivery{Message: &e.Message.Message, Settings: d.queue(), Acker: e.sub.acker, Tag: e.tag, Released: e.sub.released}
+	go func() {
+		err := do(d.aborted, unacked)
+		d.update(func(now time.Time) {
+			if err != nil {
+				d.memory.withdraw(e, kept)
+			}
+			done(err, now)
+		})
+	}()
+}
+
+func (d *Dispatcher) afterSettling(e *entry, outcome delivery.Outcome, err error, now time.Time) {
+	if err != nil {
+		d.returnToBroker(e, now)
+		return
+	}
+	if e.sub.burst != nil {
+		e.sub.burst.settle(e)
+	}
+	d.count(outcome)
+	d.forget(e, now)
+}
+
+func (d *Dispatcher) count(outcome delivery.Outcome) {
+	if outcome != "" {
+		d.parts.Meter.Outcome(outcome)
+	}
+}
+
+// returnToBroker leaves a message unacked, to go back when its channel closes.
+func (d *Dispatcher) returnToBroker(e *entry, now time.Time) {
+	if e.state == delayed && e.failure.timer != nil {
+		e.failure.timer.Stop()
+	}
+	d.memory.rememberAll(e, d.queue().Prefetch)
+	d.forget(e, now)
+}
+
+// forget ends the dispatcher's part in a message, settled or not, and frees its key.
+func (d *Dispatcher) forget(e *entry, now time.Time) {
+	d.ledger.move(e, absent)
+	e.sub.noteIfDrained()
+	if e.sub.ordered() {
+		if next := d.ledger.passKey(e.key); next != nil {
+			d.admit(next, now)
+		}
+	}
+}

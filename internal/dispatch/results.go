@@ -1,0 +1,138 @@
+package dispatch
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/policy"
+)
+
+// finish has the policy judge the result for each message of a request, and acts on that.
+func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) {
+	before := d.breaker.State()
+	d.breaker.End(r.try, result, now)
+	d.activity.lastActive = now
+	for i, e := range r.entries {
+		own := result
+		if result.Each != nil {
+			own = &result.Each[i]
+		}
+		e.request, e.Redelivered = nil, e.Redelivered || own.Reach != delivery.NotSent
+		if own.Outcome == delivery.Ack {
+			d.activity.accepted(now)
+			e.history = policy.History{}
+		} else if own.Reach == delivery.Unanswered {
+			d.activity.failed(now, own.Reason, true)
+		}
+		finding := d.breaker.Observe(r.try, &e.history, own, policy.Situation{
+			AttemptsLeft: d.queue().Retry.MaxAttempts - e.Attempts, Batched: result.Each == nil && len(r.entries) > 1,
+			ChannelLost: e.sub.channel.IsClosed(), Stopping: d.pace.stopping, WindowFull: !e.retriesInPlace() && d.windowIsFull(),
+		}, now)
+		d.act(e, own, &finding, now)
+	}
+	if d.ledger.count(undecided) == 0 {
+		d.breaker.CloseInquiry()
+	}
+	if after := d.breaker.State(); after != before || d.breaker.InFlight() == 0 && now.Before(d.pace.quietUntil) {
+		if before == policy.Down && after != policy.Down {
+			d.afterHold()
+		}
+		d.signalChange()
+	}
+}
+
+// act carries out what the policy decides.
+func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Finding, now time.Time) {
+	action := d.breaker.Judge(finding, &e.history)
+	if finding.Outcome == delivery.Hold || action == policy.Resend {
+		d.count(delivery.Hold)
+	}
+	retry := d.queue().Retry
+	switch action {
+	case policy.Ack:
+		d.ack(e, result.Reply, now)
+	case policy.ReturnToBroker:
+		if finding.ChannelLost {
+			// The others go back first, or the next message of its key would start.
+			d.ledger.move(e, settling)
+			e.sub.release(now)
+		}
+		d.returnToBroker(e, now)
+	case policy.Resend:
+		d.resend(e, finding, now)
+	case policy.Isolate:
+		d.makeReady(e, now)
+	case policy.AwaitEvidence:
+		e.failure = &failure{result: *result, finding: *finding}
+		if d.ledger.move(e, undecided); e.sub.isReleased {
+			d.judgeWithoutEvidence(e, now)
+		}
+	case policy.Defer:
+		e.Deferrals++
+		d.delay(e, &failure{result: *result}, retry.Delay(e.Deferrals), "", now)
+	case policy.Retry:
+		d.charge(e, result, finding, now)
+		d.activity.failing.Until = now.Add(retry.Delay(e.Attempts))
+		d.delay(e, &failure{result: *result}, retry.Delay(e.Attempts), delivery.Retry, now)
+	case policy.DeadLetter:
+		d.charge(e, result, finding, now)
+		e.history = policy.History{}
+		d.deadLetter(e, result, now)
+	}
+}
+
+func (d *Dispatcher) charge(e *entry, result *delivery.Result, finding *policy.Finding, now time.Time) {
+	d.activity.rejected(now, result, e.Attempts == 0)
+	e.Attempts += max(min(finding.Cost, finding.AttemptsLeft), 1)
+	e.inPlace, e.keptID = true, e.MadeUpID // until a copy is confirmed
+}
+
+// judgeUndecided takes up the unanswered messages once the evidence is in.
+func (d *Dispatcher) judgeUndecided(now time.Time) {
+	first, latest := d.ledger.first(undecided), d.ledger.last(sending)
+	hasWitness := d.ledger.count(ready) > 0 || latest != nil && latest.request.try.Number > first.failure.finding.Try().Number ||
+		d.breaker.State() == policy.Down && d.ledger.count(readyAlone) > 0
+	at, known := d.breaker.EvidenceAt(hasWitness)
+	if !known {
+		return
+	}
+	if at.After(now) {
+		d.wakeAt(at, now)
+		return
+	}
+	for e := first; e != nil; e = d.ledger.first(undecided) {
+		f := e.failure
+		d.breaker.Conclude(&f.finding, &e.history)
+		f.finding.ChannelLost, f.finding.Stopping = e.sub.channel.IsClosed(), d.pace.stopping
+		d.act(e, &f.result, &f.finding, now)
+	}
+	d.breaker.CloseInquiry()
+}
+
+// judgeWithoutEvidence is for an unanswered message that must go back to the broker now.
+func (d *Dispatcher) judgeWithoutEvidence(e *entry, now time.Time) {
+	e.failure.finding.Stopping = true // its subscription is
+	d.act(e, &e.failure.result, &e.failure.finding, now)
+	if d.ledger.count(undecided) == 0 {
+		d.breaker.CloseInquiry()
+	}
+}
+
+// afterHold puts the ready messages back in the order of their arrival. Those that drew the
+// hold go first: whether they draw it again tells whose fault it was.
+func (d *Dispatcher) afterHold() {
+	d.window.probing = 0
+	untried := func(e *entry) int {
+		if e.history.Tried() {
+			return 0
+		}
+		return 1
+	}
+	for _, e := range slices.SortedStableFunc(d.ledger.in(ready), func(a, b *entry) int {
+		return cmp.Or(untried(a)-untried(b), a.arrived.Compare(b.arrived), cmp.Compare(a.tag, b.tag))
+	}) {
+		d.ledger.move(e, ready)
+	}
+}

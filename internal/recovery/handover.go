@@ -1,0 +1,86 @@
+package recovery
+
+import (
+	"errors"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/pool"
+)
+
+// refresh swaps a consumer that the broker may have lost for a new one, and returns no message
+// to the broker. The new one starts first, except where that could upset the order.
+func (l *loop) refresh(s *session) error {
+	l.log.Debug("refreshing a quiet subscription", "tag", s.tag)
+	q := l.applied
+	mayAutoDelete := q.Type == "" && !q.Declare
+	switch {
+	case q.SingleActiveConsumer:
+		return l.handOver(s)
+	case !q.Ordered():
+		if err := l.handOver(s); !errors.Is(err, pool.ErrNoChannel) {
+			return err
+		}
+		return l.replaceConsumer(s)
+	case q.Type == config.TypeClassic || mayAutoDelete:
+		// Two channels would each get some of the messages, in an order that nobody can tell.
+		return l.replaceConsumer(s)
+	case s.sub.Sample().Unacked == 0:
+		// At a cancel, a quorum queue takes back what is on its way, and sends it after later messages.
+		return errReplace
+	default:
+		return nil
+	}
+}
+
+// replaceConsumer starts a new consumer on the session's channel, and cancels the old one.
+func (l *loop) replaceConsumer(s *session) (err error) {
+	tag := l.supervisor.Broker.NewTag(l.name)
+	if l.work(func() { err = s.consumer.Replace(tag) }); err != nil {
+		return err
+	}
+	s.tag = tag
+	l.Meter.Subscribed()
+	l.noteRefresh(s)
+	return nil
+}
+
+// handOver moves the session to a new channel and consumer. The old channel stays open until
+// its messages are settled.
+func (l *loop) handOver(s *session) (err error) {
+	old, next := s.intake, intake{}
+	if l.work(func() { next.channel, err = s.conn.Channel() }); err != nil {
+		return err
+	}
+	if err := l.consume(&next); err != nil {
+		l.work(next.close)
+		return err
+	}
+	s.intake = next
+	if l.applied.Ordered() {
+		// It is the single active consumer. A cancel would let the next one overtake what has just arrived.
+		old.sub.Release()
+	} else {
+		l.work(func() { err = old.consumer.Cancel() })
+	}
+	s.replaced.Go(func() {
+		go func() {
+			select {
+			case <-s.ended:
+			case <-old.channel.Closed():
+			}
+			old.sub.Release()
+		}()
+		old.close()
+	})
+	l.noteRefresh(s)
+	return err
+}
+
+func (l *loop) noteRefresh(s *session) {
+	sample := s.sub.Sample()
+	s.subscribed = sample.At
+	if l.applied.SingleActiveConsumer {
+		l.known.link.Subscribed = sample.At // it may be a standby from now on
+	}
+	l.watch.Refreshed(sample)
+}

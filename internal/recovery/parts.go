@@ -1,0 +1,91 @@
+package recovery
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/dispatch"
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/settle"
+	"amqp-supervisor/internal/topology"
+)
+
+// Parts are what a Supervisor works with.
+type Parts struct {
+	Broker    Broker
+	Heartbeat time.Duration
+	NewQueue  func(*config.Queue, *slog.Logger) QueueParts
+	Log       *slog.Logger
+}
+
+// QueueParts serve one queue for as long as it is in the config.
+type QueueParts struct {
+	Dispatcher *dispatch.Dispatcher
+	Copies     Copies
+	Meter      Meter
+}
+
+// Copies tells what the queue's copies have shown of its wait and dead queues. See settle.Settler.
+type Copies interface {
+	QueueLost() <-chan struct{}
+	TakeCopied() bool
+	InUse(highWait string) bool
+}
+
+// Meter counts for one queue. See metrics.Meter.
+type Meter interface {
+	Subscribed()
+	Repaired(withConnection bool)
+	Totals() health.Totals
+	LastSuccess() time.Time
+}
+
+// Broker is the connections of the process. See pool.Pool.
+type Broker interface {
+	Lease(owner string) Lease
+	NewTag(queue string) string
+	ConnectPublisher()
+	Status() pool.Status
+	Close()
+}
+
+// Lease is a claim on a connection. See pool.Lease.
+type Lease interface {
+	Conn(context.Context) (Conn, error)
+	Isolate() (moved bool)
+	Isolated() bool
+	Rejoin()
+	Blame(error) (guilty bool)
+	Release()
+}
+
+// Conn is a connection that stays open at least until Release. See pool.Conn.
+type Conn interface {
+	Channel() (Channel, error)
+	WithSpare(func(topology.Declarer) error) error
+	Done() <-chan struct{}
+	Err() error
+	Release()
+}
+
+// Channel is a consuming channel. See pool.Channel.
+type Channel interface {
+	settle.Channel
+	Inspect(queue string) (pool.Counts, error)
+	Consume(queue, tag string, prefetch int) (Consumer, error)
+	Closed() <-chan *amqp.Error
+	Close()
+}
+
+// Consumer is a channel's subscription. See pool.Consumer.
+type Consumer interface {
+	Deliveries(yield func(*amqp.Delivery) bool)
+	Replace(tag string) error
+	Cancel() error
+	Err() error
+}

@@ -1,0 +1,75 @@
+package settle
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/pool"
+)
+
+const (
+	// A requester's queue gets this long to take a reply. The request holds a place in the
+	// prefetch meanwhile, which other requesters need.
+	replyPatience = 2 * time.Second
+	// A missing confirm may be the link's fault, which takes this long to show as a lost connection.
+	confirmPatience = 30 * time.Second
+	// An address that has cost a reply gets only one try, until it takes one or this long has passed.
+	refusalMemory = time.Minute
+)
+
+// Reply publishes the handler's answer to the requester, and acks the request. A reply that the
+// requester's own queue will not take is dropped. Trouble with the broker as a whole is waited out.
+func (s *Settler) Reply(ctx context.Context, d Delivery, reply *delivery.Reply) error {
+	pub := pool.Publication{Queue: d.ReplyTo, Optional: true, Message: amqp.Publishing{
+		CorrelationId: d.CorrelationID, ContentType: reply.ContentType, ContentEncoding: reply.ContentEncoding,
+		Body: reply.Body, DeliveryMode: amqp.Persistent,
+	}}
+	return s.ackAfter(ctx, d, func(ctx context.Context) error {
+		began := time.Now()
+		giveUp := func(err error) bool {
+			patience := replyPatience
+			if errors.Is(err, pool.ErrUnconfirmed) {
+				patience = confirmPatience
+			}
+			return isAboutTheReply(err) && (s.isRefusing(d.ReplyTo) || time.Since(began) >= patience)
+		}
+		err := s.publishUntilConfirmed(ctx, d, pub, giveUp)
+		if err != nil && !giveUp(err) {
+			return err
+		}
+		s.noteReply(d, err)
+		return nil
+	})
+}
+
+func isAboutTheReply(err error) bool {
+	return errors.Is(err, pool.ErrNacked) || errors.Is(err, pool.ErrUnconfirmed) || IsTooLarge(err) || pool.Code(err) == amqp.PreconditionFailed
+}
+
+func (s *Settler) isRefusing(address string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.refusing[address]) < refusalMemory
+}
+
+func (s *Settler) noteReply(d Delivery, err error) {
+	s.mu.Lock()
+	delete(s.refusing, d.ReplyTo)
+	if err != nil {
+		maps.DeleteFunc(s.refusing, func(_ string, at time.Time) bool { return time.Since(at) >= refusalMemory })
+		s.refusing[d.ReplyTo] = time.Now()
+	}
+	s.mu.Unlock()
+	if err == nil {
+		return
+	}
+	s.meter.ReplyDropped()
+	if s.logLimit.Allow() {
+		s.log.Warn("reply dropped", "reply_to", d.ReplyTo, "correlation_id", d.CorrelationID, "error", pool.Describe(err))
+	}
+}

@@ -1,0 +1,163 @@
+// Package settle ends a delivery on the broker: by an ack, or by a confirmed copy and then an
+// ack. It knows nothing of scheduling.
+package settle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/time/rate"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/pool"
+)
+
+const (
+	// One queue's share of the publisher's channels.
+	maxPublishes = 16
+	// How long an optional copy may take, and any copy once its subscription is released.
+	copyGrace = 2 * time.Second
+	// On the way out of a wait queue the broker adds x-death and its kin, with queue names in them.
+	brokerHeadroom = 2048
+)
+
+// Publisher gets a message confirmed by the broker.
+type Publisher interface {
+	Publish(context.Context, pool.Publication) error
+	DeclareQueue(ctx context.Context, name string, arguments amqp.Table) error
+	Alarm() string
+}
+
+// Meter counts what only a Settler sees.
+type Meter interface {
+	ReplyDropped()
+}
+
+// Delivery is an unacked message, and the way to ack it.
+type Delivery struct {
+	*message.Message
+	Settings *config.Queue
+	Acker    *Acker
+	Tag      uint64
+	// Released ends when the subscription takes no more work, and a copy is no longer worth waiting for.
+	Released context.Context
+}
+
+// Settler makes one queue's copies and replies. Each method blocks, and returns nil once the
+// delivery is settled. After an error it is unacked as before. It is safe for concurrent use.
+type Settler struct {
+	publisher Publisher
+	meter     Meter
+	log       *slog.Logger
+	logLimit  *rate.Limiter
+	turns     chan struct{}
+	queueLost chan struct{}
+	copied    atomic.Bool
+
+	mu        sync.Mutex // guards the maps
+	blocked   map[*message.Message]health.Condition
+	highWaits map[string]highWaitState
+	refusing  map[string]time.Time // reply addresses, with when each last cost a reply
+}
+
+// New returns a settler for one queue.
+func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
+	return &Settler{
+		publisher: publisher, meter: meter, log: log, logLimit: rate.NewLimiter(rate.Every(10*time.Second), 5),
+		turns: make(chan struct{}, maxPublishes), queueLost: make(chan struct{}, 1),
+		blocked: map[*message.Message]health.Condition{}, highWaits: map[string]highWaitState{}, refusing: map[string]time.Time{},
+	}
+}
+
+// QueueLost signals that a wait or dead queue turned out to be missing.
+func (s *Settler) QueueLost() <-chan struct{} { return s.queueLost }
+
+// TakeCopied reports whether a wait or dead queue may have grown since the last call.
+func (s *Settler) TakeCopied() bool { return s.copied.Swap(false) }
+
+// Blocked describes the message that has waited longest for the broker to take its copy or reply.
+func (s *Settler) Blocked() (oldest health.Condition) {
+	s.mu.Lock()
+	for _, c := range s.blocked {
+		if !oldest.Active() || c.Since.Before(oldest.Since) {
+			oldest = c
+		}
+	}
+	s.mu.Unlock()
+	if oldest.Active() {
+		if alarm := s.publisher.Alarm(); alarm != "" {
+			oldest.Reason = "the broker blocks publishing (" + alarm + "), so failed messages and replies cannot move on"
+		}
+	}
+	return oldest
+}
+
+func (s *Settler) noteBlocked(d Delivery, reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.blocked[d.Message] = s.blocked[d.Message].Continue(time.Now(), reason)
+}
+
+// ackAfter acks the delivery only if publish succeeds.
+func (s *Settler) ackAfter(ctx context.Context, d Delivery, publish func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(d.Released, func() { time.AfterFunc(copyGrace, cancel) })()
+	err := publish(ctx)
+	if err == nil {
+		d.Acker.Ack(d.Tag)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.blocked, d.Message)
+	return err
+}
+
+func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publication) error {
+	select {
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if d.Acker.channel.IsClosed() {
+		return amqp.ErrClosed // the broker has the original again
+	}
+	return s.publisher.Publish(ctx, pub)
+}
+
+// publishUntilConfirmed tries until the broker confirms, the subscription is released, or an
+// error is final. Until then the message counts as blocked.
+func (s *Settler) publishUntilConfirmed(ctx context.Context, d Delivery, pub pool.Publication, final func(error) bool) error {
+	s.noteBlocked(d, fmt.Sprintf("the broker has not confirmed a message for %q", pub.Queue))
+	for gaps := pool.NewBackOff(100*time.Millisecond, 2*time.Second); ; {
+		err := s.publishOnce(ctx, d, pub)
+		if err == nil || final(err) {
+			return err
+		}
+		if errors.Is(err, pool.ErrUnroutable) {
+			signal(s.queueLost)
+		}
+		s.noteBlocked(d, fmt.Sprintf("cannot publish to %q: %s", pub.Queue, pool.Describe(err)))
+		select {
+		case <-time.After(gaps.NextBackOff()):
+		case <-d.Released.Done():
+			return err
+		}
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

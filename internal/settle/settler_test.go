@@ -1,0 +1,166 @@
+package settle
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/test/expect"
+)
+
+// fixture is a settler's publisher and meter.
+type fixture struct {
+	*Settler
+	channel *recorder
+	acker   *Acker
+	queue   *config.Queue
+	lastTag uint64
+
+	records   sync.Mutex
+	failures  map[string]error // by queue
+	refusal   error
+	published []pool.Publication
+	dropped   int
+}
+
+func withFixture(t *testing.T, keys string, test func(*testing.T, *fixture)) {
+	t.Helper()
+	cfg, err := config.Parse([]byte("queues: [{name: q, handler: {url: 'http://h'}, "+keys+"}]"), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		f := &fixture{channel: newRecorder(t), queue: &cfg.Queues[0], failures: map[string]error{}}
+		f.Settler, f.acker = New(f, f, slog.New(slog.DiscardHandler)), NewAcker(f.channel, 1)
+		defer f.acker.Close()
+		test(t, f)
+	})
+}
+
+func (f *fixture) deliver(t *testing.T, properties message.Properties) Delivery {
+	f.lastTag++
+	f.acker.Expect(f.lastTag)
+	return Delivery{Message: &message.Message{Queue: "q", Properties: properties}, Settings: f.queue, Acker: f.acker, Tag: f.lastTag, Released: t.Context()}
+}
+
+func (f *fixture) fail(queue string, err error) {
+	f.records.Lock()
+	defer f.records.Unlock()
+	f.failures[queue] = err
+}
+
+func (f *fixture) Publish(_ context.Context, pub pool.Publication) error {
+	f.records.Lock()
+	defer f.records.Unlock()
+	if f.failures[pub.Queue] == nil {
+		f.published = append(f.published, pub)
+	}
+	return f.failures[pub.Queue]
+}
+
+func (f *fixture) DeclareQueue(_ context.Context, name string, _ amqp.Table) error {
+	if f.refusal == nil {
+		f.fail(name, nil)
+	}
+	return f.refusal
+}
+
+func (*fixture) Alarm() string   { return "" }
+func (f *fixture) ReplyDropped() { f.dropped++ }
+
+func (f *fixture) settledAfter(d time.Duration) int {
+	time.Sleep(d)
+	synctest.Wait()
+	settled, _ := f.channel.counts()
+	return settled
+}
+
+func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
+	for queue, settle := range map[string]func(*fixture, Delivery) error{
+		"q.dead":     func(f *fixture, d Delivery) error { return f.DeadLetter(d.Released, d, message.Failure{}, "") },
+		"q.retry.2s": func(f *fixture, d Delivery) error { return f.Wait(d.Released, d, 2*time.Second) },
+	} {
+		withFixture(t, "", func(t *testing.T, f *fixture) {
+			f.fail(queue, pool.ErrNacked)
+			go func() { expect.Equal(t, settle(f, f.deliver(t, message.Properties{})), nil) }()
+			expect.Equal(t, f.settledAfter(time.Hour), 0)
+			expect.Equal(t, time.Since(f.Blocked().Since), time.Hour)
+			f.fail(queue, nil)
+			expect.Equal(t, f.settledAfter(5*time.Second), 1)
+			expect.Equal(t, f.Blocked().Active(), false)
+		})
+	}
+}
+
+func TestRejectMakesNoCopy(t *testing.T) {
+	withFixture(t, "dead_letter: reject", func(t *testing.T, f *fixture) {
+		expect.Equal(t, f.DeadLetter(t.Context(), f.deliver(t, message.Properties{}), message.Failure{}, ""), nil)
+		f.settledAfter(0)
+		expect.Equal(t, []int{int(f.channel.settled[1]), len(f.published)}, []int{int(rejected), 0})
+	})
+}
+
+func TestWhereAPriorityWaits(t *testing.T) {
+	forbidden := &amqp.Error{Code: amqp.AccessRefused, Server: true, Recover: true}
+	for _, c := range []struct {
+		keys           string
+		priority, kept uint8
+		refusal        error
+		queue          string
+	}{
+		{"", 4, 4, nil, "q.retry.2s"},
+		{"", 5, 5, nil, "q.retry.2s.high"},
+		{"", 9, 0, forbidden, "q.retry.2s"},
+		{"type: classic", 9, 9, nil, "q.retry.2s"},
+	} {
+		withFixture(t, c.keys, func(t *testing.T, f *fixture) {
+			f.refusal = c.refusal
+			f.fail("q.retry.2s.high", pool.ErrUnroutable)
+			expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{Priority: c.priority}), 2*time.Second), nil)
+			copied := f.published[0]
+			back := message.FromDelivery("q", &amqp.Delivery{Headers: copied.Message.Headers, Priority: copied.Message.Priority})
+			if copied.Queue != c.queue || copied.Message.Priority != c.kept || back.Priority != c.priority || f.InUse("q.retry.2s.high") != (c.queue != "q.retry.2s") {
+				t.Errorf("%+v: %+v", c, copied)
+			}
+		})
+	}
+}
+
+func TestOnlyARefusingRequesterLosesItsReply(t *testing.T) {
+	for err, patience := range map[error]time.Duration{pool.ErrNacked: replyPatience, pool.ErrUnconfirmed: confirmPatience} {
+		withFixture(t, "reply: true", func(t *testing.T, f *fixture) {
+			reply := func(to string) time.Duration {
+				began := time.Now()
+				expect.Equal(t, f.Reply(t.Context(), f.deliver(t, message.Properties{ReplyTo: to}), &delivery.Reply{}), nil)
+				return time.Since(began)
+			}
+			f.fail("full", err)
+			if first, next := reply("full"), reply("full"); first < patience || first > patience+3*time.Second || next != 0 {
+				t.Errorf("%v: the first reply took %s, the next %s", err, first, next)
+			}
+			reply("fine")
+			expect.Equal(t, []int{f.settledAfter(0), f.dropped, len(f.published)}, []int{3, 2, 1})
+		})
+	}
+}
+
+func TestAReplyOutlastsTroubleWithTheBroker(t *testing.T) {
+	withFixture(t, "reply: true", func(t *testing.T, f *fixture) {
+		f.fail("r", amqp.ErrClosed)
+		go func() {
+			expect.Equal(t, f.Reply(t.Context(), f.deliver(t, message.Properties{ReplyTo: "r"}), &delivery.Reply{}), nil)
+		}()
+		expect.Equal(t, f.settledAfter(time.Hour), 0)
+		f.fail("r", nil)
+		expect.Equal(t, []int{f.settledAfter(5 * time.Second), f.dropped}, []int{1, 0})
+	})
+}

@@ -1,0 +1,260 @@
+package sim
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/recovery"
+	"amqp-supervisor/internal/topology"
+)
+
+// connections is a Broker as recovery sees it.
+type connections struct{ *Broker }
+
+func (c connections) Lease(string) recovery.Lease { return &lease{broker: c.Broker} }
+func (connections) ConnectPublisher()             {}
+func (connections) Status() pool.Status           { return pool.Status{Connections: 1} }
+func (connections) Close()                        {}
+
+func (c connections) NewTag(string) (tag string) {
+	c.locked(func() {
+		c.tags++
+		tag = strconv.Itoa(c.tags)
+	})
+	return tag
+}
+
+type lease struct {
+	broker   *Broker
+	isolated bool
+}
+
+func (l *lease) Isolated() bool { return l.isolated }
+func (*lease) Blame(error) bool { return false }
+func (*lease) Release()         {}
+
+func (l *lease) Isolate() bool {
+	l.broker.note("isolate")
+	l.isolated = true
+	return true
+}
+
+func (l *lease) Rejoin() {
+	l.broker.note("rejoin")
+	l.isolated = false
+}
+
+func (l *lease) Conn(context.Context) (c recovery.Conn, _ error) {
+	l.broker.locked(func() { c = leasedConn{l.broker, l.broker.conn} })
+	return c, nil
+}
+
+type conn struct {
+	context.Context
+	cut context.CancelCauseFunc
+}
+
+func newConn() *conn {
+	ctx, cut := context.WithCancelCause(context.Background())
+	return &conn{ctx, cut}
+}
+
+type leasedConn struct {
+	broker *Broker
+	*conn
+}
+
+func (c leasedConn) Release() { c.broker.note("release") }
+func (c leasedConn) WithSpare(use func(topology.Declarer) error) error {
+	return use(declarer{c.broker})
+}
+
+func (c leasedConn) Channel() (recovery.Channel, error) {
+	c.broker.mu.Lock()
+	defer c.broker.mu.Unlock()
+	if err := c.Err(); err != nil {
+		return nil, err
+	}
+	ch := &channel{broker: c.broker, unacked: map[uint64]sent{}, closes: make(chan *amqp.Error, 1)}
+	c.broker.channels = append(c.broker.channels, ch)
+	return ch, nil
+}
+
+type declarer struct{ *Broker }
+
+func (declarer) DeclareExchange(string, string, bool, bool, amqp.Table) error { return nil }
+
+func (d declarer) Bind(string, string, string, amqp.Table) error {
+	d.note("bind")
+	return nil
+}
+
+func (d declarer) DeclareQueue(name string, arguments amqp.Table) (pool.Counts, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.refusal != nil {
+		return pool.Counts{}, d.refusal
+	}
+	if d.queues[name] == nil {
+		d.queues[name] = &queue{arguments: arguments}
+	}
+	return d.queues[name].counts(), nil
+}
+
+// channel is guarded by its broker's lock.
+type channel struct {
+	broker     *Broker
+	queue      *queue
+	consumer   *consumer
+	deliveries chan amqp.Delivery // nil once it is closed
+	lastTag    uint64
+	unacked    map[uint64]sent
+	closed     bool
+	closes     chan *amqp.Error
+}
+
+type sent struct {
+	*stored
+	to *consumer
+}
+
+type consumer struct {
+	channel           *channel
+	prefetch, unacked int
+}
+
+func (c *consumer) send(m *stored) {
+	ch := c.channel
+	ch.lastTag++
+	c.unacked++
+	ch.unacked[ch.lastTag] = sent{m, c}
+	headers := amqp.Table{}
+	maps.Copy(headers, m.Headers)
+	if ch.queue.arguments["x-queue-type"] == "quorum" {
+		headers["x-delivery-count"] = m.returns
+	}
+	ch.deliveries <- amqp.Delivery{DeliveryTag: ch.lastTag, Redelivered: m.returns > 0, Headers: headers, Priority: m.Priority, Body: m.Body}
+}
+
+// call runs do under the lock, unless the channel is closed.
+func (ch *channel) call(do func()) error {
+	ch.broker.mu.Lock()
+	defer ch.broker.mu.Unlock()
+	if ch.closed {
+		return amqp.ErrClosed
+	}
+	do()
+	return nil
+}
+
+func (ch *channel) Closed() <-chan *amqp.Error { return ch.closes }
+func (ch *channel) IsClosed() bool             { return ch.call(func() {}) != nil }
+func (ch *channel) Close()                     { _ = ch.call(func() { ch.end(nil) }) }
+func (ch *channel) Reject(tag uint64) error    { return ch.Ack(tag, false) }
+
+func (ch *channel) Inspect(name string) (counts pool.Counts, err error) {
+	err = ch.call(func() { counts = ch.broker.queues[name].counts() })
+	return counts, err
+}
+
+func (ch *channel) Ack(tag uint64, multiple bool) error {
+	return ch.call(func() {
+		if _, known := ch.unacked[tag]; !known {
+			panic("an ack names a tag that is not outstanding")
+		}
+		for other, m := range ch.unacked {
+			if other == tag || multiple && other < tag {
+				delete(ch.unacked, other)
+				m.to.unacked--
+				body, instances := string(m.Body), ch.broker.instances
+				if instances[body]--; instances[body] == 0 {
+					delete(instances, body)
+				}
+				ch.broker.OnAck(body, instances[body])
+			}
+		}
+		ch.queue.deliver()
+	})
+}
+
+func (ch *channel) Consume(name, _ string, prefetch int) (recovery.Consumer, error) {
+	deliveries := make(chan amqp.Delivery, 1024) // more than any prefetch here
+	return subscription{ch, deliveries}, ch.call(func() {
+		ch.queue, ch.deliveries = ch.broker.queues[name], deliveries
+		ch.startConsumer(prefetch)
+	})
+}
+
+func (ch *channel) startConsumer(prefetch int) {
+	ch.consumer = &consumer{channel: ch, prefetch: prefetch}
+	ch.queue.consumers = append(ch.queue.consumers, ch.consumer)
+	ch.broker.events = append(ch.broker.events, "consume")
+	ch.queue.deliver()
+}
+
+func (ch *channel) removeConsumer(c *consumer) {
+	ch.queue.consumers = slices.DeleteFunc(ch.queue.consumers, func(other *consumer) bool { return other == c })
+}
+
+func (ch *channel) stopDeliveries() {
+	if ch.deliveries != nil {
+		ch.removeConsumer(ch.consumer)
+		close(ch.deliveries)
+		ch.deliveries = nil
+	}
+}
+
+func (ch *channel) end(exception *amqp.Error) {
+	b := ch.broker
+	ch.closed, b.events = true, append(b.events, "close")
+	b.channels = slices.DeleteFunc(b.channels, func(other *channel) bool { return other == ch })
+	if exception != nil {
+		ch.closes <- exception
+	}
+	close(ch.closes)
+	ch.stopDeliveries()
+	for _, tag := range slices.Sorted(maps.Keys(ch.unacked)) {
+		ch.queue.takeBack(ch.unacked[tag].stored)
+		b.events = append(b.events, "return")
+	}
+	if ch.queue != nil {
+		ch.queue.deliver()
+	}
+}
+
+type subscription struct {
+	ch         *channel
+	deliveries chan amqp.Delivery
+}
+
+func (subscription) Err() error { return nil }
+
+func (s subscription) Deliveries(yield func(*amqp.Delivery) bool) {
+	for d := range s.deliveries {
+		if !yield(&d) {
+			return
+		}
+	}
+}
+
+func (s subscription) Cancel() error {
+	return s.ch.call(func() {
+		s.ch.broker.events = append(s.ch.broker.events, "cancel")
+		s.ch.stopDeliveries()
+		s.ch.queue.deliver()
+	})
+}
+
+func (s subscription) Replace(string) error {
+	return s.ch.call(func() {
+		old := s.ch.consumer
+		s.ch.startConsumer(old.prefetch)
+		s.ch.removeConsumer(old)
+		s.ch.broker.events = append(s.ch.broker.events, "cancel")
+	})
+}

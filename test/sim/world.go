@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/dispatch"
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/metrics"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/recovery"
+	"amqp-supervisor/internal/settle"
+)
+
+// Queue is the name of a World's one queue.
+const Queue = "q"
+
+// World is a supervisor with one queue, its broker and its handler.
+type World struct {
+	*recovery.Supervisor
+	Broker  *Broker
+	Handler *Handler
+	t       *testing.T
+}
+
+// Run gives test a world in a bubble of virtual time. keys are the queue's settings, in YAML's flow style.
+func Run(t *testing.T, keys string, test func(*testing.T, *World)) {
+	t.Helper()
+	counters := metrics.New("", "")
+	synctest.Test(t, func(t *testing.T) {
+		w := &World{Broker: NewBroker(), Handler: newHandler(), t: t}
+		w.Supervisor = recovery.New(recovery.Parts{
+			Broker: connections{w.Broker}, Heartbeat: time.Second, Log: slog.New(slog.DiscardHandler),
+			NewQueue: func(q *config.Queue, log *slog.Logger) recovery.QueueParts {
+				meter := counters.NewMeter(q.Name)
+				settler := settle.New(w.Broker, meter, log)
+				newSender := func(q *config.Queue) delivery.Sender { return sender{w.Handler, q.Handler.Timeout} }
+				dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log})
+				return recovery.QueueParts{Dispatcher: dispatcher, Copies: settler, Meter: meter}
+			},
+		})
+		defer w.Stop()
+		w.Reload(keys)
+		test(t, w)
+	})
+}
+
+// Parse reads a config whose queues post to the simulated handler.
+func Parse(t *testing.T, yaml string) *config.Config {
+	t.Helper()
+	cfg, err := config.Parse([]byte("defaults: {handler: {url: 'http://handler'}}\n"+yaml), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+// Reload gives the queue new settings.
+func (w *World) Reload(keys string) {
+	w.t.Helper()
+	w.Apply(Parse(w.t, "queues: [{name: "+Queue+", "+keys+"}]"))
+	synctest.Wait()
+}
+
+// Send publishes text bodies to the queue.
+func (w *World) Send(bodies ...string) {
+	for _, body := range bodies {
+		w.Publish(amqp.Publishing{Body: []byte(body)})
+	}
+}
+
+// Publish publishes to the queue.
+func (w *World) Publish(m amqp.Publishing) {
+	if err := w.Broker.Publish(w.t.Context(), pool.Publication{Queue: Queue, Message: m}); err != nil {
+		w.t.Error(err)
+	}
+}
+
+// After lets time pass, and returns what the supervisor then says of the queue.
+func (w *World) After(d time.Duration) health.QueueReport {
+	time.Sleep(d)
+	synctest.Wait()
+	return w.Report().Queues[0]
+}
+
+// Dead lists the bodies of the dead letters.
+func (w *World) Dead() (bodies []string) {
+	for _, m := range w.Broker.Messages(Queue + ".dead") {
+		bodies = append(bodies, string(m.Body))
+	}
+	return bodies
+}
+
+// Stop shuts the supervisor down, and waits for its idle workers to end.
+func (w *World) Stop() {
+	drain, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	w.Shutdown(drain, context.Background())
+	time.Sleep(time.Minute)
+}
