@@ -1,0 +1,181 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/test/rig"
+)
+
+// Once the handler works, this is ample for every attempt of every bad message, one after another.
+const bound = 30 * time.Minute
+
+// TestSimulation plays SIM_SEEDS scenarios. A seed fixes the scenario, though not the order of
+// goroutines that wake at the same instant. SIM_TRIES=1 lists what the handler saw.
+func TestSimulation(t *testing.T) {
+	for seed := range rig.Must(strconv.ParseUint(cmp.Or(os.Getenv("SIM_SEEDS"), "300"), 10, 64))(t) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(seed, 0))
+			s := draw(random)
+			t.Log(s)
+			Run(t, s.keys(), func(t *testing.T, w *World) {
+				c := &checker{T: t, World: w, scenario: s}
+				w.Broker.OnAck, w.Handler.OnTry = c.checkAck, c.checkOrder
+				s.play(w, random, c.pass)
+				for end := time.Now().Add(bound); time.Now().Before(end) && len(c.unfinished()) > 0; {
+					c.pass(10 * time.Second)
+				}
+				c.checkEnd()
+				c.checkBlame()
+				if os.Getenv("SIM_TRIES") != "" {
+					for _, try := range w.Handler.Tries() {
+						t.Logf("%+v", try)
+					}
+				}
+			})
+		})
+	}
+}
+
+type checker struct {
+	*testing.T
+	*World
+	*scenario
+	stillSince time.Time // health has been ok while messages waited and none was in flight
+	reported   sync.Map
+}
+
+// violated reports each kind of violation once.
+func (c *checker) violated(promise, detail string) {
+	if _, repeated := c.reported.LoadOrStore(promise, true); !repeated {
+		c.Errorf("%s: %s at %s", promise, detail, time.Now().Format("15:04:05.000"))
+	}
+}
+
+func (c *checker) checkAck(body string, copies int) {
+	if copies == 0 && !slices.Contains(c.Handler.Accepted(), body) {
+		c.violated("a message is acked unaccepted and uncopied", body)
+	}
+}
+
+func (c *checker) checkOrder(try Try) {
+	if c.orderBy == "" {
+		return
+	}
+	number, _ := strconv.Atoi(strings.Fields(try.Body)[1])
+	ended := append(c.Handler.Accepted(), c.Dead()...)
+	for _, earlier := range c.messages[:number] {
+		if c.keyOf(earlier) == c.keyOf(c.messages[number]) && !slices.Contains(ended, string(earlier.Body)) {
+			c.violated("a key is out of order", fmt.Sprintf("%s goes before %s", try.Body, earlier.Body))
+		}
+	}
+}
+
+// pass lets time go by, and watches that health tells the truth.
+func (c *checker) pass(d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end); {
+		report, unacked := c.After(min(time.Until(end), time.Second)), c.Broker.Unacked()
+		tries := c.Handler.Tries()
+		moving := slices.ContainsFunc(tries, func(try Try) bool { return !try.Ended || time.Since(try.At) < 2*time.Second })
+		if moving || unacked+c.Broker.Counts(Queue).Ready == 0 || report.State == health.Paused || report.Status != health.OK || c.stillSince.IsZero() {
+			c.stillSince = time.Now()
+		}
+		still := time.Since(c.stillSince)
+		// Only stall_after tells a broker that delivers nothing from a slow one.
+		if report.Unacked > 0 && still > 4*time.Second || still > 15*time.Second {
+			c.violated("health is ok while nothing can move", fmt.Sprintf("%s, %s, after %s", report.State, report.Reason, still))
+		}
+	}
+}
+
+func (c *checker) unfinished() []string {
+	dead := c.Dead()
+	return slices.DeleteFunc(c.Broker.Remaining(), func(body string) bool { return slices.Contains(dead, body) })
+}
+
+// unansweredSince lists the different messages that have gone unanswered since the last answer before the given try.
+func unansweredSince(tries []Try, last int) (bodies []string) {
+	for _, try := range slices.Backward(tries[:last+1]) {
+		if try.Ended && try.Reach == delivery.Answered && !try.Held {
+			break
+		}
+		if try.Reach == delivery.Unanswered && !slices.Contains(bodies, try.Body) {
+			bodies = append(bodies, try.Body)
+		}
+	}
+	return bodies
+}
+
+// checkEnd allows one way not to end: different messages get no answer and there is no other to
+// try. That looks the same as an outage, and must show as one.
+func (c *checker) checkEnd() {
+	left, tries := c.unfinished(), c.Handler.Tries()
+	if len(left) == 0 {
+		return
+	}
+	silent := unansweredSince(tries, len(tries)-1)
+	badOnly := !slices.ContainsFunc(left, func(body string) bool { return !slices.Contains(c.bad, Kind(body)) })
+	if report := c.After(0); len(silent) < 2 || report.State != health.Holding || !badOnly && !c.retriesInPlace() {
+		c.violated("a message does not end", fmt.Sprintf("%.200q are left; %s, %s; unanswered: %.200q", left, report.State, report.Reason, silent))
+	}
+	c.Log("held like an outage")
+}
+
+// checkBlame looks at who paid, where nothing but outages or nothing but bad messages happened.
+func (c *checker) checkBlame() {
+	tries, dead := c.Handler.Tries(), c.Dead()
+	outagesOnly, badOnly := len(c.bad) == 0, len(c.conditions) == 0
+	for _, body := range dead {
+		last := len(tries) - 1
+		for tries[last].Body != body {
+			last--
+		}
+		// A hang that catches one message only, with no other to try or the next accepted, looks like that one's fault.
+		lostOthers := slices.ContainsFunc(c.events, func(event string) bool { return strings.HasPrefix(event, "lost") || event == "cut" })
+		noWitness := slices.Contains(c.conditions, Hanging) && len(dead) <= len(c.conditions) &&
+			(lostOthers || len(unansweredSince(tries, last)) == 1 && (c.retriesInPlace() || last+1 < len(tries) && tries[last+1].Accepted))
+		switch {
+		case outagesOnly && !noWitness:
+			c.violated("an outage dead-letters a message", body)
+		case badOnly && Kind(body) == "good":
+			c.violated("a good message is dead-lettered", body)
+		case badOnly && len(c.bad) == 1 && c.bad[0] != Freeze && c.batch == 1 && len(c.Handler.TriesOf(body)) > max(c.maxAttempts, 3):
+			c.violated("a bad message gets too many tries", fmt.Sprint(c.Handler.TriesOf(body)))
+		}
+	}
+	sharesStatus := c.batch > 1 && slices.Contains(c.bad, "500")
+	for _, try := range tries {
+		if Kind(try.Body) == "good" && try.Attempt > 1 && (badOnly && !sharesStatus || outagesOnly && !slices.Contains(c.conditions, Hanging)) {
+			c.violated("a good message loses an attempt", try.Body)
+		}
+	}
+}
+
+// The released version let a crash cost nothing, since the handler was down afterwards, and
+// called a queue flowing for as long as it held messages.
+func TestSimulationCatchesTheOldRules(t *testing.T) {
+	overlay := rig.Overlay(t,
+		rig.Edit{File: "internal/policy/rules.go", Old: "(c.Outage || c.Batched)", New: "(c.Outage || c.Batched || c.HandlerDown)"},
+		rig.Edit{File: "internal/health/verdict.go", Old: "case f.Delayed.Active() && !accepting:", New: "case false:"},
+	)
+	cmd := exec.Command("go", "test", "-count=1", "-overlay", overlay, "-run", "TestSimulation$", ".")
+	cmd.Env = append(os.Environ(), "SIM_SEEDS=150")
+	out, _ := cmd.CombinedOutput()
+	for _, finding := range []string{`a message does not end: ["crash `, "health is ok while nothing can move: flowing"} {
+		if !strings.Contains(string(out), finding) {
+			t.Errorf("no seed found that %s:\n%.3000s", finding, out)
+		}
+	}
+}
