@@ -115,8 +115,8 @@ func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now
 	// One that hangs although it went alone may have left the handler stuck, for others too.
 	b.silence.add(newToSilence && (!h.singledOut || f.FailsAgain && r.TimedOut), f.crashed, h.failedAt, b.started)
 	h.unanswered, h.silentIn, h.failedAt = true, b.silence.number(), b.started
-	// A request that hangs while later ones are answered takes no other along.
-	if f.isSuspect = !r.TimedOut || !overtaken; f.isSuspect {
+	// A message that hangs while others are answered takes no other along.
+	if f.isSuspect = !r.TimedOut || !h.singledOut; f.isSuspect {
 		b.inquiry.suspects++
 	}
 	b.inquiry.outage = b.inquiry.outage || b.silence.isOutage()

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -265,4 +266,44 @@ func TestSlowClientIsCutOff(t *testing.T) {
 	equal(t, "/healthz for others", d.Status("/healthz"), 200)
 	rig.Check(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	rig.Must(io.ReadAll(conn))(t)
+}
+
+func TestKeyWhoseFollowersFillThePrefetchIsReported(t *testing.T) {
+	s := newScene(t)
+	s.handler.Answer(failing("a\x1b/0", 500))
+	d := s.start(queue("order_by: 'header:key', prefetch: 4, retry: {delays: [5m]}"))
+	s.Publish(s.q, keyed("a\x1b/0")...)
+	d.AwaitQueue(s.q, "past the failure", func(q *health.QueueReport) bool { return q.Totals.Retry == 1 })
+	s.Publish(s.q, keyed("b/0", "a\x1b/1", "a\x1b/2", "a\x1b/3", "c/0")...)
+	s.handler.AwaitAccepted("b/0")
+	reason := d.AwaitState(s.q, health.Failing, `key "a\x1b"`, "3 more", "500").Reason
+	due := rig.Must(time.Parse(time.RFC3339, regexp.MustCompile(`due at ([^,]+)`).FindStringSubmatch(reason)[1]))(t)
+	equal(t, "the time that is named", due.Sub(s.handler.Requests()[0].At).Round(time.Minute), 5*time.Minute)
+	s.awaitProbes(probesToFail)
+	equal(t, "strict /healthz", d.Status("/healthz?strict=true"), 503)
+	equal(t, "/healthz", d.Status("/healthz"), 200)
+}
+
+func TestHandlerThatHangsIsNotSaidToTakeMessages(t *testing.T) {
+	s := newScene(t)
+	d := s.start(queue("handler: {timeout: 10m}"))
+	s.requireAllDeliver([]string{s.q}, "")
+	release := s.handler.Stall()
+	s.Send(s.q, rig.Numbers(50)...)
+	d.AwaitState(s.q, health.Failing, "unusually long")
+	release(200)
+	d.AwaitOK()
+}
+
+func TestRunOfDeadLettersIsFailingUntilOneIsAccepted(t *testing.T) {
+	s := newScene(t)
+	s.handler.Always(422)
+	d := s.start("")
+	s.Send(s.q, rig.Numbers(3)...)
+	d.AwaitState(s.q, health.Failing, "422")
+	s.awaitProbes(probesToFail)
+	equal(t, "state long after", d.Queue(s.q).State, health.Failing)
+	s.handler.Always(200)
+	s.Send(s.q, "good")
+	d.AwaitOK()
 }

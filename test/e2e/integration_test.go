@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -190,4 +191,18 @@ func TestExampleHandlers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFullReplyQueueCostsOnlyItsOwnReplies(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q+".full", amqp.Table{"x-max-length": int64(0), "x-overflow": "reject-publish"})
+	s.Declare(s.q+".fine", nil)
+	d := s.start(queue("reply: true"))
+	s.Publish(s.q, append(slices.Repeat([]amqp.Publishing{{ReplyTo: s.q + ".full"}}, 200), amqp.Publishing{ReplyTo: s.q + ".fine", CorrelationId: "c"})...)
+	equal(t, "the other requester's reply", s.Take(s.q+".fine").CorrelationId, "c")
+	s.awaitSettled()
+	equal(t, "requests", len(s.handler.Requests()), 201)
+	equal(t, "dropped replies", d.Metric(`supervisor_replies_dropped_total{queue="`+s.q+`"}`), 200)
+	_, page := d.Get("/api/v1/queues")
+	contains(t, page, "reply dropped", s.q+".full")
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -113,4 +114,46 @@ func TestOrderedQueueFinishesBeforeTheStandbyTakesOver(t *testing.T) {
 	release(200)
 	s.handler.AwaitAccepted("k/2")
 	equal(t, "order", strings.Join(s.handler.Accepted(), " "), "k/0 k/1 k/2")
+}
+
+func TestQuorumOrderSurvivesASmallerPrefetch(t *testing.T) {
+	for name, interrupt := range map[string]func(*scene, *rig.Daemon){
+		"a long hold": func(*scene, *rig.Daemon) {},
+		"a cut":       func(s *scene, _ *rig.Daemon) { s.awaitResubscribed(s.proxy.Cut) },
+		"a pause": func(s *scene, d *rig.Daemon) {
+			d.CLI("pause", s.q)
+			s.AwaitDepth(s.q, 40)
+			d.CLI("resume", s.q)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
+			s.handler.Always(503)
+			// The hold is a long one after half the timeout, which the broker knows nothing of.
+			const keys = "type: quorum, order_by: queue, declare: false, arguments: {x-consumer-timeout: 8000}"
+			d := s.start(queue(keys))
+			s.Send(s.q, rig.Numbers(40)...)
+			unacked := func(count int) func(*health.QueueReport) bool {
+				return func(q *health.QueueReport) bool { return q.Unacked == count }
+			}
+			since := d.AwaitState(s.q, health.Holding).Since
+			d.AwaitQueue(s.q, "full", unacked(32))
+			d.Reload(s.config(queue(keys + ", prefetch: 8")))
+			d.AwaitQueue(s.q, "at the new prefetch", unacked(8))
+			interrupt(s, d)
+			rig.Await(t, "probes in a long hold", func() bool {
+				requests := s.handler.Requests()
+				return requests[len(requests)-1].At.Sub(since) > 6*time.Second
+			})
+			s.handler.Always(200)
+			s.handler.AwaitAccepted(rig.Numbers(40)...)
+			equal(t, "order", strings.Join(s.handler.Accepted(), " "), strings.Join(rig.Numbers(40), " "))
+
+			defer s.handler.Stall()(200)
+			s.awaitProbes(5)
+			s.Send(s.q, rig.Numbers(40)...)
+			d.AwaitQueue(s.q, "at the new prefetch for good", func(q *health.QueueReport) bool { return q.Unacked == 8 && q.Backlog != nil && *q.Backlog == 32 })
+		})
+	}
 }

@@ -73,3 +73,40 @@ func TestFileChangesAreNoticed(t *testing.T) {
 	rig.Check(t, os.WriteFile(d.Path, []byte(s.config(queue("paused: true"))), 0o600))
 	d.AwaitState(s.q, health.Paused, "config")
 }
+
+func TestNewConcurrencyDoesNotWaitForALongJob(t *testing.T) {
+	for _, keys := range []string{"type: quorum", "order_by: 'header:key'"} {
+		t.Run(keys, func(t *testing.T) {
+			s := newScene(t)
+			release := s.handler.Stall()
+			d := s.start(queue("concurrency: 1, handler: {timeout: 10m}, " + keys))
+			s.Publish(s.q, keyed("job")...)
+			s.handler.AwaitRequests(1)
+			s.Publish(s.q, keyed(rig.Numbers(100)...)...)
+			s.handler.Always(200)
+			d.Reload(s.config(queue("concurrency: 3, handler: {timeout: 10m}, " + keys)))
+			s.handler.AwaitAccepted(rig.Numbers(100)...)
+			release(200)
+			s.awaitSettled()
+			peak, _ := s.handler.Load()
+			equal(t, "within the new limit", peak <= 3, true)
+			equal(t, "requests", len(s.handler.Requests()), 101)
+		})
+	}
+}
+
+func TestAttemptsInPlaceCarryOverAReload(t *testing.T) {
+	for _, keys := range []string{"order_by: queue", "type: quorum"} {
+		t.Run(keys, func(t *testing.T) {
+			s := newScene(t)
+			s.handler.Always(500)
+			keys += ", retry: {mode: memory, delays: [10ms, 3s], max_attempts: 3}"
+			d := s.start(queue(keys))
+			s.Send(s.q, "m")
+			d.AwaitQueue(s.q, "past two attempts", func(q *health.QueueReport) bool { return q.Totals.Retry == 2 })
+			s.awaitResubscribed(func() { d.Reload(s.config(queue(keys + ", concurrency: 2"))) })
+			s.AwaitDepth(s.q+".dead", 1)
+			equal(t, "attempts", s.attempts("m"), "1 2 3")
+		})
+	}
+}
