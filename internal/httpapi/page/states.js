@@ -6,7 +6,7 @@ const HINTS = new Map([
   ['refused', 'Make the config agree with the queue on the broker, or grant the permission. It is tried again by itself.'],
   ['blocked', 'Check the broker for a memory or disk alarm. Messages go on once it takes copies again.'],
   ['holding', 'Check that the handler is up, and its URL and credentials. Messages stay queued and use no attempts.'],
-  ['failing', 'Read the handler’s log. Messages are using up their attempts; a pause stops that.'],
+  ['failing', 'Read the handler’s log. Failed messages use up their attempts; a pause stops that.'],
   ['connecting', 'This should pass within seconds. If not, check the broker and the network.'],
   ['paused', 'This process takes no messages from the queue until it is resumed.'],
 ]);
