@@ -117,7 +117,7 @@ func (q *Queue) WaitQueue(delay time.Duration) string {
 	return q.SidePrefix + ".retry." + strconv.FormatInt(int64(delay/unit), 10) + suffix
 }
 
-// Delay is the wait that follows a message's nth setback, counted from 1.
+// Delay is the wait that follows a message's nth failure, counted from 1.
 func (r Retry) Delay(n int) time.Duration { return r.Delays[min(max(n, 1), len(r.Delays))-1] }
 
 // ConsumerTimeout is how long the broker lets a message stay unacked, as far as the

@@ -85,7 +85,7 @@ func (d *Dispatcher) Configure(q *config.Queue) {
 			old.sender.Close()
 			if !reflect.DeepEqual(old.Handler, q.Handler) {
 				d.breaker.Reset()
-				d.activity.failing = health.Failures{}
+				d.activity.failing, d.activity.failedInARow, d.window.widened = health.Failures{}, 0, 0
 			}
 		}
 		d.pace.setRate(q.RateLimit)

@@ -68,7 +68,7 @@ func TestProbesTakeTurnsAtGrowingGaps(t *testing.T) {
 }
 
 // A handler in a crash loop refuses connections, breaks them and answers 503 by turns.
-func TestCrashLoopCostsNoAttemptAndOneHandBack(t *testing.T) {
+func TestCrashLoopCostsNoAttemptAndOneReturnFirst(t *testing.T) {
 	turn := 0
 	crashLoop := func(attempt) delivery.Result {
 		turn++
@@ -78,7 +78,7 @@ func TestCrashLoopCostsNoAttemptAndOneHandBack(t *testing.T) {
 		f.deliver(fresh, "m")
 		handBacks := 0
 		for range 600 {
-			if f.after(2 * time.Second); f.sub.Renewal() == HandBack {
+			if f.after(2 * time.Second); f.sub.PrepareRenewal() == ReturnFirst {
 				handBacks++
 				f.unsubscribe()
 				f.subscribe()

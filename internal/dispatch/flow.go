@@ -34,12 +34,12 @@ func (a *activity) accepted(now time.Time) {
 	a.lastSuccess, a.failing, a.failedInARow = now, health.Failures{}, 0
 }
 
-func (a *activity) failed(now time.Time, reason string, reported bool) {
+func (a *activity) failed(now time.Time, reason string, notable bool) {
 	f := &a.failing
-	f.Condition, f.Until, f.Reported = f.Continue(now, reason), now, f.Reported || reported
+	f.Condition, f.Until, f.Notable = f.Continue(now, reason), now, f.Notable || notable
 }
 
-// rejected notes a failure that cost an attempt. One dead letter alone is the message's fault, and is not reported.
+// rejected notes a failure that cost an attempt. One dead letter alone is the message's fault, and no reason to call the queue failing.
 func (a *activity) rejected(now time.Time, result *delivery.Result, newMessage bool) {
 	if newMessage {
 		a.failedInARow++
@@ -58,8 +58,8 @@ func (d *Dispatcher) Flow() health.Flow {
 	return *d.lastFlow.Load()
 }
 
-// Refresh takes the facts anew. It waits for the dispatcher, so a stuck one stops the caller.
-func (d *Dispatcher) Refresh() {
+// UpdateFlow takes the facts anew. It waits for the dispatcher, so a stuck one stops the caller.
+func (d *Dispatcher) UpdateFlow() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.takeFlow()

@@ -34,7 +34,7 @@ type entry struct {
 	key        string
 	arrived    time.Time
 	hash       uint64 // its fingerprint, once that has been asked for
-	inPlace    bool   // it has attempts or deferrals that no header records
+	unrecorded bool   // it has attempts or deferrals that no header records
 	keptID     string // MadeUpID as of its last failure, which can be read while it is in a request
 	remembered bool   // it has a record in memory, for its redelivery
 	inBurst    bool   // it was gathered
@@ -42,8 +42,9 @@ type entry struct {
 	state      state
 	prev, next *entry
 
-	request *request // while sending
-	failure *failure // while undecided or delayed
+	request    *request  // while sending
+	aloneSince time.Time // while readyAlone
+	failure    *failure  // while undecided or delayed
 }
 
 // failure is a try that was not accepted.
@@ -67,6 +68,12 @@ type ledger struct {
 
 // move is the only place where a message changes state.
 func (l *ledger) move(e *entry, to state) {
+	if e.state == sending {
+		e.sub.inFlight--
+	}
+	if to == sending {
+		e.sub.inFlight++
+	}
 	if e.state == absent {
 		l.total++
 		e.sub.unacked++
@@ -146,8 +153,9 @@ func (l *ledger) passKey(key string) *entry {
 	return next
 }
 
-// dropKeyless removes the messages of a subscription that hold no key, so that none moves up.
-func (l *ledger) dropKeyless(s *Subscription) {
+// dropBeforeTheirTurn removes a subscription's messages that are gathering or behind a key. They go
+// before the others, or each would move up as the one before it leaves.
+func (l *ledger) dropBeforeTheirTurn(s *Subscription) {
 	for _, e := range slices.Collect(l.in(gathering, behindKey)) {
 		if e.sub == s {
 			l.move(e, absent)

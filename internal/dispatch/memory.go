@@ -41,7 +41,7 @@ func (m *memory) rememberAll(e *entry, prefetch int) {
 	if e.remembered {
 		return
 	}
-	if e.remembered = true; !e.inPlace {
+	if e.remembered = true; !e.unrecorded {
 		m.rememberHistory(e, prefetch)
 		return
 	}
@@ -94,7 +94,7 @@ func (m *memory) recall(e *entry) *failure {
 	}
 	e.history = r.history
 	if r.attempts > e.Attempts || r.deferrals > e.Deferrals {
-		e.inPlace, e.Attempts, e.Deferrals = true, max(r.attempts, e.Attempts), max(r.deferrals, e.Deferrals)
+		e.unrecorded, e.Attempts, e.Deferrals = true, max(r.attempts, e.Attempts), max(r.deferrals, e.Deferrals)
 		// A copy has an id of its own, which must not be swapped for that of an identical message.
 		if e.MadeUpID == "" {
 			e.MadeUpID = r.madeUpID

@@ -46,6 +46,7 @@ func (d *Dispatcher) makeReady(e *entry, now time.Time) {
 	case e.sub.isReleased:
 		d.returnToBroker(e, now)
 	case e.history.Isolation == policy.Alone:
+		e.aloneSince = now
 		d.ledger.move(e, readyAlone)
 	default:
 		d.ledger.move(e, ready)
@@ -75,7 +76,7 @@ func (d *Dispatcher) delay(e *entry, f *failure, delay time.Duration, outcome de
 }
 
 func (d *Dispatcher) delayInPlace(e *entry, f *failure, now time.Time) {
-	e.inPlace, e.keptID, e.failure = true, e.MadeUpID, f
+	e.unrecorded, e.keptID, e.failure = true, e.MadeUpID, f
 	d.ledger.move(e, delayed)
 	if e.sub.isReleased {
 		d.returnToBroker(e, now)
@@ -118,9 +119,13 @@ func (d *Dispatcher) requeue(e *entry, copyOf func(*message.Message) amqp.Publis
 	}, func(err error, now time.Time) {
 		if err == nil {
 			d.afterSettling(e, "", nil, now)
-		} else {
-			d.makeReady(e, now)
+			return
 		}
+		// Where it cannot make way for another probe, the window has to reach past it.
+		if d.breaker.Hold().Reached {
+			d.widen(d.queue().Prefetch)
+		}
+		d.makeReady(e, now)
 	})
 }
 

@@ -31,11 +31,12 @@ func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) 
 			ChannelLost: e.sub.channel.IsClosed(), Stopping: d.pace.stopping, WindowFull: !e.retriesInPlace() && d.windowIsFull(),
 		}, now)
 		d.act(e, own, &finding, now)
+		e.sub.releaseIfRetired(now)
 	}
 	if d.ledger.count(undecided) == 0 {
 		d.breaker.CloseInquiry()
 	}
-	if after := d.breaker.State(); after != before || d.breaker.InFlight() == 0 && now.Before(d.pace.quietUntil) {
+	if after := d.breaker.State(); after != before || d.breaker.InFlight() == 0 && (d.pace.paused || now.Before(d.pace.quietUntil)) {
 		if before == policy.Down && after != policy.Down {
 			d.afterHold()
 		}
@@ -55,9 +56,8 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 		d.ack(e, result.Reply, now)
 	case policy.ReturnToBroker:
 		if finding.ChannelLost {
-			// The others go back first, or the next message of its key would start.
-			d.ledger.move(e, settling)
-			e.sub.release(now)
+			d.ledger.dropBeforeTheirTurn(e.sub) // or the next message of its key would start
+			defer e.sub.release(now)
 		}
 		d.returnToBroker(e, now)
 	case policy.Resend:
@@ -86,7 +86,7 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 func (d *Dispatcher) charge(e *entry, result *delivery.Result, finding *policy.Finding, now time.Time) {
 	d.activity.rejected(now, result, e.Attempts == 0)
 	e.Attempts += max(min(finding.Cost, finding.AttemptsLeft), 1)
-	e.inPlace, e.keptID = true, e.MadeUpID // until a copy is confirmed
+	e.unrecorded, e.keptID = true, e.MadeUpID // until a copy is confirmed
 }
 
 // judgeUndecided takes up the unanswered messages once the evidence is in.
@@ -113,7 +113,7 @@ func (d *Dispatcher) judgeUndecided(now time.Time) {
 
 // judgeWithoutEvidence is for an unanswered message that must go back to the broker now.
 func (d *Dispatcher) judgeWithoutEvidence(e *entry, now time.Time) {
-	e.failure.finding.Stopping = true // its subscription is
+	e.failure.finding.Stopping = true // the rule for a shutdown fits: it costs no attempt
 	d.act(e, &e.failure.result, &e.failure.finding, now)
 	if d.ledger.count(undecided) == 0 {
 		d.breaker.CloseInquiry()
@@ -123,7 +123,7 @@ func (d *Dispatcher) judgeWithoutEvidence(e *entry, now time.Time) {
 // afterHold puts the ready messages back in the order of their arrival. Those that drew the
 // hold go first: whether they draw it again tells whose fault it was.
 func (d *Dispatcher) afterHold() {
-	d.window.probing = 0
+	d.window.widened = 0
 	untried := func(e *entry) int {
 		if e.history.Tried() {
 			return 0

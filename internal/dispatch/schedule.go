@@ -98,13 +98,12 @@ func (d *Dispatcher) pick(setup *setup, now time.Time) (first *entry, count int,
 	}
 	first = d.ledger.first(ready)
 	if alone := d.ledger.first(readyAlone); alone != nil && d.ledger.count(undecided) == 0 {
-		switch at := d.breaker.NextAloneAt(); {
-		case first != nil && at.After(now):
+		if at := d.breaker.NextAloneAt(); first != nil && at.After(now) {
 			d.wakeAt(at, now)
-		case d.breaker.InFlight() > 0:
-			return nil, 0, now
-		default:
+		} else if d.breaker.InFlight() == 0 {
 			return alone, 1, now
+		} else if d.holdsBackOthers(alone, setup, now) {
+			return nil, 0, now
 		}
 	}
 	if first == nil || !setup.Batched() {
@@ -112,6 +111,19 @@ func (d *Dispatcher) pick(setup *setup, now time.Time) (first *entry, count int,
 	}
 	count, notBefore = d.nextBatch(setup, now)
 	return first, count, notBefore
+}
+
+// A request that is older than this may well go on for minutes.
+const longJob = 5 * time.Second
+
+// holdsBackOthers reports whether no request may start, so that those in flight end and a message
+// can go alone. Beside a long job the others go on, until the message has waited a whole timeout.
+func (d *Dispatcher) holdsBackOthers(alone *entry, setup *setup, now time.Time) bool {
+	if longAt := d.ledger.first(sending).request.try.Began.Add(longJob); longAt.After(now) {
+		d.wakeAt(longAt, now)
+		return true
+	}
+	return now.Sub(alone.aloneSince) >= setup.Handler.Timeout
 }
 
 func (d *Dispatcher) nextProbe() (*entry, time.Time) {

@@ -26,6 +26,7 @@ type sequence struct {
 type place struct {
 	generation, number uint64
 	settled            bool // it comes again only if its ack was lost
+	ambiguous          bool // identical messages share it
 }
 
 // burst is one subscription's part in the sequence. It is guarded by the dispatcher's lock.
@@ -102,7 +103,9 @@ func (b *burst) release(prefetch, unacked int) {
 
 func (q *sequence) add(e *entry) {
 	q.numbered++
-	q.places[e.fingerprint()] = place{generation: q.generation, number: q.numbered}
+	twin := q.places[e.fingerprint()]
+	ambiguous := twin.ambiguous || twin.generation == q.generation && !twin.settled
+	q.places[e.fingerprint()] = place{generation: q.generation, number: q.numbered, ambiguous: ambiguous}
 }
 
 // settle keeps a window's worth of settled places, since no more acks than that can be lost.
@@ -129,14 +132,18 @@ func (q *sequence) restore(gathered []*entry) (reordered bool) {
 		first, second := q.places[a.fingerprint()], q.places[b.fingerprint()]
 		return cmp.Or(cmp.Compare(second.generation, first.generation), cmp.Compare(first.number, second.number))
 	}
-	distinct := map[uint64]bool{}
+	seen := map[uint64]bool{}
 	var unsettled []*entry
 	for _, e := range gathered {
-		if distinct[e.fingerprint()] = true; !q.places[e.fingerprint()].settled {
+		p := q.places[e.fingerprint()]
+		if p.ambiguous || seen[e.fingerprint()] {
+			return false
+		}
+		if seen[e.fingerprint()] = true; !p.settled {
 			unsettled = append(unsettled, e)
 		}
 	}
-	if reordered = len(distinct) == len(gathered) && !slices.IsSortedFunc(unsettled, byFirstOrder); reordered {
+	if reordered = !slices.IsSortedFunc(unsettled, byFirstOrder); reordered {
 		slices.SortStableFunc(gathered, byFirstOrder)
 	}
 	return reordered

@@ -30,8 +30,10 @@ type Subscription struct {
 	burst    *burst // nil where the order is not restored
 
 	// Guarded by d.mu.
+	isRetiring bool
 	isReleased bool
 	unacked    int
+	inFlight   int // messages in requests
 	deliveries uint64
 }
 
@@ -48,7 +50,7 @@ func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Deliver
 	if d.sequence != nil {
 		s.burst = d.sequence.begin(prefetch)
 	}
-	d.window.subscribed, d.pace.quietUntil = prefetch, time.Time{}
+	d.window, d.pace.quietUntil = window{subscribed: prefetch, widened: d.window.widened}, time.Time{}
 	go func() {
 		for raw := range deliveries {
 			s.receive(raw)
@@ -71,11 +73,26 @@ func (s *Subscription) Ended() <-chan struct{} { return s.ended }
 func (s *Subscription) Sample() health.Sample {
 	s.d.mu.Lock()
 	defer s.d.mu.Unlock()
-	return health.Sample{At: time.Now(), Deliveries: s.deliveries, Unacked: s.unacked, Prefetch: s.prefetch}
+	return health.Sample{At: time.Now(), Deliveries: s.deliveries, Unacked: s.unacked, Earlier: s.d.ledger.total - s.unacked, Prefetch: s.prefetch}
 }
 
 // Release gives up every message that is not in a request or being settled, and takes no more.
 func (s *Subscription) Release() { s.d.update(s.release) }
+
+// Retire is Release at the first moment that none of its messages is in a request. The channel
+// cannot close before that, so its other messages go on meanwhile.
+func (s *Subscription) Retire() {
+	s.d.update(func(now time.Time) {
+		s.isRetiring = true
+		s.releaseIfRetired(now)
+	})
+}
+
+func (s *Subscription) releaseIfRetired(now time.Time) {
+	if s.isRetiring && s.inFlight == 0 {
+		s.release(now)
+	}
+}
 
 func (s *Subscription) release(now time.Time) {
 	d := s.d
@@ -95,7 +112,7 @@ func (s *Subscription) release(now time.Time) {
 	if s.burst != nil {
 		s.burst.release(s.prefetch, s.unacked)
 	}
-	d.ledger.dropKeyless(s)
+	d.ledger.dropBeforeTheirTurn(s)
 	for _, e := range slices.Collect(d.ledger.in(ready, readyAlone, undecided, delayed)) {
 		if e.sub != s {
 			continue

@@ -1,8 +1,10 @@
 package dispatch
 
 import (
+	"math"
 	"time"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/policy"
@@ -11,16 +13,18 @@ import (
 const (
 	// After this long a hold is a long one, and other replicas should get the messages held here.
 	longHold = 30 * time.Second
-	// To change an ordered queue's prefetch, no request starts for quietTime. If those in flight
-	// outlast that, the queue goes on as it is until quietGap has passed.
-	quietTime = time.Second
-	quietGap  = 30 * time.Second
+	// An ordered queue's subscription is replaced only with no request in flight, so none starts for
+	// firstQuietTime. If those in flight outlast that, the queue goes on for quietGaps times as
+	// long, and then tries twice the time.
+	firstQuietTime = time.Second
+	quietGaps      = 30
 )
 
 // window is the prefetch in force, which is not always the config's.
 type window struct {
 	subscribed  int // what the latest subscription asked for
-	probing     int // in a long hold, if above 1
+	widened     int // in a long hold, to reach past messages that cannot make way
+	quietMisses int
 	nextQuietAt time.Time
 }
 
@@ -32,8 +36,8 @@ const (
 	Keep Renewal = iota
 	// HandOver starts a new one. The old one is cancelled, and works off its messages.
 	HandOver
-	// HandBack releases it, returns its messages to the broker, and then starts a new one.
-	HandBack
+	// ReturnFirst releases it, returns its messages to the broker, and then starts a new one.
+	ReturnFirst
 )
 
 // Prefetch is what a new subscription should ask for.
@@ -49,13 +53,19 @@ func (d *Dispatcher) prefetch(now time.Time) int {
 	switch {
 	case d.sequence != nil && d.sequence.scrambled:
 		return max(q.Prefetch, d.sequence.widest)
-	case !long, q.Ordered():
+	case !long:
 		return q.Prefetch
-	case q.RetriesInPlace() && d.breaker.Hold().Reached:
-		return q.Prefetch // a bad message cannot be moved away, and would fill a window of one for good
+	case q.Ordered(), q.RetriesInPlace() && d.breaker.Hold().Reached:
+		// A bad message cannot be moved away, and would fill a window of one for good.
+		return max(q.Prefetch, d.window.widened)
 	default:
-		return min(max(d.window.probing, 1), q.Prefetch)
+		return min(max(d.window.widened, 1), q.Prefetch)
 	}
+}
+
+func (d *Dispatcher) widen(width int) {
+	d.window.widened = min(width, math.MaxUint16)
+	d.signalChange()
 }
 
 func (d *Dispatcher) longHoldAt(now time.Time) (at time.Time, long bool) {
@@ -65,24 +75,22 @@ func (d *Dispatcher) longHoldAt(now time.Time) (at time.Time, long bool) {
 
 func (d *Dispatcher) windowIsFull() bool { return d.ledger.total >= d.window.subscribed }
 
-// Renewal says whether and how to replace the subscription.
-func (s *Subscription) Renewal() Renewal {
+// PrepareRenewal says whether and how to replace the subscription. After ReturnFirst, no request
+// starts until the caller has had time to do so.
+func (s *Subscription) PrepareRenewal() Renewal {
 	d, now := s.d, time.Now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	want, idle := d.prefetch(now), d.breaker.InFlight() == 0
 	longAt, long := d.longHoldAt(now)
+	// If a quorum queue has more to redeliver, what is returned now would end up behind that.
+	forOtherReplicas := long && s.began.Before(longAt) && (s.burst == nil || !s.burst.mayHaveMore)
 	switch {
-	case long && s.began.Before(longAt) && (s.burst == nil || !s.burst.mayHaveMore):
-		return HandBack
-	case s.prefetch == want:
+	case forOtherReplicas && !idle, !forOtherReplicas && s.prefetch == want:
 		return Keep
-	case idle && (s.ordered() || want < s.prefetch):
-		d.pace.quietUntil = now.Add(quietTime)
-		return HandBack
-	case s.ordered():
-		if !now.Before(d.window.nextQuietAt) {
-			d.pace.quietUntil, d.window.nextQuietAt = now.Add(quietTime), now.Add(quietGap)
+	case forOtherReplicas, s.ordered(), idle && want < s.prefetch:
+		if d.seekQuiet(now) {
+			return ReturnFirst
 		}
 		return Keep
 	case d.ledger.total-s.unacked > want:
@@ -92,22 +100,51 @@ func (s *Subscription) Renewal() Renewal {
 	}
 }
 
+// SeekQuiet reports whether no request is in flight, and then keeps it so for a moment. Otherwise
+// it holds new requests back now and then, and Changed signals if that works.
+func (d *Dispatcher) SeekQuiet() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.seekQuiet(time.Now())
+}
+
+func (d *Dispatcher) seekQuiet(now time.Time) bool {
+	w := &d.window
+	if d.breaker.InFlight() == 0 {
+		d.pace.quietUntil = now.Add(firstQuietTime)
+		return true
+	}
+	if !now.Before(w.nextQuietAt) && !d.pace.paused {
+		quiet := firstQuietTime << min(w.quietMisses, 12)
+		d.pace.quietUntil, w.nextQuietAt, w.quietMisses = now.Add(quiet), now.Add(quietGaps*quiet), w.quietMisses+1
+	}
+	return false
+}
+
 // resend has a message go again at no cost. It goes to the back of its queue where that makes
 // room for a fresh one to probe with, or gives other replicas a turn at it.
 func (d *Dispatcher) resend(e *entry, f *policy.Finding, now time.Time) {
+	q := d.queue()
 	_, long := d.longHoldAt(now)
-	probe, crowded := f.Try().Probe, f.WindowFull && f.Reach != delivery.NotSent
-	toTheBack := probe && (long || crowded) || f.NeedsWitness
-	if !toTheBack || e.retriesInPlace() || e.sub.isReleased {
+	probe, crowded := f.Try().Probe, d.windowIsFull() && f.Reach != delivery.NotSent
+	allTried := long && crowded && f.TriedBefore && !d.hasUntried()
+	if e.retriesInPlace() {
+		// What looks like an outage may be a few bad messages, with their keys' followers filling the window.
+		if allTried && f.Outage && q.OrderBy != config.OrderByQueue {
+			d.widen(2 * q.Prefetch)
+		}
+		d.makeReady(e, now)
+		return
+	}
+	if toTheBack := probe && (long || crowded) || f.NeedsWitness; !toTheBack || e.sub.isReleased {
 		d.makeReady(e, now)
 		return
 	}
 	copyOf := (*message.Message).Copy
 	// The copy of an urgent message comes first again, so the window has to reach past it.
-	if long && crowded && e.Priority > 0 && f.TriedBefore && !d.hasUntried() {
-		if width := d.prefetch(now); width < d.queue().Prefetch {
-			d.window.probing = 2 * width
-			d.signalChange()
+	if allTried && e.Priority > 0 {
+		if width := d.prefetch(now); width < q.Prefetch {
+			d.widen(2 * width)
 		} else {
 			copyOf = (*message.Message).CopyWithoutPriority
 		}

@@ -34,7 +34,7 @@ type Link struct {
 	SetUp      bool      // the queue is there on the broker, and a channel is open to it
 	Paused     Condition
 	Connecting Condition
-	Opening    time.Time // when the set-up in progress began; it is reported only if it is slow
+	Opening    Condition // a set-up is in progress, which is reported only if it is slow
 	Refused    Condition
 	Stall      Stall
 	Standby    bool
@@ -65,9 +65,9 @@ type Flow struct {
 // Failures are those since the last message was accepted.
 type Failures struct {
 	Condition
-	Reported bool      // there is more to them than one or two dead letters
-	Lasting  bool      // so many messages have failed that only an accepted one ends them
-	Until    time.Time // when the last one happened, or its message is due again
+	Notable bool      // there is more to them than one or two dead letters
+	Lasting bool      // so many messages have failed that only an accepted one ends them
+	Until   time.Time // when the last one happened, or its message is due again
 }
 
 // Broker is what the pool knows.

@@ -93,8 +93,8 @@ func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 		return degraded(Refused, f.Refused)
 	case f.Connecting.Active():
 		return degraded(Connecting, f.Connecting)
-	case !f.Opening.IsZero() && now.Sub(f.Opening) >= openingPatience:
-		return degraded(Connecting, Condition{f.Opening, "the broker is slow to set the queue up"})
+	case f.Opening.Active() && now.Sub(f.Opening.Since) >= openingPatience:
+		return degraded(Connecting, f.Opening)
 	case f.Blocked.Active() && now.Sub(f.Blocked.Since) >= copyPatience:
 		return degraded(Blocked, f.Blocked)
 	case f.Delayed.Active() && !accepting:
@@ -131,7 +131,7 @@ func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 func isFailing(now time.Time, cfg config.Health, f Flow) bool {
 	over := f.Failing.Until.Add(cfg.StallAfter)
 	sameRun := f.Unacked > 0 && f.BusySince.Before(over)
-	return f.Failing.Reported && (f.Failing.Lasting || sameRun || now.Before(over))
+	return f.Failing.Notable && (f.Failing.Lasting || sameRun || now.Before(over))
 }
 
 // JudgeBroker says what the state of the connections counts as.

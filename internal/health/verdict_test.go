@@ -25,7 +25,7 @@ func subscribed() Facts {
 
 func TestJudge(t *testing.T) {
 	failures := func(until float64) Failures {
-		return Failures{Condition: since(100), Reported: true, Until: ago(until)}
+		return Failures{Condition: since(100), Notable: true, Until: ago(until)}
 	}
 	inFlight := func(age, usual float64) func(*Facts) {
 		return func(f *Facts) {
@@ -64,8 +64,8 @@ func TestJudge(t *testing.T) {
 		"a copy on its way":               {func(f *Facts) { f.Blocked, f.Unacked = since(0.1), 1 }, Flowing, OK},
 		"a copy that is not taken":        {func(f *Facts) { f.Blocked, f.Failing = since(600), failures(0) }, Blocked, Degraded},
 		"connecting for an hour":          {func(f *Facts) { f.Connecting, f.Holding = since(3600), since(3600) }, Connecting, Degraded},
-		"a quick renewal":                 {func(f *Facts) { f.Opening = ago(0.1) }, Idle, OK},
-		"a renewal that hangs":            {func(f *Facts) { f.Opening = ago(5) }, Connecting, Degraded},
+		"a quick renewal":                 {func(f *Facts) { f.Opening = since(0.1) }, Idle, OK},
+		"a renewal that hangs":            {func(f *Facts) { f.Opening = since(5) }, Connecting, Degraded},
 		"refused for an hour":             {func(f *Facts) { f.Refused, f.Connecting = since(3600), since(3600) }, Refused, Degraded},
 		"a young stall":                   {func(f *Facts) { f.Stall.Condition = since(59) }, Stalled, Degraded},
 		"an old stall under repair":       {func(f *Facts) { f.Stall.Condition, f.Connecting = since(60), since(0) }, Stalled, Failed},
@@ -97,7 +97,7 @@ func TestJudgeProperties(t *testing.T) {
 		f := subscribed()
 		f.Paused, f.Connecting, f.Refused, f.Holding, f.Blocked, f.Stall.Condition = sometimes(), sometimes(), sometimes(), sometimes(), sometimes(), sometimes()
 		f.Failing, f.Delayed = Failures{Condition: sometimes(), Until: moment()}, sometimes()
-		f.Failing.Reported, f.Standby, f.Unacked, f.Backlog = f.Failing.Active(), random.IntN(4) == 0, random.IntN(2), new(random.IntN(2))
+		f.Failing.Notable, f.Standby, f.Unacked, f.Backlog = f.Failing.Active(), random.IntN(4) == 0, random.IntN(2), new(random.IntN(2))
 		if random.IntN(2) == 0 {
 			f.LastDelivery, f.LastSuccess = moment(), moment()
 		}

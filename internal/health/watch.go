@@ -20,6 +20,7 @@ type Sample struct {
 	Deliveries uint64 // on the current subscription
 	Unacked    int
 	Prefetch   int
+	Earlier    int // unacked on subscriptions that it has replaced
 }
 
 // Action is what a sample calls for.
@@ -30,8 +31,7 @@ const (
 	Wait Action = iota
 	// Recheck asks again soon, because one sample is not proof.
 	Recheck
-	// Refresh swaps a consumer that may be gone for a new one. It returns no message to the broker,
-	// and never leaves the queue without a consumer.
+	// Refresh swaps a consumer that may be gone for a new one. It returns no message to the broker.
 	Refresh
 	// Renew ends a subscription that may be gone and starts another, without calling it a stall.
 	Renew
@@ -150,7 +150,7 @@ func (w *Watch) Observe(cfg config.Health, s Sample) Action {
 	case dropped:
 		sub.sawDrop = true
 		return Recheck
-	case w.SingleActive && s.Unacked > 0, s.Unacked >= s.Prefetch:
+	case w.SingleActive && s.Unacked > 0, s.Unacked+s.Earlier >= s.Prefetch:
 		// A refresh would let a standby overtake these messages, or take on more than the prefetch.
 		return Wait
 	case quiet && starved:

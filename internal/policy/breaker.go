@@ -35,8 +35,9 @@ type Breaker struct {
 	silence   silence
 	inquiry   inquiry
 
-	aloneInFlight bool
-	nextAloneAt   time.Time
+	latestInFlight bool
+	aloneInFlight  bool
+	nextAloneAt    time.Time
 }
 
 // Try is a request, with how things stood when it began.
@@ -45,7 +46,7 @@ type Try struct {
 	Began  time.Time
 	Probe  bool
 
-	exclusive bool // nothing else may start until it ends
+	goesAlone bool // nothing else may start until it ends
 	wasIdle   bool
 	inSilence bool
 	inOutage  bool
@@ -71,8 +72,9 @@ func (b *Breaker) Longest() (longest time.Duration, ok bool) { return b.longest,
 
 // Admits reports whether there is room for another request.
 func (b *Breaker) Admits(concurrency int) bool {
-	if b.State() == Failing {
-		concurrency = 1
+	// Only the latest request takes the one place, so that a long job from before does not.
+	if b.State() == Failing && b.latestInFlight {
+		return false
 	}
 	return b.inFlight < concurrency && !b.aloneInFlight && !b.hold.probing
 }
@@ -85,10 +87,10 @@ func (b *Breaker) Start(h *History, now time.Time) (Try, delivery.Caution) {
 	b.started++
 	t := Try{
 		Number: b.started, Began: now, Probe: b.State() == Down,
-		exclusive: h.Isolation == Alone, wasIdle: b.inFlight == 0, inSilence: b.silence.messages > 0, inOutage: b.silence.isOutage(),
+		goesAlone: h.Isolation == Alone, wasIdle: b.inFlight == 0, inSilence: b.silence.messages > 0, inOutage: b.silence.isOutage(),
 	}
 	b.inFlight++
-	b.aloneInFlight, b.hold.probing = t.exclusive, t.Probe
+	b.latestInFlight, b.aloneInFlight, b.hold.probing = true, t.goesAlone, t.Probe
 	switch {
 	case t.Probe && !b.hold.hasStatus:
 		return t, delivery.CheckFirst
@@ -102,11 +104,12 @@ func (b *Breaker) Start(h *History, now time.Time) (Try, delivery.Caution) {
 // End notes the end of a request. Observe follows for each of its messages.
 func (b *Breaker) End(t Try, r *delivery.Result, now time.Time) {
 	b.inFlight--
+	b.latestInFlight = b.latestInFlight && t.Number != b.started
 	took := now.Sub(t.Began)
 	if t.Probe {
 		b.hold.probing = false
 	}
-	if t.exclusive {
+	if t.goesAlone {
 		b.aloneInFlight = false
 		if r.Reach == delivery.Unanswered {
 			b.nextAloneAt = now.Add(took) // the other messages get as much time as this one took

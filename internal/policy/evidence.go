@@ -19,7 +19,7 @@ const (
 type inquiry struct {
 	since       time.Time // zero unless one is open
 	startedThen uint64
-	suspects    int
+	suspects    int  // unanswered messages that may have taken others along
 	witnessed   bool // another request has shown how the handler is
 	outage      bool
 	handlerDown bool
@@ -45,7 +45,7 @@ func (f *Finding) Try() Try { return f.try }
 func (b *Breaker) Observe(t Try, h *History, r *delivery.Result, s Situation, now time.Time) Finding {
 	f := Finding{try: t, TriedBefore: h.Tried(), Case: Case{
 		Reach: r.Reach, Outcome: r.Outcome, Status: r.Status, Situation: s,
-		Evidence: Evidence{Cost: 1, Alone: t.wasIdle && b.started == t.Number},
+		Evidence: Evidence{Cost: 1, NoOverlap: t.wasIdle && b.started == t.Number},
 	}}
 	if t.Number > b.inquiry.startedThen {
 		b.inquiry.witnessed = true
@@ -79,24 +79,21 @@ func (b *Breaker) observeAnswer(t Try, h *History, outcome delivery.Outcome) {
 }
 
 func (b *Breaker) observeHold(f *Finding, h *History, r *delivery.Result, now time.Time) {
-	before := h.failedAt
+	before := h.failureMark
 	f.WasDown = b.State() == Down
 	if r.Reach == delivery.Answered {
 		f.HeldAgain = h.drewHold && b.accepted > before
-		h.suspicion, h.drewHold, h.failedAt = suspicion{}, true, b.started
+		h.suspicion, h.drewHold, h.failureMark = suspicion{}, true, b.started
 	}
 	// Behind a 502 the handler may have crashed, even where the message is the cause.
 	if !f.HeldAgain || f.WasDown || r.Status == http.StatusBadGateway {
-		b.hold.extend(f.try, r, before, h.failedAt, now)
+		b.hold.extend(f.try, r, before, h.failureMark, now)
 		b.inquiry.handlerDown = true
 	}
 }
 
 func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now time.Time) {
 	t := f.try
-	if b.inquiry.since.IsZero() {
-		b.inquiry = inquiry{since: now, startedThen: b.started}
-	}
 	f.Cost += h.strikes
 	if r.SentTwice {
 		f.Cost++
@@ -104,18 +101,25 @@ func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now
 	if !r.TimedOut {
 		f.took = now.Sub(t.Began)
 	}
-	newToSilence := h.silentIn != b.silence.number()
-	overtaken := b.answered > t.Number && !r.HandlerDown && !f.Batched
 	f.FirstTime, f.crashed, f.Pending = !h.unanswered, r.HandlerDown, true
-	// A crash shows that the handler was up. A timeout does not, so an answer must have come just before.
-	f.FailsAgain = !f.FirstTime && newToSilence && f.Alone && (f.crashed || !t.Probe && !t.inSilence)
 	f.NeedsWitness = f.WindowFull && !h.madeWay && !f.crashed && !f.Batched
-	f.wasSingledOut = h.singledOut
-	h.singledOut = h.singledOut || overtaken || f.FailsAgain && f.crashed
-	// One that hangs although it went alone may have left the handler stuck, for others too.
-	b.silence.add(newToSilence && (!h.singledOut || f.FailsAgain && r.TimedOut), f.crashed, h.failedAt, b.started)
-	h.unanswered, h.silentIn, h.failedAt = true, b.silence.number(), b.started
-	// A message that hangs while others are answered takes no other along.
+
+	// Was the handler working just before this try? A crash shows that it was up. Otherwise its latest result must have been an answer.
+	answeredSince, wasWorking := h.silentIn != b.silence.number(), f.crashed || !t.Probe && !t.inSilence
+	f.FailsAgain = !f.FirstTime && answeredSince && f.NoOverlap && wasWorking
+	// A message is singled out once the handler has evidently worked for others while it failed this one.
+	overtaken := b.answered > t.Number && !f.crashed && !f.Batched
+	f.wasSingledOut, h.singledOut = h.singledOut, h.singledOut || overtaken || f.FailsAgain
+
+	// Such a message is no sign of an outage, unless it hangs alone: it may have left the handler stuck.
+	signOfOutage := !h.singledOut || f.FailsAgain && r.TimedOut
+	b.silence.add(answeredSince && signOfOutage, f.crashed, h.failureMark, b.started)
+	h.unanswered, h.silentIn, h.failureMark = true, b.silence.number(), b.started
+
+	if b.inquiry.since.IsZero() {
+		b.inquiry = inquiry{since: now, startedThen: b.started}
+	}
+	// One that merely hangs while others are answered cannot be why they fail.
 	if f.isSuspect = !r.TimedOut || !h.singledOut; f.isSuspect {
 		b.inquiry.suspects++
 	}
@@ -149,7 +153,7 @@ func (b *Breaker) Conclude(f *Finding, h *History) {
 		others--
 	}
 	b.weigh(f, h)
-	f.Pending, f.Company = false, others > 0 && !f.Alone
+	f.Pending, f.Company = false, others > 0 && !f.NoOverlap
 	f.NeedsWitness = f.NeedsWitness && !b.inquiry.witnessed && !f.Company && !f.Outage && !f.HandlerDown
 	h.singledOut = h.singledOut || b.answered > f.try.Number && !f.HandlerDown && !f.Outage
 }

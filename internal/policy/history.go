@@ -21,8 +21,10 @@ const maxStrikes = 3
 type History struct {
 	Isolation Isolation
 
-	failedAt uint64 // how many requests had started when it last drew a hold or no answer
-	drewHold bool
+	// failureMark is how many requests had started when it last drew a hold or no answer. It orders
+	// probes, and tells whether two failures in a row were of the same message.
+	failureMark uint64
+	drewHold    bool
 
 	silentIn   uint64 // the number of the silence in which it last went unanswered
 	singledOut bool   // the handler has worked for others while it failed this one
@@ -37,14 +39,14 @@ type suspicion struct {
 }
 
 // Tried reports whether the message has drawn a hold or gone unanswered.
-func (h *History) Tried() bool { return h.failedAt != 0 }
+func (h *History) Tried() bool { return h.failureMark != 0 }
 
 // record notes what was done about a try.
 func (h *History) record(f *Finding, action Action) {
 	charged := action == Retry || action == DeadLetter
 	switch {
 	case action == AwaitEvidence:
-	case action == Isolate && f.Status == http.StatusBadGateway && !f.Alone:
+	case action == Isolate && f.Status == http.StatusBadGateway && !f.NoOverlap:
 		h.Isolation = Alone
 	case action == Isolate:
 		h.Isolation = max(h.Isolation, Unbatched)

@@ -27,7 +27,7 @@ type hold struct {
 	gap       time.Duration
 	hasStatus bool // the latest result had one
 	// While only one message has drawn the hold, it may be all that is wrong. culprit is then its
-	// History.failedAt, and another message may probe at otherProbe already.
+	// History.failureMark, and another message may probe at otherProbe already.
 	culprit    uint64
 	otherProbe time.Time
 }
@@ -35,7 +35,7 @@ type hold struct {
 // Hold returns the present hold, or the zero value.
 func (b *Breaker) Hold() Hold { return b.hold.Hold }
 
-// extend begins or prolongs the hold. before and after are the message's failedAt.
+// extend begins or prolongs the hold. before and after are the message's failureMark.
 func (h *hold) extend(t Try, r *delivery.Result, before, after uint64, now time.Time) {
 	began := h.Since.IsZero()
 	if began {
@@ -69,11 +69,11 @@ func (h *hold) extend(t Try, r *delivery.Result, before, after uint64, now time.
 func NextProbe[M any](b *Breaker, candidates iter.Seq2[M, *History]) (chosen M, notBefore time.Time) {
 	var best *History
 	for m, h := range candidates {
-		if best == nil || h.failedAt < best.failedAt || h.failedAt == best.failedAt && b.hold.probes%2 == 0 {
+		if best == nil || h.failureMark < best.failureMark || h.failureMark == best.failureMark && b.hold.probes%2 == 0 {
 			chosen, best = m, h
 		}
 	}
-	if b.hold.culprit != 0 && best.failedAt != b.hold.culprit {
+	if b.hold.culprit != 0 && best.failureMark != b.hold.culprit {
 		return chosen, b.hold.otherProbe
 	}
 	return chosen, b.hold.NextProbe

@@ -47,8 +47,8 @@ type Situation struct {
 
 // Evidence is what the breaker knows.
 type Evidence struct {
-	Cost  int  // in attempts, if the message is to blame: this try, and earlier unanswered ones
-	Alone bool // no other request overlapped this one
+	Cost      int  // in attempts, if the message is to blame: this try, and earlier unanswered ones
+	NoOverlap bool // no other request overlapped this one
 
 	// Of a hold answer.
 	HeldAgain bool // the message drew one before, and another message has been accepted since
@@ -78,7 +78,7 @@ var rules = []rule{
 	{func(c Case) bool { return c.Stopping && c.Outcome != delivery.Dead }, ReturnToBroker},
 
 	// Several messages share a status that may be about one. A 502 is how a proxy reports a crash.
-	{func(c Case) bool { return c.HeldAgain && c.Status == http.StatusBadGateway && !c.Alone }, Isolate},
+	{func(c Case) bool { return c.HeldAgain && c.Status == http.StatusBadGateway && !c.NoOverlap }, Isolate},
 	{func(c Case) bool { return c.held() && (!c.HeldAgain || c.WasDown) }, Resend},
 
 	{func(c Case) bool { return c.unanswered() && (c.Outage || c.Batched) }, Resend},

@@ -48,7 +48,7 @@ func TestRules(t *testing.T) {
 		"503 again amid successes":        {status(503), last, Evidence{HeldAgain: true}, Defer},
 		"401 again amid successes":        {status(401), last, Evidence{HeldAgain: true}, Defer},
 		"502 again beside other requests": {status(502), last, Evidence{HeldAgain: true, WasDown: true}, Isolate},
-		"502 again, alone":                {status(502), Situation{}, Evidence{HeldAgain: true, Alone: true}, Retry},
+		"502 again, alone":                {status(502), Situation{}, Evidence{HeldAgain: true, NoOverlap: true}, Retry},
 		"a hold again, for a batch":       {status(503), batch, Evidence{HeldAgain: true}, Isolate},
 
 		"unanswered in an outage":           {timedOut, last, Evidence{Outage: true, FailsAgain: true, Pending: true}, Resend},

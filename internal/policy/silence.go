@@ -15,35 +15,35 @@ type silence struct {
 	ended    uint64 // how many silences came before it
 	messages int    // different unanswered ones that count
 	dead     int    // of those, the dead-lettered
-	crashers int    // dead-lettered ones that no longer count
-	latest   uint64 // History.failedAt of the latest unanswered message
-	crashes  int    // by that message, in a row
+	excused  int    // dead-lettered ones that no longer count
+	latest   uint64 // History.failureMark of the latest unanswered message
+	repeats  int    // by that message, in a row
 }
 
 func (s *silence) number() uint64 { return s.ended + 1 }
 func (s *silence) isOutage() bool { return s.messages > 1 }
 func (s *silence) end()           { *s = silence{ended: s.number()} }
 
-// add notes an unanswered try. before and after are the message's failedAt.
+// add notes an unanswered try. before and after are the message's failureMark.
 func (s *silence) add(counts, crashed bool, before, after uint64) {
 	if counts {
 		s.messages++
 	}
 	if !crashed || before != s.latest {
-		s.crashes = 0
+		s.repeats = 0
 	}
 	if s.latest = after; crashed {
-		s.crashes++
+		s.repeats++
 	}
-	if s.crashes >= crashesToStandAlone {
+	if s.repeats >= crashesToStandAlone {
 		s.messages = min(s.messages, s.dead+1)
 	}
 }
 
 // deadLettered notes the end of a message that counts.
 func (s *silence) deadLettered(crashed bool) {
-	if crashed && s.crashers+1 < crashersInARow {
-		s.messages, s.crashers = s.messages-1, s.crashers+1
+	if crashed && s.excused+1 < crashersInARow {
+		s.messages, s.excused = s.messages-1, s.excused+1
 	} else {
 		s.dead++
 	}

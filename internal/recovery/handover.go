@@ -12,7 +12,7 @@ import (
 func (l *loop) refresh(s *session) error {
 	l.log.Debug("refreshing a quiet subscription", "tag", s.tag)
 	q := l.applied
-	mayAutoDelete := q.Type == "" && !q.Declare
+	mayAutoDelete := q.Type == "" && !q.Declare // such a queue goes with its last consumer
 	switch {
 	case q.SingleActiveConsumer:
 		return l.handOver(s)
@@ -22,11 +22,11 @@ func (l *loop) refresh(s *session) error {
 		}
 		return l.replaceConsumer(s)
 	case q.Type == config.TypeClassic || mayAutoDelete:
-		// Two channels would each get some of the messages, in an order that nobody can tell.
+		// On one channel, tags give the order of what both consumers get. On two, nothing does.
 		return l.replaceConsumer(s)
 	case s.sub.Sample().Unacked == 0:
 		// At a cancel, a quorum queue takes back what is on its way, and sends it after later messages.
-		return errReplace
+		return errEndSession
 	default:
 		return nil
 	}
@@ -66,6 +66,8 @@ func (l *loop) handOver(s *session) (err error) {
 		go func() {
 			select {
 			case <-s.ended:
+				old.sub.Retire()
+				<-old.channel.Closed()
 			case <-old.channel.Closed():
 			}
 			old.sub.Release()

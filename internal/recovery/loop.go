@@ -75,7 +75,7 @@ func (l *loop) run() {
 
 // beat publishes what the loop knows, which also shows that it is alive.
 func (l *loop) beat() {
-	l.Dispatcher.Refresh()
+	l.Dispatcher.UpdateFlow()
 	now, link := time.Now(), &l.known.link
 	link.Beat, link.Stall, link.Standby = now, l.watch.Stall(), l.watch.Standby()
 	l.snapshot.Store(new(l.known))

@@ -1,7 +1,6 @@
 package recovery_test
 
 import (
-	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -21,13 +20,6 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func events(w *sim.World) string { return strings.Join(w.Broker.TakeEvents(), " ") }
-
-func numbered(kind string, count int) (bodies []string) {
-	for i := range count {
-		bodies = append(bodies, fmt.Sprint(kind, " ", i))
-	}
-	return bodies
-}
 
 func TestEveryLossEndsInANewSubscription(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -138,9 +130,7 @@ func TestReloadKeepsTheSubscriptionWhereItCan(t *testing.T) {
 func TestALongJobDoesNotHoldUpANewConcurrency(t *testing.T) {
 	for _, order := range []string{"", ", order_by: 'header:key'"} {
 		sim.Run(t, "concurrency: 1, handler: {timeout: 1h}"+order, func(t *testing.T, w *sim.World) {
-			for _, body := range append([]string{sim.Slow}, numbered("good", 100)...) {
-				w.Publish(amqp.Publishing{Body: []byte(body), Headers: amqp.Table{"key": body}})
-			}
+			w.Send(append([]string{sim.Slow}, sim.Numbered("good", 100)...)...)
 			w.Reload("concurrency: 3, handler: {timeout: 1h}" + order)
 			expect.Equal(t, w.After(5*time.Second).Totals.Ack, 100)
 			for _, try := range w.Handler.Tries() {
@@ -169,10 +159,9 @@ func TestARemovedQueueFinishesBeforeItsSuccessorStarts(t *testing.T) {
 func TestReloadsKeepNoOldConfigInMemory(t *testing.T) {
 	sim.Run(t, "", func(t *testing.T, w *sim.World) {
 		var lists []weak.Pointer[config.Queue]
-		yaml := "queues:\n"
-		for i := range 20 {
-			yaml += fmt.Sprintf("  - name: q%d\n", i)
-			cfg := sim.Parse(t, yaml)
+		names := sim.Numbered("queue", 20)
+		for i := range names {
+			cfg := sim.Parse(t, "queues: [{name: "+strings.Join(names[:i+1], "}, {name: ")+"}]")
 			w.Apply(cfg)
 			lists = append(lists, weak.Make(&cfg.Queues[0]))
 		}
@@ -180,4 +169,35 @@ func TestReloadsKeepNoOldConfigInMemory(t *testing.T) {
 		runtime.GC()
 		expect.Equal(t, slices.IndexFunc(lists, func(list weak.Pointer[config.Queue]) bool { return list.Value() != nil }), -1)
 	})
+}
+
+func TestRefreshesTakeOnNoMoreThanTwiceThePrefetch(t *testing.T) {
+	sim.Run(t, "concurrency: 1, prefetch: 2, handler: {timeout: 1h}", func(t *testing.T, w *sim.World) {
+		for _, body := range sim.Numbered(sim.Slow, 30) {
+			w.Send(body)
+			if unacked := w.After(110 * time.Second).Unacked; unacked > 4 {
+				t.Fatalf("%d unacked", unacked)
+			}
+		}
+	})
+}
+
+func TestALongJobHoldsUpNobodyAfterAPauseOrALongHold(t *testing.T) {
+	for name, interrupt := range map[string]func(*sim.World){
+		"pause": func(w *sim.World) { _ = w.SetPaused(sim.Queue, true) },
+		"hold":  func(w *sim.World) { w.Handler.Set(sim.Busy) },
+	} {
+		for _, order := range []string{"", ", order_by: 'header:key'"} {
+			t.Run(name+order, func(t *testing.T) {
+				sim.Run(t, "concurrency: 2, handler: {timeout: 1h}"+order, func(t *testing.T, w *sim.World) {
+					w.Send(append([]string{sim.Slow}, sim.Numbered("good", 50)...)...)
+					interrupt(w)
+					w.After(45 * time.Second)
+					w.Handler.Set(sim.Working)
+					_ = w.SetPaused(sim.Queue, false)
+					expect.Equal(t, w.After(20*time.Second).Totals.Ack, 50)
+				})
+			})
+		}
+	}
 }

@@ -79,7 +79,7 @@ func (l *loop) noteLoss(s *session, err error) {
 // After an error, s has the parts that were opened, for retire.
 func (l *loop) open(s *session) (err error) {
 	link := &l.known.link
-	link.Opening = time.Now()
+	link.Opening = health.Condition{Since: time.Now(), Reason: "the broker is slow to set the queue up"}
 	l.beat()
 	if l.work(func() { s.conn, err = l.lease.Conn(l.ctx) }); err != nil {
 		return err
@@ -93,7 +93,7 @@ func (l *loop) open(s *session) (err error) {
 	if err != nil {
 		return err
 	}
-	s.began, link.Opening = time.Now(), time.Time{}
+	s.began, link.Opening = time.Now(), health.Condition{}
 	link.Tried, link.SetUp, link.Connecting, link.Refused = true, true, health.Condition{}, health.Condition{}
 	l.beat()
 	return nil
@@ -202,19 +202,22 @@ func (l *loop) retire(s *session) {
 		s.replaced.Wait()
 		s.conn.Release()
 	}
-	if s.sub != nil {
+	switch {
+	case s.sub == nil:
+		l.retiring.Go(finish)
+	case s.channel.IsClosed():
 		s.sub.Release()
-	}
-	isOpen := s.channel != nil && !s.channel.IsClosed()
-	if isOpen && (l.applied.Ordered() || l.settings.Load().Ordered()) {
+		l.retiring.Go(finish)
+	case l.applied.Ordered() || l.settings.Load().Ordered():
 		// Giving up the subscription earlier would let later messages overtake those in flight.
+		s.sub.Release()
+		l.known.link.Opening = health.Condition{Since: time.Now(), Reason: "waiting for requests to end, to keep the order across a new subscription"}
 		l.work(finish)
-	} else {
-		if isOpen && s.sub != nil {
-			var err error
-			l.work(func() { err = s.consumer.Cancel() })
-			l.blameOverrun(err)
-		}
+	default:
+		s.sub.Retire()
+		var err error
+		l.work(func() { err = s.consumer.Cancel() })
+		l.blameOverrun(err)
 		l.retiring.Go(finish)
 	}
 	if s.tag != "" {

@@ -17,7 +17,7 @@ import (
 var (
 	errCancelled     = errors.New("the broker cancelled the consumer, as it does when the queue is deleted or its node goes down")
 	errChannelClosed = errors.New("the channel was closed")
-	errReplace       = errors.New("the session is to be replaced")
+	errEndSession    = errors.New("the session is to be replaced")
 )
 
 // supervise watches a session until it is lost, or should be replaced, which gives nil.
@@ -34,7 +34,7 @@ func (l *loop) supervise(s *session) error {
 			err = l.keepCurrent(s)
 		}
 		// With no channel to spare for a hand-over, the old one has to go first.
-		if errors.Is(err, errReplace) || errors.Is(err, pool.ErrNoChannel) {
+		if errors.Is(err, errEndSession) || errors.Is(err, pool.ErrNoChannel) {
 			return nil
 		}
 		if err != nil {
@@ -96,7 +96,7 @@ func (l *loop) adoptSettings(upkeep *upkeep) error {
 	was, is := l.applied, l.settings.Load()
 	if l.ctx.Err() != nil || !reflect.DeepEqual(was.plan.Queue, is.plan.Queue) ||
 		was.Type != is.Type || was.OrderBy != is.OrderBy || was.SingleActiveConsumer != is.SingleActiveConsumer {
-		return errReplace
+		return errEndSession
 	}
 	if l.applied = is; !reflect.DeepEqual(was.plan, is.plan) {
 		upkeep.start(everything)
@@ -106,21 +106,25 @@ func (l *loop) adoptSettings(upkeep *upkeep) error {
 
 // keepCurrent brings the session in line with a pause, the prefetch that is wanted, and the lease.
 func (l *loop) keepCurrent(s *session) error {
-	if l.isPaused() != (s.sub == nil) || l.rejoinIfCalm(s) {
-		return errReplace
+	if l.isPaused() != (s.sub == nil) && (s.sub == nil || l.canEnd()) || l.rejoinIfCalm(s) {
+		return errEndSession
 	}
 	if s.sub == nil {
 		return nil
 	}
-	switch s.sub.Renewal() {
-	case dispatch.HandBack:
-		return errReplace
+	switch s.sub.PrepareRenewal() {
+	case dispatch.ReturnFirst:
+		return errEndSession
 	case dispatch.HandOver:
 		return l.handOver(s)
 	default:
 		return nil
 	}
 }
+
+// canEnd reports whether ending the session now would stop nothing. An ordered queue could not
+// subscribe again until its requests had ended.
+func (l *loop) canEnd() bool { return !l.applied.Ordered() || l.Dispatcher.SeekQuiet() }
 
 func (l *loop) recheckGap() time.Duration {
 	return min(l.health().ProbeInterval/4, 500*time.Millisecond)
@@ -166,5 +170,5 @@ func (l *loop) act(s *session, action health.Action) error {
 	case health.RepairChannel, health.RepairConnection:
 		l.repair(s, action == health.RepairConnection)
 	}
-	return errReplace
+	return errEndSession
 }

@@ -48,7 +48,7 @@ func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Fa
 func (s *Settler) publishDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (err error) {
 	defer s.copied.Store(true)
 	// If the publisher's headers leave no room in the frame, ours are left out.
-	for _, letter := range []amqp.Publishing{d.Message.DeadLetter(failure), d.Copy(), d.Bare()} {
+	for _, letter := range []amqp.Publishing{d.DeadLetter(failure), d.Copy(), d.Bare()} {
 		if err = s.publishUntilConfirmed(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: letter}, IsTooLarge); !IsTooLarge(err) {
 			return err
 		}

@@ -30,16 +30,17 @@ func (s *Settler) Reply(ctx context.Context, d Delivery, reply *delivery.Reply) 
 		Body: reply.Body, DeliveryMode: amqp.Persistent,
 	}}
 	return s.ackAfter(ctx, d, func(ctx context.Context) error {
-		began := time.Now()
+		began, gaveUp := time.Now(), false
 		giveUp := func(err error) bool {
 			patience := replyPatience
 			if errors.Is(err, pool.ErrUnconfirmed) {
 				patience = confirmPatience
 			}
-			return isAboutTheReply(err) && (s.isRefusing(d.ReplyTo) || time.Since(began) >= patience)
+			gaveUp = isAboutTheReply(err) && (s.isRefusing(d.ReplyTo) || time.Since(began) >= patience)
+			return gaveUp
 		}
 		err := s.publishUntilConfirmed(ctx, d, pub, giveUp)
-		if err != nil && !giveUp(err) {
+		if err != nil && !gaveUp {
 			return err
 		}
 		s.noteReply(d, err)

@@ -66,6 +66,9 @@ func (b *Broker) Publish(_ context.Context, pub pool.Publication) error {
 	if q == nil {
 		return pool.ErrUnroutable
 	}
+	if limit, limited := q.arguments["x-max-length"].(int64); limited && int64(q.counts().Ready) >= limit {
+		return pool.ErrNacked // as with reject-publish
+	}
 	b.instances[string(pub.Message.Body)]++
 	m := b.store(q, pub.Message)
 	if ttl, isWaitQueue := q.arguments["x-message-ttl"].(int64); isWaitQueue {

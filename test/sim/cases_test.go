@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/test/expect"
 )
@@ -44,9 +46,7 @@ func TestAMessageThatTakesOthersAlongGoesAlone(t *testing.T) {
 
 func TestLongJobsThatARestartBrokeGoOnTogether(t *testing.T) {
 	Run(t, "handler: {timeout: 1h}", func(t *testing.T, w *World) {
-		for i := range 8 {
-			w.Send(fmt.Sprint(Slow, " ", i))
-		}
+		w.Send(Numbered(Slow, 8)...)
 		expect.Equal(t, w.After(SlowTime/2).State, health.Flowing)
 		w.Handler.Set(Refusing)
 		expect.Equal(t, w.After(5*time.Second).State, health.Holding)
@@ -58,9 +58,7 @@ func TestLongJobsThatARestartBrokeGoOnTogether(t *testing.T) {
 
 func TestOthersGetTheirTimeBetweenMessagesThatGoAlone(t *testing.T) {
 	Run(t, "retry: {delays: [1s]}", func(t *testing.T, w *World) {
-		for i := range 8 {
-			w.Send(fmt.Sprint(Hang, " ", i))
-		}
+		w.Send(Numbered(Hang, 8)...)
 		trickle(w, 5*time.Minute)
 		var last time.Time
 		for _, try := range w.Handler.Tries() {
@@ -95,4 +93,55 @@ func TestFailingLastsUntilAMessageIsAccepted(t *testing.T) {
 			expect.Equal(t, len(w.Handler.Accepted()), 2)
 		})
 	}
+}
+
+func TestBadMessagesBesideALongJobStopNobody(t *testing.T) {
+	for _, kind := range []string{"500", Break} {
+		Run(t, "retry: {delays: [1s]}, handler: {timeout: 1h}", func(t *testing.T, w *World) {
+			w.Send(Slow, kind+" 1", kind+" 2")
+			w.After(10 * time.Second)
+			w.Send(Numbered("good", 100)...)
+			expect.Equal(t, w.After(20*time.Second).Totals.Ack, 100)
+			w.After(time.Hour)
+			expect.Equal(t, len(w.Dead()), 2)
+		})
+	}
+}
+
+func TestTwoBadKeysEndThoughTheirFollowersFillThePrefetch(t *testing.T) {
+	for _, kind := range []string{Hang, Break, Crash} {
+		t.Run(kind, func(t *testing.T) {
+			Run(t, "order_by: 'header:key', prefetch: 8, retry: {max_attempts: 3}", func(t *testing.T, w *World) {
+				for i, body := range slices.Concat(Numbered(kind, 2), Numbered("follower", 10)) {
+					w.Publish(amqp.Publishing{Body: []byte(body), Headers: amqp.Table{"key": int64(i % 2)}})
+				}
+				for _, body := range Numbered("good", 10) {
+					w.Send(body)
+					w.After(2 * time.Minute)
+				}
+				report := w.After(time.Hour)
+				expect.Equal(t, []uint64{report.Totals.Ack, report.Totals.Dead}, []uint64{20, 2})
+			})
+		})
+	}
+}
+
+func TestAProbeThatCannotMakeWayBlocksNobody(t *testing.T) {
+	Run(t, "arguments: {x-max-length: 20}", func(t *testing.T, w *World) {
+		w.Send("404")
+		expect.Equal(t, w.After(45*time.Second).Unacked, 1)
+		w.Send(Numbered("good", 20)...)
+		expect.Equal(t, w.After(time.Minute).Totals.Ack, 20)
+	})
+}
+
+func TestIdenticalMessagesKeepTheirPlaces(t *testing.T) {
+	const keys = "type: quorum, order_by: queue, prefetch: "
+	Run(t, keys+"8", func(t *testing.T, w *World) {
+		bodies := strings.Fields("first on off a b c d on")
+		w.Send(bodies...)
+		w.Reload(keys + "4")
+		w.After(time.Minute)
+		expect.Equal(t, w.Handler.Accepted(), bodies)
+	})
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"log/slog"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,10 +70,18 @@ func (w *World) Reload(keys string) {
 	synctest.Wait()
 }
 
-// Send publishes text bodies to the queue.
+// Numbered returns bodies of one kind, numbered from 0.
+func Numbered(kind string, count int) (bodies []string) {
+	for i := range count {
+		bodies = append(bodies, kind+" "+strconv.Itoa(i))
+	}
+	return bodies
+}
+
+// Send publishes text bodies to the queue. Each is its own key, in the header of that name.
 func (w *World) Send(bodies ...string) {
 	for _, body := range bodies {
-		w.Publish(amqp.Publishing{Body: []byte(body)})
+		w.Publish(amqp.Publishing{Body: []byte(body), Headers: amqp.Table{"key": body}})
 	}
 }
 
