@@ -88,17 +88,17 @@ func (c *Client) AppendStart(head []byte) []byte {
 func (c *Client) Do(ctx context.Context, req *Request) (Response, error) {
 	var cn *conn
 	if !req.Fresh {
-		cn = c.takeIdle()
+		cn = c.takeIdle(ctx)
 	}
 	if cn == nil {
 		var err error
 		if cn, err = c.connect(ctx, req); err != nil {
 			return Response{}, &ConnectError{err}
 		}
+		cn.closeWith(ctx)
 	}
-	stop := context.AfterFunc(ctx, cn.close)
 	resp, reusable, err := cn.exchange(req)
-	if stop() && reusable {
+	if reusable {
 		c.putIdle(cn)
 	} else {
 		cn.close()
@@ -131,7 +131,7 @@ func (c *Client) Reachable(ctx context.Context) bool {
 	return err == nil
 }
 
-func (c *Client) takeIdle() *conn {
+func (c *Client) takeIdle(ctx context.Context) *conn {
 	for {
 		c.mu.Lock()
 		last := len(c.idle) - 1
@@ -142,7 +142,7 @@ func (c *Client) takeIdle() *conn {
 		cn := c.idle[last]
 		c.idle = slices.Delete(c.idle, last, last+1)
 		c.mu.Unlock()
-		if cn.reused = time.Now(); cn.reused.Sub(cn.lastUsed) < trustedFor || cn.isQuiet() {
+		if cn.reused = time.Now(); cn.closeWith(ctx) && (cn.reused.Sub(cn.lastUsed) < trustedFor || cn.isQuiet()) {
 			return cn
 		}
 		cn.close()

@@ -2,6 +2,7 @@ package httpconn
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -53,12 +54,30 @@ type conn struct {
 	stream   net.Conn
 	limit    io.LimitedReader
 	in       *bufio.Reader
+	watched  context.Context
+	unwatch  func() bool
 	opened   time.Time
 	lastUsed time.Time // zero until it has served a request
 	reused   time.Time // when the present request took it from the idle ones
 }
 
-func (cn *conn) close() { cn.tcp.Close() }
+func (cn *conn) close() {
+	if cn.unwatch != nil {
+		cn.unwatch()
+	}
+	cn.tcp.Close()
+}
+
+// closeWith has the connection close when ctx ends, and reports whether it is still open. The
+// watch stays between requests, which mostly share one context, since setting it up costs CPU.
+func (cn *conn) closeWith(ctx context.Context) (open bool) {
+	if cn.watched == ctx {
+		return ctx.Err() == nil
+	}
+	open = cn.unwatch == nil || cn.unwatch()
+	cn.watched, cn.unwatch = ctx, context.AfterFunc(ctx, func() { cn.tcp.Close() })
+	return open
+}
 
 // staysOpen waits for checkTime, in which a server that expects a request does nothing.
 func (cn *conn) staysOpen() error {

@@ -40,7 +40,7 @@ func (c *Client) dial(ctx context.Context, deadline time.Time) (*conn, error) {
 		return nil, err
 	}
 	cn := &conn{tcp: tcp.(*net.TCPConn), opened: time.Now()}
-	stop := context.AfterFunc(ctx, cn.close)
+	stop := context.AfterFunc(ctx, func() { tcp.Close() })
 	if cn.stream, err = c.negotiate(tcp); !stop() {
 		err = ctx.Err()
 	}
