@@ -17,19 +17,21 @@ import (
 
 // Subscription is the deliveries of one channel.
 type Subscription struct {
-	d        *Dispatcher
-	channel  settle.Channel
-	acker    *settle.Acker
-	prefetch int
-	orderBy  string
-	began    time.Time
-	ended    chan struct{}
-	drained  chan struct{}
-	released context.Context
-	cancel   context.CancelFunc
-	burst    *burst // nil where the order is not restored
+	d           *Dispatcher
+	channel     settle.Channel
+	acker       *settle.Acker
+	prefetch    int
+	orderBy     string
+	began       time.Time
+	ended       chan struct{}
+	drained     context.Context
+	markDrained context.CancelFunc
+	released    context.Context
+	cancel      context.CancelFunc
+	burst       *burst // nil where the order is not restored
 
 	// Guarded by d.mu.
+	hasEnded   bool
 	isRetiring bool
 	isReleased bool
 	unacked    int
@@ -44,8 +46,9 @@ func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Deliver
 	q := d.queue()
 	s := &Subscription{
 		d: d, channel: ch, acker: settle.NewAcker(ch, settle.AckGroup(q, prefetch)), prefetch: prefetch, orderBy: q.OrderBy,
-		began: time.Now(), ended: make(chan struct{}), drained: make(chan struct{}),
+		began: time.Now(), ended: make(chan struct{}),
 	}
+	s.drained, s.markDrained = context.WithCancel(context.Background())
 	s.released, s.cancel = context.WithCancel(context.Background())
 	if d.sequence != nil {
 		s.burst = d.sequence.begin(prefetch)
@@ -59,6 +62,7 @@ func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Deliver
 			s.Release()
 		}
 		d.update(func(time.Time) {
+			s.hasEnded = true
 			close(s.ended)
 			s.noteIfDrained()
 		})
@@ -129,23 +133,14 @@ func (s *Subscription) release(now time.Time) {
 // Drain waits until the subscription is released or has ended, its last messages are settled,
 // and their acks are sent. The channel may then be closed.
 func (s *Subscription) Drain() {
-	<-s.drained
+	<-s.drained.Done()
 	s.cancel()
 	s.acker.Close()
 }
 
 func (s *Subscription) noteIfDrained() {
-	if s.unacked == 0 && (s.isReleased || isClosed(s.ended)) && !isClosed(s.drained) {
-		close(s.drained)
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
+	if s.unacked == 0 && (s.isReleased || s.hasEnded) {
+		s.markDrained()
 	}
 }
 

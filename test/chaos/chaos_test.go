@@ -199,8 +199,11 @@ func TestChaos(t *testing.T) {
 	if !atBaseline {
 		t.Error("the replica that lived through it all is not back at its baseline")
 	}
-	r.replicas[0].AwaitOK()
-	r.replicas[1].AwaitOK()
+	// A replica whose last messages failed is failing until it has one accepted.
+	rig.Await(t, "both replicas to be ok", func() bool {
+		r.allowed.Add(int64(len(r.queues) * len(r.replicas)))
+		return r.replicas[0].Status("/healthz?strict=true") == 200 && r.replicas[1].Status("/healthz?strict=true") == 200
+	})
 }
 
 func TestCheckerCatchesABuildThatAcksEarly(t *testing.T) {
