@@ -42,16 +42,15 @@ type entry struct {
 	state      state
 	prev, next *entry
 
-	request    *request  // while sending
-	aloneSince time.Time // while readyAlone
-	failure    *failure  // while undecided or delayed
+	request *request // while sending
+	failure *failure // while undecided, delayed or readyAlone
 }
 
 // failure is a try that was not accepted.
 type failure struct {
 	result  delivery.Result
 	finding policy.Finding
-	due     time.Time   // of the retry in place
+	due     time.Time   // of the retry in place, or since when it has been waiting to go alone
 	timer   *time.Timer // for due
 }
 

@@ -46,7 +46,7 @@ func (d *Dispatcher) makeReady(e *entry, now time.Time) {
 	case e.sub.isReleased:
 		d.returnToBroker(e, now)
 	case e.history.Isolation == policy.Alone:
-		e.aloneSince = now
+		e.failure = &failure{due: now}
 		d.ledger.move(e, readyAlone)
 	default:
 		d.ledger.move(e, ready)

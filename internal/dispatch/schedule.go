@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -12,6 +13,7 @@ import (
 // request is one try in flight.
 type request struct {
 	entries []*entry
+	single  [1]*entry // backs entries outside a batch, which saves an allocation
 	setup   *setup
 	try     policy.Try
 	caution delivery.Caution
@@ -80,7 +82,8 @@ func (d *Dispatcher) next(now time.Time) *request {
 		return nil
 	}
 
-	r := &request{entries: make([]*entry, count), setup: setup}
+	r := &request{setup: setup}
+	r.entries = slices.Grow(r.single[:0], count)[:count]
 	r.try, r.caution = d.breaker.Start(&first.history, now)
 	for i := range r.entries {
 		r.entries[i], first = first, first.next
@@ -123,7 +126,7 @@ func (d *Dispatcher) holdsBackOthers(alone *entry, setup *setup, now time.Time) 
 		d.wakeAt(longAt, now)
 		return true
 	}
-	return now.Sub(alone.aloneSince) >= setup.Handler.Timeout
+	return now.Sub(alone.failure.due) >= setup.Handler.Timeout
 }
 
 func (d *Dispatcher) nextProbe() (*entry, time.Time) {

@@ -50,15 +50,17 @@ type Response struct {
 }
 
 type conn struct {
-	tcp      *net.TCPConn
-	stream   net.Conn
-	limit    io.LimitedReader
-	in       *bufio.Reader
-	watched  context.Context
-	unwatch  func() bool
-	opened   time.Time
-	lastUsed time.Time // zero until it has served a request
-	reused   time.Time // when the present request took it from the idle ones
+	tcp        *net.TCPConn
+	stream     net.Conn
+	limit      io.LimitedReader
+	in         *bufio.Reader
+	parts      net.Buffers // what is being written; kept here, it needs no allocation
+	partsSpace [2][]byte
+	watched    context.Context
+	unwatch    func() bool
+	opened     time.Time
+	lastUsed   time.Time // zero until it has served a request
+	reused     time.Time // when the present request took it from the idle ones
 }
 
 func (cn *conn) close() {
@@ -132,8 +134,8 @@ func (cn *conn) exchange(req *Request) (resp Response, reusable bool, err error)
 }
 
 func (cn *conn) write(req *Request) error {
-	parts := net.Buffers{req.Head, req.Body}
-	_, err := parts.WriteTo(cn.stream)
+	cn.parts = append(cn.partsSpace[:0], req.Head, req.Body)
+	_, err := cn.parts.WriteTo(cn.stream)
 	return err
 }
 

@@ -94,7 +94,7 @@ func (b *Breaker) observeHold(f *Finding, h *History, r *delivery.Result, now ti
 
 func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now time.Time) {
 	t := f.try
-	f.Cost += h.strikes
+	f.Cost += int(h.strikes)
 	if r.SentTwice {
 		f.Cost++
 	}

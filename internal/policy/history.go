@@ -19,23 +19,21 @@ const maxStrikes = 3
 // History is what a message has been through, beyond the attempts that its headers count.
 // The zero value is a message that has not failed.
 type History struct {
-	Isolation Isolation
-
 	// failureMark is how many requests had started when it last drew a hold or no answer. It orders
 	// probes, and tells whether two failures in a row were of the same message.
 	failureMark uint64
-	drewHold    bool
-
-	silentIn   uint64 // the number of the silence in which it last went unanswered
-	singledOut bool   // the handler has worked for others while it failed this one
+	silentIn    uint64 // the number of the silence in which it last went unanswered
 	suspicion
+	singledOut bool // the handler has worked for others while it failed this one
+	drewHold   bool
+	Isolation  Isolation
 }
 
 // suspicion is that the message keeps the handler from answering. Any answer to it ends that.
 type suspicion struct {
 	unanswered bool
-	strikes    int  // unanswered tries that have cost nothing yet
-	madeWay    bool // it has been to the back of its queue, so that another message could be tried
+	strikes    uint8 // unanswered tries that have cost nothing yet
+	madeWay    bool  // it has been to the back of its queue, so that another message could be tried
 }
 
 // Tried reports whether the message has drawn a hold or gone unanswered.
@@ -54,7 +52,7 @@ func (h *History) record(f *Finding, action Action) {
 		if charged {
 			h.strikes = 0
 		} else if !f.try.inOutage || f.crashed {
-			h.strikes = min(f.Cost, maxStrikes)
+			h.strikes = uint8(min(f.Cost, maxStrikes))
 		}
 		h.madeWay = h.madeWay || action == Resend && f.NeedsWitness
 		h.Isolation = max(h.Isolation, Unbatched)

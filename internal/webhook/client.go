@@ -61,7 +61,10 @@ func (c *Client) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	return answer
 }
 
-type buffers struct{ head, body []byte }
+type buffers struct {
+	head, body []byte
+	request    httpconn.Request
+}
 
 var bufferPool = sync.Pool{New: func() any { return new(buffers) }}
 
@@ -82,14 +85,16 @@ func (c *Client) send(ctx context.Context, r delivery.Request, tracing traceHead
 	}
 	buf := bufferPool.Get().(*buffers)
 	defer func() {
+		buf.request = httpconn.Request{}
 		if cap(buf.body) <= largestPooledBuffer {
 			bufferPool.Put(buf)
 		}
 	}()
-	req := httpconn.Request{Deadline: deadline, BodyLimit: c.bodyLimitOf, Fresh: r.Caution >= delivery.NewConnection, Check: r.Caution == delivery.CheckFirst}
+	req := &buf.request
+	*req = httpconn.Request{Deadline: deadline, BodyLimit: c.bodyLimitOf, Fresh: r.Caution >= delivery.NewConnection, Check: r.Caution == delivery.CheckFirst}
 	for sentBefore := false; ; sentBefore = true {
 		req.Head, req.Body = c.encode(buf, items, tracing, bearer)
-		resp, err := c.http.Do(ctx, &req)
+		resp, err := c.http.Do(ctx, req)
 		if errors.Is(err, httpconn.ErrStale) {
 			// Handlers close idle connections as they please, and that is no failure of a message.
 			for _, item := range items {

@@ -33,9 +33,10 @@ var workloads = []workload{
 // and returns the median of each figure for each.
 func inTurns(b *testing.B, all []contender, measure func(contender) []float64) [][]float64 {
 	samples := make([][][]float64, len(all))
-	for range rig.Must(strconv.Atoi(cmp.Or(os.Getenv("BENCH_ROUNDS"), "5")))(b) {
-		for i, c := range all {
-			figures := measure(c)
+	for round := range rig.Must(strconv.Atoi(cmp.Or(os.Getenv("BENCH_ROUNDS"), "5")))(b) {
+		for turn := range all {
+			i := (round + turn) % len(all) // nobody is always first
+			figures := measure(all[i])
 			if samples[i] == nil {
 				samples[i] = make([][]float64, len(figures))
 			}
