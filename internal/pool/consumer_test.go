@@ -203,7 +203,8 @@ func TestCancelEndsDeliveriesAndLeavesThemToBeAcked(t *testing.T) {
 
 func TestDeliveriesEndWhenTheBrokerCancels(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, nil)
+	// A freshly booted node sends no cancel for the first classic queue that is deleted.
+	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
 	sub := s.subscribe(1)
 	rig.Check(t, sub.Replace("second"))
 	s.Delete(s.q)
