@@ -96,7 +96,8 @@ func (s *scene) replaceUnderLoad(bodies []string) (deliveries []amqp.Delivery) {
 	}
 	rig.Check(s, receive(s, "Replace", replaced))
 	rig.Check(s, receive(s, "the publisher", published))
-	expect.Equal(s.T, rig.Must(sub.channel.Inspect(s.q))(s), pool.Counts{Consumers: 1})
+	// A quorum queue counts a cancelled consumer until it has applied that one's last ack.
+	rig.Await(s, "one consumer and no message", func() bool { return rig.Must(sub.channel.Inspect(s.q))(s) == pool.Counts{Consumers: 1} })
 	expect.Equal(s.T, s.proxy.Unacked(s.q), 0)
 	return deliveries
 }
