@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,7 +52,10 @@ type run struct {
 	replicas [2]*rig.Daemon
 }
 
-func newRun(t *testing.T, binary rig.Binary, prefix string, seed int, delay time.Duration) *run {
+var runs atomic.Int64
+
+func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run {
+	prefix := fmt.Sprintf("run%d.", runs.Add(1)) // an earlier run may have left messages behind
 	r := &run{random: rand.New(rand.NewPCG(uint64(seed), 0)), client: rig.NewClient(t, suite.Broker.URL()), binary: binary}
 	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered")
 	for i := range r.replicas {
@@ -172,7 +176,7 @@ func setting(t *testing.T, name, fallback string) int {
 
 func TestChaos(t *testing.T) {
 	seed := setting(t, "CHAOS_SEED", "1")
-	r := newRun(t, suite.Binary, "", seed, time.Millisecond)
+	r := newRun(t, suite.Binary, seed, time.Millisecond)
 	rig.Await(t, "the publisher's connection", func() bool { return len(r.proxies[0].Connections()) == 3 })
 	baseline := r.footprint()
 	drawn := r.draw(setting(t, "CHAOS_FAULTS", "16"))
@@ -211,7 +215,7 @@ func TestCheckerCatchesABuildThatAcksEarly(t *testing.T) {
 		rig.Edit{File: "internal/dispatch/subscription.go", Old: "s.acker.Expect(e.tag)", New: "_ = s.channel.Ack(e.tag, false)"},
 		rig.Edit{File: "internal/settle/acker.go", Old: "{ a.finish(tag, acked) }", New: "{}"},
 	)
-	r := newRun(t, rig.Must(rig.Build(t.TempDir(), "-overlay", overlay))(t), "early.", 1, 200*time.Millisecond)
+	r := newRun(t, rig.Must(rig.Build(t.TempDir(), "-overlay", overlay))(t), 1, 200*time.Millisecond)
 	r.play(2000, []fault{sigkill, sigkill})
 	if b := r.settle(r.client, 2*time.Second); b.lost == 0 {
 		t.Errorf("no loss was found: %+v", b)
