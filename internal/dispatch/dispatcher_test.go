@@ -11,6 +11,7 @@ import (
 
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/test/acks"
 )
 
 func TestWhereAMessageGoes(t *testing.T) {
@@ -20,20 +21,20 @@ func TestWhereAMessageGoes(t *testing.T) {
 		answer   delivery.Result
 		attempts int64 // that the message arrives with
 		copyTo   string
-		settled  int64
+		want     acks.Settlement
 	}{
-		{"", status(204), 0, "", 1},
-		{"", status(500), 0, "q.retry.2s", 1},
-		{"", timeout, 1, "q.retry.30s", 1},
-		{"", status(408), 8, "q.retry.5m", 1},
-		{"", status(500), 9, "q.dead", 1},
-		{"", status(400), 0, "q.dead", 1},
-		{"", status(503), 9, "", 0},
-		{"", refusedConnection, 9, "", 0},
-		{"side_prefix: s", status(410), 0, "s.dead", 1},
-		{"dead_letter: reject", status(422), 0, "", 1},
-		{"retry: {mode: memory}", status(500), 0, "", 0},
-		{"order_by: queue", status(500), 0, "", 0},
+		{"", status(204), 0, "", acks.Acked},
+		{"", status(500), 0, "q.retry.2s", acks.Acked},
+		{"", timeout, 1, "q.retry.30s", acks.Acked},
+		{"", status(408), 8, "q.retry.5m", acks.Acked},
+		{"", status(500), 9, "q.dead", acks.Acked},
+		{"", status(400), 0, "q.dead", acks.Acked},
+		{"", status(503), 9, "", acks.Unsettled},
+		{"", refusedConnection, 9, "", acks.Unsettled},
+		{"side_prefix: s", status(410), 0, "s.dead", acks.Acked},
+		{"dead_letter: reject", status(422), 0, "", acks.Rejected},
+		{"retry: {mode: memory}", status(500), 0, "", acks.Unsettled},
+		{"order_by: queue", status(500), 0, "", acks.Unsettled},
 	} {
 		withFixture(t, c.keys, always(c.answer), func(f *fixture) {
 			f.deliver(amqp.Delivery{Headers: amqp.Table{"x-supervisor-queue": "q", "x-supervisor-attempts": c.attempts}}, "m")
@@ -42,8 +43,8 @@ func TestWhereAMessageGoes(t *testing.T) {
 			for _, copied := range copies {
 				copyTo = append(copyTo, copied.Queue)
 			}
-			if got := f.channel.settled.Load(); got != c.settled || strings.Join(copyTo, " ") != c.copyTo {
-				f.t.Errorf("%+v: %d settled, with a copy to %q", c, got, copyTo)
+			if got := f.channel.Of(1); got != c.want || strings.Join(copyTo, " ") != c.copyTo {
+				f.t.Errorf("%+v: settled as %q with a copy to %q", c, got, copyTo)
 			}
 		})
 	}
@@ -68,7 +69,7 @@ func TestProbesTakeTurnsAtGrowingGaps(t *testing.T) {
 }
 
 // A handler in a crash loop refuses connections, breaks them and answers 503 by turns.
-func TestCrashLoopCostsNoAttemptAndOneReturnFirst(t *testing.T) {
+func TestCrashLoopCostsNoAttemptAndReturnsItsMessageOnce(t *testing.T) {
 	turn := 0
 	crashLoop := func(attempt) delivery.Result {
 		turn++
@@ -129,7 +130,7 @@ func TestFailureOnAClosedChannelLetsNoLaterMessagePass(t *testing.T) {
 	}
 	withFixture(t, "order_by: queue", slowFailure, func(f *fixture) {
 		f.deliver(fresh, "first", "second")
-		f.channel.closed.Store(true)
+		f.channel.Closed.Store(true)
 		if attempts, _ := f.after(time.Minute); len(attempts) != 1 {
 			f.t.Errorf("attempts: %+v", attempts)
 		}
@@ -159,8 +160,9 @@ func TestBatchWaitsNoLongerThanItsWait(t *testing.T) {
 		f.after(30 * time.Millisecond)
 		f.deliver(fresh, "b")
 		attempts, _ := f.after(time.Second)
-		if unacked := f.Flow().Unacked; len(attempts) != 1 || attempts[0].at != 50*time.Millisecond || unacked != 0 {
-			f.t.Errorf("%d unacked after %+v", unacked, attempts)
+		settled, _ := f.channel.Counts()
+		if unacked := f.Flow().Unacked; len(attempts) != 1 || attempts[0].at != 50*time.Millisecond || settled != 2 || unacked != 0 {
+			f.t.Errorf("%d settled and %d unacked after %+v", settled, unacked, attempts)
 		}
 	})
 }
@@ -204,7 +206,7 @@ func TestAttemptsInPlaceOutliveAChannelThatIsLostDuringARequest(t *testing.T) {
 	withFixture(t, "retry: {mode: memory, delays: [1s]}", slowFailure, func(f *fixture) {
 		f.deliver(fresh, "m")
 		f.after(2500 * time.Millisecond)
-		f.channel.closed.Store(true)
+		f.channel.Closed.Store(true)
 		close(f.deliveries)
 		defer f.sub.Drain()
 		synctest.Wait()

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,19 +17,10 @@ import (
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/settle"
 	"amqp-supervisor/internal/webhook"
+	"amqp-supervisor/test/acks"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// channel counts settlements.
-type channel struct {
-	closed  atomic.Bool
-	settled atomic.Int64
-}
-
-func (c *channel) Ack(uint64, bool) error { c.settled.Add(1); return nil }
-func (c *channel) Reject(uint64) error    { c.settled.Add(1); return nil }
-func (c *channel) IsClosed() bool         { return c.closed.Load() }
 
 type attempt struct {
 	body, id string
@@ -46,7 +36,7 @@ type fixture struct {
 	began  time.Time
 	answer func(attempt) delivery.Result
 
-	channel    *channel
+	channel    *acks.Recorder
 	sub        *Subscription
 	deliveries chan amqp.Delivery
 	tag        uint64
@@ -75,7 +65,7 @@ func withFixture(t *testing.T, keys string, answer func(attempt) delivery.Result
 }
 
 func (f *fixture) subscribe() {
-	f.channel, f.deliveries, f.tag = new(channel), make(chan amqp.Delivery), 0
+	f.channel, f.deliveries, f.tag = acks.NewRecorder(f.t), make(chan amqp.Delivery), 0
 	deliveries := f.deliveries
 	f.sub = f.Attach(f.channel, func(yield func(*amqp.Delivery) bool) {
 		for delivery := range deliveries {

@@ -7,7 +7,7 @@ import (
 )
 
 // follow plays the recovery loop at default settings against a broker that answers as sample
-// says, given the seconds gone by. It returns the seconds at which each action other than a wait came.
+// says, given the seconds gone by, and has before other consumers. It returns the seconds at which each action other than a wait came.
 func follow(w *Watch, before int, seconds float64, sample func(at float64) Sample) map[Action][]float64 {
 	actions := map[Action][]float64{}
 	w.Subscribed(Sample{At: now, Consumers: before})
@@ -21,7 +21,7 @@ func follow(w *Watch, before int, seconds float64, sample func(at float64) Sampl
 		if action == Refresh {
 			w.Refreshed(Sample{At: s.At, Deliveries: s.Deliveries})
 		} else if action > Refresh {
-			w.Subscribed(Sample{At: s.At, Ready: s.Ready, Consumers: max(s.Consumers-1, 0)})
+			w.Subscribed(Sample{At: s.At, Ready: s.Ready, Consumers: before})
 		}
 		at += map[bool]float64{true: 2, false: 0.5}[action == Wait]
 	}
@@ -46,8 +46,13 @@ func TestWatchLeavesTheseAlone(t *testing.T) {
 			return Sample{Consumers: 2 - min(int(at/10), 1), Deliveries: 3, Unacked: 3}
 		}},
 	} {
+		later := c.watch
 		if actions := follow(&c.watch, c.before, 89, c.sample); len(actions) > 0 || c.watch.Stall().Active() {
 			t.Errorf("%s: actions %v, stall %v", name, actions, c.watch.Stall())
+		}
+		// From 90 s on a quiet subscription is replaced, but that is no stall.
+		if actions := follow(&later, c.before, 500, c.sample); len(actions[RepairChannel])+len(actions[RepairConnection]) > 0 || later.Stall().Active() {
+			t.Errorf("%s, later: actions %v, stall %v", name, actions, later.Stall())
 		}
 	}
 }

@@ -6,16 +6,18 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"amqp-supervisor/test/acks"
 )
 
 func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 	for seed := range uint64(200) {
 		synctest.Test(t, func(t *testing.T) {
-			random, ch := rand.New(rand.NewPCG(seed, 0)), newRecorder(t)
+			random, ch := rand.New(rand.NewPCG(seed, 0)), acks.NewRecorder(t)
 			var finished sync.Map
-			ch.onWire = func(tag uint64, how settlement) {
+			ch.OnWire = func(tag uint64, how acks.Settlement) {
 				if want, _ := finished.Load(tag); want != how {
-					t.Errorf("seed %d: tag %d is settled as %d, but it is %v", seed, tag, how, want)
+					t.Errorf("seed %d: tag %d is settled as %s, but it is %v", seed, tag, how, want)
 				}
 			}
 			a := NewAcker(ch, 1+random.IntN(20))
@@ -29,19 +31,19 @@ func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 					open = append(open, last)
 				case draw < 19 && len(open) > 0:
 					i, how := random.IntN(len(open)), acked+settlement(random.IntN(8)/7)
-					finished.Store(open[i], how)
+					finished.Store(open[i], map[settlement]acks.Settlement{acked: acks.Acked, rejected: acks.Rejected}[how])
 					a.finish(open[i], how)
 					open = append(open[:i], open[i+1:]...)
 				default:
 					time.Sleep(3 * ackLinger)
 					synctest.Wait()
-					if settled, _ := ch.counts(); settled != int(last)-len(open) {
+					if settled, _ := ch.Counts(); settled != int(last)-len(open) {
 						t.Errorf("seed %d: %d settlements are held up", seed, int(last)-len(open)-settled)
 					}
 				}
 			}
 			a.Close()
-			if settled, _ := ch.counts(); settled != int(last)-len(open) {
+			if settled, _ := ch.Counts(); settled != int(last)-len(open) {
 				t.Errorf("seed %d: close left %d settlements unsent", seed, int(last)-len(open)-settled)
 			}
 		})
@@ -50,7 +52,7 @@ func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 
 func TestAckerSendsALoneAckAtOnceAndARunAsOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ch := newRecorder(t)
+		ch := acks.NewRecorder(t)
 		a := NewAcker(ch, 50)
 		defer a.Close()
 		var tag uint64
@@ -63,7 +65,7 @@ func TestAckerSendsALoneAckAtOnceAndARunAsOne(t *testing.T) {
 				a.finish(tag, acked)
 				synctest.Wait()
 			}
-			if settled, frames := ch.counts(); settled != int(tag) || frames != round+1 {
+			if settled, frames := ch.Counts(); settled != int(tag) || frames != round+1 {
 				t.Errorf("%d of %d are settled in %d frames", settled, tag, frames)
 			}
 		}

@@ -9,18 +9,22 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"go.uber.org/goleak"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/test/acks"
 	"amqp-supervisor/test/expect"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // fixture is a settler's publisher and meter.
 type fixture struct {
 	*Settler
-	channel *recorder
+	channel *acks.Recorder
 	acker   *Acker
 	queue   *config.Queue
 	lastTag uint64
@@ -39,7 +43,7 @@ func withFixture(t *testing.T, keys string, test func(*testing.T, *fixture)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{channel: newRecorder(t), queue: &cfg.Queues[0], failures: map[string]error{}}
+		f := &fixture{channel: acks.NewRecorder(t), queue: &cfg.Queues[0], failures: map[string]error{}}
 		f.Settler, f.acker = New(f, f, slog.New(slog.DiscardHandler)), NewAcker(f.channel, 1)
 		defer f.acker.Close()
 		test(t, f)
@@ -80,7 +84,7 @@ func (f *fixture) ReplyDropped() { f.dropped++ }
 func (f *fixture) settledAfter(d time.Duration) int {
 	time.Sleep(d)
 	synctest.Wait()
-	settled, _ := f.channel.counts()
+	settled, _ := f.channel.Counts()
 	return settled
 }
 
@@ -105,7 +109,8 @@ func TestRejectMakesNoCopy(t *testing.T) {
 	withFixture(t, "dead_letter: reject", func(t *testing.T, f *fixture) {
 		expect.Equal(t, f.DeadLetter(t.Context(), f.deliver(t, message.Properties{}), message.Failure{}, ""), nil)
 		f.settledAfter(0)
-		expect.Equal(t, []int{int(f.channel.settled[1]), len(f.published)}, []int{int(rejected), 0})
+		expect.Equal(t, f.channel.Of(1), acks.Rejected)
+		expect.Equal(t, len(f.published), 0)
 	})
 }
 
