@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// A longer name closes the whole connection that it is sent on.
-const maxNameLength = 255
+// MaxNameLength is in bytes. A longer name closes the whole connection that it is sent on.
+const MaxNameLength = 255
 
 // validate checks what no single value shows, and fills in what is derived from others.
 func (r *report) validate(cfg *Config) {
@@ -52,8 +52,8 @@ func (r *report) validateBroker(b *Broker) {
 			r.add(path, "has an @ after the host; percent-encode the password, or set broker.password, which needs no escaping")
 		case u.parsed.Port() != "" && !isPort(u.parsed.Port()):
 			r.add(path, "has a port above 65535")
-		case len(u.parsed.Path) > maxNameLength+1:
-			r.add(path, "names a virtual host of more than %d bytes", maxNameLength)
+		case len(u.parsed.Path) > MaxNameLength+1:
+			r.add(path, "names a virtual host of more than %d bytes", MaxNameLength)
 		case u.parsed.Scheme == "amqp" && (b.Auth == AuthExternal || b.TLS != TLS{}):
 			r.add(path, "would connect without TLS although broker.tls or auth: external is set; write amqps://")
 		}
@@ -103,8 +103,8 @@ func (r *report) checkName(path, name string) {
 }
 
 func (r *report) checkLength(path, text string) {
-	if len(text) > maxNameLength {
-		r.add(path, "is %d bytes long; AMQP allows %d", len(text), maxNameLength)
+	if len(text) > MaxNameLength {
+		r.add(path, "is %d bytes long; AMQP allows %d", len(text), MaxNameLength)
 	}
 }
 

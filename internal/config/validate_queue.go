@@ -190,8 +190,8 @@ func (r *report) validateQueueNames(queues []Queue) {
 			consumer, isConsumed := consumed[name]
 			owner, isTaken := side[name]
 			switch {
-			case len(name) > maxNameLength:
-				r.add(at, "a wait or dead queue's name would be %d bytes long, and AMQP allows %d; set a shorter side_prefix", len(name), maxNameLength)
+			case len(name) > MaxNameLength:
+				r.add(at, "a wait or dead queue's name would be %d bytes long, and AMQP allows %d; set a shorter side_prefix", len(name), MaxNameLength)
 			case strings.HasPrefix(name, "amq."):
 				r.add(at, "%q would start with amq., which is the broker's; set another side_prefix", name)
 			case isTaken:

@@ -28,6 +28,9 @@ type memory struct {
 	added         int // to recent
 }
 
+// markUnrecorded has rememberAll keep the message's counts and id, which no header has.
+func (e *entry) markUnrecorded() { e.unrecorded, e.keptID = true, e.MadeUpID }
+
 // rememberHistory is for a message whose copy carries all else. It returns nil if there is nothing to keep.
 func (m *memory) rememberHistory(e *entry, prefetch int) *record {
 	if e.history == (policy.History{}) {
@@ -94,12 +97,12 @@ func (m *memory) recall(e *entry) *failure {
 	}
 	e.history = r.history
 	if r.attempts > e.Attempts || r.deferrals > e.Deferrals {
-		e.unrecorded, e.Attempts, e.Deferrals = true, max(r.attempts, e.Attempts), max(r.deferrals, e.Deferrals)
+		e.Attempts, e.Deferrals = max(r.attempts, e.Attempts), max(r.deferrals, e.Deferrals)
 		// A copy has an id of its own, which must not be swapped for that of an identical message.
 		if e.MadeUpID == "" {
 			e.MadeUpID = r.madeUpID
 		}
-		e.keptID = e.MadeUpID
+		e.markUnrecorded()
 	}
 	return r.delay
 }

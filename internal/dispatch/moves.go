@@ -76,7 +76,8 @@ func (d *Dispatcher) delay(e *entry, f *failure, delay time.Duration, outcome de
 }
 
 func (d *Dispatcher) delayInPlace(e *entry, f *failure, now time.Time) {
-	e.unrecorded, e.keptID, e.failure = true, e.MadeUpID, f
+	e.markUnrecorded()
+	e.failure = f
 	d.ledger.move(e, delayed)
 	if e.sub.isReleased {
 		d.returnToBroker(e, now)

@@ -36,10 +36,11 @@ func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) 
 	if d.ledger.count(undecided) == 0 {
 		d.breaker.CloseInquiry()
 	}
-	if after := d.breaker.State(); after != before || d.breaker.InFlight() == 0 && (d.pace.paused || now.Before(d.pace.quietUntil)) {
-		if before == policy.Down && after != policy.Down {
-			d.afterHold()
-		}
+	after := d.breaker.State()
+	if before == policy.Down && after != policy.Down {
+		d.afterHold()
+	}
+	if after != before || d.breaker.InFlight() == 0 && (d.pace.paused || now.Before(d.pace.quietUntil)) {
 		d.signalChange()
 	}
 }
@@ -86,7 +87,7 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 func (d *Dispatcher) charge(e *entry, result *delivery.Result, finding *policy.Finding, now time.Time) {
 	d.activity.rejected(now, result, e.Attempts == 0)
 	e.Attempts += max(min(finding.Cost, finding.AttemptsLeft), 1)
-	e.unrecorded, e.keptID = true, e.MadeUpID // until a copy is confirmed
+	e.markUnrecorded() // until a copy is confirmed
 }
 
 // judgeUndecided takes up the unanswered messages once the evidence is in.

@@ -39,10 +39,10 @@ const (
 	RepairConnection
 )
 
-// QuietRefresh is how long a subscription may go without a delivery before it is refreshed. AMQP
+// quietRefresh is how long a subscription may go without a delivery before it is refreshed. AMQP
 // cannot tell whose consumers the broker counts, so a lost one can hide behind another that
 // joined at the same moment.
-func QuietRefresh(cfg config.Health) time.Duration { return min(9*cfg.StallAfter, 90*time.Second) }
+func quietRefresh(cfg config.Health) time.Duration { return min(9*cfg.StallAfter, 90*time.Second) }
 
 // Watch finds stalls in one queue's samples, and paces their repair.
 type Watch struct {
@@ -121,7 +121,7 @@ func (w *Watch) Observe(cfg config.Health, s Sample) Action {
 		sub.starvedSince = s.At
 	}
 	starved := !sub.starvedSince.IsZero() && s.At.Sub(sub.starvedSince) >= cfg.StallAfter
-	quiet := s.At.Sub(sub.quietSince) >= QuietRefresh(cfg)
+	quiet := s.At.Sub(sub.quietSince) >= quietRefresh(cfg)
 	if delivered || s.Consumers > 0 && (s.Ready == 0 || w.mayStandBy()) {
 		w.Forget()
 	}

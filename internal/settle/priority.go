@@ -5,15 +5,13 @@ import (
 	"errors"
 	"time"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
 
-const (
-	// A refused declare is tried again after this long, in case permissions have been granted.
-	redeclareAfter = time.Minute
-	maxQueueName   = 255
-)
+// A refused declare is tried again after this long, in case permissions have been granted.
+const redeclareAfter = time.Minute
 
 var errNoHighWait = errors.New("there is no wait queue for high priorities")
 
@@ -41,7 +39,7 @@ func (s *Settler) setHighWait(name string, state highWaitState) {
 // waitWithPriority publishes to high, and declares it if it is missing. Few queues see
 // priorities, and each quorum queue costs the broker memory.
 func (s *Settler) waitWithPriority(ctx context.Context, d Delivery, high topology.Queue, pub pool.Publication) error {
-	if len(high.Name) > maxQueueName || time.Since(s.highWait(high.Name).refusedAt) < redeclareAfter {
+	if len(high.Name) > config.MaxNameLength || time.Since(s.highWait(high.Name).refusedAt) < redeclareAfter {
 		return errNoHighWait
 	}
 	pub.Queue = high.Name
