@@ -172,7 +172,7 @@ func TestRetriesInPlaceGoOnCountingAfterAReconnect(t *testing.T) {
 	s.handler.Always(500)
 	d := s.start(queue("retry: {mode: memory, delays: [10ms, 3s], max_attempts: 3}"))
 	s.Send(s.q, "m")
-	d.AwaitQueue(s.q, "past two attempts", func(q *health.QueueReport) bool { return q.Totals.Retry == 2 })
+	d.AwaitQueue(s.q, "past two attempts", retried(2))
 	s.proxy.Cut()
 	s.AwaitDepth(s.q+".dead", 1)
 	equal(t, "attempts", s.attempts("m"), "1 2 3")

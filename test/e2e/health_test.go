@@ -273,7 +273,7 @@ func TestKeyWhoseFollowersFillThePrefetchIsReported(t *testing.T) {
 	s.handler.Answer(failing("a\x1b/0", 500))
 	d := s.start(queue("order_by: 'header:key', prefetch: 4, retry: {delays: [5m]}"))
 	s.Publish(s.q, keyed("a\x1b/0")...)
-	d.AwaitQueue(s.q, "past the failure", func(q *health.QueueReport) bool { return q.Totals.Retry == 1 })
+	d.AwaitQueue(s.q, "past the failure", retried(1))
 	s.Publish(s.q, keyed("b/0", "a\x1b/1", "a\x1b/2", "a\x1b/3", "c/0")...)
 	s.handler.AwaitAccepted("b/0")
 	reason := d.AwaitState(s.q, health.Failing, `key "a\x1b"`, "3 more", "500").Reason

@@ -15,6 +15,14 @@ func held(count uint64) func(*health.QueueReport) bool {
 	return func(q *health.QueueReport) bool { return q.Totals.Hold >= count }
 }
 
+func retried(count uint64) func(*health.QueueReport) bool {
+	return func(q *health.QueueReport) bool { return q.Totals.Retry == count }
+}
+
+func unacked(count int) func(*health.QueueReport) bool {
+	return func(q *health.QueueReport) bool { return q.Unacked == count }
+}
+
 func TestHandlerOutageUsesNoAttempts(t *testing.T) {
 	for _, status := range []int{0, 302, 404, 502, 503} {
 		t.Run(fmt.Sprint(status), func(t *testing.T) {
@@ -117,7 +125,7 @@ func TestLongHoldHandsBackOnceAndOutlastsTheConsumerTimeout(t *testing.T) {
 	release := s.handler.Stall()
 	defer release(200)
 	s.Send(s.q, rig.Numbers(50)...)
-	d.AwaitQueue(s.q, "at its full prefetch again", func(q *health.QueueReport) bool { return q.Unacked == 32 })
+	d.AwaitQueue(s.q, "at its full prefetch again", unacked(32))
 }
 
 func TestLongHoldLeavesTheMessagesToAReplicaThatWorks(t *testing.T) {

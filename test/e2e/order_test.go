@@ -134,9 +134,6 @@ func TestQuorumOrderSurvivesASmallerPrefetch(t *testing.T) {
 			const keys = "type: quorum, order_by: queue, declare: false, arguments: {x-consumer-timeout: 8000}"
 			d := s.start(queue(keys))
 			s.Send(s.q, rig.Numbers(40)...)
-			unacked := func(count int) func(*health.QueueReport) bool {
-				return func(q *health.QueueReport) bool { return q.Unacked == count }
-			}
 			since := d.AwaitState(s.q, health.Holding).Since
 			d.AwaitQueue(s.q, "full", unacked(32))
 			d.Reload(s.config(queue(keys + ", prefetch: 8")))

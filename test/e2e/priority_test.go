@@ -43,7 +43,7 @@ func TestUrgentRetriesDoNotKeepOthersPastTheirDelay(t *testing.T) {
 	s.handler.Answer(failingOnce)
 	d := s.start(queue("type: quorum, retry: {delays: [3s]}"))
 	s.Send(s.q, rig.Numbers(20)...)
-	d.AwaitQueue(s.q, "past the first attempts", func(q *health.QueueReport) bool { return q.Totals.Retry == 20 })
+	d.AwaitQueue(s.q, "past the first attempts", retried(20))
 	for i := range 10 {
 		s.Publish(s.q, urgent(fmt.Sprint("urgent ", i)))
 		s.awaitProbes(3)

@@ -20,7 +20,7 @@ func TestLostConsumerIsReplacedThoughTheCountNeverFell(t *testing.T) {
 			s.handler.Answer(failing("waits", 500))
 			d := s.start(queue("retry: {mode: memory, delays: [1h]}, "+keys) + quickRefresh)
 			s.Publish(s.q, keyed("waits")...)
-			d.AwaitQueue(s.q, "past the failure", func(q *health.QueueReport) bool { return q.Totals.Retry == 1 })
+			d.AwaitQueue(s.q, "past the failure", retried(1))
 
 			// No probe gets through between the loss and the other consumer's start.
 			var probes sync.RWMutex

@@ -103,7 +103,7 @@ func TestAttemptsInPlaceCarryOverAReload(t *testing.T) {
 			keys += ", retry: {mode: memory, delays: [10ms, 3s], max_attempts: 3}"
 			d := s.start(queue(keys))
 			s.Send(s.q, "m")
-			d.AwaitQueue(s.q, "past two attempts", func(q *health.QueueReport) bool { return q.Totals.Retry == 2 })
+			d.AwaitQueue(s.q, "past two attempts", retried(2))
 			s.awaitResubscribed(func() { d.Reload(s.config(queue(keys + ", concurrency: 2"))) })
 			s.AwaitDepth(s.q+".dead", 1)
 			equal(t, "attempts", s.attempts("m"), "1 2 3")
