@@ -6,26 +6,34 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/definitions"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/risk"
 	"amqp-supervisor/internal/topology"
 )
 
 func newCheck() *cobra.Command {
 	var file configFlag
 	var connect bool
+	var export string
 	cmd := &cobra.Command{
 		Use: "check", Short: "Validate a config, and show what it would declare and the permissions that takes", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := file.load()
 			if err != nil {
 				return err
+			}
+			var defs *definitions.Definitions
+			if export != "" {
+				if defs, err = readExport(export, cfg); err != nil {
+					return err
+				}
 			}
 			plans := make([]topology.Plan, len(cfg.Queues))
 			for i := range cfg.Queues {
@@ -36,10 +44,16 @@ func newCheck() *cobra.Command {
 			for _, warning := range cfg.Warnings {
 				out.line("warning: %s", warning)
 			}
+			found := make([]topology.Found, len(plans))
+			var refused, unread error
 			if connect {
-				if err := checkBroker(cmd.Context(), out, cfg, plans); err != nil {
-					return runError{err}
-				}
+				refused = checkBroker(cmd.Context(), out, cfg, plans, found)
+			}
+			if connect && defs == nil && cfg.Broker.Management.URL.IsSet() {
+				defs, unread = readManagement(cmd.Context(), cfg)
+			}
+			if err := errors.Join(refused, unread, checkRisks(out, cfg, plans, found, defs)); err != nil {
+				return runError{err}
 			}
 			out.line("The config is valid.")
 			return nil
@@ -47,6 +61,7 @@ func newCheck() *cobra.Command {
 	}
 	file.addTo(cmd)
 	cmd.Flags().BoolVar(&connect, "connect", false, "also log in and compare with what exists on the broker, changing nothing")
+	cmd.Flags().StringVar(&export, "definitions", "", "check the policies in a `file` from rabbitmqctl export_definitions")
 	return cmd
 }
 
@@ -85,12 +100,12 @@ func printTopology(out terminal, cfg *config.Config, plans []topology.Plan) {
 	out.line("")
 	out.line("Permissions, for rabbitmqctl set_permissions:")
 	for _, permission := range [][2]string{{"configure", least.Configure}, {"write", least.Write}, {"read", least.Read}} {
-		out.line("  %-9s '%s'", permission[0], strings.ReplaceAll(permission[1], "'", `'\''`))
+		out.line("  %-9s %s", permission[0], risk.Quote(permission[1]))
 	}
 	out.line("")
 }
 
-func checkBroker(ctx context.Context, out terminal, cfg *config.Config, plans []topology.Plan) error {
+func checkBroker(ctx context.Context, out terminal, cfg *config.Config, plans []topology.Plan, found []topology.Found) error {
 	conn, err := pool.New(cfg.Broker, slog.New(slog.DiscardHandler)).Dial(ctx, "check")
 	if err != nil {
 		return fmt.Errorf("cannot connect to the broker: %w", err)
@@ -98,14 +113,14 @@ func checkBroker(ctx context.Context, out terminal, cfg *config.Config, plans []
 	defer conn.Close()
 	out.line("Logged in to the broker.")
 	failed := false
-	for finding := range topology.Survey(conn, topology.Exchanges(cfg), plans) {
+	copy(found, topology.Survey(ctx, conn, topology.Exchanges(cfg), plans, func(finding topology.Finding) {
 		if finding.Err != nil {
 			failed = true
 			out.line("  problem: %s", pool.Describe(finding.Err))
 		} else {
 			out.line("  %s", finding.Note)
 		}
-	}
+	}))
 	if failed {
 		return errors.New("the broker would refuse part of this config")
 	}

@@ -51,6 +51,15 @@ func printStatus(out terminal, o *httpapi.Overview) {
 	if o.Broker.Reason != "" {
 		out.line("broker: %s", o.Broker.Reason)
 	}
+	for _, limit := range o.Broker.Limits {
+		out.line("limit: %s", limit)
+	}
+	switch check := o.Broker.Policies; {
+	case check.Error != "":
+		out.line("policies: cannot be checked: %s", check.Error)
+	case !check.Configured:
+		out.line("policies: not checked; set broker.management.url")
+	}
 	for line := range strings.Lines(o.Config.Error) {
 		out.line("reload failed: %s", strings.TrimSpace(line))
 	}
@@ -70,6 +79,14 @@ func printStatus(out terminal, o *httpapi.Overview) {
 			max(time.Since(q.Since), 0).Round(time.Second), count(q.Backlog), q.InFlight, count(q.Waiting), count(q.Dead), printable(q.Reason))
 	}
 	table.Flush()
+	var risks []health.Risk
+	for i := range o.Queues {
+		risks = append(risks, o.Queues[i].Risks...)
+	}
+	if len(risks) > 0 {
+		out.line("")
+		printRisks(out, risks)
+	}
 }
 
 func count(n *int) string {

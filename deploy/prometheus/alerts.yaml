@@ -62,6 +62,20 @@ groups:
         annotations:
           summary: "{{ $labels.queue }} has new dead letters."
 
+      - alert: SupervisorMessagesAtRisk
+        expr: max without (instance, pod, loses_messages) (supervisor_queue_risks{loses_messages="true"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A setting on the broker can lose messages of {{ $labels.queue }}."
+
+      - alert: SupervisorPoliciesUnchecked
+        expr: supervisor_policies_checked == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read the management API, so a harmful policy would go unseen."
+
       - alert: SupervisorReloadFailed
         expr: supervisor_config_last_reload_successful == 0
         for: 5m

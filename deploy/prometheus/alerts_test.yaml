@@ -153,3 +153,31 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: amqp-supervisor}
             exp_annotations: {summary: "Prometheus knows of no supervisor."}
+
+  - name: a risk of loss alerts once for two replicas, and a risk of delay does not
+    interval: 1m
+    input_series:
+      - {series: 'supervisor_queue_risks{instance="a", pod="a", queue="orders", loses_messages="true"}', values: 2x6 0}
+      - {series: 'supervisor_queue_risks{instance="b", pod="b", queue="orders", loses_messages="true"}', values: 2x6 0}
+      - {series: 'supervisor_queue_risks{instance="a", pod="a", queue="mail", loses_messages="false"}', values: 1x7}
+    alert_rule_test:
+      - {alertname: SupervisorMessagesAtRisk, eval_time: 4m}
+      - alertname: SupervisorMessagesAtRisk
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: orders}
+            exp_annotations: {summary: "A setting on the broker can lose messages of orders."}
+      - {alertname: SupervisorMessagesAtRisk, eval_time: 7m}
+
+  - name: a management API that fails for 30 minutes alerts
+    interval: 1m
+    input_series:
+      - {series: 'supervisor_policies_checked{instance="a"}', values: 0x31 1}
+    alert_rule_test:
+      - {alertname: SupervisorPoliciesUnchecked, eval_time: 29m}
+      - alertname: SupervisorPoliciesUnchecked
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a cannot read the management API, so a harmful policy would go unseen."}
+      - {alertname: SupervisorPoliciesUnchecked, eval_time: 32m}

@@ -22,22 +22,6 @@ type Config struct {
 	Warnings []string
 }
 
-// Broker says how to reach RabbitMQ.
-type Broker struct {
-	URLs           []URL         `key:"urls" default:"amqp://guest:guest@localhost:5672/" doc:"The nodes of one cluster, amqp:// or amqps://."`
-	Username       string        `key:"username" doc:"Overrides the user in the URLs."`
-	Password       Secret        `key:"password" doc:"Overrides the password in the URLs; needs no escaping."`
-	PasswordFile   string        `key:"password_file" doc:"A file with the password, read at each dial."`
-	Auth           string        `key:"auth" default:"plain" enum:"plain,external" doc:"Log in by password (plain) or by client certificate (external)."`
-	Heartbeat      time.Duration `key:"heartbeat" default:"10s" min:"1s" max:"1h" doc:"A dead link shows after 1.5 heartbeats."`
-	MaxConnections int           `key:"max_connections" default:"4" min:"1" max:"1024" doc:"Consuming connections that queues are spread over."`
-	TagPrefix      string        `key:"tag_prefix" default:"supervisor" doc:"What consumer tags and connection names start with."`
-	TLS            TLS           `key:"tls" doc:"Certificates for amqps:// URLs."`
-}
-
-// AuthExternal logs in with the client certificate.
-const AuthExternal = "external"
-
 // HTTP configures the daemon's own port.
 type HTTP struct {
 	Listen         string `key:"listen" default:":8080" doc:"The address to listen on."`

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -93,7 +92,7 @@ func (q *Queue) Ordered() bool { return q.OrderBy != "" }
 func (q *Queue) Batched() bool { return q.Batch.Size > 1 }
 
 // RetriesInPlace reports whether a failed message stays unacked in this process instead of
-// moving to a wait queue. Such a message is never copied back to its queue either.
+// moving to a wait queue.
 func (q *Queue) RetriesInPlace() bool { return q.Ordered() || q.Retry.Mode == RetryInMemory }
 
 // HasDeadQueue reports whether dead letters are copied to a queue of the supervisor's.
@@ -120,23 +119,8 @@ func (q *Queue) WaitQueue(delay time.Duration) string {
 // Delay is the wait that follows a message's nth failure, counted from 1.
 func (r Retry) Delay(n int) time.Duration { return r.Delays[min(max(n, 1), len(r.Delays))-1] }
 
-// ConsumerTimeout is how long the broker lets a message stay unacked, as far as the
-// config tells: a policy or the broker's own settings may differ.
-func (q *Queue) ConsumerTimeout() time.Duration {
-	if ms, ok := q.Arguments["x-consumer-timeout"].(int64); ok && ms > 0 {
-		return time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
-	}
-	return 30 * time.Minute
-}
-
-// DeliveryLimit is how often a quorum queue lets a message be returned, as far as the
-// config tells. It is negative where there is no limit.
-func (q *Queue) DeliveryLimit() int64 {
-	if limit, ok := q.Arguments["x-delivery-limit"].(int64); ok {
-		return limit
-	}
-	return 20
-}
+// DefaultConsumerTimeout is how long RabbitMQ lets a message stay unacked, unless told otherwise.
+const DefaultConsumerTimeout = 30 * time.Minute
 
 // WaitDelays lists the delays that have a wait queue, each once.
 func (q *Queue) WaitDelays() []time.Duration {

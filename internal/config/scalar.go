@@ -140,3 +140,8 @@ func parseByteSize(text string) (ByteSize, error) {
 	}
 	return ByteSize(size), nil
 }
+
+// Milliseconds converts one of the broker's times, which can be too long for a Duration.
+func Milliseconds(ms int64) time.Duration {
+	return time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+}

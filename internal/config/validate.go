@@ -37,35 +37,6 @@ func isPort(text string) bool {
 	return err == nil
 }
 
-func (r *report) validateBroker(b *Broker) {
-	if len(b.URLs) == 0 {
-		r.add("broker.urls", "is empty; list at least one amqp:// or amqps:// URL")
-	}
-	for i, u := range b.URLs {
-		switch path := index("broker.urls", i); {
-		case !u.IsSet() || u.parsed.Scheme != "amqp" && u.parsed.Scheme != "amqps":
-			r.add(path, "must start with amqp:// or amqps://")
-		case strings.Contains(u.parsed.EscapedPath(), "://"):
-			r.add(path, "holds several URLs; give each its own entry, or write urls: ${VAR} with commas between them")
-		case strings.Contains(u.parsed.EscapedPath()+u.parsed.RawQuery, "@"):
-			// The start of such a password would be taken for the host, and logged.
-			r.add(path, "has an @ after the host; percent-encode the password, or set broker.password, which needs no escaping")
-		case u.parsed.Port() != "" && !isPort(u.parsed.Port()):
-			r.add(path, "has a port above 65535")
-		case len(u.parsed.Path) > MaxNameLength+1:
-			r.add(path, "names a virtual host of more than %d bytes", MaxNameLength)
-		case u.parsed.Scheme == "amqp" && (b.Auth == AuthExternal || b.TLS != TLS{}):
-			r.add(path, "would connect without TLS although broker.tls or auth: external is set; write amqps://")
-		}
-	}
-	if b.Auth == AuthExternal && b.TLS.CertFile == "" {
-		r.add("broker.auth", "external logs in with a client certificate; set broker.tls.cert_file and key_file")
-	}
-	r.checkName("broker.tag_prefix", b.TagPrefix)
-	r.readSecret("broker.password_file", b.PasswordFile, new(Secret))
-	r.checkTLS("broker.tls", b.TLS)
-}
-
 func (r *report) validateExchanges(exchanges []Exchange) {
 	names := map[string]bool{}
 	for i := range exchanges {

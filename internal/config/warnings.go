@@ -24,14 +24,14 @@ func warnings(cfg *Config) []string {
 
 func lossWarnings(q *Queue) []string {
 	var all []string
-	_, hasLimit := q.Arguments["x-delivery-limit"]
+	limit, hasLimit := q.Arguments["x-delivery-limit"].(int64)
 	_, hasExchange := q.Arguments["x-dead-letter-exchange"]
 	_, expires := q.Arguments["x-expires"]
 	if q.Type == TypeQuorum && !hasLimit && !hasExchange {
 		all = append(all, "a quorum queue with neither a delivery limit nor a dead-letter exchange drops a message after 20 returns on RabbitMQ 4; "+
 			"set the argument x-delivery-limit: 2147483647, or a policy")
 	}
-	if q.DeliveryLimit() < 0 {
+	if limit < 0 {
 		all = append(all, "a negative x-delivery-limit drops a message at its first return on RabbitMQ 3.13; 2147483647 works on every version")
 	}
 	if !q.HasDeadQueue() && !hasExchange {
@@ -52,9 +52,13 @@ func timeWarnings(q *Queue, shutdown time.Duration) []string {
 		all = append(all, fmt.Sprintf("handler.timeout (%s) outlasts shutdown_timeout (%s), so shutdown may cut a request short and the message is delivered again",
 			q.Handler.Timeout, shutdown))
 	}
-	if unacked := longestUnacked(q); unacked > q.ConsumerTimeout().Seconds() {
+	consumerTimeout := DefaultConsumerTimeout
+	if ms, ok := q.Arguments["x-consumer-timeout"].(int64); ok && ms > 0 {
+		consumerTimeout = Milliseconds(ms)
+	}
+	if unacked := q.LongestUnacked(); unacked > consumerTimeout.Seconds() {
 		all = append(all, fmt.Sprintf("a message can stay unacked for %.0fs, which outlasts the broker's consumer timeout (%s) and repeats the requests in flight; "+
-			"lower prefetch, handler.timeout or the retries, or raise x-consumer-timeout", unacked, q.ConsumerTimeout()))
+			"lower prefetch, handler.timeout or the retries, or raise consumer-timeout by a policy", unacked, consumerTimeout))
 	}
 	if q.Prefetch < q.Concurrency*q.Batch.Size {
 		all = append(all, fmt.Sprintf("prefetch (%d) is below concurrency x batch.size (%d), so it is prefetch that limits the work in flight", q.Prefetch, q.Concurrency*q.Batch.Size))
@@ -62,9 +66,9 @@ func timeWarnings(q *Queue, shutdown time.Duration) []string {
 	return all
 }
 
-// longestUnacked is, in seconds, how long the last prefetched message takes if every
+// LongestUnacked is, in seconds, how long the last prefetched message takes if every
 // request before it runs to its timeout and all its own retries in place fail.
-func longestUnacked(q *Queue) float64 {
+func (q *Queue) LongestUnacked() float64 {
 	requests := (q.Prefetch + q.Batch.Size - 1) / q.Batch.Size
 	rounds := (requests + q.Concurrency - 1) / q.Concurrency
 	if q.OrderBy == OrderByQueue {

@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	"amqp-supervisor/internal/deadletter"
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/journal"
+	"amqp-supervisor/internal/management"
 	"amqp-supervisor/internal/metrics"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/recovery"
@@ -61,7 +63,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	}
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues))
 	connections := pool.New(cfg.Broker, d.log)
-	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, d.metrics, tracer, d.log))
+	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, tracer, d.log))
 	d.apply(cfg)
 
 	server := (&httpapi.API{
@@ -82,6 +84,13 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	}
 	d.shutdown(flushSpans)
 	return err
+}
+
+// running is the config in force, in which the broker's keys are those of the start.
+func (d *daemon) running() *config.Config {
+	cfg := *cmp.Or(d.current.Load(), d.booted)
+	cfg.Broker = d.booted.Broker
+	return &cfg
 }
 
 // shutdown keeps to the timeout whatever is stuck, be it the log. Unacked messages are safe

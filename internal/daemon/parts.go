@@ -9,6 +9,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/dispatch"
+	"amqp-supervisor/internal/management"
 	"amqp-supervisor/internal/metrics"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/recovery"
@@ -18,10 +19,10 @@ import (
 )
 
 // recoveryParts builds the way of a message: pool, dispatcher, sender and settler. tracer may be nil.
-func recoveryParts(connections *pool.Pool, cfg config.Broker, m *metrics.Metrics, tracer trace.Tracer, log *slog.Logger) recovery.Parts {
+func recoveryParts(connections *pool.Pool, cfg config.Broker, api *management.Watcher, m *metrics.Metrics, tracer trace.Tracer, log *slog.Logger) recovery.Parts {
 	newSender := func(q *config.Queue) delivery.Sender { return webhook.New(q, tracer) }
 	return recovery.Parts{
-		Broker: broker{connections}, Heartbeat: cfg.Heartbeat, Log: log,
+		Broker: broker{connections}, Heartbeat: cfg.Heartbeat, VHost: cfg.VHost(), Management: api, Log: log,
 		NewQueue: func(q *config.Queue, log *slog.Logger) recovery.QueueParts {
 			meter := m.NewMeter(q.Name)
 			settler := settle.New(connections.Publisher(), meter, log)
@@ -45,6 +46,8 @@ type (
 func (b broker) Lease(owner string) recovery.Lease { return lease{b.Pool.Lease(owner)} }
 func (b broker) ConnectPublisher()                 { b.Publisher().Connect() }
 
+func (b broker) CheckAlarm(ctx context.Context) string { return b.Publisher().CheckAlarm(ctx) }
+
 func (l lease) Conn(ctx context.Context) (recovery.Conn, error) {
 	c, release, err := l.Lease.Conn(ctx)
 	if err != nil {
@@ -56,7 +59,7 @@ func (l lease) Conn(ctx context.Context) (recovery.Conn, error) {
 func (c conn) Release() { c.release() }
 
 func (c conn) WithSpare(use func(topology.Declarer) error) error {
-	return c.Conn.WithSpare(func(ch *pool.Channel) error { return use(ch) })
+	return c.Conn.WithSpare(func(ch *pool.Spare) error { return use(ch) })
 }
 
 func (c conn) Channel() (recovery.Channel, error) {

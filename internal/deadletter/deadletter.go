@@ -88,11 +88,11 @@ func (s *Service) withJob(ctx context.Context, q *config.Queue, do func(job) err
 		return ErrBusy
 	}
 
-	conn, err := s.pool.Dial(ctx, "dead letters of "+q.Name)
+	conn, release, err := s.pool.DialOrBorrow(ctx, "dead letters of "+q.Name)
 	if err != nil {
 		return fmt.Errorf("cannot connect to the broker: %w", err)
 	}
-	defer conn.Close()
+	defer release()
 	if err := runJob(conn, q.DeadQueue(), do); err != nil {
 		return errors.New(pool.Describe(err))
 	}
@@ -133,7 +133,7 @@ func (s *Service) List(ctx context.Context, q *config.Queue, limit int) (Listing
 // awaitReturn lets the next job see every message: a quorum queue takes them back only
 // after the close has been answered.
 func awaitReturn(j job, queue string) error {
-	return j.conn.WithSpare(func(ch *pool.Channel) error {
+	return j.conn.WithSpare(func(ch *pool.Spare) error {
 		for range 50 {
 			if counts, err := ch.Inspect(queue); err != nil || counts.Ready >= j.total {
 				return err

@@ -21,6 +21,7 @@ import (
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/policy"
 	"amqp-supervisor/internal/settle"
+	"amqp-supervisor/internal/topology"
 )
 
 // Meter counts what happens.
@@ -55,6 +56,7 @@ type Dispatcher struct {
 	lastFlow    atomic.Pointer[health.Flow] // written under mu
 
 	mu       sync.Mutex // guards the rest, every entry that is not in a request or being settled, and each Subscription
+	traits   topology.Traits
 	ledger   ledger
 	breaker  policy.Breaker
 	memory   memory
@@ -73,6 +75,7 @@ func New(q *config.Queue, parts Parts) *Dispatcher {
 	d.aborted, d.abort = context.WithCancel(context.Background())
 	d.lastFlow.Store(new(health.Flow))
 	d.Configure(q)
+	d.SetTraits(topology.Assumed(q))
 	return d
 }
 
@@ -89,12 +92,17 @@ func (d *Dispatcher) Configure(q *config.Queue) {
 			}
 		}
 		d.pace.setRate(q.RateLimit)
-		if !q.Ordered() || q.Type == config.TypeClassic {
-			d.sequence = nil
-		} else if d.sequence == nil {
-			d.sequence = newSequence()
-		}
+		d.chooseSequence()
 	})
+}
+
+func (d *Dispatcher) chooseSequence() {
+	// A broker can be set to pass a quorum queue off as classic, so the config has to agree.
+	if q := d.queue(); !q.Ordered() || q.Type == config.TypeClassic && d.traits.Type != config.TypeQuorum {
+		d.sequence = nil
+	} else if d.sequence == nil {
+		d.sequence = newSequence()
+	}
 }
 
 // update makes a change under the lock, and starts what may start after it.

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -79,7 +80,7 @@ func TestCrashLoopCostsNoAttemptAndReturnsItsMessageOnce(t *testing.T) {
 		f.deliver(fresh, "m")
 		handBacks := 0
 		for range 600 {
-			if f.after(2 * time.Second); f.sub.PrepareRenewal() == ReturnFirst {
+			if f.after(2 * time.Second); f.sub.PrepareRenewal(true) == ReturnFirst {
 				handBacks++
 				f.unsubscribe()
 				f.subscribe()
@@ -137,18 +138,31 @@ func TestFailureOnAClosedChannelLetsNoLaterMessagePass(t *testing.T) {
 	})
 }
 
-func TestRenewalNearTheDeliveryLimit(t *testing.T) {
-	const never = 100
-	for keys, renewedFrom := range map[string]int{
-		"": 10, "arguments: {x-delivery-limit: 3}": 2, "arguments: {x-delivery-limit: 100}": 90,
-		"arguments: {x-delivery-limit: -1}": never, "order_by: queue": never, "retry: {mode: memory}": never,
+func TestRescueNearTheDeliveryLimit(t *testing.T) {
+	const limit20 = "arguments: {x-delivery-limit: 20}, "
+	// Of 100 messages that have been returned 0 to 99 times.
+	for keys, want := range map[string]map[string]int{
+		"":                                     {"handler": 2, "q": 98}, // a policy may set a limit as low as 3
+		"retry: {mode: memory}":                {"handler": 2, "q": 98},
+		limit20:                                {"handler": 10, "q": 90},
+		"arguments: {x-delivery-limit: 3}":     {"handler": 2, "q": 98},
+		"arguments: {x-delivery-limit: 100}":   {"handler": 90, "q": 10},
+		"arguments: {x-delivery-limit: -1}":    {"handler": 100},
+		"order_by: queue":                      {"handler": 97, "q.dead": 3}, // 18 to 20; any more proves a higher limit
+		"order_by: queue, dead_letter: reject": {"handler": 97, "q": 3},
+		"order_by: queue, dead_letter: reject, arguments: {x-dead-letter-exchange: x}": {"handler": 100},
 	} {
 		withFixture(t, keys, always(status(200)), func(f *fixture) {
 			for returns := range int64(100) {
-				f.deliver(amqp.Delivery{Redelivered: true, Headers: amqp.Table{"x-delivery-count": returns}}, "m")
+				f.deliver(amqp.Delivery{RoutingKey: "q", Redelivered: true, Headers: amqp.Table{"x-delivery-count": returns}}, "m")
 			}
-			if attempts, copies := f.after(time.Second); len(attempts) != renewedFrom || len(copies) != 100-renewedFrom {
-				f.t.Errorf("%q: %d sent, %d renewed", keys, len(attempts), len(copies))
+			attempts, copies := f.after(time.Second)
+			got := map[string]int{"handler": len(attempts)}
+			for _, copied := range copies {
+				got[copied.Queue]++
+			}
+			if !maps.Equal(got, want) {
+				f.t.Errorf("%q: got %v, want %v", keys, got, want)
 			}
 		})
 	}

@@ -126,6 +126,7 @@ func (f *fixture) after(d time.Duration) ([]attempt, []pool.Publication) {
 
 func (*fixture) BatchSize(*delivery.Message) int                        { return 1 }
 func (*fixture) DeclareQueue(context.Context, string, amqp.Table) error { return nil }
+func (*fixture) Inspect(context.Context, string) (pool.Counts, error)   { return pool.Counts{}, nil }
 func (*fixture) ReplyDropped()                                          {}
 func (*fixture) Close()                                                 {}
 func (*fixture) Alarm() string                                          { return "" }

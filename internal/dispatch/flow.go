@@ -15,12 +15,13 @@ const failuresInARun = 3
 
 // activity is the recent past, as far as health needs it.
 type activity struct {
-	lastDelivery time.Time
-	lastSuccess  time.Time
-	lastActive   time.Time
-	busySince    time.Time
-	failing      health.Failures
-	failedInARow int
+	lastDelivery  time.Time
+	lastSuccess   time.Time
+	lastActive    time.Time
+	busySince     time.Time
+	returnedEarly time.Time
+	failing       health.Failures
+	failedInARow  int
 }
 
 func (a *activity) delivered(now time.Time, wasEmpty bool) {
@@ -69,7 +70,7 @@ func (d *Dispatcher) takeFlow() {
 	a, now := &d.activity, time.Now()
 	flow := health.Flow{
 		InFlight: d.breaker.InFlight(), Unacked: d.ledger.total, Failing: a.failing, Blocked: d.parts.Settler.Blocked(),
-		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastActive: a.lastActive, BusySince: a.busySince,
+		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastActive: a.lastActive, BusySince: a.busySince, ReturnedEarly: a.returnedEarly,
 	}
 	// With no message to probe it with, nothing more is known of the handler.
 	if hold := d.breaker.Hold(); d.breaker.State() == policy.Down && (flow.Unacked > 0 || now.Before(hold.NextProbe.Add(health.RunGap))) {
@@ -98,7 +99,7 @@ func (d *Dispatcher) describeDelay() string {
 		}
 	}
 	subject := "a message"
-	if worst.sub.ordered() && worst.sub.orderBy != config.OrderByQueue {
+	if worst.sub.Ordered() && worst.sub.orderBy != config.OrderByQueue {
 		subject = fmt.Sprintf("key %.64q", worst.key)
 	}
 	text := fmt.Sprintf("%s waits for a retry that is due at %s", subject, worst.failure.due.UTC().Format(time.RFC3339))

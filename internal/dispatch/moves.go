@@ -2,6 +2,8 @@ package dispatch
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -16,30 +18,51 @@ import (
 
 // enqueue admits a new message, or puts it behind its key.
 func (d *Dispatcher) enqueue(e *entry, now time.Time) {
-	if !e.sub.ordered() || d.ledger.takeKey(e) {
+	if !e.sub.Ordered() || d.ledger.takeKey(e) {
 		d.admit(e, now)
 	}
 }
 
 // admit takes up a message whose turn has come.
 func (d *Dispatcher) admit(e *entry, now time.Time) {
-	q := d.queue()
 	earlier := d.memory.recall(e)
 	switch problem := e.Undecodable(); {
 	case problem != "":
 		result := delivery.Result{Outcome: delivery.Dead, Reason: "a message cannot be decoded: " + problem}
 		d.activity.failed(now, result.Reason, true)
-		d.deadLetter(e, &result, now)
-	case settle.NearDeliveryLimit(q.DeliveryLimit(), e.Returns) && !e.retriesInPlace():
-		d.requeue(e, (*message.Message).Copy)
+		d.deadLetter(e, &result, lastFailure(&result, now))
+	case e.Condemned != nil:
+		d.deadLetter(e, &delivery.Result{Status: e.Condemned.Status, Reason: "its attempts had ended"}, *e.Condemned)
+	case e.Returns > 0 && d.danger(e.sub.Ordered(), e.Returns).NeedsRescue():
+		d.rescue(e, earlier)
+	default:
+		d.resume(e, earlier, now)
+	}
+}
+
+// A retry that is back earlier than this waits out the rest. Replicas' clocks may differ by a little.
+const earlyMargin = 500 * time.Millisecond
+
+// resume has a message go, once any delay that it was in has passed.
+func (d *Dispatcher) resume(e *entry, earlier *failure, now time.Time) {
+	switch early := time.UnixMilli(e.DueAt).Sub(now); {
 	case earlier != nil && earlier.due.After(now):
 		d.delayInPlace(e, earlier, now)
+	case early > earlyMargin:
+		d.activity.returnedEarly = now
+		due := now.Add(min(early, slices.Max(d.queue().Retry.Delays)))
+		d.delayInPlace(e, &failure{due: due, result: delivery.Result{Reason: "its wait queue sent it back early"}}, now)
 	default:
 		d.makeReady(e, now)
 	}
 }
 
-func (e *entry) retriesInPlace() bool { return e.sub.ordered() || e.sub.d.queue().RetriesInPlace() }
+// retriesInPlace reports whether failed messages stay here, by the config or because a copy would not be safe.
+func (d *Dispatcher) retriesInPlace() bool {
+	return d.queue().RetriesInPlace() || d.traits.NoWaitQueues || d.traits.Full
+}
+
+func (e *entry) retriesInPlace() bool { return e.sub.Ordered() || e.sub.d.retriesInPlace() }
 
 func (d *Dispatcher) makeReady(e *entry, now time.Time) {
 	switch e.failure = nil; {
@@ -67,7 +90,7 @@ func (d *Dispatcher) delay(e *entry, f *failure, delay time.Duration, outcome de
 	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
 		return d.parts.Settler.Wait(ctx, unacked, delay)
 	}, func(err error, now time.Time) {
-		if settle.IsTooLarge(err) {
+		if settle.MustStay(err) {
 			inPlace(now)
 			return
 		}
@@ -92,14 +115,29 @@ func (d *Dispatcher) delayInPlace(e *entry, f *failure, now time.Time) {
 	})
 }
 
-func (d *Dispatcher) deadLetter(e *entry, result *delivery.Result, now time.Time) {
-	reason, last := result.Reason, message.Failure{Status: result.Status, Error: result.Reason, At: now}
+func lastFailure(result *delivery.Result, now time.Time) message.Failure {
+	last := message.Failure{Status: result.Status, Error: result.Reason, At: now}
 	if result.Excerpt != "" {
 		last.Error += ": " + result.Excerpt
 	}
+	return last
+}
+
+func (d *Dispatcher) deadLetter(e *entry, result *delivery.Result, last message.Failure) {
+	failed, outcome := &failure{result: *result}, delivery.Outcome("")
 	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
-		return d.parts.Settler.DeadLetter(ctx, unacked, last, reason)
-	}, func(err error, now time.Time) { d.afterSettling(e, delivery.Dead, err, now) })
+		done, err := d.parts.Settler.DeadLetter(ctx, unacked, last, failed.result.Reason)
+		if done {
+			outcome = delivery.Dead
+		}
+		return err
+	}, func(err error, now time.Time) {
+		if errors.Is(err, settle.ErrCannotReject) {
+			d.delay(e, failed, d.queue().Retry.Delay(e.Attempts), delivery.Retry, now)
+			return
+		}
+		d.afterSettling(e, outcome, err, now)
+	})
 }
 
 func (d *Dispatcher) ack(e *entry, reply *delivery.Reply, now time.Time) {
@@ -156,6 +194,10 @@ func (d *Dispatcher) afterSettling(e *entry, outcome delivery.Outcome, err error
 	if e.sub.burst != nil {
 		e.sub.burst.settle(e)
 	}
+	if d.window.singly || e.Returns > 0 {
+		d.window.singly = false
+		d.signalChange()
+	}
 	d.count(outcome)
 	d.forget(e, now)
 }
@@ -179,7 +221,7 @@ func (d *Dispatcher) returnToBroker(e *entry, now time.Time) {
 func (d *Dispatcher) forget(e *entry, now time.Time) {
 	d.ledger.move(e, absent)
 	e.sub.noteIfDrained()
-	if e.sub.ordered() {
+	if e.sub.Ordered() {
 		if next := d.ledger.passKey(e.key); next != nil {
 			d.admit(next, now)
 		}

@@ -28,7 +28,7 @@ func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) 
 		}
 		finding := d.breaker.Observe(r.try, &e.history, own, policy.Situation{
 			AttemptsLeft: d.queue().Retry.MaxAttempts - e.Attempts, Batched: result.Each == nil && len(r.entries) > 1,
-			ChannelLost: e.sub.channel.IsClosed(), Stopping: d.pace.stopping, WindowFull: !e.retriesInPlace() && d.windowIsFull(),
+			ChannelLost: e.sub.isLostFor(own), Stopping: d.pace.stopping, WindowFull: !e.retriesInPlace() && d.windowIsFull(),
 		}, now)
 		d.act(e, own, &finding, now)
 		e.sub.releaseIfRetired(now)
@@ -80,7 +80,7 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 	case policy.DeadLetter:
 		d.charge(e, result, finding, now)
 		e.history = policy.History{}
-		d.deadLetter(e, result, now)
+		d.deadLetter(e, result, lastFailure(result, now))
 	}
 }
 
@@ -106,7 +106,7 @@ func (d *Dispatcher) judgeUndecided(now time.Time) {
 	for e := first; e != nil; e = d.ledger.first(undecided) {
 		f := e.failure
 		d.breaker.Conclude(&f.finding, &e.history)
-		f.finding.ChannelLost, f.finding.Stopping = e.sub.channel.IsClosed(), d.pace.stopping
+		f.finding.ChannelLost, f.finding.Stopping = e.sub.isLostFor(&f.result), d.pace.stopping
 		d.act(e, &f.result, &f.finding, now)
 	}
 	d.breaker.CloseInquiry()

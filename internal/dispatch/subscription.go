@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/settle"
@@ -53,7 +54,10 @@ func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Deliver
 	if d.sequence != nil {
 		s.burst = d.sequence.begin(prefetch)
 	}
-	d.window, d.pace.quietUntil = window{subscribed: prefetch, widened: d.window.widened}, time.Time{}
+	d.window.subscribed, d.window.quietMisses, d.window.nextQuietAt, d.pace.quietUntil = prefetch, 0, time.Time{}, time.Time{}
+	if d.traits.CountsReturns() {
+		time.AfterFunc(arrivalTime, d.signalChange)
+	}
 	go func() {
 		for raw := range deliveries {
 			s.receive(raw)
@@ -83,6 +87,21 @@ func (s *Subscription) Sample() health.Sample {
 // Release gives up every message that is not in a request or being settled, and takes no more.
 func (s *Subscription) Release() { s.d.update(s.release) }
 
+// Revoke is Release after the broker has cancelled the consumer. It may have taken the messages
+// back, as RabbitMQ 4.3 does at the consumer timeout, so none is copied any more.
+func (s *Subscription) Revoke() {
+	s.acker.Revoke()
+	s.Release()
+}
+
+// isLostFor reports whether a result can no longer be acted on. An ack is worth a try on any open channel.
+func (s *Subscription) isLostFor(result *delivery.Result) bool {
+	if result.Outcome == delivery.Ack {
+		return s.channel.IsClosed()
+	}
+	return s.acker.IsLost()
+}
+
 // Retire is Release at the first moment that none of its messages is in a request. The channel
 // cannot close before that, so its other messages go on meanwhile.
 func (s *Subscription) Retire() {
@@ -100,7 +119,7 @@ func (s *Subscription) releaseIfRetired(now time.Time) {
 
 func (s *Subscription) release(now time.Time) {
 	d := s.d
-	if s.channel.IsClosed() {
+	if s.acker.IsLost() {
 		// The broker has these again, and may deliver them before their requests end.
 		for e := range d.ledger.in(sending) {
 			if e.sub == s {
@@ -184,4 +203,5 @@ func orderKey(orderBy string, m *message.Message) string {
 	return ""
 }
 
-func (s *Subscription) ordered() bool { return s.orderBy != "" }
+// Ordered reports whether it keeps messages of one key apart, as the config said when it began.
+func (s *Subscription) Ordered() bool { return s.orderBy != "" }

@@ -22,8 +22,10 @@ const (
 
 // window is the prefetch in force, which is not always the config's.
 type window struct {
-	subscribed  int // what the latest subscription asked for
-	widened     int // in a long hold, to reach past messages that cannot make way
+	subscribed  int  // what the latest subscription asked for
+	widened     int  // in a long hold, to reach past messages that cannot make way
+	singly      bool // see BeginWith
+	rescues     int  // in progress
 	quietMisses int
 	nextQuietAt time.Time
 }
@@ -51,11 +53,13 @@ func (d *Dispatcher) prefetch(now time.Time) int {
 	q := d.queue()
 	_, long := d.longHoldAt(now)
 	switch {
+	case d.window.singly:
+		return max(d.window.widened, 1)
 	case d.sequence != nil && d.sequence.scrambled:
 		return max(q.Prefetch, d.sequence.widest)
 	case !long:
 		return q.Prefetch
-	case q.Ordered(), q.RetriesInPlace() && d.breaker.Hold().Reached:
+	case q.Ordered(), d.retriesInPlace() && d.breaker.Hold().Reached:
 		// A bad message cannot be moved away, and would fill a window of one for good.
 		return max(q.Prefetch, d.window.widened)
 	default:
@@ -69,15 +73,15 @@ func (d *Dispatcher) widen(width int) {
 }
 
 func (d *Dispatcher) longHoldAt(now time.Time) (at time.Time, long bool) {
-	at = d.breaker.Hold().Since.Add(min(longHold, d.queue().ConsumerTimeout()/2))
+	at = d.breaker.Hold().Since.Add(min(longHold, d.traits.ConsumerTimeout/2))
 	return at, d.breaker.State() == policy.Down && !now.Before(at)
 }
 
 func (d *Dispatcher) windowIsFull() bool { return d.ledger.total >= d.window.subscribed }
 
 // PrepareRenewal says whether and how to replace the subscription. After ReturnFirst, no request
-// starts until the caller has had time to do so.
-func (s *Subscription) PrepareRenewal() Renewal {
+// starts until the caller has had time to do so. mayEnd is false where the caller could not.
+func (s *Subscription) PrepareRenewal(mayEnd bool) Renewal {
 	d, now := s.d, time.Now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -85,14 +89,24 @@ func (s *Subscription) PrepareRenewal() Renewal {
 	longAt, long := d.longHoldAt(now)
 	// If a quorum queue has more to redeliver, what is returned now would end up behind that.
 	forOtherReplicas := long && s.began.Before(longAt) && (s.burst == nil || !s.burst.mayHaveMore)
+	forOtherReplicas = forOtherReplicas && mayEnd && s.mayReturn(d.traits.LowestDeliveryLimit, now)
+	// The timeout would end the queue's last consumer.
+	forTheQueue := d.traits.MayAutoDelete && s.nearsConsumerTimeout(now)
+	limit := d.traits.LowestDeliveryLimit
+	if d.window.widened > s.prefetch {
+		limit = d.traits.DeliveryLimit // nothing else gets the queue moving, so only a known limit stands in the way
+	}
+	reordered := s.orderBy != d.queue().OrderBy
 	switch {
-	case forOtherReplicas && !idle, !forOtherReplicas && s.prefetch == want:
+	case forOtherReplicas && !idle && !reordered, !forOtherReplicas && !forTheQueue && !reordered && s.prefetch == want, s.isArriving(now):
 		return Keep
-	case forOtherReplicas, s.ordered(), idle && want < s.prefetch:
-		if d.seekQuiet(now) {
+	case reordered, forOtherReplicas, forTheQueue, s.Ordered(), idle && want < s.prefetch:
+		if mayEnd && s.mayReturn(limit, now) && (reordered || d.seekQuiet(now)) {
 			return ReturnFirst
 		}
 		return Keep
+	case long && want < s.prefetch:
+		return Keep // a hand-over would only add to what is held
 	case d.ledger.total-s.unacked > want:
 		return Keep // earlier subscriptions have yet to work off theirs
 	default:

@@ -41,20 +41,24 @@ type Link struct {
 	Subscribed time.Time
 	Backlog    *int // nil where the broker has not said, or will not say
 	Waiting    int  // in wait queues, at the last count
+	Returning  int  // retries that are due, and that the queue has yet to take back
+	// RefusesRetries says that the queue can be too full for them, which AMQP does not show.
+	RefusesRetries bool
 }
 
 // Flow is what a queue's dispatcher knows.
 type Flow struct {
-	InFlight     int // requests
-	Unacked      int // messages, in flight or not
-	LastDelivery time.Time
-	LastSuccess  time.Time
-	BusySince    time.Time // the start of the latest run of messages
-	LastActive   time.Time // the latest delivery or answer
-	Holding      Condition
-	Blocked      Condition // a copy is waiting for the broker
-	Delayed      Condition // every unacked message waits for a retry in place, or behind one
-	Failing      Failures
+	InFlight      int // requests
+	Unacked       int // messages, in flight or not
+	LastDelivery  time.Time
+	LastSuccess   time.Time
+	BusySince     time.Time // the start of the latest run of messages
+	LastActive    time.Time // the latest delivery or answer
+	ReturnedEarly time.Time // when a wait queue last sent a retry back before its time
+	Holding       Condition
+	Blocked       Condition // a copy is waiting for the broker
+	Delayed       Condition // every unacked message waits for a retry in place, or behind one
+	Failing       Failures
 
 	// Of the oldest request in flight, if there is one.
 	OldestRequest time.Time

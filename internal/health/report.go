@@ -12,10 +12,19 @@ type Report struct {
 
 // BrokerReport is the state of the connections.
 type BrokerReport struct {
-	Connections int       `json:"connections"`
-	Reconnects  int       `json:"reconnects"`
-	Reason      string    `json:"reason,omitempty"` // why there is no connection
-	DownSince   time.Time `json:"down_since,omitzero"`
+	Connections int         `json:"connections"`
+	Reconnects  int         `json:"reconnects"`
+	Reason      string      `json:"reason,omitempty"` // why there is no connection
+	DownSince   time.Time   `json:"down_since,omitzero"`
+	Limits      []string    `json:"limits,omitempty"` // the broker's, that the process has met
+	Policies    PolicyCheck `json:"policies"`
+}
+
+// PolicyCheck says whether the risks of queues allow for the broker's policies.
+type PolicyCheck struct {
+	Configured bool      `json:"configured"` // there is a management API to ask
+	CheckedAt  time.Time `json:"checked_at,omitzero"`
+	Error      string    `json:"error,omitempty"` // of the latest try
 }
 
 // QueueHealth is what the probes say of a queue.
@@ -38,6 +47,7 @@ type QueueReport struct {
 	Waiting *int   `json:"waiting"` // in wait queues; nil where there are none, or they are not counted yet
 	Dead    *int   `json:"dead"`
 	Totals  Totals `json:"totals"`
+	Risks   []Risk `json:"risks,omitempty"`
 }
 
 // Totals count a queue's outcomes and repairs since the process began.

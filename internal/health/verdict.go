@@ -2,6 +2,7 @@ package health
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"amqp-supervisor/internal/config"
@@ -119,8 +120,12 @@ func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 		return ok(Flowing, Condition{quietSince, "subscribed, and waiting for the next delivery"})
 	case *f.Backlog > 0:
 		return ok(Idle, Condition{quietSince, "subscribed; the broker has yet to deliver what it counted"})
+	case f.Returning > 0:
+		return ok(Idle, Condition{quietSince, fmt.Sprintf("subscribed; %d retries are due, but stuck on their way back from a wait queue until the broker tries again", f.Returning)})
 	case f.Waiting > 0:
 		return ok(Idle, Condition{quietSince, "subscribed; only retries wait, which are not due yet"})
+	case f.RefusesRetries:
+		return ok(Idle, Condition{quietSince, "subscribed, and no message is ready; a retry that met a full queue would be minutes late"})
 	default:
 		return ok(Idle, Condition{quietSince, "subscribed, and nothing waits"})
 	}

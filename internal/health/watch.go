@@ -21,6 +21,8 @@ type Sample struct {
 	Unacked    int
 	Prefetch   int
 	Earlier    int // unacked on subscriptions that it has replaced
+	// What the management API says of our consumer, if anything.
+	Active, Gone bool
 }
 
 // Action is what a sample calls for.
@@ -100,7 +102,7 @@ func (w *Watch) Standby() bool {
 
 func (w *Watch) mayStandBy() bool {
 	onlyOneCounted := w.Classic && w.sub.sampled && w.sub.last.Consumers <= 1
-	return w.SingleActive && !w.sub.delivered && !w.sub.alone && !onlyOneCounted
+	return w.SingleActive && !w.sub.delivered && !w.sub.alone && !w.sub.last.Active && !onlyOneCounted
 }
 
 // Observe takes the next sample and says what to do.
@@ -156,7 +158,7 @@ func (w *Watch) Observe(cfg config.Health, s Sample) Action {
 	case quiet && starved:
 		// Either another consumer is active, or this is a stall. The count without ours tells which.
 		return Renew
-	case quiet, sub.sawDrop && s.Unacked == 0:
+	case quiet, sub.sawDrop && s.Unacked == 0, s.Gone && !delivered:
 		return Refresh
 	default:
 		return Wait

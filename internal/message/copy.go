@@ -2,6 +2,7 @@ package message
 
 import (
 	"maps"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -31,6 +32,12 @@ func (m *Message) Copy() amqp.Publishing {
 func (m *Message) CopyWithoutPriority() amqp.Publishing {
 	p := m.Copy()
 	p.Priority, p.Headers[headerPriority] = 0, int64(m.Priority)
+	return p
+}
+
+// DueAt adds to a copy for a wait queue when its delay ends, since a policy can cut that short.
+func DueAt(p amqp.Publishing, due time.Time) amqp.Publishing {
+	p.Headers[headerDue] = due.UnixMilli()
 	return p
 }
 

@@ -81,7 +81,11 @@ func TestStoredFormat(t *testing.T) {
 	demoted := stored
 	demoted.Priority, demoted.Headers["x-supervisor-priority"] = 0, int64(3)
 	expect.Equal(t, m.CopyWithoutPriority(), demoted)
+	m.KeyChanged = true
 	expect.Equal(t, FromDelivery("orders", deliver(demoted, "orders")), m)
+	waiting := DueAt(m.Copy(), sentAt)
+	expect.Equal(t, waiting.Headers["x-supervisor-due"], any(int64(1767607200000)))
+	expect.Equal(t, FromDelivery("orders", deliver(waiting, "orders")).DueAt, sentAt.UnixMilli())
 	stored.Headers = amqp.Table{"own": int32(1)}
 	expect.Equal(t, m.Bare(), stored)
 	expect.Equal(t, []string{frame.HeaderUndecodable, frame.HeaderRawTable, frame.HeaderRawLength},
@@ -97,7 +101,7 @@ func TestRetriesChangeNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := failed()
-			want.Queue, want.Headers = "orders.dead", headers
+			want.Queue, want.Headers, want.KeyChanged = "orders.dead", headers, true
 			m := want
 			for range 3 {
 				m = FromDelivery(m.Queue, deliver(m.Copy(), m.Queue))
@@ -105,6 +109,15 @@ func TestRetriesChangeNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOnlyALetterUnderItsFirstKeyIsCondemned(t *testing.T) {
+	m := failed()
+	expect.Equal(t, m.Keys(), []string{"order.created", "audit"})
+	expect.Equal(t, FromDelivery("orders", deliver(m.DeadLetter(failure), "order.created")).Condemned, &failure)
+	movedBack := FromDelivery("orders", deliver(m.DeadLetter(failure), "orders"))
+	expect.Equal(t, movedBack.Condemned, nil)
+	expect.Equal(t, movedBack.KeyChanged, true)
 }
 
 func TestMadeUpIDIsKeptOverRetries(t *testing.T) {

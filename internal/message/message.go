@@ -25,6 +25,7 @@ const (
 	headerUserID     = ownPrefix + "user-id"
 	headerExpiration = ownPrefix + "expiration"
 	headerPriority   = ownPrefix + "priority"
+	headerDue        = ownPrefix + "due"
 	headerStatus     = ownPrefix + "status"
 	headerError      = ownPrefix + "error"
 	headerFailedAt   = ownPrefix + "failed-at"
@@ -81,6 +82,11 @@ type Message struct {
 	Redelivered bool  // the handler may have seen it
 	Returns     int64 // as a quorum queue counts them against its delivery limit
 	MadeUpID    string
+
+	// Of a copy.
+	KeyChanged bool     // it came under its queue's name, not under RoutingKey
+	DueAt      int64    // the end of its delay in Unix milliseconds, if a wait queue has sent it back
+	Condemned  *Failure // if it has come only to be rejected
 }
 
 // Failure is what a dead letter says of its last attempt.
@@ -98,9 +104,22 @@ func FromDelivery(queue string, d *amqp.Delivery) Message {
 
 // FromDeadLetter reads a delivery from the dead queue of queue.
 func FromDeadLetter(queue string, d *amqp.Delivery) (Message, Failure) {
+	failure := failureOf(d)
+	return read(queue, d, d.Headers[headerQueue] != nil), failure
+}
+
+func failureOf(d *amqp.Delivery) Failure {
 	failure := Failure{Status: integer(d.Headers[headerStatus]), Error: text(d.Headers[headerError])}
 	failure.At, _ = d.Headers[headerFailedAt].(time.Time)
-	return read(queue, d, d.Headers[headerQueue] != nil), failure
+	return failure
+}
+
+// ReturnsOf is how often a delivery has been returned, as a quorum queue counts against its limit.
+func ReturnsOf(d *amqp.Delivery) int64 {
+	if !d.Redelivered {
+		return 0
+	}
+	return int64(integer(d.Headers["x-delivery-count"]))
 }
 
 func read(queue string, d *amqp.Delivery, isCopy bool) Message {
@@ -113,13 +132,16 @@ func read(queue string, d *amqp.Delivery, isCopy bool) Message {
 			Timestamp: d.Timestamp.UTC(),
 		},
 	}
-	if d.Redelivered {
-		m.Returns = int64(integer(h["x-delivery-count"]))
-	}
+	m.Returns = ReturnsOf(d)
 	delete(h, "x-delivery-count")
 	delete(h, "x-acquired-count")
 	if isCopy {
 		m.restore()
+		m.KeyChanged = d.RoutingKey == queue && m.RoutingKey != queue
+		// A letter that someone moves back comes under the queue's name, and gets another try.
+		if d.RoutingKey != queue && d.RoutingKey == m.RoutingKey && h[headerError] != nil {
+			m.Condemned = new(failureOf(d))
+		}
 	}
 	return m
 }
@@ -132,6 +154,10 @@ func (m *Message) restore() {
 	m.Attempts, m.Deferrals = integer(h[headerAttempts]), integer(h[headerDeferrals])
 	if priority, moved := h[headerPriority]; moved {
 		m.Priority = uint8(min(integer(priority), math.MaxUint8))
+	}
+	// A retry that an operator has moved back by hand has no x-death, and goes at once.
+	if h["x-death"] != nil {
+		m.DueAt, _ = asInt64(h[headerDue])
 	}
 	m.Redelivered = true
 	m.Headers = make(Headers, len(h))
@@ -172,6 +198,18 @@ func (m *Message) ID() string {
 		m.MadeUpID = "msg_" + rand.Text()
 	}
 	return m.MadeUpID
+}
+
+// Keys lists the routing keys that the message was published with, as far as a consumer sees them.
+func (m *Message) Keys() []string {
+	keys := []string{m.RoutingKey}
+	others, _ := m.Headers["CC"].([]any)
+	for _, other := range others {
+		if key, is := other.(string); is {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // Undecodable says why the message's headers could not be read, or is empty.

@@ -11,20 +11,23 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	status         = describe("health_status", "1 for the status that /healthz reports, else 0.", "status")
-	connections    = describe("broker_connections", "Open consuming connections.")
-	reconnects     = describe("broker_reconnects_total", "Connections opened in place of a lost one.")
-	messages       = describe("messages_total", "Messages by outcome: ack, retry, hold or dead.", "queue", "outcome")
-	inFlight       = describe("requests_in_flight", "Requests that the handler has yet to answer.", "queue")
-	unacked        = describe("queue_unacked_messages", "Messages that this process holds.", "queue")
-	backlog        = describe("queue_backlog_messages", "Messages ready on the broker; absent while unknown.", "queue")
-	waiting        = describe("queue_waiting_messages", "Messages in the wait queues.", "queue")
-	dead           = describe("queue_dead_messages", "Messages in the dead queue.", "queue")
-	state          = describe("queue_state", "1 for the queue's state, else 0.", "queue", "state")
-	lastSuccess    = describe("last_success_timestamp_seconds", "When the handler last accepted a message; 0 if it has not yet.", "queue")
-	repliesDropped = describe("replies_dropped_total", "Replies that the requester's queue would not take.", "queue")
-	subscriptions  = describe("subscriptions_total", "Consumers started, for any reason.", "queue")
-	repairs        = describe("repairs_total", "Repairs of a stall by step: channel or connection.", "queue", "step")
+	status          = describe("health_status", "1 for the status that /healthz reports, else 0.", "status")
+	connections     = describe("broker_connections", "Open consuming connections.")
+	reconnects      = describe("broker_reconnects_total", "Connections opened in place of a lost one.")
+	messages        = describe("messages_total", "Messages by outcome: ack, retry, hold or dead.", "queue", "outcome")
+	inFlight        = describe("requests_in_flight", "Requests that the handler has yet to answer.", "queue")
+	unacked         = describe("queue_unacked_messages", "Messages that this process holds.", "queue")
+	backlog         = describe("queue_backlog_messages", "Messages ready on the broker; absent while unknown.", "queue")
+	waiting         = describe("queue_waiting_messages", "Messages in the wait queues.", "queue")
+	dead            = describe("queue_dead_messages", "Messages in the dead queue.", "queue")
+	state           = describe("queue_state", "1 for the queue's state, else 0.", "queue", "state")
+	lastSuccess     = describe("last_success_timestamp_seconds", "When the handler last accepted a message; 0 if it has not yet.", "queue")
+	repliesDropped  = describe("replies_dropped_total", "Replies that the requester's queue would not take.", "queue")
+	risks           = describe("queue_risks", "Settings on the broker that can lose the queue's messages, or else delay them.", "queue", "loses_messages")
+	policiesChecked = describe("policies_checked", "1 if the management API answered the last reading, else 0; absent where none is configured.")
+	limitsReached   = describe("broker_limits_reached", "Limits on connections and channels that the process has met.")
+	subscriptions   = describe("subscriptions_total", "Consumers started, for any reason.", "queue")
+	repairs         = describe("repairs_total", "Repairs of a stall by step: channel or connection.", "queue", "step")
 )
 
 type collector func() health.Report
@@ -45,8 +48,18 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(connections, float64(report.Broker.Connections))
 	counter(reconnects, uint64(report.Broker.Reconnects))
+	gauge(limitsReached, float64(len(report.Broker.Limits)))
+	if check := report.Broker.Policies; check.Configured {
+		gauge(policiesChecked, flag(check.Error == "" && !check.CheckedAt.IsZero()))
+	}
 	for i := range report.Queues {
 		q := &report.Queues[i]
+		var losing float64
+		for _, risk := range q.Risks {
+			losing += flag(risk.Loses)
+		}
+		gauge(risks, losing, q.Name, "true")
+		gauge(risks, float64(len(q.Risks))-losing, q.Name, "false")
 		for outcome, total := range map[string]uint64{"ack": q.Totals.Ack, "retry": q.Totals.Retry, "hold": q.Totals.Hold, "dead": q.Totals.Dead} {
 			counter(messages, total, q.Name, outcome)
 		}

@@ -11,9 +11,17 @@ import (
 type Channel struct {
 	conn   *Conn
 	raw    *amqp.Channel
+	use    channelUse
 	closes chan *amqp.Error
 	calls  sync.Mutex // two calls at once can get each other's replies
 }
+
+type channelUse uint8
+
+const (
+	consuming channelUse = iota
+	serving              // for declaring or publishing
+)
 
 // Counts is what the broker reports about a queue.
 type Counts struct {
@@ -24,7 +32,12 @@ type Counts struct {
 func (c *Channel) call(name string, timeout time.Duration, do func() error) error {
 	c.calls.Lock()
 	defer c.calls.Unlock()
-	return c.conn.call(name, timeout, do)
+	wasOpen := !c.IsClosed()
+	err := c.conn.call(name, timeout, do)
+	if wasOpen && c.IsClosed() {
+		c.conn.pool.channelLimit.noteClose()
+	}
+	return err
 }
 
 // Closed delivers the error that ended the channel, once. After Close it delivers nil.
@@ -37,43 +50,18 @@ func (c *Channel) IsClosed() bool { return c.raw.IsClosed() }
 // It returns no error, because a failure means that the channel is gone already.
 func (c *Channel) Close() { _ = c.call("channel.close", callTimeout, c.raw.Close) }
 
-// DeclareExchange makes an exchange or, if passive, checks that it exists.
-func (c *Channel) DeclareExchange(name, kind string, durable, passive bool, arguments amqp.Table) error {
-	declare := c.raw.ExchangeDeclare
-	if passive {
-		declare = c.raw.ExchangeDeclarePassive
-	}
-	return c.call("exchange.declare", declareTimeout, func() error {
-		return declare(name, kind, durable, false, false, false, arguments)
-	})
-}
-
-// DeclareQueue makes a durable queue.
-func (c *Channel) DeclareQueue(name string, arguments amqp.Table) (Counts, error) {
-	return c.counts("queue.declare", declareTimeout, func() (amqp.Queue, error) {
-		return c.raw.QueueDeclare(name, true, false, false, false, arguments)
-	})
-}
-
 // Inspect asks about a queue and changes nothing.
-func (c *Channel) Inspect(name string) (Counts, error) {
-	return c.counts("a passive queue.declare", callTimeout, func() (amqp.Queue, error) {
-		return c.raw.QueueDeclarePassive(name, true, false, false, false, nil)
-	})
-}
-
-func (c *Channel) counts(name string, timeout time.Duration, declare func() (amqp.Queue, error)) (Counts, error) {
-	var queue amqp.Queue
-	err := c.call(name, timeout, func() (err error) {
-		queue, err = declare()
+func (c *Channel) Inspect(name string) (counts Counts, err error) {
+	err = c.call("a passive queue.declare", callTimeout, func() error {
+		queue, err := c.raw.QueueDeclarePassive(name, true, false, false, false, nil)
+		counts = countsOf(queue)
 		return err
 	})
-	return Counts{Ready: queue.Messages, Consumers: queue.Consumers}, err
+	return counts, err
 }
 
-// Bind routes an exchange's messages to a queue.
-func (c *Channel) Bind(queue, exchange, key string, arguments amqp.Table) error {
-	return c.call("queue.bind", declareTimeout, func() error { return c.raw.QueueBind(queue, key, exchange, false, arguments) })
+func countsOf(queue amqp.Queue) Counts {
+	return Counts{Ready: queue.Messages, Consumers: queue.Consumers}
 }
 
 // Get takes one message, unacked, if there is one.

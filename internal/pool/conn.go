@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"amqp-supervisor/internal/config"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -24,6 +27,7 @@ const (
 
 // Conn is one broker connection.
 type Conn struct {
+	pool   *Pool
 	client *amqp.Connection
 	socket *socket
 	node   int
@@ -34,12 +38,18 @@ type Conn struct {
 	closes chan *amqp.Error
 	alarms chan amqp.Blocking
 
-	spareMu sync.Mutex
-	spare   *Channel
+	password config.Secret // the last one given to the broker; after the dial, only renewLogins uses it
+	renewing atomic.Bool
+	maxBody  atomic.Int64 // the broker's max_message_size, once a refusal has named it
+
+	spare      Spare
+	channelsMu sync.Mutex
+	channels   []*Channel // with some that have closed
 }
 
 func newConn(client *amqp.Connection, sock *socket) *Conn {
 	c := &Conn{client: client, socket: sock}
+	c.spare.conn = c
 	c.closed, c.finish = context.WithCancelCause(context.Background())
 	c.closes = client.NotifyClose(make(chan *amqp.Error, 1))
 	c.alarms = client.NotifyBlocked(make(chan amqp.Blocking, 1))
@@ -81,7 +91,7 @@ func (c *Conn) Err() error {
 // Close tries the AMQP close handshake for closeTimeout, then closes the socket. It skips the
 // handshake during an alarm, when the broker reads nothing.
 func (c *Conn) Close() {
-	if c.socket.alarm.Load() == nil {
+	if c.Alarm() == "" {
 		timer := time.AfterFunc(closeTimeout, func() { c.socket.Close() })
 		_ = c.client.Close()
 		timer.Stop()
@@ -120,7 +130,7 @@ func (c *Conn) call(name string, timeout time.Duration, do func() error) error {
 func (c *Conn) extendDeadline(ended <-chan struct{}, received int64, waited time.Duration) bool {
 	for ; ; waited += callTimeout {
 		now := c.socket.received.Load()
-		if busy := now-received >= bulkBytes && waited < longestCall; !busy && c.socket.alarm.Load() == nil {
+		if busy := now-received >= bulkBytes && waited < longestCall; !busy && c.Alarm() == "" {
 			return false
 		}
 		received = now
@@ -132,33 +142,24 @@ func (c *Conn) extendDeadline(ended <-chan struct{}, received int64, waited time
 	}
 }
 
-// Channel opens a channel, which the caller closes.
-func (c *Conn) Channel() (*Channel, error) {
-	ch := &Channel{conn: c}
+// Channel opens a channel for a consumer, which the caller closes.
+func (c *Conn) Channel() (*Channel, error) { return c.openConsuming() }
+
+func (c *Conn) open(use channelUse) (*Channel, error) {
+	ch := &Channel{conn: c, use: use}
 	err := c.call("channel.open", callTimeout, func() (err error) {
 		ch.raw, err = c.client.Channel()
 		return err
 	})
 	if errors.Is(err, amqp.ErrChannelMax) {
-		return nil, ErrNoChannel
+		return nil, noChannelError("the connection has reached the broker's channel_max; raise broker.max_connections or channel_max")
 	}
 	if err != nil {
 		return nil, err
 	}
 	ch.closes = ch.raw.NotifyClose(make(chan *amqp.Error, 1))
+	c.channelsMu.Lock()
+	defer c.channelsMu.Unlock()
+	c.channels = append(slices.DeleteFunc(c.channels, (*Channel).IsClosed), ch)
 	return ch, nil
-}
-
-// WithSpare lends the connection's spare channel, to one caller at a time. The broker closes
-// a channel when it refuses a call, so calls that may be refused stay off consumers' channels.
-func (c *Conn) WithSpare(use func(*Channel) error) error {
-	c.spareMu.Lock()
-	defer c.spareMu.Unlock()
-	if c.spare == nil || c.spare.IsClosed() {
-		var err error
-		if c.spare, err = c.Channel(); err != nil {
-			return err
-		}
-	}
-	return use(c.spare)
 }

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // Why a Consumer cannot go on.
@@ -31,7 +34,7 @@ type Consumer struct {
 // Consume subscribes to a queue. The channel must have had no deliveries and get none from
 // elsewhere, Get included, because the Consumer expects every delivery tag from 1 on.
 func (c *Channel) Consume(queue, tag string, prefetch int) (*Consumer, error) {
-	if err := c.call("basic.qos", callTimeout, func() error { return c.raw.Qos(prefetch, 0, false) }); err != nil {
+	if err := c.setPrefetch(prefetch); err != nil {
 		return nil, err
 	}
 	first, err := c.startStream(queue, tag)
@@ -39,6 +42,10 @@ func (c *Channel) Consume(queue, tag string, prefetch int) (*Consumer, error) {
 		return nil, err
 	}
 	return &Consumer{channel: c, queue: queue, oldest: first, newest: first}, nil
+}
+
+func (c *Channel) setPrefetch(prefetch int) error {
+	return c.call("basic.qos", callTimeout, func() error { return c.raw.Qos(prefetch, 0, false) })
 }
 
 func (c *Channel) startStream(queue, tag string) (*stream, error) {
@@ -94,6 +101,37 @@ func (c *Consumer) Replace(tag string) error {
 		c.channel.Close()
 	}
 	return err
+}
+
+// Widen is Replace with another prefetch.
+func (c *Consumer) Widen(tag string, prefetch int) error {
+	if err := c.channel.setPrefetch(prefetch); err != nil {
+		return err
+	}
+	return c.Replace(tag)
+}
+
+// Peek waits for the next delivery, which Deliveries will still yield. It returns nil if none
+// comes in time. Peek and Requeue are only for before Deliveries and Replace.
+func (c *Consumer) Peek(patience time.Duration) *amqp.Delivery {
+	s := c.oldest
+	if s.head.DeliveryTag == 0 {
+		select {
+		case s.head = <-s.deliveries:
+		case <-time.After(patience):
+		}
+	}
+	if s.head.DeliveryTag == 0 {
+		return nil
+	}
+	return &s.head
+}
+
+// Requeue returns the delivery from Peek to its queue.
+func (c *Consumer) Requeue() error {
+	tag := c.oldest.head.DeliveryTag
+	c.oldest.head, c.yielded = amqp.Delivery{}, tag
+	return c.channel.raw.Reject(tag, true)
 }
 
 // Err is ErrDeliveryMissed if Deliveries ended at a missing tag on an open channel, and nil

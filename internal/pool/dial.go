@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -69,7 +68,7 @@ func dial(ctx context.Context, cfg *config.Broker, name string, node int) (*Conn
 	if err != nil {
 		return nil, errors.New("not an AMQP URL") // the library's error repeats the password
 	}
-	login, err := credentials(cfg, uri)
+	login, err := credentials(cfg, node)
 	if err != nil {
 		return nil, err
 	}
@@ -89,22 +88,19 @@ func dial(ctx context.Context, cfg *config.Broker, name string, node int) (*Conn
 		return nil, err
 	}
 	conn.node = node
+	if plain, byPassword := login.(*amqp.PlainAuth); byPassword {
+		conn.password = config.Secret(plain.Password)
+	}
 	go conn.watch()
 	return conn, nil
 }
 
-func credentials(cfg *config.Broker, uri amqp.URI) (amqp.Authentication, error) {
+func credentials(cfg *config.Broker, node int) (amqp.Authentication, error) {
 	if cfg.Auth == config.AuthExternal {
 		return &amqp.ExternalAuth{}, nil
 	}
-	password := cfg.Password
-	if cfg.PasswordFile != "" {
-		var err error
-		if password, err = config.ReadSecret(cfg.PasswordFile); err != nil {
-			return nil, fmt.Errorf("password_file: %w", err)
-		}
-	}
-	return &amqp.PlainAuth{Username: cmp.Or(cfg.Username, uri.Username), Password: cmp.Or(password.Reveal(), uri.Password)}, nil
+	username, password, err := cfg.Login(cfg.URLs[node])
+	return &amqp.PlainAuth{Username: username, Password: password.Reveal()}, err
 }
 
 // wire is all that the client library sees of a connection. It hides the deadline methods:
@@ -126,7 +122,7 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 		}
 		secured := tls.Client(sock, settings)
 		if err := secured.Handshake(); err != nil {
-			return nil, err
+			return nil, sock.explainGreeting(err, true)
 		}
 		stream = secured
 	}
@@ -137,7 +133,7 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 		Properties: amqp.Table{"product": "amqp-supervisor", "platform": "Go", "connection_name": name},
 	})
 	if err != nil {
-		return nil, err
+		return nil, sock.explainGreeting(err, uri.Scheme == "amqps")
 	}
 	sock.silence.Store(int64(client.Config.Heartbeat * 3 / 2))
 	conn := newConn(client, sock)

@@ -18,8 +18,14 @@ type OverrunError struct {
 
 func (e *OverrunError) Error() string { return "the broker did not answer " + e.Call + " in time" }
 
-// ErrNoChannel means that a connection has as many channels as the broker allows.
-var ErrNoChannel = errors.New("the connection has reached the broker's channel_max; raise broker.max_connections or channel_max")
+// ErrNoChannel means that a limit of the broker's leaves no room for another channel.
+var ErrNoChannel = errors.New("no channel is to be had")
+
+// noChannelError is ErrNoChannel in words that name the limit.
+type noChannelError string
+
+func (e noChannelError) Error() string      { return string(e) }
+func (noChannelError) Is(target error) bool { return target == ErrNoChannel }
 
 // Code is the reply code with which the broker turned a call down, or 0.
 func Code(err error) int {

@@ -64,7 +64,7 @@ func (l *Lease) Conn(ctx context.Context) (conn *Conn, release func(), err error
 	case !l.pool.Status().DownSince.IsZero():
 		l.refused = 0
 	default:
-		if l.refused++; l.refused >= refusalsToBorrow {
+		if l.refused++; l.refused >= refusalsToBorrow || isConnectionLimit(err) {
 			if borrowed := l.pool.anyShared(); borrowed != nil {
 				return borrowed, func() {}, nil
 			}
@@ -78,6 +78,18 @@ func (p *Pool) anyShared() *Conn {
 	defer p.mu.Unlock()
 	for _, i := range rand.Perm(len(p.shared)) {
 		if conn := p.shared[i].open(); conn != nil {
+			return conn
+		}
+	}
+	return nil
+}
+
+// firstShared is anyShared for a user that should stay on one connection.
+func (p *Pool) firstShared() *Conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, slot := range p.shared {
+		if conn := slot.open(); conn != nil {
 			return conn
 		}
 	}
@@ -120,7 +132,7 @@ func (l *Lease) Blame(err error) (guilty bool) {
 	} else if err == nil {
 		l.overruns = 0
 	}
-	fatal := Code(err) != 0 && Code(err) != amqp.ConnectionForced && !IsRefusal(err)
+	fatal := Code(err) != 0 && Code(err) != amqp.ConnectionForced && !IsRefusal(err) && !channelLimitText.MatchString(err.Error())
 	switch {
 	case l.Isolated():
 		// An exception that closes a connection fails every call in progress on it, so it

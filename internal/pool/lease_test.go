@@ -217,7 +217,7 @@ func TestCallThatClosesTheConnectionIsGuiltyOnlyWhenAlone(t *testing.T) {
 	for _, guilty := range []bool{false, true} {
 		conn, release := s.conn(lease)
 		ch := rig.Must(conn.Channel())(t)
-		rig.Must(ch.DeclareQueue(s.q, nil))(t)
+		s.Declare(s.q, nil)
 		rig.Must(ch.Consume(s.q, "twice", 1))(t)
 		_, err := ch.Consume(s.q, "twice", 1)
 		expect.Equal(t, pool.Code(err), amqp.NotAllowed)

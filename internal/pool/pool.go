@@ -8,7 +8,9 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -33,12 +35,17 @@ type Pool struct {
 	stop      context.CancelFunc
 	slots     sync.WaitGroup
 	dialLogs  rate.Sometimes
+	limitLog  sync.Once
 	linkLogs  *rate.Limiter
 	published atomic.Pointer[Status]
+
+	channelLimit channelLimit
+	starved      atomic.Pointer[error] // a connection limit that leaves consumers none
 
 	mu     sync.Mutex
 	shared []*connectionSlot
 	own    []*connectionSlot // of one lease each; startOwn removes the finished ones
+	conns  map[*Conn]bool    // all that are open, those from Dial included
 	node   int               // the next dial tries this URL first
 	status Status
 }
@@ -49,12 +56,14 @@ type Status struct {
 	DownReason  string
 	Connections int // consuming ones that are open
 	Reconnects  int
+	// The broker's limits that the process has met, in words, or empty.
+	ConnectionLimit, ChannelLimit string
 }
 
 // New returns a pool that dials as its connections are first needed.
 func New(cfg config.Broker, log *slog.Logger) *Pool {
 	p := &Pool{
-		cfg: cfg, log: log, nonce: strings.ToLower(rand.Text()[:12]),
+		cfg: cfg, log: log, conns: map[*Conn]bool{}, nonce: strings.ToLower(rand.Text()[:12]),
 		dialLogs: rate.Sometimes{Interval: 30 * time.Second},
 		linkLogs: rate.NewLimiter(rate.Every(3*time.Second), 4*(cfg.MaxConnections+1)),
 	}
@@ -63,12 +72,51 @@ func New(cfg config.Broker, log *slog.Logger) *Pool {
 	p.publisher = newPublisher(p, "publisher")
 	p.publisher.direct = newPublisher(p, "direct replies")
 	p.update(func(s *Status) { s.DownSince, s.DownReason = time.Now(), "not connected yet" })
+	if cfg.PasswordFile != "" && cfg.Auth != config.AuthExternal {
+		p.slots.Go(p.renewLogins)
+	}
 	return p
 }
 
 // Dial opens a separate connection, so that a job that breaks it disturbs no queue. The caller closes it.
 func (p *Pool) Dial(ctx context.Context, job string) (*Conn, error) {
-	return dialAny(ctx, &p.cfg, p.connectionName(job), p.preferredNode())
+	return p.dial(ctx, p.connectionName(job))
+}
+
+// DialOrBorrow is Dial, but settles for a consuming connection where the broker grants no more.
+// The caller calls release instead of Close.
+func (p *Pool) DialOrBorrow(ctx context.Context, job string) (conn *Conn, release func(), err error) {
+	if conn, err = p.Dial(ctx, job); err == nil {
+		return conn, conn.Close, nil
+	}
+	if shared := p.firstShared(); shared != nil && isConnectionLimit(err) {
+		return shared, func() {}, nil
+	}
+	return nil, nil, err
+}
+
+func (p *Pool) dial(ctx context.Context, name string) (*Conn, error) {
+	conn, err := dialAny(ctx, &p.cfg, name, p.preferredNode())
+	if err != nil {
+		return nil, err
+	}
+	conn.pool = p
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.conns[conn] = true
+	context.AfterFunc(conn.closed, func() {
+		p.channelLimit.noteClose()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.conns, conn)
+	})
+	return conn, nil
+}
+
+func (p *Pool) openConns() []*Conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.conns))
 }
 
 func (p *Pool) connectionName(role string) string { return p.cfg.TagPrefix + "@" + p.host + " " + role }
@@ -97,7 +145,7 @@ func (p *Pool) NewTag(queue string) string {
 
 // startSlot starts dialling. The caller holds p.mu.
 func (p *Pool) startSlot(role string, consuming bool) *connectionSlot {
-	slot := &connectionSlot{pool: p, name: p.connectionName(role), consuming: consuming, changed: make(chan struct{})}
+	slot := &connectionSlot{pool: p, name: p.connectionName(role), consuming: consuming, first: consuming && len(p.shared) == 0, changed: make(chan struct{})}
 	var ctx context.Context
 	if ctx, slot.stop = context.WithCancel(p.ctx); ctx.Err() == nil {
 		p.slots.Go(func() { slot.run(ctx) })
@@ -161,5 +209,9 @@ func (p *Pool) dialFailed(err error) {
 			s.DownReason = "cannot connect to the broker: " + err.Error()
 		}
 	})
+	if isConnectionLimit(err) && p.Status().Connections > 0 {
+		p.limitLog.Do(func() { p.log.Warn("sharing the connections that the broker grants", "limit", err) })
+		return
+	}
 	p.dialLogs.Do(func() { p.log.Warn("cannot connect to the broker; trying on", "error", err) })
 }

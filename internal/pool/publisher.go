@@ -1,11 +1,14 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -13,81 +16,112 @@ import (
 	"amqp-supervisor/internal/frame"
 )
 
-const (
-	confirmTimeout      = 10 * time.Second
-	maxPublishChannels  = 128
-	idlePublishChannels = 32
-)
+const maxPublishes = 128
+
+// DirectReplyPrefix starts the routing keys that the broker takes for a requester's address.
+const DirectReplyPrefix = "amq.rabbitmq.reply-to."
 
 // Why a publish failed. After ErrUnconfirmed the message may yet arrive.
 var (
 	ErrUnroutable  = errors.New("the queue does not exist")
 	ErrNacked      = errors.New("the broker did not take the message; the queue may be full or without a leader")
 	ErrUnconfirmed = errors.New("no confirm")
-	ErrTooLarge    = errors.New("the headers would not fit in a frame")
+	ErrTooLarge    = errors.New("the message is too large")
 )
 
 // Publication is a message for one queue, by way of the default exchange.
 type Publication struct {
 	Queue   string
 	Message amqp.Publishing
+	// Keys, if any, are the routing keys that the message is to carry in place of the queue's name.
+	// It then reaches the queue by BCC, and also any queue that one of them names.
+	Keys []string
 	// Optional accepts that the queue may be gone.
 	Optional bool
 	// Headroom is how many bytes the broker may yet add to the headers.
 	Headroom int
 }
 
+func (pub *Publication) route() (key string, message amqp.Publishing) {
+	if len(pub.Keys) == 0 {
+		return pub.Queue, pub.Message
+	}
+	others := []any{pub.Queue}
+	for _, key := range pub.Keys[1:] {
+		others = append(others, key)
+	}
+	message = pub.Message
+	message.Headers = amqp.Table{"BCC": others}
+	maps.Copy(message.Headers, pub.Message.Headers)
+	return pub.Keys[0], message
+}
+
 // Publisher publishes with confirms on a connection of its own, since an alarm blocks
 // a publishing connection whole, acks included.
 //
-// Each channel carries one message at a time, so a return or a channel error identifies
-// its message and fails no other.
+// Messages for different queues go on different channels, so that a refusal or a slow queue
+// holds up no other.
 type Publisher struct {
-	slot      func() *connectionSlot
-	turns     chan struct{} // bounds the publishes in progress
-	declaring chan struct{} // bounds the declares in progress
-	idle      chan *publishChannel
+	pool    *Pool
+	slot    func() *connectionSlot
+	started atomic.Pointer[connectionSlot] // nil until slot has been called
+	turns   chan struct{}                  // bounds the publishes in progress
+	asking  chan struct{}                  // bounds the other calls in progress
 	// direct sends to direct reply-to addresses, on a separate connection. Requesters supply
 	// those addresses, and RabbitMQ 3 closes the connection over a malformed one.
 	direct *Publisher
+
+	mu       sync.Mutex
+	channels []*publishChannel
+	sweepDue bool
+
+	alarmCheck     sync.Mutex
+	alarmCheckedAt time.Time
 }
 
-type publishChannel struct {
-	*Channel
-	returns chan amqp.Return
-}
-
-func newPublisher(p *Pool, role string) *Publisher {
-	return &Publisher{
-		turns:     make(chan struct{}, maxPublishChannels),
-		declaring: make(chan struct{}, 1),
-		idle:      make(chan *publishChannel, idlePublishChannels),
-		slot: sync.OnceValue(func() *connectionSlot {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			return p.startSlot(role, false)
-		}),
-	}
+func newPublisher(pool *Pool, role string) *Publisher {
+	p := &Publisher{pool: pool, turns: make(chan struct{}, maxPublishes), asking: make(chan struct{}, 1)}
+	p.slot = sync.OnceValue(func() *connectionSlot {
+		pool.mu.Lock()
+		defer pool.mu.Unlock()
+		p.started.Store(pool.startSlot(role, false))
+		return p.started.Load()
+	})
+	return p
 }
 
 // Connect opens the connection ahead of the first message.
 func (p *Publisher) Connect() { p.slot() }
 
-// Alarm is the reason for which the broker blocks publishing, or empty.
-func (p *Publisher) Alarm() string {
-	if conn := p.slot().open(); conn != nil {
-		if reason := conn.socket.alarm.Load(); reason != nil {
-			return *reason
-		}
+// conn is the publisher's own connection or, where the broker grants no more, a consuming one.
+func (p *Publisher) conn(ctx context.Context) (*Conn, error) {
+	if conn := p.openConn(); conn != nil {
+		return conn, nil
 	}
-	return ""
+	conn, err := p.slot().current(ctx)
+	if err != nil {
+		conn = p.openConn()
+	}
+	if conn == nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (p *Publisher) openConn() *Conn {
+	conn := p.slot().open()
+	// A malformed direct address must not be able to close the consumers' connection.
+	if conn == nil && p.direct != nil && p.slot().isAtLimit() {
+		return p.pool.firstShared()
+	}
+	return conn
 }
 
 // Publish returns nil only once the broker has confirmed the message as routed, unless it is
 // Optional. During an alarm it waits until that is over or ctx ends. After an error the
 // message may yet arrive.
 func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
-	if !pub.Optional || !strings.HasPrefix(pub.Queue, "amq.rabbitmq.reply-to.") {
+	if !pub.Optional || !strings.HasPrefix(pub.Queue, DirectReplyPrefix) {
 		return p.send(ctx, pub)
 	}
 	// A malformed address fails every reply in progress on the connection. Only a reply that
@@ -101,127 +135,76 @@ func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 }
 
 func (p *Publisher) send(ctx context.Context, pub Publication) error {
-	conn, err := p.slot().current(ctx)
+	conn, err := p.conn(ctx)
 	if err != nil {
 		return err
 	}
-	if frame.HeaderSize(&pub.Message)+pub.Headroom > conn.frameMax() {
-		return ErrTooLarge
+	key, message := pub.route()
+	if frame.HeaderSize(&message)+pub.Headroom > conn.frameMax() {
+		return fmt.Errorf("%w: its headers do not fit in the broker's frame_max of %d", ErrTooLarge, conn.frameMax())
 	}
-	return runDetached(ctx, p.turns, func() error { return p.publish(conn, pub) })
+	if err := conn.checkBody(message.Body); err != nil {
+		return err
+	}
+	_, err = runDetached(ctx, p.turns, func() (none struct{}, err error) {
+		ch, err := p.borrow(conn, key)
+		if err != nil {
+			return none, err
+		}
+		defer p.giveBack(ch)
+		return none, ch.publish(key, !pub.Optional, message)
+	})
+	return err
 }
 
-// DeclareQueue makes a durable queue, on the publisher's connection. If the broker turns it
-// down, the error satisfies IsRefusal. When ctx ends it returns, and the queue may yet be made.
+// DeclareQueue makes a durable queue. If the broker turns it down, the error satisfies IsRefusal.
+// When ctx ends it returns, and the queue may yet be made.
 func (p *Publisher) DeclareQueue(ctx context.Context, name string, arguments amqp.Table) error {
-	conn, err := p.slot().current(ctx)
+	_, err := p.ask(ctx, func(spare *Spare) (Counts, error) { return spare.DeclareQueue(name, arguments) })
+	return err
+}
+
+// Inspect asks about a queue and changes nothing.
+func (p *Publisher) Inspect(ctx context.Context, name string) (Counts, error) {
+	return p.ask(ctx, func(spare *Spare) (Counts, error) { return spare.Inspect(name) })
+}
+
+// ask prefers a consuming connection, where no alarm can hold the spare channel up.
+func (p *Publisher) ask(ctx context.Context, call func(*Spare) (Counts, error)) (Counts, error) {
+	conn, err := p.conn(ctx)
 	if err != nil {
-		return err
+		return Counts{}, err
 	}
-	return runDetached(ctx, p.declaring, func() error {
-		return conn.WithSpare(func(ch *Channel) error {
-			_, err := ch.DeclareQueue(name, arguments)
+	conn = cmp.Or(p.pool.firstShared(), conn)
+	return runDetached(ctx, p.asking, func() (counts Counts, err error) {
+		err = conn.WithSpare(func(spare *Spare) (err error) {
+			counts, err = call(spare)
 			return err
 		})
+		return counts, err
 	})
 }
 
 // runDetached waits for call or for the end of ctx. The library cannot interrupt a call, so it
 // runs in a goroutine that may outlive ctx. The capacity of turns bounds those goroutines.
-func runDetached(ctx context.Context, turns chan struct{}, call func() error) error {
+func runDetached[T any](ctx context.Context, turns chan struct{}, call func() (T, error)) (none T, _ error) {
 	select {
 	case turns <- struct{}{}:
 	case <-ctx.Done():
-		return ctx.Err()
+		return none, ctx.Err()
 	}
+	var value T
 	outcome := make(chan error, 1)
 	go func() {
 		defer func() { <-turns }()
-		outcome <- call()
+		var err error
+		value, err = call()
+		outcome <- err
 	}()
 	select {
 	case err := <-outcome:
-		return err
+		return value, err
 	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (p *Publisher) publish(conn *Conn, pub Publication) error {
-	ch, err := p.channel(conn)
-	if err != nil {
-		return err
-	}
-	if err = ch.publish(pub); err == nil || errors.Is(err, ErrUnroutable) || errors.Is(err, ErrNacked) {
-		select {
-		case p.idle <- ch:
-			return err
-		default:
-		}
-	}
-	ch.Close()
-	return err
-}
-
-func (p *Publisher) channel(conn *Conn) (*publishChannel, error) {
-	for {
-		select {
-		case ch := <-p.idle:
-			if !ch.IsClosed() {
-				return ch, nil
-			}
-		default:
-			ch, err := conn.Channel()
-			if err != nil {
-				return nil, err
-			}
-			err = ch.call("confirm.select", callTimeout, func() error { return ch.raw.Confirm(false) })
-			return &publishChannel{ch, ch.raw.NotifyReturn(make(chan amqp.Return, 1))}, err
-		}
-	}
-}
-
-func (ch *publishChannel) publish(pub Publication) error {
-	confirm, err := ch.raw.PublishWithDeferredConfirm("", pub.Queue, !pub.Optional, false, pub.Message)
-	if err != nil {
-		return err
-	}
-	if err := ch.await(confirm); err != nil {
-		return err
-	}
-	// An unroutable message is confirmed too, after its return.
-	select {
-	case _, returned := <-ch.returns:
-		if returned {
-			return ErrUnroutable
-		}
-	default:
-	}
-	switch {
-	case confirm.Acked():
-		return nil
-	case !ch.IsClosed():
-		return ErrNacked
-	}
-	if exception := <-ch.closes; exception != nil {
-		return exception
-	}
-	return amqp.ErrClosed
-}
-
-// await waits for the confirm. It never gives up during an alarm, and allows at least
-// confirmTimeout after one.
-func (ch *publishChannel) await(confirm *amqp.DeferredConfirmation) error {
-	for wasBlocked := false; ; {
-		select {
-		case <-confirm.Done():
-			return nil
-		case <-time.After(confirmTimeout):
-		}
-		blocked := ch.conn.socket.alarm.Load() != nil
-		if !blocked && !wasBlocked {
-			return fmt.Errorf("%w within %s", ErrUnconfirmed, confirmTimeout)
-		}
-		wasBlocked = blocked
+		return none, ctx.Err()
 	}
 }

@@ -22,10 +22,16 @@ type connectionSlot struct {
 	pool      *Pool
 	name      string
 	consuming bool
+	first     bool // of the consuming ones
 	stop      context.CancelFunc
 	users     int         // leases and, on a lease's own connection, unreleased results of Conn; guarded by pool.mu
 	abandoned atomic.Bool // its lease has left, so nobody would use a new connection
 	finished  atomic.Bool // it has no connection and will dial no more
+
+	// Only the goroutine in run uses these.
+	refusal       error // by the broker's limit on connections
+	refusedAt     time.Time
+	starvedBefore bool // the last dial met that limit while no consuming connection was open
 
 	mu      sync.Mutex
 	conn    *Conn
@@ -37,7 +43,7 @@ func (s *connectionSlot) run(ctx context.Context) {
 	defer s.finished.Store(true)
 	pause := NewBackOff(50*time.Millisecond, 800*time.Millisecond)
 	for reconnect := false; !s.abandoned.Load(); {
-		conn, err := dialAny(ctx, &s.pool.cfg, s.name, s.pool.preferredNode())
+		conn, err := s.dial(ctx)
 		if err == nil {
 			opened := time.Now()
 			s.serve(ctx, conn, reconnect)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -17,6 +18,7 @@ type socket struct {
 	silence  atomic.Int64           // how long the broker may send nothing, in nanoseconds
 	silent   atomic.Bool            // it has sent nothing for that long
 	received atomic.Int64           // bytes
+	greeting atomic.Pointer[string] // the first bytes that it sent
 	alarm    atomic.Pointer[string] // why the broker blocks this connection, or nil
 }
 
@@ -25,7 +27,9 @@ func (s *socket) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := s.Conn.Read(p)
-	s.received.Add(int64(n))
+	if s.received.Add(int64(n)) == int64(n) && n > 0 {
+		s.greeting.Store(new(string(p[:min(n, 8)])))
+	}
 	if err != nil {
 		s.silent.CompareAndSwap(false, errors.Is(err, os.ErrDeadlineExceeded))
 		// Close now: the library would first wait for a write in progress, which an alarm can block for ever.
@@ -48,4 +52,19 @@ func (s *socket) Write(p []byte) (int, error) {
 			return written, err
 		}
 	}
+}
+
+// explainGreeting replaces a failed handshake's error where the port speaks something else.
+func (s *socket) explainGreeting(err error, triedTLS bool) error {
+	const tlsAlert = "\x15\x03"
+	switch greeting := s.greeting.Load(); {
+	case greeting == nil:
+	case strings.HasPrefix(*greeting, "HTTP/"):
+		return errors.New("this port speaks HTTP, as the management API does; AMQP is usually on 5672, or with TLS on 5671")
+	case !triedTLS && strings.HasPrefix(*greeting, tlsAlert):
+		return errors.New("this port speaks TLS; write amqps://")
+	case triedTLS && strings.HasPrefix(*greeting, "AMQP"):
+		return errors.New("this port speaks AMQP without TLS; write amqp://, or use the TLS port")
+	}
+	return err
 }

@@ -11,17 +11,17 @@ import (
 // to the broker. The new one starts first, except where that could upset the order.
 func (l *loop) refresh(s *session) error {
 	l.log.Debug("refreshing a quiet subscription", "tag", s.tag)
-	q := l.applied
-	mayAutoDelete := q.Type == "" && !q.Declare // such a queue goes with its last consumer
 	switch {
-	case q.SingleActiveConsumer:
+	case s.sub.Ordered() != l.applied.Ordered():
+		return nil // it is about to be replaced
+	case l.traits.SingleActive:
 		return l.handOver(s)
-	case !q.Ordered():
+	case !s.sub.Ordered():
 		if err := l.handOver(s); !errors.Is(err, pool.ErrNoChannel) {
 			return err
 		}
 		return l.replaceConsumer(s)
-	case q.Type == config.TypeClassic || mayAutoDelete:
+	case l.traits.Type == config.TypeClassic || l.traits.MayAutoDelete:
 		// On one channel, tags give the order of what both consumers get. On two, nothing does.
 		return l.replaceConsumer(s)
 	case s.sub.Sample().Unacked == 0:
@@ -56,7 +56,7 @@ func (l *loop) handOver(s *session) (err error) {
 		return err
 	}
 	s.intake = next
-	if l.applied.Ordered() {
+	if old.sub.Ordered() {
 		// It is the single active consumer. A cancel would let the next one overtake what has just arrived.
 		old.sub.Release()
 	} else {
@@ -81,7 +81,7 @@ func (l *loop) handOver(s *session) (err error) {
 func (l *loop) noteRefresh(s *session) {
 	sample := s.sub.Sample()
 	s.subscribed = sample.At
-	if l.applied.SingleActiveConsumer {
+	if l.traits.SingleActive {
 		l.known.link.Subscribed = sample.At // it may be a standby from now on
 	}
 	l.watch.Refreshed(sample)

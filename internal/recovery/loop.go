@@ -27,15 +27,17 @@ type loop struct {
 	*queue
 	supervisor *Supervisor
 	applied    *settings // those that the session was made for, or has adopted
-	known      snapshot
-	lease      Lease
-	watch      health.Watch
-	order      orderGuard
-	isolation  isolation
-	blind      bool // this user may not inspect the queue
-	retiring   sync.WaitGroup
-	logged     health.Verdict
-	stateLogs  *rate.Limiter
+	knowledge
+	known       snapshot
+	placeholder placeholder
+	lease       Lease
+	watch       health.Watch
+	order       orderGuard
+	isolation   isolation
+	blind       bool // this user may not inspect the queue
+	retiring    sync.WaitGroup
+	logged      health.Verdict
+	stateLogs   *rate.Limiter
 }
 
 func (s *Supervisor) newLoop(q *queue) *loop {
@@ -58,6 +60,7 @@ func (l *loop) run() {
 	losses, refusals := pool.NewBackOff(25*time.Millisecond, 500*time.Millisecond), pool.NewBackOff(250*time.Millisecond, 8*time.Second)
 	for l.ctx.Err() == nil {
 		began := time.Now()
+		l.renewPlaceholder()
 		err := l.runSession()
 		if err == nil || time.Since(began) >= steadyAfter {
 			losses.Reset()
@@ -69,6 +72,7 @@ func (l *loop) run() {
 		}
 	}
 	l.work(l.retiring.Wait)
+	l.dropPlaceholder()
 	l.Dispatcher.Abort()
 	l.lease.Release()
 }

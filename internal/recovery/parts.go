@@ -10,6 +10,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/dispatch"
 	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/management"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/settle"
 	"amqp-supervisor/internal/topology"
@@ -17,10 +18,12 @@ import (
 
 // Parts are what a Supervisor works with.
 type Parts struct {
-	Broker    Broker
-	Heartbeat time.Duration
-	NewQueue  func(*config.Queue, *slog.Logger) QueueParts
-	Log       *slog.Logger
+	Broker     Broker
+	Heartbeat  time.Duration
+	VHost      string
+	Management *management.Watcher // may be nil
+	NewQueue   func(*config.Queue, *slog.Logger) QueueParts
+	Log        *slog.Logger
 }
 
 // QueueParts serve one queue for as long as it is in the config.
@@ -50,6 +53,7 @@ type Broker interface {
 	Lease(owner string) Lease
 	NewTag(queue string) string
 	ConnectPublisher()
+	CheckAlarm(context.Context) (reason string)
 	Status() pool.Status
 	Close()
 }
@@ -85,6 +89,9 @@ type Channel interface {
 // Consumer is a channel's subscription. See pool.Consumer.
 type Consumer interface {
 	Deliveries(yield func(*amqp.Delivery) bool)
+	Peek(patience time.Duration) *amqp.Delivery
+	Requeue() error
+	Widen(tag string, prefetch int) error
 	Replace(tag string) error
 	Cancel() error
 	Err() error

@@ -32,7 +32,7 @@ func (l *loop) rejoinIfCalm(s *session) bool {
 	if was := l.isolation; s.began.Sub(was.rejoined) < was.calm {
 		calm = min(2*was.calm, 32*calm)
 	}
-	if time.Since(s.began) < calm || !l.canEnd() {
+	if time.Since(s.began) < calm || !l.mayEndSession(s) {
 		return false
 	}
 	l.isolation = isolation{calm, time.Now()}

@@ -1,9 +1,11 @@
 package recovery
 
 import (
+	"slices"
 	"time"
 
 	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/pool"
 )
 
 // Report judges the process as it is now. It takes no lock that anything else holds for
@@ -13,7 +15,10 @@ func (s *Supervisor) Report() health.Report {
 	brokerFacts := health.Broker{Down: health.Condition{Since: broker.DownSince, Reason: broker.DownReason}}
 	report := health.Report{
 		Status: health.JudgeBroker(now, v.health, brokerFacts),
-		Broker: health.BrokerReport{Connections: broker.Connections, Reconnects: broker.Reconnects, Reason: broker.DownReason, DownSince: broker.DownSince.UTC()},
+		Broker: health.BrokerReport{
+			Connections: broker.Connections, Reconnects: broker.Reconnects, Reason: broker.DownReason, DownSince: broker.DownSince.UTC(),
+			Limits: slices.DeleteFunc([]string{broker.ConnectionLimit, broker.ChannelLimit}, func(limit string) bool { return limit == "" }), Policies: s.policyCheck(),
+		},
 		Queues: make([]health.QueueReport, len(v.queues)),
 	}
 	facts := make([]health.Facts, len(v.queues))
@@ -26,6 +31,17 @@ func (s *Supervisor) Report() health.Report {
 	}
 	report.Ready = !v.stopping && v.exchanges.tried.Load() && health.Ready(brokerFacts, facts)
 	return report
+}
+
+func (s *Supervisor) policyCheck() health.PolicyCheck {
+	check, status := health.PolicyCheck{Configured: s.Management != nil}, s.Management.Status()
+	if status.Latest != nil {
+		check.CheckedAt = status.Latest.At.UTC()
+	}
+	if status.Err != nil {
+		check.Error = status.Err.Error()
+	}
+	return check
 }
 
 func (q *queue) facts(known *snapshot) health.Facts {
@@ -44,13 +60,16 @@ func (q *queue) report(known *snapshot, facts *health.Facts, verdict health.Verd
 			Name: q.name, State: verdict.State, Reason: verdict.Reason, Since: verdict.Since.UTC(),
 			Backlog: facts.Backlog, InFlight: facts.InFlight,
 		},
-		Status: verdict.Status, Handler: settings.Handler.URL.String(), Unacked: facts.Unacked, Totals: q.Meter.Totals(),
+		Status: verdict.Status, Handler: settings.Handler.URL.String(), Unacked: facts.Unacked, Totals: q.Meter.Totals(), Risks: known.risks,
+	}
+	if known.differs != nil {
+		report.Reason += "; it differs from the config: " + pool.Describe(known.differs)
 	}
 	if last := q.Meter.LastSuccess(); !last.IsZero() {
 		report.LastSuccess = new(last.UTC())
 	}
 	if known.depths != nil && len(settings.plan.Waits) > 0 {
-		report.Waiting = &known.depths.Waiting
+		report.Waiting = new(known.depths.Waiting + known.link.Returning)
 	}
 	if known.depths != nil && settings.plan.Dead != nil {
 		report.Dead = &known.depths.Dead

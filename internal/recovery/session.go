@@ -1,14 +1,15 @@
 package recovery
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/dispatch"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/pool"
@@ -20,6 +21,7 @@ type session struct {
 	intake
 	conn     Conn
 	began    time.Time
+	revoked  bool // the broker has cancelled the consumer
 	ended    chan struct{}
 	replaced sync.WaitGroup // earlier intakes that are working off their messages
 }
@@ -30,6 +32,7 @@ type intake struct {
 	consumer   Consumer               // nil while the queue is paused
 	sub        *dispatch.Subscription // likewise
 	tag        string
+	listedTag  string // the last one that the management API listed
 	subscribed time.Time
 }
 
@@ -84,48 +87,57 @@ func (l *loop) open(s *session) (err error) {
 	if l.work(func() { s.conn, err = l.lease.Conn(l.ctx) }); err != nil {
 		return err
 	}
-	l.applied = l.settings.Load()
-	l.watch.SingleActive, l.watch.Classic = l.applied.SingleActiveConsumer, l.applied.Type == config.TypeClassic
+	l.adopt()
 	err = l.setUp(s)
-	if guilty := l.lease.Blame(err); guilty || pool.IsRefusal(err) {
+	guilty := l.lease.Blame(err)
+	if guilty && l.proven != nil && (!reflect.DeepEqual(l.proven.Exchanges, l.plan().Exchanges) || !reflect.DeepEqual(l.proven.Bindings, l.plan().Bindings)) {
+		l.fatal = err
+	}
+	if guilty || pool.IsRefusal(err) || errors.Is(err, topology.ErrStream) {
 		return refusal{err}
 	}
 	if err != nil {
 		return err
 	}
-	s.began, link.Opening = time.Now(), health.Condition{}
-	link.Tried, link.SetUp, link.Connecting, link.Refused = true, true, health.Condition{}, health.Condition{}
+	s.began, link.Opening, l.found.Consumed = time.Now(), health.Condition{}, true
+	link.Tried, link.SetUp, link.Connecting = true, true, health.Condition{}
+	l.learn(l.found)
+	l.noteProven(l.plan())
 	l.beat()
 	return nil
 }
 
-func (l *loop) plan() *topology.Plan { return l.applied.plan.WithHighWaits(l.Copies.InUse) }
-
 func (l *loop) setUp(s *session) (err error) {
-	var depths topology.Depths
 	var counts *pool.Counts
+	plan, found := l.plan(), l.found.Doubted()
 	l.work(func() {
-		err = s.conn.WithSpare(func(ch topology.Declarer) (err error) {
-			if err = l.ctx.Err(); err == nil {
-				depths, err = l.plan().Apply(ch)
+		err = s.conn.WithSpare(func(ch topology.Declarer) error {
+			if err := l.ctx.Err(); err != nil {
+				return err
 			}
-			return err
+			return plan.Apply(ch, &found)
 		})
-		if err == nil {
+		if err != nil {
+			return
+		}
+		if counts, err = s.openChannel(l.name); errors.Is(err, pool.ErrNoChannel) {
+			l.retiring.Wait() // the last session's channel may be what is in the way
 			counts, err = s.openChannel(l.name)
 		}
+		if pool.Code(err) == amqp.NotFound {
+			err = cmp.Or(found.Refusal(), err) // which says why the queue is not there
+		}
 	})
-	if err != nil {
+	if l.found, l.known.link.Backlog = found, nil; err == nil && counts != nil {
+		l.known.link.Backlog = new(counts.Ready)
+	}
+	if l.assess(); err != nil {
 		return err
 	}
 	if counts == nil && !l.blind {
 		l.log.Warn("this user may consume the queue but not inspect it: its backlog is unknown, and a lost consumer is replaced only every reconcile_interval")
 	}
-	l.known.depths, l.blind, l.known.link.Backlog = &depths, counts == nil, nil
-	if counts != nil {
-		l.known.link.Backlog = new(counts.Ready)
-	}
-	if l.isPaused() {
+	if l.blind = counts == nil; l.isPaused() {
 		l.watch.Forget()
 		return nil
 	}
@@ -146,40 +158,6 @@ func (s *session) openChannel(queue string) (_ *pool.Counts, err error) {
 	return &counts, err
 }
 
-func (l *loop) subscribe(s *session, counts *pool.Counts) error {
-	if err := l.awaitTurn(s.channel, counts); err != nil {
-		return err
-	}
-	// The last session may have ended between a delivery and the sample that would have shown it.
-	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
-		l.watch.Forget()
-	}
-	if err := l.consume(&s.intake); err != nil {
-		return err
-	}
-	l.known.link.Subscribed = s.subscribed
-	before := health.Sample{At: s.subscribed, Consumers: 1} // a user who may not ask must assume another consumer
-	if counts != nil {
-		before.Ready, before.Consumers = counts.Ready, counts.Consumers
-	}
-	l.watch.Subscribed(before)
-	return nil
-}
-
-// consume starts a consumer on in's channel, under a tag of its own.
-func (l *loop) consume(in *intake) (err error) {
-	in.tag = l.supervisor.Broker.NewTag(l.name)
-	prefetch := l.Dispatcher.Prefetch()
-	if l.work(func() { in.consumer, err = in.channel.Consume(l.name, in.tag, prefetch) }); err != nil {
-		return fmt.Errorf("consuming: %w", err)
-	}
-	in.subscribed = time.Now()
-	in.sub = l.Dispatcher.Attach(in.channel, in.consumer.Deliveries, prefetch)
-	l.Meter.Subscribed()
-	l.log.Debug("subscribed", "tag", in.tag, "prefetch", prefetch)
-	return nil
-}
-
 // close waits until the last messages are settled, and returns the rest to the broker by closing
 // the channel. A nack would return them too, but may send them to the back of their queue.
 func (in intake) close() {
@@ -196,6 +174,9 @@ func (l *loop) retire(s *session) {
 	if s.conn == nil {
 		return
 	}
+	if s.sub != nil && !s.channel.IsClosed() && !s.revoked {
+		l.prepareToLeave(s)
+	}
 	close(s.ended)
 	finish := func() {
 		s.close()
@@ -205,10 +186,10 @@ func (l *loop) retire(s *session) {
 	switch {
 	case s.sub == nil:
 		l.retiring.Go(finish)
-	case s.channel.IsClosed():
+	case s.channel.IsClosed(), s.revoked:
 		s.sub.Release()
 		l.retiring.Go(finish)
-	case l.applied.Ordered() || l.settings.Load().Ordered():
+	case s.sub.Ordered() || l.settings.Load().Ordered():
 		// Giving up the subscription earlier would let later messages overtake those in flight.
 		s.sub.Release()
 		l.known.link.Opening = health.Condition{Since: time.Now(), Reason: "waiting for requests to end, to keep the order across a new subscription"}
@@ -222,6 +203,20 @@ func (l *loop) retire(s *session) {
 	}
 	if s.tag != "" {
 		l.order.left(time.Now(), s.conn.Err() != nil)
+	}
+}
+
+// At a shutdown, messages near the delivery limit get this long to be copied.
+const rescuePatience = 3 * time.Second
+
+// prepareToLeave does what it can for a subscription that ends whether or not that is safe.
+func (l *loop) prepareToLeave(s *session) {
+	if l.ctx.Err() == nil {
+		l.keepQueue()
+		return
+	}
+	for giveUp := time.Now().Add(rescuePatience); s.sub.IsRescuing() && time.Now().Before(giveUp); {
+		l.sleep(context.Background(), 10*time.Millisecond)
 	}
 }
 

@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -12,10 +11,13 @@ import (
 	"amqp-supervisor/internal/dispatch"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
 )
 
 var (
-	errCancelled     = errors.New("the broker cancelled the consumer, as it does when the queue is deleted or its node goes down")
+	errQueueGone     = errors.New("the broker cancelled the consumer, as it does when the queue is deleted or its node goes down")
+	errTimedOut      = errors.New("the broker cancelled the consumer of a queue that is still there, as RabbitMQ 4.3 does when a message stays unacked past the consumer timeout")
+	errCancelled     = errors.New("the broker cancelled the consumer of a queue that is still there")
 	errChannelClosed = errors.New("the channel was closed")
 	errEndSession    = errors.New("the session is to be replaced")
 )
@@ -30,11 +32,17 @@ func (l *loop) supervise(s *session) error {
 	for {
 		err := l.awaitEvent(s, probe, upkeep)
 		if err == nil {
+			l.assessIfNews()
 			l.beat()
 			err = l.keepCurrent(s)
 		}
-		// With no channel to spare for a hand-over, the old one has to go first.
-		if errors.Is(err, errEndSession) || errors.Is(err, pool.ErrNoChannel) {
+		// With no channel to spare for a hand-over, the old one has to go first, at a moment when that stops nothing.
+		if errors.Is(err, pool.ErrNoChannel) {
+			if err = nil; s.sub.MayReturn() && l.mayGetPlaceholder() && l.Dispatcher.SeekQuiet() && l.keepQueue() {
+				return nil
+			}
+		}
+		if errors.Is(err, errEndSession) {
 			return nil
 		}
 		if err != nil {
@@ -58,7 +66,10 @@ func (l *loop) awaitEvent(s *session, probe *time.Timer, upkeep *upkeep) error {
 		if s.channel.IsClosed() {
 			return closeError(<-s.channel.Closed())
 		}
-		return cmp.Or(s.consumer.Err(), errCancelled)
+		if err := s.consumer.Err(); err != nil {
+			return err
+		}
+		return l.explainCancel(s)
 	case <-l.nudged:
 		probe.Reset(l.recheckGap())
 	case <-l.Dispatcher.Changed():
@@ -91,31 +102,54 @@ func closeError(exception *amqp.Error) error {
 	return fmt.Errorf("the broker closed the channel: %w", exception)
 }
 
-// adoptSettings keeps the session through a reload, unless that changes what the queue is.
+// explainCancel asks whether the queue is still there, since a cancel does not say why it comes.
+func (l *loop) explainCancel(s *session) (err error) {
+	held := s.sub.Sample().Unacked
+	s.sub.Revoke()
+	s.revoked = true
+	l.work(func() {
+		err = s.conn.WithSpare(func(ch topology.Declarer) error {
+			_, err := ch.Inspect(l.name)
+			return err
+		})
+	})
+	switch {
+	case err != nil:
+		return errQueueGone
+	case held > 0:
+		return errTimedOut
+	default:
+		return errCancelled
+	}
+}
+
+// adoptSettings keeps the session through a reload. A config cannot change a queue that exists,
+// so new arguments are only compared with it.
 func (l *loop) adoptSettings(upkeep *upkeep) error {
-	was, is := l.applied, l.settings.Load()
-	if l.ctx.Err() != nil || !reflect.DeepEqual(was.plan.Queue, is.plan.Queue) ||
-		was.Type != is.Type || was.OrderBy != is.OrderBy || was.SingleActiveConsumer != is.SingleActiveConsumer {
+	if l.ctx.Err() != nil {
 		return errEndSession
 	}
-	if l.applied = is; !reflect.DeepEqual(was.plan, is.plan) {
+	was, wasFatal := l.applied, l.fatal != nil
+	if l.adopt(); wasFatal || !reflect.DeepEqual(was.plan, l.applied.plan) {
 		upkeep.start(everything)
 	}
+	l.assess()
 	return nil
 }
 
-// keepCurrent brings the session in line with a pause, the prefetch that is wanted, and the lease.
+// keepCurrent brings the session in line with a pause, the order and prefetch that are wanted, and the lease.
 func (l *loop) keepCurrent(s *session) error {
-	if l.isPaused() != (s.sub == nil) && (s.sub == nil || l.canEnd()) || l.rejoinIfCalm(s) {
+	if l.isPaused() != (s.sub == nil) && l.mayEndSession(s) || l.rejoinIfCalm(s) {
 		return errEndSession
 	}
 	if s.sub == nil {
+		l.renewPlaceholder()
 		return nil
 	}
-	switch s.sub.PrepareRenewal() {
-	case dispatch.ReturnFirst:
+	switch renewal := s.sub.PrepareRenewal(l.mayGetPlaceholder()); {
+	case renewal == dispatch.ReturnFirst && l.keepQueue():
 		return errEndSession
-	case dispatch.HandOver:
+	case renewal == dispatch.HandOver && !l.isPaused():
 		return l.handOver(s)
 	default:
 		return nil
@@ -124,7 +158,7 @@ func (l *loop) keepCurrent(s *session) error {
 
 // canEnd reports whether ending the session now would stop nothing. An ordered queue could not
 // subscribe again until its requests had ended.
-func (l *loop) canEnd() bool { return !l.applied.Ordered() || l.Dispatcher.SeekQuiet() }
+func (l *loop) canEnd(s *session) bool { return !s.sub.Ordered() || l.Dispatcher.SeekQuiet() }
 
 func (l *loop) recheckGap() time.Duration {
 	return min(l.health().ProbeInterval/4, 500*time.Millisecond)
@@ -141,12 +175,14 @@ func (l *loop) probe(s *session) (health.Action, error) {
 		return health.Wait, err
 	}
 	l.known.link.Backlog = &counts.Ready
+	l.setTraits(l.traits)
 	if s.sub == nil {
 		return health.Wait, nil
 	}
 	l.order.others = max(counts.Consumers-1, 0)
 	sample := s.sub.Sample()
 	sample.Ready, sample.Consumers = counts.Ready, counts.Consumers
+	l.noteListing(s, &sample)
 	return l.watch.Observe(l.health(), sample), nil
 }
 

@@ -1,6 +1,6 @@
 // Package recovery keeps one subscription alive for each queue: it sets up, probes, repairs
 // and reloads. The first start is the first recovery. Nothing is recorded for replay and
-// nothing is keyed by consumer tag, because the config is the only truth.
+// nothing is keyed by consumer tag: each set-up starts from the config, and looks at what is there.
 package recovery
 
 import (
@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -25,6 +26,8 @@ var ErrUnknownQueue = errors.New("no such queue")
 type Supervisor struct {
 	Parts
 	routineLogs *rate.Limiter // for lines that all queues write at once, as after a reconnect
+	riskLogs    *rate.Limiter // one policy may put a thousand queues at risk
+	moreRisks   rate.Sometimes
 	view        atomic.Pointer[view]
 
 	mu      sync.Mutex        // orders Apply, SetPaused and Shutdown
@@ -37,12 +40,16 @@ type view struct {
 	queues    []*queue
 	byName    map[string]*queue
 	exchanges *exchanges
+	bound     []string // the exchanges that queues bind to
 	stopping  bool
 }
 
 // New returns a supervisor with no queues yet.
 func New(parts Parts) *Supervisor {
-	s := &Supervisor{Parts: parts, routineLogs: rate.NewLimiter(1, 100), leaving: map[string]*queue{}}
+	s := &Supervisor{
+		Parts: parts, leaving: map[string]*queue{},
+		routineLogs: rate.NewLimiter(1, 100), riskLogs: rate.NewLimiter(0.1, 50), moreRisks: rate.Sometimes{Interval: time.Minute},
+	}
 	s.view.Store(&view{exchanges: newExchanges(nil, false)})
 	return s
 }
@@ -59,7 +66,7 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	if old.stopping {
 		return changes
 	}
-	next := &view{health: cfg.Health, byName: map[string]*queue{}, exchanges: old.exchanges}
+	next := &view{health: cfg.Health, byName: map[string]*queue{}, exchanges: old.exchanges, bound: topology.Bound(cfg)}
 	var starting []*queue
 	// Each queue keeps a copy of its own entry. A pointer into cfg would keep all of cfg in memory.
 	for _, entry := range cfg.Queues {

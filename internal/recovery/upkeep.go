@@ -1,10 +1,9 @@
 package recovery
 
 import (
+	"reflect"
 	"time"
 
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
 
@@ -28,9 +27,10 @@ type upkeep struct {
 }
 
 type upkeepResult struct {
-	scope  scope
-	depths topology.Depths
-	err    error
+	scope scope
+	plan  *topology.Plan
+	found topology.Found
+	err   error
 }
 
 func newUpkeep(l *loop, s *session) *upkeep {
@@ -44,7 +44,7 @@ func (u *upkeep) startIfDue() {
 	case u.running:
 	case time.Since(u.last)+settings.ProbeInterval >= settings.ReconcileInterval:
 		u.start(everything)
-	case l.Copies.TakeCopied() || *l.known.depths != topology.Depths{}:
+	case l.Copies.TakeCopied() || l.found.Depths != topology.Depths{}:
 		u.start(waitAndDeadQueues)
 	}
 }
@@ -57,15 +57,12 @@ func (u *upkeep) start(what scope) {
 	u.running = true
 	plan := u.loop.plan()
 	apply := plan.ApplyWaitAndDeadQueues
+	result := upkeepResult{scope: what, plan: plan, found: u.loop.found.Clone()}
 	if what == everything {
 		apply, u.last, u.again = plan.Apply, time.Now(), false
 	}
 	go func() {
-		result := upkeepResult{scope: what}
-		result.err = u.conn.WithSpare(func(ch topology.Declarer) (err error) {
-			result.depths, err = apply(ch)
-			return err
-		})
+		result.err = u.conn.WithSpare(func(ch topology.Declarer) error { return apply(ch, &result.found) })
 		u.results <- result
 	}()
 }
@@ -77,20 +74,20 @@ func (u *upkeep) blameIfLost() {
 	}
 }
 
-// finish returns an error only where the connection is lost.
+// finish returns an error only where the session cannot go on. The queue is being consumed, so a
+// refusal is part of what was found.
 func (u *upkeep) finish(result upkeepResult) error {
 	u.running = false
-	known := &u.loop.known
-	switch {
-	case pool.IsRefusal(result.err):
-		known.link.Refused = known.link.Refused.Continue(time.Now(), "still consuming, but the topology cannot be restored: "+pool.Describe(result.err))
-	case result.err != nil:
+	if result.err != nil {
 		return result.err
-	default:
-		known.depths = &result.depths
-		if result.scope == everything {
-			known.link.Refused = health.Condition{}
-		}
+	}
+	l := u.loop
+	changed := !reflect.DeepEqual(l.found.Sides, result.found.Sides)
+	if l.learn(result.found); result.scope == everything {
+		l.noteProven(result.plan)
+	}
+	if changed || result.scope == everything {
+		l.assess()
 	}
 	if u.again {
 		u.start(everything)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"amqp-supervisor/internal/config"
@@ -43,6 +44,7 @@ type Acker struct {
 	linger  *time.Timer
 	stop    chan struct{}
 	stopped chan struct{}
+	revoked atomic.Bool
 
 	mu       sync.Mutex
 	open     []unsent // in tag order: every delivery that the broker has not been told about
@@ -68,6 +70,12 @@ func NewAcker(ch Channel, group int) *Acker {
 	go a.run()
 	return a
 }
+
+// Revoke says that the broker has cancelled the consumer, and may have taken its messages back.
+func (a *Acker) Revoke() { a.revoked.Store(true) }
+
+// IsLost reports whether the broker may deliver the unacked messages again, so that a copy would double one.
+func (a *Acker) IsLost() bool { return a.revoked.Load() || a.channel.IsClosed() }
 
 // Expect announces a delivery. Tags come in rising order, and none is left out.
 func (a *Acker) Expect(tag uint64) {

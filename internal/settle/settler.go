@@ -18,6 +18,7 @@ import (
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
 )
 
 const (
@@ -33,6 +34,7 @@ const (
 type Publisher interface {
 	Publish(context.Context, pool.Publication) error
 	DeclareQueue(ctx context.Context, name string, arguments amqp.Table) error
+	Inspect(ctx context.Context, name string) (pool.Counts, error)
 	Alarm() string
 }
 
@@ -61,21 +63,30 @@ type Settler struct {
 	turns     chan struct{}
 	queueLost chan struct{}
 	copied    atomic.Bool
+	traits    atomic.Pointer[topology.Traits]
+	deadRoom  deadRoom
 
 	mu        sync.Mutex // guards the maps
 	blocked   map[*message.Message]health.Condition
 	highWaits map[string]highWaitState
 	refusing  map[string]time.Time // reply addresses, with when each last cost a reply
+	freeKeys  map[string]time.Time // routing keys, with when no queue had that name
 }
 
 // New returns a settler for one queue.
 func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
-	return &Settler{
+	s := &Settler{
 		publisher: publisher, meter: meter, log: log, logLimit: rate.NewLimiter(rate.Every(10*time.Second), 5),
 		turns: make(chan struct{}, maxPublishes), queueLost: make(chan struct{}, 1),
-		blocked: map[*message.Message]health.Condition{}, highWaits: map[string]highWaitState{}, refusing: map[string]time.Time{},
+		blocked: map[*message.Message]health.Condition{}, highWaits: map[string]highWaitState{},
+		refusing: map[string]time.Time{}, freeKeys: map[string]time.Time{},
 	}
+	s.SetTraits(topology.Traits{})
+	return s
 }
+
+// SetTraits says what the queue really is.
+func (s *Settler) SetTraits(traits topology.Traits) { s.traits.Store(&traits) }
 
 // QueueLost signals that a wait or dead queue turned out to be missing.
 func (s *Settler) QueueLost() <-chan struct{} { return s.queueLost }
@@ -128,8 +139,11 @@ func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publicat
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if d.Acker.channel.IsClosed() {
+	if d.Acker.IsLost() {
 		return amqp.ErrClosed // the broker has the original again
+	}
+	if traits := s.traits.Load(); traits.DeadMayDrop && pub.Queue == d.Settings.DeadQueue() {
+		return s.deadRoom.publish(ctx, s.publisher, pub, traits.DeadMaxLength)
 	}
 	return s.publisher.Publish(ctx, pub)
 }

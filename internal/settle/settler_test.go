@@ -78,6 +78,11 @@ func (f *fixture) DeclareQueue(_ context.Context, name string, _ amqp.Table) err
 	return f.refusal
 }
 
+// Inspect knows of no queue.
+func (*fixture) Inspect(context.Context, string) (pool.Counts, error) {
+	return pool.Counts{}, &amqp.Error{Code: amqp.NotFound, Reason: "no queue", Server: true, Recover: true}
+}
+
 func (*fixture) Alarm() string   { return "" }
 func (f *fixture) ReplyDropped() { f.dropped++ }
 
@@ -90,7 +95,10 @@ func (f *fixture) settledAfter(d time.Duration) int {
 
 func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
 	for queue, settle := range map[string]func(*fixture, Delivery) error{
-		"q.dead":     func(f *fixture, d Delivery) error { return f.DeadLetter(d.Released, d, message.Failure{}, "") },
+		"q.dead": func(f *fixture, d Delivery) error {
+			_, err := f.DeadLetter(d.Released, d, message.Failure{}, "")
+			return err
+		},
 		"q.retry.2s": func(f *fixture, d Delivery) error { return f.Wait(d.Released, d, 2*time.Second) },
 	} {
 		withFixture(t, "", func(t *testing.T, f *fixture) {
@@ -107,7 +115,9 @@ func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
 
 func TestRejectMakesNoCopy(t *testing.T) {
 	withFixture(t, "dead_letter: reject", func(t *testing.T, f *fixture) {
-		expect.Equal(t, f.DeadLetter(t.Context(), f.deliver(t, message.Properties{}), message.Failure{}, ""), nil)
+		done, err := f.DeadLetter(t.Context(), f.deliver(t, message.Properties{}), message.Failure{}, "")
+		expect.Equal(t, err, nil)
+		expect.Equal(t, done, true)
 		f.settledAfter(0)
 		expect.Equal(t, f.channel.Of(1), acks.Rejected)
 		expect.Equal(t, len(f.published), 0)

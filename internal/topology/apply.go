@@ -1,66 +1,177 @@
 package topology
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"strings"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/definitions"
 	"amqp-supervisor/internal/pool"
 )
 
-// Declarer is a channel to declare on.
+// Declarer is a channel to declare on, which outlasts refusals. See pool.Spare.
 type Declarer interface {
 	DeclareExchange(name, kind string, durable, passive bool, arguments amqp.Table) error
 	DeclareQueue(name string, arguments amqp.Table) (pool.Counts, error)
 	Bind(queue, exchange, key string, arguments amqp.Table) error
+	Inspect(queue string) (pool.Counts, error)
+	Compare(queue string, shape pool.Shape) error
+	AskType(queue string) error
+	Version() string
 }
 
-// Depths counts the messages in a queue's wait queues and its dead queue.
-type Depths struct{ Waiting, Dead int }
+// ErrStream refuses a queue that turns out to be a stream.
+var ErrStream = errors.New("it is a stream; streams are not supported, because an ack does not remove a message from one")
 
-// Apply asserts what the plan owns. It only ever adds, so it serves for the first start and
-// every rebuild alike. What others own is checked by its use: an exchange by the binding to
-// it, and a queue by the probe and the consumer.
-func (p *Plan) Apply(ch Declarer) (Depths, error) {
+// Apply asserts what the plan owns, and notes in f what is there. It only ever adds, so it serves
+// for the first start and every rebuild alike. An exchange that others own is checked by the binding to it.
+func (p *Plan) Apply(ch Declarer, f *Found) error {
+	f.Version, f.routing = ch.Version(), nil
 	for _, e := range p.Exchanges {
 		if !e.Passive {
-			if err := e.Apply(ch); err != nil {
-				return Depths{}, err
+			if err := f.bear(&f.routing, e.Apply(ch)); err != nil {
+				return err
 			}
 		}
 	}
-	if !p.Queue.Passive {
-		if err := p.Queue.Apply(ch); err != nil {
-			return Depths{}, err
-		}
+	if err := f.bear(&f.routing, p.applyQueue(ch, f)); err != nil {
+		return err
 	}
 	for _, b := range p.Bindings {
-		if err := ch.Bind(p.Queue.Name, b.Exchange, b.RoutingKey, b.Arguments); err != nil {
-			return Depths{}, explain(err, "binding to exchange", b.Exchange, hints{amqp.NotFound: "list it under exchanges, or have its owner declare it"})
+		err := ch.Bind(p.Queue.Name, b.Exchange, b.RoutingKey, b.Arguments)
+		err = explain(err, "binding to exchange", b.Exchange, hints{amqp.NotFound: "list it under exchanges, or have its owner declare it"})
+		if err := f.bear(&f.routing, err); err != nil {
+			return err
 		}
 	}
-	return p.ApplyWaitAndDeadQueues(ch)
+	return p.ApplyWaitAndDeadQueues(ch, f)
+}
+
+// bear keeps in first a refusal that is not to stop the queue, and returns any other error.
+func (f *Found) bear(first *error, err error) error {
+	if !pool.IsRefusal(err) || !f.Consumed {
+		return err
+	}
+	*first = cmp.Or(*first, err)
+	return nil
+}
+
+// applyQueue declares the consumed queue, if it is ours, and finds out what it is.
+func (p *Plan) applyQueue(ch Declarer, f *Found) (err error) {
+	q := p.Queue
+	known := reflect.DeepEqual(f.asked, &q)
+	if known && !f.declared {
+		return nil // asking again would only fill the broker's log with refusals
+	}
+	var refusal error
+	if !q.Passive {
+		if refusal = q.Apply(ch); refusal == nil && known || refusal != nil && !pool.IsRefusal(refusal) {
+			return refusal
+		}
+	}
+	if refusal != nil && !isDifference(refusal) && !f.Consumed {
+		return refusal
+	}
+	guess := pool.Shape{Durable: true, Arguments: q.Arguments}
+	if f.Queue.Complete && q.Passive {
+		guess = f.Queue.Shape
+		guess.Arguments = with(q.Arguments, guess.Arguments)
+	}
+	f.asked, f.declared, f.Difference = nil, !q.Passive && refusal == nil, nil
+	if kind, typed := q.Arguments[typeArgument].(string); f.declared && typed {
+		f.Queue = Look{Shape: guess, Type: kind, Complete: true}
+	} else if f.Queue, err = look(ch, q.Name, guess); err != nil {
+		return err
+	}
+	if f.Queue.Type == definitions.Stream {
+		return fmt.Errorf("queue %q: %w", q.Name, ErrStream)
+	}
+	if isDifference(refusal) && q.Arguments[typeArgument] == nil && f.Queue.Type != "" {
+		// The config leaves the type to the broker, whose default may have changed since.
+		asItIs := pool.Shape{Durable: true, Arguments: with(q.Arguments, amqp.Table{typeArgument: f.Queue.Type})}
+		refusal = explain(ch.Compare(q.Name, asItIs), "queue", q.Name, ownHints)
+	}
+	if isDifference(refusal) && f.Consumed {
+		f.Difference, refusal = refusal, nil
+	}
+	if refusal == nil {
+		f.asked = &q
+	}
+	return refusal
 }
 
 // ApplyWaitAndDeadQueues asserts the wait queues and the dead queue, and counts what they hold.
-func (p *Plan) ApplyWaitAndDeadQueues(ch Declarer) (Depths, error) {
+func (p *Plan) ApplyWaitAndDeadQueues(ch Declarer, f *Found) error {
 	var depths Depths
-	for _, q := range p.Waits {
-		counts, err := ch.DeclareQueue(q.Name, q.Arguments)
-		if err != nil {
-			return Depths{}, explain(err, "wait queue", q.Name, sideHints("retry.mode: memory"))
+	f.sides = nil
+	apply := func(q Queue, kind string, depth *int) error {
+		side := f.Sides[q.Name]
+		counts, err := side.apply(ch, q)
+		side.Refused = err != nil
+		f.Sides[q.Name], *depth = side, *depth+counts.Ready
+		if err == nil {
+			return nil
 		}
-		depths.Waiting += counts.Ready
+		err = explain(err, kind, q.Name, p.sideHints())
+		if isQueueLimit(err) {
+			f.sides = cmp.Or(f.sides, err) // no change of config is needed, and the queue itself is there
+			return nil
+		}
+		return f.bear(&f.sides, err)
 	}
+	// Where there is room for only some, the dead queue matters most: retries can wait in place.
 	if p.Dead != nil {
-		counts, err := ch.DeclareQueue(p.Dead.Name, p.Dead.Arguments)
-		if err != nil {
-			return Depths{}, explain(err, "dead queue", p.Dead.Name, sideHints("dead_letter: reject"))
+		if err := apply(*p.Dead, "dead queue", &depths.Dead); err != nil {
+			return err
 		}
-		depths.Dead = counts.Ready
 	}
-	return depths, nil
+	for _, q := range p.Waits {
+		if err := apply(q, "wait queue", &depths.Waiting); err != nil {
+			return err
+		}
+	}
+	planned := p.WaitAndDeadQueues()
+	maps.DeleteFunc(f.Sides, func(name string, _ Side) bool {
+		return !slices.ContainsFunc(planned, func(q Queue) bool { return q.Name == name })
+	})
+	f.Depths = depths
+	return nil
+}
+
+// apply takes a queue that exists in any of its forms as it is, since arguments cannot be changed.
+func (s *Side) apply(ch Declarer, q Queue) (counts pool.Counts, refusal error) {
+	forms := slices.Concat([]amqp.Table{q.Arguments}, q.OtherForms)
+	known := slices.IndexFunc(forms, func(form amqp.Table) bool { return reflect.DeepEqual(form, s.Arguments) })
+	if known > 0 || known == 0 && s.asserted {
+		// Declaring would hide that the queue had gone. Asking too keeps a classic queue from expiring.
+		counts, err := ch.Inspect(q.Name)
+		switch {
+		case err == nil && s.asserted, err != nil && !pool.IsRefusal(err):
+			return counts, err
+		case err == nil:
+			forms[0], forms[known] = forms[known], forms[0]
+		case pool.Code(err) == amqp.NotFound && s.asserted:
+			s.vanished = [2]time.Time{time.Now(), s.vanished[0]}
+		}
+	}
+	s.asserted = false
+	for _, form := range forms {
+		counts, err := ch.DeclareQueue(q.Name, form)
+		if err == nil {
+			s.Arguments, s.asserted = form, true
+		}
+		if !isDifference(err) {
+			return counts, err
+		}
+		refusal = cmp.Or(refusal, err)
+	}
+	return pool.Counts{}, refusal
 }
 
 // Apply declares the exchange or, if it is someone else's, checks that it exists.
@@ -72,26 +183,4 @@ func (e Exchange) Apply(ch Declarer) error {
 func (q Queue) Apply(ch Declarer) error {
 	_, err := ch.DeclareQueue(q.Name, q.Arguments)
 	return explain(err, "queue", q.Name, ownHints)
-}
-
-// hints say, by reply code, what an operator can do.
-type hints map[int]string
-
-var ownHints = hints{
-	amqp.PreconditionFailed: "make the config match what is on the broker, or set declare: false",
-	amqp.AccessRefused:      "grant the permissions that `supervisor check` lists, or set declare: false",
-}
-
-func sideHints(alternative string) hints {
-	return hints{
-		amqp.PreconditionFailed: "it exists with other arguments; choose another side_prefix, or empty and delete it",
-		amqp.AccessRefused:      "grant the permissions that `supervisor check` lists, or set " + alternative,
-	}
-}
-
-func explain(err error, kind, name string, advice hints) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s %q: %w%s", kind, name, err, strings.TrimSuffix("; "+advice[pool.Code(err)], "; "))
 }

@@ -1,8 +1,9 @@
 // Package topology derives from the config what must exist on the broker, and asserts it.
-// Nothing is recorded for replay: the config is the only truth.
+// Nothing is recorded for replay. What is there may differ from the config, and Found says how.
 package topology
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -11,6 +12,8 @@ import (
 
 	"amqp-supervisor/internal/config"
 )
+
+const typeArgument = "x-queue-type"
 
 // Exchange is one exchange.declare.
 type Exchange struct {
@@ -25,7 +28,9 @@ type Exchange struct {
 type Queue struct {
 	Name      string
 	Passive   bool
-	Arguments amqp.Table
+	Arguments amqp.Table // of a passive one, as the config describes them
+	// OtherForms are the arguments with which a release, or another type in the config, made a wait or dead queue.
+	OtherForms []amqp.Table
 }
 
 // Binding is one queue.bind.
@@ -48,9 +53,8 @@ type Plan struct {
 
 // For plans a queue. Its exchanges are those of the config that it binds to.
 func For(q *config.Queue, exchanges []config.Exchange) Plan {
-	plan := Plan{Queue: Queue{Name: q.Name, Passive: !q.Declare}}
+	plan := Plan{Queue: Queue{Name: q.Name, Passive: !q.Declare, Arguments: mainArguments(q)}}
 	if q.Declare {
-		plan.Queue.Arguments = mainArguments(q)
 		for _, b := range q.Bindings {
 			plan.Bindings = append(plan.Bindings, Binding{b.Exchange, b.RoutingKey, table(b.Arguments)})
 		}
@@ -67,22 +71,44 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 		}
 	}
 	if q.HasDeadQueue() {
-		// Each look at a dead letter counts as a return. -1 would be unlimited on 4.x, but 0 on 3.13.
-		plan.Dead = &Queue{Name: q.DeadQueue(), Arguments: sideArguments(q, amqp.Table{"x-delivery-limit": int64(math.MaxInt32)})}
+		plan.Dead = new(deadQueue(q))
 	}
 	plan.Publishes = len(plan.Waits) > 0 || plan.Dead != nil || q.Reply
 	return plan
 }
 
 func waitQueue(q *config.Queue, delay time.Duration) Queue {
-	arguments := sideArguments(q, amqp.Table{
-		// Without reject-publish, at-least-once silently becomes at-most-once.
-		"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
-	})
-	arguments["x-message-ttl"] = delay.Milliseconds()
-	arguments["x-dead-letter-exchange"] = ""
-	arguments["x-dead-letter-routing-key"] = q.Name
-	return Queue{Name: q.WaitQueue(delay), Arguments: arguments}
+	classic := amqp.Table{
+		typeArgument: config.TypeClassic, "x-message-ttl": delay.Milliseconds(), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": q.Name,
+	}
+	// Without reject-publish, at-least-once silently becomes at-most-once.
+	quorum := with(classic, amqp.Table{typeArgument: config.TypeQuorum, "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"})
+	return sideQueue(q, q.WaitQueue(delay), []amqp.Table{classic}, []amqp.Table{quorum})
+}
+
+func deadQueue(q *config.Queue) Queue {
+	classic := amqp.Table{typeArgument: config.TypeClassic}
+	// Each look at a dead letter counts as a return. -1 would be unlimited on 4.x, but 0 on 3.13.
+	quorum := amqp.Table{typeArgument: config.TypeQuorum, "x-delivery-limit": int64(math.MaxInt32)}
+	// Under a policy's length limit, it would otherwise drop its oldest letters. Format 1 lacks this.
+	refusing := amqp.Table{"x-overflow": "reject-publish"}
+	return sideQueue(q, q.DeadQueue(), []amqp.Table{with(classic, refusing), classic}, []amqp.Table{with(quorum, refusing), quorum})
+}
+
+// sideQueue takes the forms of each type, today's first.
+func sideQueue(q *config.Queue, name string, classic, quorum []amqp.Table) Queue {
+	forms := slices.Concat(quorum, classic)
+	if q.Type == config.TypeClassic {
+		forms = slices.Concat(classic, quorum)
+	}
+	return Queue{Name: name, Arguments: forms[0], OtherForms: forms[1:]}
+}
+
+func with(base, more amqp.Table) amqp.Table {
+	sum := amqp.Table{}
+	maps.Copy(sum, base)
+	maps.Copy(sum, more)
+	return sum
 }
 
 // HighPriority is the least priority that a quorum queue puts ahead of ordinary messages.
@@ -111,6 +137,18 @@ func Unbound(cfg *config.Config) []Exchange {
 	return slices.DeleteFunc(Exchanges(cfg), func(e Exchange) bool {
 		return slices.ContainsFunc(cfg.Queues, func(q config.Queue) bool { return binds(&q, e.Name) })
 	})
+}
+
+// Bound lists the exchanges that the config binds a queue to.
+func Bound(cfg *config.Config) (exchanges []string) {
+	for i := range cfg.Queues {
+		for _, b := range cfg.Queues[i].Bindings {
+			if cfg.Queues[i].Declare {
+				exchanges = append(exchanges, b.Exchange)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(exchanges)))
 }
 
 // WithHighWaits returns the plan with those wait queues for high priorities that are in use.
@@ -142,20 +180,12 @@ func exchange(e config.Exchange) Exchange {
 func mainArguments(q *config.Queue) amqp.Table {
 	arguments := table(q.Arguments)
 	if q.Type != "" {
-		arguments["x-queue-type"] = q.Type
+		arguments[typeArgument] = q.Type
 	}
 	if q.SingleActiveConsumer {
 		arguments["x-single-active-consumer"] = true
 	}
 	return arguments
-}
-
-func sideArguments(q *config.Queue, ifQuorum amqp.Table) amqp.Table {
-	if q.Type == config.TypeClassic {
-		return amqp.Table{"x-queue-type": config.TypeClassic}
-	}
-	ifQuorum["x-queue-type"] = config.TypeQuorum
-	return ifQuorum
 }
 
 func table(arguments config.Arguments) amqp.Table {

@@ -30,7 +30,14 @@ func TestStoredSideQueues(t *testing.T) {
 			"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
 		}}
 	}
-	dead := Queue{Name: "a.b.dead", Arguments: amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(2147483647)}}
+	deadOfFormat1 := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(2147483647)}
+	dead := Queue{Name: "a.b.dead", Arguments: with(deadOfFormat1, amqp.Table{"x-overflow": "reject-publish"})}
+	firstForms := func(queues []Queue) (first []Queue) {
+		for _, q := range queues {
+			first = append(first, Queue{Name: q.Name, Arguments: q.Arguments})
+		}
+		return first
+	}
 	for keys, want := range map[string][]Queue{
 		"declare: false": {wait("a.b.retry.2s", 2000), wait("a.b.retry.30s", 30_000), wait("a.b.retry.5m", 300_000), dead},
 		"type: quorum, dead_letter: reject, retry: {delays: [720h, 60s, 1m, 90s, 1.5s]}": {
@@ -40,23 +47,24 @@ func TestStoredSideQueues(t *testing.T) {
 			{Name: "p.retry.1s", Arguments: amqp.Table{
 				"x-queue-type": "classic", "x-message-ttl": int64(1000), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "a.b",
 			}},
-			{Name: "p.dead", Arguments: amqp.Table{"x-queue-type": "classic"}},
+			{Name: "p.dead", Arguments: amqp.Table{"x-queue-type": "classic", "x-overflow": "reject-publish"}},
 		},
 		"order_by: queue":                            {dead},
 		"retry: {mode: memory}":                      {dead},
 		"retry: {mode: memory}, dead_letter: reject": nil,
 	} {
 		p, _ := plan(t, keys)
-		expect.Equal(t, p.WaitAndDeadQueues(), want)
+		expect.Equal(t, firstForms(p.WaitAndDeadQueues()), want)
 	}
 	p, _ := plan(t, "retry: {delays: [1s]}")
-	expect.Equal(t, p.HighWaits, []Queue{wait("a.b.retry.1s.high", 1000)})
+	expect.Equal(t, firstForms(p.HighWaits), []Queue{wait("a.b.retry.1s.high", 1000)})
+	expect.Equal(t, p.Dead.OtherForms, []amqp.Table{deadOfFormat1, {"x-queue-type": "classic", "x-overflow": "reject-publish"}, {"x-queue-type": "classic"}})
 }
 
 func TestTheQueueIsDeclaredAsWritten(t *testing.T) {
 	for keys, want := range map[string]Queue{
 		"paused: true":                 {Name: "a.b", Arguments: amqp.Table{}},
-		"declare: false, type: quorum": {Name: "a.b", Passive: true},
+		"declare: false, type: quorum": {Name: "a.b", Passive: true, Arguments: amqp.Table{"x-queue-type": "quorum"}},
 		"type: quorum, single_active_consumer: true, arguments: {Own.Key: [{n: 1}]}": {Name: "a.b", Arguments: amqp.Table{
 			"x-queue-type": "quorum", "x-single-active-consumer": true, "Own.Key": []any{amqp.Table{"n": int64(1)}},
 		}},

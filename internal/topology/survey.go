@@ -1,8 +1,10 @@
 package topology
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"iter"
+	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -15,56 +17,100 @@ type Finding struct {
 	Err  error
 }
 
-// Survey compares plans with the broker and changes nothing. It declares only what exists,
-// which makes the broker compare the arguments.
-func Survey(conn *pool.Conn, exchanges []Exchange, plans []Plan) iter.Seq[Finding] {
-	type subject struct {
-		kind, name string
-		passive    bool
-		exists     func(*pool.Channel) error
-		apply      func(Declarer) error
-	}
-	var subjects []subject
-	listed := map[string]bool{}
-	addExchange := func(e Exchange) {
-		if !listed[e.Name] {
-			listed[e.Name] = true
-			subjects = append(subjects, subject{"exchange", e.Name, e.Passive, func(ch *pool.Channel) error {
-				return ch.DeclareExchange(e.Name, e.Type, e.Durable, true, nil)
-			}, e.Apply})
+type survey struct {
+	*pool.Spare
+	report    func(Finding)
+	exchanges map[string]bool // those that have been reported
+}
+
+// Survey compares plans with the broker and changes nothing. It declares only what exists, which
+// makes the broker compare the arguments. It returns what it found for each plan.
+func Survey(ctx context.Context, conn *pool.Conn, exchanges []Exchange, plans []Plan, report func(Finding)) []Found {
+	found := make([]Found, len(plans))
+	_ = conn.WithSpare(func(ch *pool.Spare) error {
+		s := survey{ch, report, map[string]bool{}}
+		for _, e := range exchanges {
+			s.exchange(e)
+		}
+		for i := range plans {
+			found[i] = s.plan(&plans[i])
+		}
+		return nil
+	})
+	if slices.ContainsFunc(plans, func(p Plan) bool { return p.Publishes }) {
+		switch err := conn.TryPublishing(ctx); {
+		case errors.Is(err, pool.ErrAlarm):
+			report(Finding{Note: fmt.Sprintf("the broker blocks publishing just now (%s)", conn.Alarm())})
+		case err != nil:
+			report(Finding{Err: explain(err, "publishing retries, dead letters or replies to exchange", defaultExchange, permissionHints)})
 		}
 	}
-	for _, e := range exchanges {
-		addExchange(e)
+	return found
+}
+
+var permissionHints = hints{amqp.AccessRefused: "grant the permissions that are listed above"}
+
+func (s survey) exchange(e Exchange) {
+	if s.exchanges[e.Name] {
+		return
 	}
-	for i := range plans {
-		for _, b := range plans[i].Bindings {
-			addExchange(Exchange{Name: b.Exchange, Passive: true})
+	s.exchanges[e.Name] = true
+	exists := s.DeclareExchange(e.Name, e.Type, e.Durable, true, nil)
+	s.judge("exchange", e.Name, e.Passive, exists, func() error { return nil }, func() error {
+		if e.Passive {
+			return nil
 		}
-		for _, q := range append([]Queue{plans[i].Queue}, plans[i].WaitAndDeadQueues()...) {
-			subjects = append(subjects, subject{"queue", q.Name, q.Passive, func(ch *pool.Channel) error {
-				_, err := ch.Inspect(q.Name)
-				return err
-			}, q.Apply})
-		}
+		return e.Apply(s)
+	})
+}
+
+func (s survey) plan(p *Plan) Found {
+	found := Found{Version: s.Version(), Sides: map[string]Side{}}
+	for _, b := range p.Bindings {
+		s.exchange(Exchange{Name: b.Exchange, Passive: true})
 	}
-	return func(yield func(Finding) bool) {
-		for _, s := range subjects {
-			label := fmt.Sprintf("%s %q", s.kind, s.name)
-			finding := Finding{Note: label + " exists"}
-			switch err := conn.WithSpare(s.exists); {
-			case pool.Code(err) == amqp.NotFound && !s.passive:
-				finding.Note = label + " will be declared"
-			case pool.Code(err) == amqp.AccessRefused && s.passive:
-				finding.Note = label + " cannot be inspected by this user"
-			case err != nil:
-				finding.Err = fmt.Errorf("%s: %w", label, err)
-			case !s.passive:
-				finding.Err = conn.WithSpare(func(ch *pool.Channel) error { return s.apply(ch) })
-			}
-			if !yield(finding) {
-				return
-			}
+	s.queue(p.Queue, ownHints, func() error {
+		if err := p.applyQueue(s, &found); err != nil {
+			return err
 		}
+		if err := s.AskType(p.Queue.Name); pool.Code(err) == amqp.AccessRefused {
+			return explain(err, "consuming queue", p.Queue.Name, permissionHints)
+		}
+		return nil
+	})
+	for _, q := range p.WaitAndDeadQueues() {
+		advice := p.sideHints()
+		s.queue(q, advice, func() error {
+			var side Side
+			_, err := side.apply(s, q)
+			found.Sides[q.Name] = side
+			return explain(err, "queue", q.Name, advice)
+		})
+	}
+	return found
+}
+
+func (s survey) queue(q Queue, advice hints, compare func() error) {
+	_, exists := s.Inspect(q.Name)
+	s.judge("queue", q.Name, q.Passive, exists, func() error {
+		// The broker checks permissions before it finds that Compare's queue cannot be made.
+		if err := s.Compare(q.Name, pool.Shape{Durable: true, Arguments: q.Arguments}); pool.Code(err) == amqp.AccessRefused {
+			return explain(err, "queue", q.Name, advice)
+		}
+		return nil
+	}, compare)
+}
+
+func (s survey) judge(kind, name string, passive bool, exists error, mayCreate, compare func() error) {
+	label := fmt.Sprintf("%s %q", kind, name)
+	switch {
+	case pool.Code(exists) == amqp.NotFound && !passive:
+		s.report(Finding{label + " will be declared", mayCreate()})
+	case pool.Code(exists) == amqp.AccessRefused && passive:
+		s.report(Finding{label + " cannot be inspected by this user", compare()})
+	case exists != nil:
+		s.report(Finding{Err: fmt.Errorf("%s: %w", label, exists)})
+	default:
+		s.report(Finding{label + " exists", compare()})
 	}
 }

@@ -48,8 +48,8 @@ func TestRunbookHasEveryStateAndAlert(t *testing.T) {
 }
 
 func TestAlertsSelectSeriesThatTheBinaryServes(t *testing.T) {
-	// Depths are served only once a broker has told them.
-	yaml := fmt.Sprintf("broker: {urls: [%q]}\nqueues: [{name: orders, handler: {url: %q}}]", startBroker(t).URL(), rig.NewHandler(t).URL())
+	// Depths are served only once a broker has told them, and the check of policies once there is an API to ask.
+	yaml := fmt.Sprintf("broker: {urls: [%q], management: {url: %[2]q}}\nqueues: [{name: orders, handler: {url: %[2]q}}]", startBroker(t).URL(), rig.NewHandler(t).URL())
 	daemon := rig.Must(rig.Build(t.TempDir()))(t).Start(t, rig.WriteConfig(t, yaml)).AwaitOK()
 	daemon.AwaitQueue("orders", "counted", func(q *health.QueueReport) bool { return q.Dead != nil && q.Backlog != nil })
 	_, page := daemon.Get("/metrics")

@@ -14,19 +14,16 @@ import (
 	"amqp-supervisor/test/rig"
 )
 
-func addUser(t *testing.T, broker *rig.Broker, user, password, configure, write, read string) {
-	t.Helper()
-	// One call instead of two: each costs the start of an Erlang machine.
-	rig.Check(t, broker.Ctl("eval", fmt.Sprintf(
-		`ok = rabbit_auth_backend_internal:add_user(<<%q>>, <<%q>>, <<>>), ok = rabbit_auth_backend_internal:set_permissions(<<%[1]q>>, <<"/">>, <<%[3]q>>, <<%q>>, <<%q>>, <<>>).`,
-		user, password, configure, write, read)))
-}
-
 func (s *scene) addUser(password, configure, write, read string) string {
 	s.Helper()
 	user := "user-of-" + s.q
-	addUser(s.T, suite.Broker, user, password, configure, write, read)
+	suite.Broker.AddUser(s.T, s.vhost, user, password, configure, write, read)
 	return user
+}
+
+// as is the config's broker section for a user from addUser, whose password is "secret".
+func as(user string) string {
+	return "broker: {urls: ['<BROKER>'], username: " + user + ", password: secret}\n"
 }
 
 func TestLeastPermissionsAreEnough(t *testing.T) {
@@ -37,7 +34,7 @@ func TestLeastPermissionsAreEnough(t *testing.T) {
 	least := regexp.MustCompile(`configure +'(.*)'\n +write +'(.*)'\n +read +'(.*)'`).FindStringSubmatch(out)
 	user := s.addUser("secret", least[1], least[2], least[3])
 	s.handler.Always(500)
-	d := s.start(config + "\nbroker: {urls: ['<BROKER>'], username: " + user + ", password: secret}")
+	d := s.start(config + "\n" + as(user))
 
 	// The broker would refuse a copy with another user's id.
 	s.Route(s.q+".x", "order.1", amqp.Publishing{Body: []byte("m"), UserId: "guest"})
@@ -93,18 +90,25 @@ func TestTLSWithAClientCertificateThatIsRotated(t *testing.T) {
 	ca := rig.NewCertificate(t, "ca", nil)
 	server, client := rig.NewCertificate(t, "rabbit.test", ca), rig.NewCertificate(t, "app", rig.NewCertificate(t, "stranger", nil))
 	addr := rig.Loopback(rig.FreePort())
-	broker := rig.Must(rig.StartBroker(rig.BrokerOptions{Plugins: "rabbitmq_auth_mechanism_ssl", Config: strings.Join([]string{
+	broker := rig.Must(rig.StartBroker(rig.BrokerOptions{Management: true, Plugins: "rabbitmq_auth_mechanism_ssl", Config: strings.Join([]string{
 		"listeners.ssl.1 = " + addr, "ssl_options.cacertfile = " + ca.CertFile, "ssl_options.certfile = " + server.CertFile,
 		"ssl_options.keyfile = " + server.KeyFile, "ssl_options.verify = verify_peer", "ssl_options.fail_if_no_peer_cert = true",
 		"auth_mechanisms.1 = PLAIN", "auth_mechanisms.2 = EXTERNAL", "ssl_cert_login_from = common_name",
 	}, "\n")}))(t)
 	t.Cleanup(broker.Close)
-	addUser(t, broker, "app", "never-sent", ".*", ".*", ".*")
+	broker.AddUser(t, "/", "app", "never-sent", ".*", ".*", ".*")
 	s := newLoneScene(t)
 	s.Client = rig.NewClient(t, broker.URL())
 	section := func(name string) string {
 		return fmt.Sprintf("broker: {urls: ['amqps://%s'], auth: external, tls: {ca_file: %s, cert_file: %s, key_file: %s, server_name: %s}}",
 			addr, ca.CertFile, client.CertFile, client.KeyFile, name)
+	}
+	for url, cause := range map[string]string{
+		"amqp://" + addr: "this port speaks TLS; write amqps://", "amqps://" + broker.Addr: "this port speaks AMQP without TLS",
+	} {
+		out, status := s.check("broker: {urls: ['"+url+"']}", "--connect")
+		equal(t, "exit status", status, 1)
+		contains(t, out, cause)
 	}
 	s.launch(section("impostor.test")).AwaitState(s.q, health.Connecting, "impostor.test")
 
@@ -115,13 +119,4 @@ func TestTLSWithAClientCertificateThatIsRotated(t *testing.T) {
 	s.handler.Answer(failingOnce)
 	s.requireAllDeliver([]string{s.q}, "")
 	contains(t, rig.Must(broker.Run("rabbitmqctl", "list_connections", "user", "auth_mechanism"))(t), "app\tEXTERNAL")
-}
-
-func TestQueuesShareWhateverConnectionsTheBrokerGrants(t *testing.T) {
-	s := newScene(t)
-	user := s.addUser("secret", ".*", ".*", ".*")
-	rig.Check(t, suite.Broker.Ctl("set_user_limits", user, `{"max-connections": 2}`))
-	names, queues := s.manyQueues(4)
-	s.start(queues + "broker: {urls: ['<BROKER>'], username: " + user + ", password: secret}")
-	s.requireAllDeliver(names, "")
 }

@@ -35,6 +35,10 @@ func TestExitStatuses(t *testing.T) {
 		{"run --config " + rig.WriteConfig(t, strings.Repeat("# padding\n", 500_000)), "", 2, "4 MiB"},
 		{"--config " + good, "SUPERVISOR_HTTP__LISTEN=" + taken.Addr().String(), 1, "http.listen"},
 		{"check --connect --config " + good, "SUPERVISOR_BROKER__URLS=amqp://" + nowhere, 1, "cannot connect"},
+		{"check --config " + good, "SUPERVISOR_BROKER__URLS=amqp://a/one,amqp://b/two", 2, `names the vhost "two"`},
+		{"check --config " + rig.WriteConfig(t, s.config("broker: {urls: ['amqp://a:1,b:2/v']}")), "", 2, "lists several hosts"},
+		{"check --config " + good, "SUPERVISOR_DEFAULTS__HANDLER__TIMEOUT=1h", 0, "raise consumer-timeout by a policy"},
+		{"check --config " + good + " --definitions " + good, "", 2, "export_definitions"},
 		{"healthcheck --addr " + nowhere, "", 1, "cannot reach"},
 		{"status --addr " + nowhere, "", 1, "cannot reach"},
 	} {
@@ -47,17 +51,32 @@ func TestExitStatuses(t *testing.T) {
 
 func TestCheckConnectChangesNothing(t *testing.T) {
 	s := newScene(t)
-	check := func(config string) (string, int) {
-		return suite.Binary.Run(t, nil, "check", "--connect", "--config", rig.WriteConfig(t, s.config(config)))
-	}
-	out, status := check(boundQueue)
+	out, status := s.check(boundQueue, "--connect")
 	equal(t, "exit status", status, 0)
-	contains(t, out, `queue "`+s.q+`" will be declared`, "warning:", "x-delivery-limit")
+	contains(t, out, `queue "`+s.q+`" will be declared`, "warning:", "x-delivery-limit", "Policies were not checked")
 	equal(t, "the queue", s.Inspect(s.q).Messages, -1)
 
 	s.Declare(s.q, amqp.Table{"x-max-length": int64(1)})
-	out, status = check("queues: [{name: <Q>}, {name: <Q>.theirs, declare: false}]")
+	out, status = s.check("queues: [{name: <Q>}, {name: <Q>.theirs, declare: false}]", "--connect")
 	equal(t, "exit status", status, 1)
 	contains(t, out, "x-max-length", `"`+s.q+`.theirs": 404`)
 	equal(t, "the dead queue", s.Inspect(s.q+".dead").Messages, -1)
+}
+
+func TestCheckConnectNamesEachMissingPermission(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, nil)
+	s.Declare(s.q+".secret", nil)
+	login := as(s.addUser("secret", "^$", "^$", "^"+s.q+"$"))
+	const needsOnlyRead = "declare: false, retry: {mode: memory}, dead_letter: reject"
+	for config, words := range map[string][]string{
+		queue("declare: false"):                                 {s.q + ".dead", "403", "retry.mode: memory and dead_letter: reject", "amq.default"},
+		"queues: [{name: <Q>.secret, " + needsOnlyRead + "}]\n": {`consuming queue "` + s.q + `.secret": 403`},
+	} {
+		out, status := s.check(config+login, "--connect")
+		equal(t, "exit status", status, 1)
+		contains(t, out, words...)
+	}
+	out, status := s.check(queue(needsOnlyRead)+login, "--connect")
+	equal(t, out, status, 0)
 }

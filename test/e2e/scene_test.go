@@ -18,7 +18,7 @@ var suite rig.Suite
 
 func TestMain(m *testing.M) {
 	// The broker looks for consumer timeouts once a minute unless told otherwise.
-	suite.Run(m, rig.BrokerOptions{Advanced: "{channel_tick_interval, 500}"})
+	suite.Run(m, rig.BrokerOptions{Management: true, Advanced: "{channel_tick_interval, 500}"})
 }
 
 // scene is one test's proxy, handler and names.
@@ -26,6 +26,7 @@ type scene struct {
 	*testing.T
 	*rig.Client
 	q       string // a queue name that no other test has, and a prefix for more
+	vhost   string
 	proxy   *rig.Proxy
 	handler *rig.Handler
 }
@@ -41,9 +42,23 @@ func newScene(t *testing.T) *scene {
 func newLoneScene(t *testing.T) *scene {
 	t.Helper()
 	return &scene{
-		T: t, Client: rig.NewClient(t, suite.Broker.URL()), q: fmt.Sprintf("q%d", scenes.Add(1)),
+		T: t, Client: rig.NewClient(t, suite.Broker.URL()), q: fmt.Sprintf("q%d", scenes.Add(1)), vhost: "/",
 		proxy: rig.NewProxy(t, suite.Broker.Addr), handler: rig.NewHandler(t),
 	}
+}
+
+// inOwnVHost moves the scene to a virtual host that no other test has.
+func (s *scene) inOwnVHost() *scene {
+	s.vhost = "vhost-" + s.q
+	suite.Broker.Manage(s.T, "PUT", "vhosts/"+s.vhost, "{}") // whoever makes it may use it
+	s.Client = rig.NewClient(s.T, suite.Broker.URL()+s.vhost)
+	return s
+}
+
+// setPolicy sets a policy for s.q and all queues whose names start with it and a dot.
+func (s *scene) setPolicy(definition string) {
+	s.Helper()
+	suite.Broker.SetPolicy(s.T, s.vhost, "policy-of-"+s.q, "^"+s.q+`(\.|$)`, definition)
 }
 
 // Sections that a test's config gets unless it has its own.
@@ -55,14 +70,17 @@ var usualSections = map[string]string{
 	"queues":   "[{name: <Q>}]",
 }
 
-// config completes a config, and fills in <Q>, <BROKER> and <HANDLER>.
+// config completes a config, and fills in <Q>, <BROKER>, <API> and <HANDLER>.
 func (s *scene) config(yaml string) string {
 	for key, section := range usualSections {
 		if !regexp.MustCompile(`(?m)^` + key + `:`).MatchString(yaml) {
 			yaml += "\n" + key + ": " + section
 		}
 	}
-	return strings.NewReplacer("<Q>", s.q, "<BROKER>", s.proxy.URL(), "<HANDLER>", s.handler.URL()).Replace(yaml)
+	return strings.NewReplacer(
+		"<Q>", s.q, "<BROKER>", s.proxy.URL()+strings.TrimPrefix(s.vhost, "/"),
+		"<API>", suite.Broker.ManagementURL(), "<HANDLER>", s.handler.URL(),
+	).Replace(yaml)
 }
 
 // launch starts a daemon, and does not wait for its queues.
@@ -74,6 +92,12 @@ func (s *scene) launch(yaml string, env ...string) *rig.Daemon {
 func (s *scene) start(yaml string, env ...string) *rig.Daemon {
 	s.Helper()
 	return s.launch(yaml, env...).AwaitOK()
+}
+
+// check runs `supervisor check` on a config.
+func (s *scene) check(yaml string, flags ...string) (out string, status int) {
+	s.Helper()
+	return suite.Binary.Run(s.T, nil, append([]string{"check", "--config", rig.WriteConfig(s.T, s.config(yaml))}, flags...)...)
 }
 
 // queue is the config of one queue, s.q, with more keys.

@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer stopBrowser()
-	suite.Run(m, rig.BrokerOptions{})
+	suite.Run(m, rig.BrokerOptions{Management: true})
 }
 
 const withAdmin = "http: {admin_token: " + rig.AdminToken + "}\n"

@@ -180,3 +180,20 @@ func TestColorsFollowTheSystem(t *testing.T) {
 	b.setColorScheme("light")
 	b.require(lightness + `('backgroundColor') > 192 && ` + lightness + `('color') < 64`)
 }
+
+func TestRisksShowWithTheirRemedy(t *testing.T) {
+	s := newScene(t)
+	const policy = "<b>tidy</b>"
+	suite.Broker.SetPolicy(t, "/", policy, "^risky", `{"message-ttl": 60000}`)
+	d := s.start("queues: [{name: risky}, {name: safe}]", "SUPERVISOR_BROKER__MANAGEMENT__URL="+suite.Broker.ManagementURL(), "SUPERVISOR_HEALTH__RECONCILE_INTERVAL=1s")
+	b := open(t, d.URL+"/")
+	b.awaitTexts("#headline", "1 of 2 queues can lose messages")
+	b.click("#risks summary")
+	b.awaitText("#risks", "3 risks on the broker", "2 can lose messages", "risky.dead, by policy "+policy, "dead letters are dropped", "rabbitmqctl set_policy")
+	b.screenshot("risks")
+	b.requireFitsPhone()
+
+	suite.Broker.ClearPolicy(t, "/", policy)
+	b.awaitTexts("#headline", "Every queue is healthy")
+	b.awaitTexts("#risks")
+}

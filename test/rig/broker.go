@@ -19,16 +19,19 @@ type Broker struct {
 	Node string
 	Addr string
 
-	bin, dir string
-	env      []string
-	epmd     *Process
+	managementAddr string
+	bin, dir       string
+	env            []string
+	epmd           *Process
 }
 
 // BrokerOptions add to a node's configuration.
 type BrokerOptions struct {
-	Config   string // lines of rabbitmq.conf
-	Advanced string // entries of the rabbit application in advanced.config
-	Plugins  string
+	Config       string // lines of rabbitmq.conf
+	Advanced     string // entries of the rabbit application in advanced.config
+	Applications string // other applications in advanced.config
+	Plugins      string
+	Management   bool
 }
 
 // StartBroker returns once the node takes connections.
@@ -80,9 +83,15 @@ func (b *Broker) prepare(options BrokerOptions, epmdPort string) (err error) {
 	if b.dir, err = os.MkdirTemp("", "rabbitmq-"); err != nil {
 		return err
 	}
+	if options.Management {
+		port := FreePort()
+		b.managementAddr = Loopback(port)
+		options.Plugins = strings.TrimPrefix(options.Plugins+",rabbitmq_management", ",")
+		options.Config += fmt.Sprintf("\nmanagement.tcp.ip = 127.0.0.1\nmanagement.tcp.port = %d\ncollect_statistics_interval = 1000", port)
+	}
 	for name, text := range map[string]string{
 		"rabbitmq.conf":   "listeners.tcp.1 = " + b.Addr + "\ndistribution.listener.interface = 127.0.0.1\n" + options.Config + "\n",
-		"advanced.config": "[{rabbit, [" + options.Advanced + "]}].\n",
+		"advanced.config": "[" + strings.TrimSuffix("{rabbit, ["+options.Advanced+"]},"+options.Applications, ",") + "].\n",
 		"enabled_plugins": "[" + options.Plugins + "].\n",
 		".erlang.cookie":  "throwaway" + epmdPort,
 	} {

@@ -209,7 +209,17 @@ func (p *Proxy) eachChannel(queue string, do func(*Link, uint16, *consumingChann
 
 // LoseConsumers cancels a queue's consumers at the broker without their client being told,
 // and returns how many there were.
-func (p *Proxy) LoseConsumers(queue string) int {
+func (p *Proxy) LoseConsumers(queue string) int { return len(p.cancelAtBroker(queue)) }
+
+// CancelConsumers is LoseConsumers with a cancel to the client, on a channel that stays open. That
+// is how RabbitMQ 4.3 ends a consumer at its timeout.
+func (p *Proxy) CancelConsumers(queue string) {
+	for _, cancel := range p.cancelAtBroker(queue) {
+		_, _ = cancel.Link.client.Write(cancel.bytes()) // one write is never split by the pump's
+	}
+}
+
+func (p *Proxy) cancelAtBroker(queue string) []*Frame {
 	var cancels []*Frame
 	p.eachChannel(queue, func(l *Link, channel uint16, c *consumingChannel) {
 		for tag := range c.active {
@@ -222,7 +232,7 @@ func (p *Proxy) LoseConsumers(queue string) int {
 	for _, cancel := range cancels {
 		cancel.Link.sendToBroker(cancel)
 	}
-	return len(cancels)
+	return cancels
 }
 
 // ConsumedQueue is the queue that a frame's channel consumes, or empty.

@@ -143,6 +143,11 @@ func (b *Broker) DeclareQueue(_ context.Context, name string, arguments amqp.Tab
 	return err
 }
 
+// Inspect asks about a queue, for a settler.
+func (b *Broker) Inspect(_ context.Context, name string) (pool.Counts, error) {
+	return declarer{b}.Inspect(name)
+}
+
 // Counts is the broker's word on a queue.
 func (b *Broker) Counts(name string) (counts pool.Counts) {
 	b.locked(func() {

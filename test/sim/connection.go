@@ -1,10 +1,13 @@
 package sim
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -16,10 +19,11 @@ import (
 // connections is a Broker as recovery sees it.
 type connections struct{ *Broker }
 
-func (c connections) Lease(string) recovery.Lease { return &lease{broker: c.Broker} }
-func (connections) ConnectPublisher()             {}
-func (connections) Status() pool.Status           { return pool.Status{Connections: 1} }
-func (connections) Close()                        {}
+func (c connections) Lease(string) recovery.Lease     { return &lease{broker: c.Broker} }
+func (connections) ConnectPublisher()                 {}
+func (connections) Status() pool.Status               { return pool.Status{Connections: 1} }
+func (connections) CheckAlarm(context.Context) string { return "" }
+func (connections) Close()                            {}
 
 func (c connections) NewTag(string) (tag string) {
 	c.locked(func() {
@@ -88,6 +92,20 @@ func (c leasedConn) Channel() (recovery.Channel, error) {
 type declarer struct{ *Broker }
 
 func (declarer) DeclareExchange(string, string, bool, bool, amqp.Table) error { return nil }
+
+// The model answers as a broker other than RabbitMQ would: only a declare shows what a queue is.
+func (declarer) Version() string                  { return "" }
+func (declarer) Compare(string, pool.Shape) error { return pool.ErrCannotAsk }
+func (declarer) AskType(string) error             { return pool.ErrCannotAsk }
+
+func (d declarer) Inspect(name string) (pool.Counts, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.queues[name] == nil {
+		return pool.Counts{}, &amqp.Error{Code: amqp.NotFound, Reason: "no queue", Server: true, Recover: true}
+	}
+	return d.queues[name].counts(), d.refusal
+}
 
 func (d declarer) Bind(string, string, string, amqp.Table) error {
 	d.note("bind")
@@ -234,6 +252,11 @@ type subscription struct {
 
 func (subscription) Err() error { return nil }
 
+// The model has neither alarms nor auto-delete queues, for which alone these are needed.
+func (subscription) Peek(time.Duration) *amqp.Delivery    { return nil }
+func (subscription) Requeue() error                       { return errors.ErrUnsupported }
+func (s subscription) Widen(_ string, prefetch int) error { return s.replace(prefetch) }
+
 func (s subscription) Deliveries(yield func(*amqp.Delivery) bool) {
 	for d := range s.deliveries {
 		if !yield(&d) {
@@ -250,10 +273,13 @@ func (s subscription) Cancel() error {
 	})
 }
 
-func (s subscription) Replace(string) error {
+func (s subscription) Replace(string) error { return s.replace(0) }
+
+// replace keeps the prefetch if it is given 0.
+func (s subscription) replace(prefetch int) error {
 	return s.ch.call(func() {
 		old := s.ch.consumer
-		s.ch.startConsumer(old.prefetch)
+		s.ch.startConsumer(cmp.Or(prefetch, old.prefetch))
 		s.ch.removeConsumer(old)
 		s.ch.broker.events = append(s.ch.broker.events, "cancel")
 	})

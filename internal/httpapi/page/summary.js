@@ -2,6 +2,7 @@
 
 import {$, setAttribute, setText} from './dom.js';
 import {age, clock, plural} from './format.js';
+import {showRisks} from './risks.js';
 import {isProblem, problemsFirst} from './states.js';
 
 function showHeadline(tone, text) {
@@ -17,9 +18,11 @@ function showBanner(selector, text) {
 
 function verdict({status, ready, broker, queues}) {
   const problems = queues.filter(isProblem).length, paused = queues.filter(queue => queue.state === 'paused').length;
+  const atRisk = queues.filter(queue => queue.risks?.some(risk => risk.loses_messages)).length;
   const all = plural(queues.length, 'queue');
   if (broker.down_since) return ['bad', 'No connection to the broker'];
   if (problems) return [status === 'failed' ? 'bad' : 'warn', `${problems} of ${all} ${problems === 1 ? 'needs' : 'need'} attention`];
+  if (atRisk) return ['warn', `${atRisk} of ${all} can lose messages`];
   if (!ready) return ['warn', 'The supervisor is starting or stopping'];
   if (paused) return ['note', `${paused} of ${all} ${paused === 1 ? 'is' : 'are'} paused`];
   return ['good', 'Every queue is healthy'];
@@ -45,6 +48,10 @@ export function showSummary(overview) {
   showBanner('#outage', broker.down_since && `For ${age(broker.down_since, now)}, since ${clock(broker.down_since)}: ${broker.reason}`);
   showBanner('#bad-reload', config.error);
   showBanner('#needs-restart', config.needs_restart?.join(', '));
+  showBanner('#limits', broker.limits?.join('\n'));
+  showBanner('#unchecked', broker.policies.error);
+  showRisks(queues.flatMap(queue => queue.risks ?? []));
+  $('#policies-off').hidden = broker.policies.configured;
   showBanner('#warnings', warnings.join('\n'));
   setText($('#warnings summary'), plural(warnings.length, 'config warning'));
   $('#admin-off').hidden = admin;

@@ -1,0 +1,133 @@
+// Package definitions is what a virtual host has been given: its queues, policies and limits. It
+// works out which settings apply to a queue, as RabbitMQ would, also to one that is not made yet.
+package definitions
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+)
+
+// The queue types.
+const (
+	Classic = "classic"
+	Quorum  = "quorum"
+	Stream  = "stream"
+)
+
+// Definitions are those of one virtual host. They do not change once they are shared.
+type Definitions struct {
+	VHost       string
+	Version     string // RabbitMQ's, where the source tells
+	DefaultType string // of a queue that is declared with none
+	Queues      map[string]Queue
+	Policies    []*Policy // operator policies too
+	MaxQueues   int       // negative where there is no limit
+	// Routes has each exchange, and whether anything is bound to it. It is nil if they were not read.
+	Routes map[string]bool
+}
+
+// New returns definitions with nothing in them.
+func New(vhost string) *Definitions {
+	return &Definitions{VHost: vhost, DefaultType: Classic, Queues: map[string]Queue{}, MaxQueues: -1}
+}
+
+// Queue is a queue as it was declared.
+type Queue struct {
+	Name       string `json:"name"`
+	Type       string `json:"type"`
+	AutoDelete bool   `json:"auto_delete"`
+	Arguments  Table  `json:"arguments"`
+}
+
+// Exchange is an exchange as it was declared.
+type Exchange struct {
+	Name      string `json:"name"`
+	Arguments Table  `json:"arguments"`
+}
+
+// Binding is the part of a binding that shows an exchange to lead somewhere.
+type Binding struct {
+	Source string `json:"source"`
+}
+
+// AddQueue adds a queue. Some exports give its type only as an argument, or not at all.
+func (d *Definitions) AddQueue(q Queue) {
+	if q.Type == "" {
+		q.Type = cmp.Or(q.Arguments["x-queue-type"].Text(), Classic)
+	}
+	d.Queues[q.Name] = q
+}
+
+// SetDefaultType takes a virtual host's default_queue_type, which RabbitMQ 3 may give as "undefined".
+func (d *Definitions) SetDefaultType(name string) {
+	if name == Quorum || name == Stream {
+		d.DefaultType = name
+	}
+}
+
+// SetLimits takes a virtual host's limits.
+func (d *Definitions) SetLimits(limits Table) {
+	if most, limited := limits["max-queues"].Int(); limited {
+		d.MaxQueues = int(most)
+	}
+}
+
+// SetRoutes takes the exchanges and bindings. The policies must be there already.
+func (d *Definitions) SetRoutes(exchanges []Exchange, bindings []Binding) {
+	// An export leaves out the exchanges that every virtual host has.
+	d.Routes = map[string]bool{"": true, "amq.direct": false, "amq.fanout": false, "amq.headers": false, "amq.match": false, "amq.topic": false}
+	for _, e := range exchanges {
+		d.Routes[e.Name] = e.Name == "" || e.Arguments["alternate-exchange"] != nil || slices.ContainsFunc(d.Policies, func(p *Policy) bool {
+			return p.Definition["alternate-exchange"] != nil && p.matches(e.Name)
+		})
+	}
+	for _, b := range bindings {
+		d.Routes[b.Source] = true
+	}
+}
+
+// Table is a policy's definition or a queue's arguments.
+type Table map[string]Value
+
+// UnmarshalJSON also takes a list of pairs, which is how RabbitMQ writes some tables.
+func (t *Table) UnmarshalJSON(text []byte) error {
+	if !bytes.HasPrefix(text, []byte("[")) {
+		return json.Unmarshal(text, (*map[string]Value)(t))
+	}
+	var pairs [][2]Value
+	err := json.Unmarshal(text, &pairs)
+	*t = Table{}
+	for _, pair := range pairs {
+		(*t)[pair[0].Text()] = pair[1]
+	}
+	return err
+}
+
+// Value is the JSON of one setting. It is nil for one that is not set.
+type Value json.RawMessage
+
+// MarshalJSON gives the value as it was read.
+func (v Value) MarshalJSON() ([]byte, error) { return json.RawMessage(v).MarshalJSON() }
+
+// UnmarshalJSON keeps a copy of text.
+func (v *Value) UnmarshalJSON(text []byte) error { return (*json.RawMessage)(v).UnmarshalJSON(text) }
+
+// Int reports whether the value is a whole number.
+func (v Value) Int() (n int64, is bool) {
+	if v == nil {
+		return 0, false
+	}
+	n, err := strconv.ParseInt(string(v), 10, 64)
+	return n, err == nil
+}
+
+// Text is empty for a value that is not a string.
+func (v Value) Text() (text string) {
+	if v != nil {
+		_ = json.Unmarshal(v, &text) // leaves text empty
+	}
+	return text
+}

@@ -1,0 +1,136 @@
+package definitions
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxSize is the most bytes that are read of an export, or of one answer of the management API.
+const MaxSize = 256 << 20
+
+// scope is the virtual host of an entry. The export of one virtual host leaves it out.
+type scope struct {
+	VHost *string `json:"vhost"`
+}
+
+func (s scope) isIn(vhost string) bool { return s.VHost == nil || *s.VHost == vhost }
+
+type metadata struct {
+	DefaultType string `json:"default_queue_type"`
+}
+
+type export struct {
+	Version      string   `json:"rabbit_version"`
+	OriginalName *string  `json:"original_vhost_name"`
+	Metadata     metadata `json:"metadata"`
+	VHosts       []struct {
+		Name     string   `json:"name"`
+		Metadata metadata `json:"metadata"`
+	} `json:"vhosts"`
+	Parameters []struct {
+		scope
+		Component string          `json:"component"`
+		Name      string          `json:"name"`
+		Value     json.RawMessage `json:"value"`
+	} `json:"parameters"`
+	Policies []struct {
+		scope
+		Policy
+	} `json:"policies"`
+	Queues []struct {
+		scope
+		Queue
+	} `json:"queues"`
+	Exchanges []struct {
+		scope
+		Exchange
+	} `json:"exchanges"`
+	Bindings []struct {
+		scope
+		Binding
+	} `json:"bindings"`
+}
+
+// ReadExport reads one virtual host from what `rabbitmqctl export_definitions` or the management
+// UI wrote, be it of the whole broker or of that virtual host alone.
+func ReadExport(in io.Reader, vhost string) (*Definitions, error) {
+	var file export
+	// Windows tools write a byte order mark, and PowerShell's redirection writes UTF-16.
+	text := transform.NewReader(http.MaxBytesReader(nil, io.NopCloser(in), MaxSize), unicode.BOMOverride(transform.Nop))
+	if err := json.NewDecoder(text).Decode(&file); err != nil {
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			return nil, fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>20)
+		}
+		return nil, fmt.Errorf("it is not the JSON that rabbitmqctl export_definitions writes: %w", err)
+	}
+	if file.Version == "" && file.Queues == nil && file.Policies == nil {
+		return nil, errors.New("it has neither queues nor policies; write it with rabbitmqctl export_definitions")
+	}
+	d := New(vhost)
+	d.Version = file.Version
+	d.SetDefaultType(file.Metadata.DefaultType)
+	var names []string
+	if file.OriginalName != nil {
+		names = append(names, *file.OriginalName)
+	}
+	for _, v := range file.VHosts {
+		if names = append(names, v.Name); v.Name == vhost {
+			d.SetDefaultType(v.Metadata.DefaultType)
+		}
+	}
+	if len(names) > 0 && !slices.Contains(names, vhost) {
+		return nil, fmt.Errorf("it lacks the virtual host %q that broker.urls names; it has %q", vhost, names[:min(len(names), 10)])
+	}
+	return d, file.addTo(d)
+}
+
+func (file *export) addTo(d *Definitions) error {
+	for _, p := range file.Policies {
+		if p.isIn(d.VHost) {
+			d.AddPolicy(p.Policy, false)
+		}
+	}
+	for _, parameter := range file.Parameters {
+		var err error
+		switch {
+		case !parameter.isIn(d.VHost):
+		case parameter.Component == "operator_policy":
+			policy := Policy{Name: parameter.Name}
+			err = json.Unmarshal(parameter.Value, &policy)
+			d.AddPolicy(policy, true)
+		case parameter.Component == "vhost-limits":
+			var limits Table
+			err = json.Unmarshal(parameter.Value, &limits)
+			d.SetLimits(limits)
+		}
+		if err != nil {
+			return fmt.Errorf("%s %q: %w", parameter.Component, parameter.Name, err)
+		}
+	}
+	for _, q := range file.Queues {
+		if q.isIn(d.VHost) {
+			d.AddQueue(q.Queue)
+		}
+	}
+	var exchanges []Exchange
+	for _, e := range file.Exchanges {
+		if e.isIn(d.VHost) {
+			exchanges = append(exchanges, e.Exchange)
+		}
+	}
+	var bindings []Binding
+	for _, b := range file.Bindings {
+		if b.isIn(d.VHost) {
+			bindings = append(bindings, b.Binding)
+		}
+	}
+	d.SetRoutes(exchanges, bindings)
+	return nil
+}

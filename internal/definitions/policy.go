@@ -1,0 +1,139 @@
+package definitions
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+// Policy is a policy or an operator policy.
+type Policy struct {
+	Name       string `json:"name"`
+	Pattern    string `json:"pattern"`
+	ApplyTo    string `json:"apply-to"`
+	Priority   int    `json:"priority"`
+	Definition Table  `json:"definition"`
+	Operator   bool   `json:"-"`
+
+	pattern *regexp2.Regexp // nil if it cannot be read
+}
+
+// AddPolicy adds a policy.
+func (d *Definitions) AddPolicy(p Policy, operator bool) {
+	// Go's own regexp lacks the lookahead of a common pattern such as ^(?!amq\.).
+	if pattern, err := regexp2.Compile(p.Pattern, regexp2.RE2); err == nil {
+		pattern.MatchTimeout = time.Second
+		p.pattern = pattern
+	}
+	p.Operator = operator
+	d.Policies = append(d.Policies, &p)
+}
+
+// Unreadable reports whether the policy's pattern is in a dialect that cannot be matched here.
+func (p *Policy) Unreadable() bool { return p.pattern == nil }
+
+func (p *Policy) matches(name string) bool {
+	if p.pattern == nil {
+		return false
+	}
+	matched, _ := p.pattern.MatchString(name) // the broker too takes a match that runs away for none
+	return matched
+}
+
+// A policy with a key that a queue's type does not know passes that queue by whole.
+var unknownKeys = map[string][]string{
+	Classic: {
+		"delivery-limit", "dead-letter-strategy", "max-in-memory-length", "max-in-memory-bytes", "target-group-size",
+		"max-age", "stream-max-segment-size-bytes", "initial-cluster-size",
+	},
+	Quorum: {
+		"max-priority", "queue-mode", "queue-master-locator", "ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure",
+		"max-age", "stream-max-segment-size-bytes", "initial-cluster-size",
+	},
+}
+
+func (p *Policy) appliesTo(q *Queue) bool {
+	return slices.Contains([]string{"", "all", "queues", q.Type + "_queues"}, p.ApplyTo) &&
+		!slices.ContainsFunc(unknownKeys[q.Type], func(key string) bool { return p.Definition[key] != nil }) &&
+		p.matches(q.Name)
+}
+
+// Settings is a queue with the policies that apply to it.
+type Settings struct {
+	Queue
+	// Policies has the policy of highest priority, and then the operator policy of highest priority.
+	// Where several tie, the broker may choose any, so all are here.
+	Policies []*Policy
+}
+
+// Settings finds the policies of a queue. With nil definitions it finds none.
+func (d *Definitions) Settings(q Queue) Settings {
+	s := Settings{Queue: q}
+	if d == nil {
+		return s
+	}
+	for _, operator := range []bool{false, true} {
+		var best []*Policy
+		for _, p := range d.Policies {
+			switch {
+			case p.Operator != operator, len(best) > 0 && p.Priority < best[0].Priority, !p.appliesTo(&q):
+			case len(best) > 0 && p.Priority > best[0].Priority:
+				best = []*Policy{p}
+			default:
+				best = append(best, p)
+			}
+		}
+		s.Policies = append(s.Policies, best...)
+	}
+	return s
+}
+
+// Limit is the lowest of the argument and the policies for a key such as "max-length". A negative
+// value, which stands for no limit, counts only if there is no other.
+func (s *Settings) Limit(key string) (lowest int64, set bool) {
+	lowest, set = s.Arguments["x-"+key].Int()
+	for _, p := range s.Policies {
+		if n, is := p.Definition[key].Int(); is && (!set || lowest < 0 || n >= 0 && n < lowest) {
+			lowest, set = n, true
+		}
+	}
+	return lowest, set
+}
+
+// Text is the value in force for a key such as "dead-letter-exchange". The argument wins, except
+// for the overflow of a quorum queue.
+func (s *Settings) Text(key string) (text string, set bool) {
+	value := s.Arguments["x-"+key]
+	if value == nil || key == "overflow" && s.Type == Quorum {
+		for _, p := range s.Policies {
+			if p.Definition[key] != nil {
+				value = p.Definition[key]
+			}
+		}
+	}
+	return value.Text(), value != nil
+}
+
+// DropsHead reports whether the queue, once full, drops its oldest message instead of refusing a new one.
+func (s *Settings) DropsHead() bool {
+	overflow, _ := s.Text("overflow")
+	if s.Type == Quorum {
+		return overflow != "reject-publish" // it does not know reject-publish-dlx
+	}
+	return !strings.HasPrefix(overflow, "reject-publish")
+}
+
+// IsBounded reports whether the queue can be full.
+func (s *Settings) IsBounded() bool {
+	_, byCount := s.Limit("max-length")
+	_, byBytes := s.Limit("max-length-bytes")
+	return byCount || byBytes
+}
+
+// HasDeadLetterExchange reports whether what the queue gives up on goes to an exchange.
+func (s *Settings) HasDeadLetterExchange() bool {
+	_, set := s.Text("dead-letter-exchange")
+	return set
+}

@@ -1,0 +1,161 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// The broker counts a closed channel for a moment longer, and would refuse the next for it.
+	channelCountLag = 50 * time.Millisecond
+	// How often to find out whether the limit has been raised, or another process has made room.
+	roomCheckInterval = 5 * time.Second
+)
+
+var channelLimitText = regexp.MustCompile(`channels opened (for user|on node) .* limit of \((\d+)\)`)
+
+// channelLimit is a user's or a node's limit on channels. The broker reveals one only by closing
+// the connection that passes it. From then on the process keeps one spare channel and one for
+// publishing, and gives consumers the room that is left.
+type channelLimit struct {
+	reason   atomic.Pointer[string] // nil until the limit is hit
+	room     atomic.Int64           // how many channels this process may have
+	closedAt atomic.Int64           // when the last channel ended, in Unix nanoseconds
+
+	turn      sync.Mutex // held for any use of a spare channel, and to open a consumer's
+	checkedAt time.Time  // guarded by turn
+}
+
+func (l *channelLimit) isKnown() bool { return l.reason.Load() != nil }
+func (l *channelLimit) noteClose()    { l.closedAt.Store(time.Now().UnixNano()) }
+
+func (l *channelLimit) awaitCount() {
+	time.Sleep(time.Until(time.Unix(0, l.closedAt.Load()).Add(channelCountLag)))
+}
+
+// openWithinLimit opens a channel, and learns from a refusal.
+func (c *Conn) openWithinLimit(use channelUse) (*Channel, error) {
+	p, limit := c.pool, &c.pool.channelLimit
+	known, before := limit.isKnown(), 0
+	if known {
+		limit.awaitCount()
+		_, before = p.countChannels()
+	}
+	ch, err := c.open(use)
+	if Code(err) == 0 {
+		return ch, err
+	}
+	named := channelLimitText.FindStringSubmatch(err.Error())
+	if named == nil {
+		return nil, err
+	}
+	limit.noteClose()
+	if known {
+		limit.room.Store(int64(before)) // other processes have the rest
+		return nil, err
+	}
+	room, _ := strconv.ParseInt(named[2], 10, 64)
+	reason := fmt.Sprintf("the broker's limit of %d channels for this user (max-channels) is reached", room)
+	if named[1] == "on node" {
+		reason = fmt.Sprintf("the broker's limit of %d channels on a node (channel_max_per_node) is reached", room)
+	}
+	limit.room.Store(room)
+	if limit.reason.CompareAndSwap(nil, &reason) {
+		p.update(func(s *Status) { s.ChannelLimit = reason })
+		p.log.Warn("using as few channels as possible from now on", "limit", reason)
+		go p.publisher.closeIdle(0)
+		go func() {
+			limit.turn.Lock()
+			defer limit.turn.Unlock()
+			p.closeSpares(nil)
+		}()
+	}
+	return nil, err
+}
+
+// openConsuming opens a consumer's channel only where the spare and the publishing one remain possible.
+func (c *Conn) openConsuming() (ch *Channel, err error) {
+	p := c.pool
+	if !p.channelLimit.isKnown() {
+		return c.openWithinLimit(consuming)
+	}
+	// With those two open, no consumer can take their place.
+	err = c.WithSpare(func(spare *Spare) (err error) {
+		reserved := 1 + p.publisher.keepChannel()
+		if _, err = spare.channel(); err != nil {
+			return err
+		}
+		if !p.hasRoom(reserved) {
+			return noChannelError(*p.channelLimit.reason.Load() + "; each queue needs one, and the process two more")
+		}
+		ch, err = c.openWithinLimit(consuming)
+		return err
+	})
+	return ch, err
+}
+
+// hasRoom reports whether another consumer fits. The caller has the limit's turn.
+func (p *Pool) hasRoom(reserved int) bool {
+	limit := &p.channelLimit
+	limit.awaitCount()
+	consumers, _ := p.countChannels()
+	needed := int64(consumers + reserved + 1)
+	if needed <= limit.room.Load() {
+		return true
+	}
+	if time.Since(limit.checkedAt) < roomCheckInterval {
+		return false
+	}
+	if !p.tryChannel() {
+		limit.checkedAt = time.Now()
+		return false
+	}
+	limit.room.Store(needed)
+	return true
+}
+
+// tryChannel asks for a channel on a connection that can be lost at no cost.
+func (p *Pool) tryChannel() bool {
+	ctx, cancel := context.WithTimeout(p.ctx, time.Second)
+	defer cancel()
+	conn, err := p.Dial(ctx, "testing the channel limit")
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	ch, err := conn.open(serving)
+	if err == nil {
+		ch.Close()
+	}
+	return err == nil
+}
+
+func (p *Pool) countChannels() (consumers, total int) {
+	for _, conn := range p.openConns() {
+		conn.channelsMu.Lock()
+		for _, ch := range conn.channels {
+			if ch.IsClosed() {
+				continue
+			}
+			if total++; ch.use == consuming {
+				consumers++
+			}
+		}
+		conn.channelsMu.Unlock()
+	}
+	return consumers, total
+}
+
+// closeSpares closes the spare channel of every connection but one. The caller has the limit's turn.
+func (p *Pool) closeSpares(except *Conn) {
+	for _, conn := range p.openConns() {
+		if conn != except {
+			conn.spare.close()
+		}
+	}
+}

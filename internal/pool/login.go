@@ -1,0 +1,48 @@
+package pool
+
+import (
+	"time"
+
+	"amqp-supervisor/internal/config"
+)
+
+const passwordPollInterval = 500 * time.Millisecond
+
+// renewLogins hands a new password_file to the open connections. Where the password is a token,
+// the broker refuses their calls once the old one has expired.
+func (p *Pool) renewLogins() {
+	ticker := time.NewTicker(passwordPollInterval)
+	defer ticker.Stop()
+	for seen := config.Secret(""); ; {
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		// Half a token would cost the connections, so the file must read the same twice.
+		before := seen
+		if seen, _ = config.ReadSecret(p.cfg.PasswordFile); seen == "" || seen != before {
+			continue
+		}
+		for _, conn := range p.openConns() {
+			if conn.password != seen && conn.renewing.CompareAndSwap(false, true) {
+				conn.password = seen
+				go conn.renewLogin(seen)
+			}
+		}
+	}
+}
+
+// renewLogin falls back on a new connection, which logs in with the new password.
+func (c *Conn) renewLogin(password config.Secret) {
+	defer c.renewing.Store(false)
+	err := c.call("connection.update-secret", callTimeout, func() error {
+		return c.client.UpdateSecret(password.Reveal(), "password_file has changed")
+	})
+	if err != nil {
+		if c.pool.linkLogs.Allow() {
+			c.pool.log.Warn("the broker did not take the new password on an open connection; connecting anew", "error", Describe(err))
+		}
+		c.Close()
+	}
+}

@@ -1,0 +1,133 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const confirmTimeout = 10 * time.Second
+
+// publishChannel is a channel in confirm mode, with any number of messages on their way.
+type publishChannel struct {
+	conn   *Conn
+	open   func() error // the first caller opens it, and the others wait for that
+	opened atomic.Pointer[Channel]
+	failed atomic.Bool
+	// exception is why the channel ended. It waits for that.
+	exception   func() *amqp.Error
+	unconfirmed atomic.Bool
+
+	// Guarded by Publisher.mu.
+	users     int
+	key       string // of the latest message
+	idleSince time.Time
+
+	returnsMu sync.Mutex
+	returns   chan amqp.Return
+	returned  map[string]int // by routing key
+}
+
+func newPublishChannel(conn *Conn) *publishChannel {
+	c := &publishChannel{conn: conn, returned: map[string]int{}}
+	c.open = sync.OnceValue(func() error {
+		ch, err := conn.openWithinLimit(serving)
+		if err == nil {
+			// With room for every message in flight, the library never drops a return.
+			c.returns = ch.raw.NotifyReturn(make(chan amqp.Return, maxPublishes))
+			c.exception = sync.OnceValue(func() *amqp.Error { return <-ch.closes })
+			err = ch.call("confirm.select", callTimeout, func() error { return ch.raw.Confirm(false) })
+			c.opened.Store(ch)
+		}
+		c.failed.Store(err != nil)
+		return err
+	})
+	return c
+}
+
+func (c *publishChannel) hasEnded() bool {
+	ch := c.opened.Load()
+	return c.failed.Load() || c.unconfirmed.Load() || ch != nil && ch.IsClosed()
+}
+
+func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publishing) error {
+	ch, returnedBefore := c.opened.Load(), c.countReturns(key)
+	confirm, err := ch.raw.PublishWithDeferredConfirm("", key, mandatory, false, message)
+	if err != nil {
+		return err
+	}
+	if !c.await(confirm) {
+		c.unconfirmed.Store(true)
+		ch.Close()
+	}
+	switch {
+	case mandatory && c.countReturns(key) > returnedBefore:
+		// An unroutable message is confirmed too, after its return. A return does not say which
+		// message it is, so it fails all that are on their way to that queue.
+		return ErrUnroutable
+	case confirm.Acked():
+		return nil
+	case c.unconfirmed.Load():
+		return fmt.Errorf("%w within %s", ErrUnconfirmed, confirmTimeout)
+	case !ch.IsClosed():
+		return ErrNacked
+	}
+	exception := c.exception()
+	if exception == nil {
+		return amqp.ErrClosed
+	}
+	if named := sizeLimitText.FindStringSubmatch(exception.Reason); named != nil {
+		size, _ := strconv.ParseInt(named[1], 10, 64)
+		c.conn.maxBody.Store(size)
+		// The message that was too large may be another on this channel.
+		return cmp.Or(c.conn.checkBody(message.Body), error(amqp.ErrClosed))
+	}
+	return exception
+}
+
+var sizeLimitText = regexp.MustCompile(`message size \d+ is larger than (?:configured )?max size (\d+)`)
+
+func (c *Conn) checkBody(body []byte) error {
+	if limit := c.maxBody.Load(); limit > 0 && int64(len(body)) > limit {
+		return fmt.Errorf("%w: its %d bytes are above the broker's max_message_size of %d", ErrTooLarge, len(body), limit)
+	}
+	return nil
+}
+
+func (c *publishChannel) countReturns(key string) int {
+	c.returnsMu.Lock()
+	defer c.returnsMu.Unlock()
+	for len(c.returns) > 0 {
+		c.returned[(<-c.returns).RoutingKey]++
+	}
+	return c.returned[key]
+}
+
+func (c *publishChannel) forgetReturns() {
+	c.returnsMu.Lock()
+	defer c.returnsMu.Unlock()
+	clear(c.returned)
+}
+
+// await reports whether the confirm came. It never gives up during an alarm, and allows at least
+// confirmTimeout after one.
+func (c *publishChannel) await(confirm *amqp.DeferredConfirmation) bool {
+	for wasBlocked := false; ; {
+		select {
+		case <-confirm.Done():
+			return true
+		case <-time.After(confirmTimeout):
+		}
+		blocked := c.conn.Alarm() != ""
+		if !blocked && !wasBlocked {
+			return false
+		}
+		wasBlocked = blocked
+	}
+}

@@ -1,0 +1,106 @@
+package pool
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// A publishing channel is closed after this long without a message, unless it is the last.
+const publishChannelIdleTime = 2 * time.Second
+
+// borrow returns an open channel for a message with that routing key, until giveBack.
+func (p *Publisher) borrow(conn *Conn, key string) (*publishChannel, error) {
+	for mayOpen := !p.pool.channelLimit.isKnown(); ; mayOpen = false {
+		ch := p.choose(conn, key, mayOpen)
+		err := ch.open()
+		if err == nil {
+			return ch, nil
+		}
+		p.giveBack(ch)
+		if !mayOpen || !errors.Is(err, ErrNoChannel) {
+			return nil, err
+		}
+	}
+}
+
+// choose gives each queue a channel to itself, as far as there are channels to be had.
+func (p *Publisher) choose(conn *Conn, key string, mayOpen bool) (chosen *publishChannel) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.channels = slices.DeleteFunc(p.channels, (*publishChannel).hasEnded)
+	for _, ch := range p.channels {
+		if ch.conn != conn {
+			continue
+		}
+		if ch.key == key {
+			chosen = ch
+			break
+		}
+		if chosen == nil || ch.users < chosen.users {
+			chosen = ch
+		}
+	}
+	if chosen == nil || mayOpen && chosen.users > 0 && chosen.key != key {
+		chosen = newPublishChannel(conn)
+		p.channels = append(p.channels, chosen)
+	}
+	chosen.users, chosen.key = chosen.users+1, key
+	return chosen
+}
+
+func (p *Publisher) giveBack(ch *publishChannel) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if ch.users--; ch.users == 0 {
+		ch.idleSince = time.Now()
+		ch.forgetReturns()
+	}
+	if len(p.channels) > 1 && !p.sweepDue {
+		p.sweepDue = true
+		time.AfterFunc(publishChannelIdleTime, p.sweep)
+	}
+}
+
+func (p *Publisher) sweep() {
+	idleTime := publishChannelIdleTime
+	if p.pool.channelLimit.isKnown() {
+		idleTime = 0
+	}
+	p.closeIdle(idleTime)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sweepDue = len(p.channels) > 1; p.sweepDue {
+		time.AfterFunc(publishChannelIdleTime, p.sweep)
+	}
+}
+
+// closeIdle closes the channels that have been unused for so long, but for the newest.
+func (p *Publisher) closeIdle(idleTime time.Duration) {
+	var idle []*publishChannel
+	p.mu.Lock()
+	p.channels = slices.DeleteFunc(p.channels, (*publishChannel).hasEnded)
+	for _, ch := range p.channels[:max(len(p.channels)-1, 0)] {
+		if ch.users == 0 && time.Since(ch.idleSince) >= idleTime {
+			idle = append(idle, ch)
+		}
+	}
+	p.channels = slices.DeleteFunc(p.channels, func(ch *publishChannel) bool { return slices.Contains(idle, ch) })
+	p.mu.Unlock()
+	for _, ch := range idle {
+		ch.opened.Load().Close()
+	}
+}
+
+// keepChannel opens a channel ahead of need, and says how many the publisher needs.
+func (p *Publisher) keepChannel() (needed int) {
+	if p.started.Load() == nil {
+		return 0
+	}
+	if conn := p.openConn(); conn != nil && conn.Alarm() == "" {
+		if ch, err := p.borrow(conn, ""); err == nil {
+			p.giveBack(ch)
+		}
+	}
+	return 1
+}

@@ -1,0 +1,101 @@
+package recovery
+
+import (
+	"context"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/pool"
+)
+
+// A delivery that is on its way arrives within this time.
+const deliveryTime = 100 * time.Millisecond
+
+// placeholder is a consumer that keeps an auto-delete queue in being while the queue has no
+// subscription. AMQP has no consumer that takes nothing, so it holds one message, untouched.
+type placeholder struct {
+	conn    Conn // nil while there is none
+	channel Channel
+	dueAt   time.Time // of its replacement, which keeps it clear of the consumer timeout
+	retryAt time.Time // after a failure to get one
+}
+
+func (p *placeholder) exists() bool { return p.conn != nil && !p.channel.IsClosed() }
+
+// mayEndSession reports whether the subscription can be given up now at no risk to a message or to
+// the queue. If so, the caller must end the session.
+func (l *loop) mayEndSession(s *session) bool {
+	return s.sub == nil || s.sub.MayReturn() && l.mayGetPlaceholder() && l.canEnd(s) && l.keepQueue()
+}
+
+func (l *loop) mayGetPlaceholder() bool { return !time.Now().Before(l.placeholder.retryAt) }
+
+// keepQueue reports whether the queue will outlast its subscription, and sees to that if need be.
+func (l *loop) keepQueue() bool {
+	now, old := time.Now(), l.placeholder
+	switch {
+	case !l.traits.MayAutoDelete:
+		l.dropPlaceholder()
+		return true
+	case old.exists() && now.Before(old.dueAt), !l.mayGetPlaceholder():
+		return old.exists()
+	}
+	next := placeholder{dueAt: now.Add(min(l.health().ReconcileInterval, l.traits.ConsumerTimeout/2))}
+	var countsReturns bool
+	var err error
+	if l.work(func() { countsReturns, err = l.openPlaceholder(&next) }); err != nil {
+		l.work(next.close)
+		l.placeholder.retryAt = now.Add(l.health().ReconcileInterval)
+		l.log.Debug("no placeholder for a queue that may be auto-delete", "error", pool.Describe(err))
+		return old.exists()
+	}
+	l.dropPlaceholder()
+	if l.placeholder = next; countsReturns {
+		l.found.Queue.Type = config.TypeQuorum // which is never auto-delete
+		l.assess()
+		l.dropPlaceholder()
+	}
+	return true
+}
+
+func (l *loop) openPlaceholder(p *placeholder) (countsReturns bool, err error) {
+	ctx, cancel := context.WithTimeout(l.ctx, 5*time.Second)
+	defer cancel()
+	conn, err := l.lease.Conn(ctx)
+	if err != nil {
+		return false, err
+	}
+	if p.channel, err = conn.Channel(); err != nil {
+		conn.Release()
+		return false, err
+	}
+	p.conn = conn
+	consumer, err := p.channel.Consume(l.name, l.supervisor.Broker.NewTag(l.name), 1)
+	if err != nil || l.traits.Type != "" {
+		return false, err
+	}
+	first := consumer.Peek(deliveryTime)
+	return first != nil && message.ReturnsOf(first) > 0, nil
+}
+
+func (p *placeholder) close() {
+	if p.conn != nil {
+		p.channel.Close()
+		p.conn.Release()
+	}
+}
+
+// renewPlaceholder is for while the queue has no subscription.
+func (l *loop) renewPlaceholder() {
+	if l.placeholder.exists() {
+		l.keepQueue()
+	}
+}
+
+func (l *loop) dropPlaceholder() {
+	if old := l.placeholder; old.conn != nil {
+		l.work(old.close)
+		l.placeholder = placeholder{}
+	}
+}

@@ -1,0 +1,128 @@
+package recovery
+
+import (
+	"fmt"
+	"time"
+
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
+)
+
+// A standby gets no first delivery, so the wait for one has to end.
+const firstDeliveryPatience = time.Second
+
+// subscribe starts the session's first consumer. counts is nil for a user who may not ask.
+func (l *loop) subscribe(s *session, counts *pool.Counts) error {
+	if counts != nil && l.placeholder.exists() {
+		counts.Consumers = max(counts.Consumers-1, 0)
+	}
+	if err := l.awaitTurn(s.channel, counts); err != nil {
+		return err
+	}
+	// The last session may have ended between a delivery and the sample that would have shown it.
+	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
+		l.watch.Forget()
+	}
+	l.Dispatcher.BeginWith(nil)
+	var err error
+	switch {
+	case l.placeholder.exists() && l.applied.Ordered() && !l.traits.SingleActive:
+		err = l.consumeAfterFirst(&s.intake, l.takeOverInOrder)
+	case l.mayTakeNoCopies(counts):
+		err = l.consumeAfterFirst(&s.intake, l.lookAtFirst)
+	default:
+		err = l.consume(&s.intake)
+	}
+	if err != nil {
+		return err
+	}
+	l.dropPlaceholder()
+	l.known.link.Subscribed = s.subscribed
+	before := health.Sample{At: s.subscribed, Consumers: 1} // a user who may not ask must assume another consumer
+	if counts != nil {
+		before.Ready, before.Consumers = counts.Ready, counts.Consumers
+	}
+	l.watch.Subscribed(before)
+	return nil
+}
+
+// mayTakeNoCopies reports whether messages may be near a delivery limit with no way to renew them.
+func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
+	if !l.traits.CountsReturns() || counts != nil && counts.Ready == 0 {
+		return false
+	}
+	// The real limit is worth a moment, since it decides what happens to the first messages.
+	l.work(l.supervisor.Management.AwaitFirst)
+	if l.assessIfNews(); !l.traits.CountsReturns() {
+		return false
+	}
+	t := l.traits
+	// A quorum queue that has been full refuses messages until a fifth of it is free.
+	if t.Bounded && (counts == nil || t.MaxLength == topology.NoLimit || int64(counts.Ready) >= t.MaxLength*4/5) {
+		return true
+	}
+	alarm := ""
+	if l.applied.plan.Publishes {
+		l.work(func() { alarm = l.supervisor.Broker.CheckAlarm(l.ctx) })
+	}
+	return alarm != ""
+}
+
+func (l *loop) lookAtFirst(consumer Consumer) error {
+	l.work(func() { l.Dispatcher.BeginWith(consumer.Peek(firstDeliveryPatience)) })
+	return nil
+}
+
+// takeOverInOrder returns the placeholder's message and the new consumer's, so that delivery
+// starts from the head of the queue.
+func (l *loop) takeOverInOrder(consumer Consumer) (err error) {
+	l.dropPlaceholder()
+	l.work(func() {
+		if consumer.Peek(deliveryTime) != nil {
+			err = consumer.Requeue()
+		}
+	})
+	return err
+}
+
+// consume starts a consumer on in's channel, under a tag of its own.
+func (l *loop) consume(in *intake) error {
+	prefetch := l.Dispatcher.Prefetch()
+	if err := l.startConsumer(in, prefetch); err != nil {
+		return err
+	}
+	l.attach(in, prefetch)
+	return nil
+}
+
+// consumeAfterFirst is consume, but takes only one message until handleFirst has dealt with it.
+func (l *loop) consumeAfterFirst(in *intake, handleFirst func(Consumer) error) (err error) {
+	if err = l.startConsumer(in, 1); err == nil {
+		err = handleFirst(in.consumer)
+	}
+	prefetch := l.Dispatcher.Prefetch()
+	if err == nil && prefetch > 1 {
+		in.tag = l.supervisor.Broker.NewTag(l.name)
+		l.work(func() { err = in.consumer.Widen(in.tag, prefetch) })
+	}
+	if err == nil {
+		l.attach(in, prefetch)
+	}
+	return err
+}
+
+func (l *loop) startConsumer(in *intake, prefetch int) (err error) {
+	in.tag = l.supervisor.Broker.NewTag(l.name)
+	if l.work(func() { in.consumer, err = in.channel.Consume(l.name, in.tag, prefetch) }); err != nil {
+		return fmt.Errorf("consuming: %w", err)
+	}
+	return nil
+}
+
+func (l *loop) attach(in *intake, prefetch int) {
+	in.subscribed = time.Now()
+	in.sub = l.Dispatcher.Attach(in.channel, in.consumer.Deliveries, prefetch)
+	l.Meter.Subscribed()
+	l.log.Debug("subscribed", "tag", in.tag, "prefetch", prefetch)
+}

@@ -1,0 +1,57 @@
+package settle
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
+)
+
+const (
+	// A replay can take a letter just as one is added, so one count that does not grow proves nothing.
+	lettersToProveFull = 2
+	// The policy may have been lifted meanwhile, which only another letter shows.
+	fullMemory = time.Hour
+)
+
+var errDeadQueueFull = errors.New("it is full, and would drop its oldest letter; replay some, or lift the policy's length limit")
+
+// deadRoom guards a dead queue that makes room by dropping its oldest letter. Letters take turns,
+// so that a count of them holds.
+type deadRoom struct {
+	mu sync.Mutex
+	// Where the limit is unknown: the count that the last letters have not raised.
+	plateau, letters int
+	reachedAt        time.Time
+}
+
+func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Publication, maxLength int64) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before, err := publisher.Inspect(ctx, pub.Queue)
+	if err != nil && !pool.IsRefusal(err) {
+		return err
+	}
+	if maxLength != topology.NoLimit {
+		if int64(before.Ready) >= maxLength {
+			return errDeadQueueFull
+		}
+		return publisher.Publish(ctx, pub)
+	}
+	if before.Ready != r.plateau {
+		r.plateau, r.letters = before.Ready, 0
+	}
+	if r.letters >= lettersToProveFull && time.Since(r.reachedAt) < fullMemory {
+		return errDeadQueueFull
+	}
+	if err := publisher.Publish(ctx, pub); err != nil {
+		return err
+	}
+	if after, err := publisher.Inspect(ctx, pub.Queue); err == nil && after == (pool.Counts{Ready: r.plateau}) && r.plateau > 0 {
+		r.letters, r.reachedAt = r.letters+1, time.Now()
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package settle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
+)
+
+// NearDeliveryLimit reports whether a message should be returned no more. It leaves a margin of
+// ten returns, or half of a small limit, for those that cannot be avoided.
+func NearDeliveryLimit(limit, returns int64) bool {
+	return limit != topology.NoLimit && returns >= max(limit-10, (limit+1)/2, 1)
+}
+
+// atDeliveryLimit leaves a margin of two returns at most. A message past the limit shows it to be wrong.
+func atDeliveryLimit(limit, returns int64) bool {
+	return returns >= max(limit-min(limit/4, 2), 1) && returns <= limit
+}
+
+// Danger is how a message stands to a quorum queue's delivery limit.
+type Danger struct {
+	Queue   *config.Queue
+	Traits  *topology.Traits
+	Ordered bool
+	Returns int64
+}
+
+func (d Danger) near() bool { return NearDeliveryLimit(d.Traits.LowestDeliveryLimit, d.Returns) }
+func (d Danger) last() bool { return atDeliveryLimit(d.Traits.DeliveryLimit, d.Returns) }
+
+// mayMove leaves out a queue whose config asks for no copies at all.
+func (d Danger) mayMove() bool {
+	return !d.Ordered && !d.Traits.Full && (d.Queue.HasDeadQueue() || !d.Queue.RetriesInPlace())
+}
+
+type refuge uint8
+
+const (
+	ownQueue refuge = iota
+	waitQueue
+	deadQueue
+)
+
+// refuges are where a message gets a fresh delivery count. Those that apply are tried in this order.
+var refuges = []struct {
+	when  func(Danger) bool
+	where refuge
+}{
+	{func(d Danger) bool { return d.near() && d.mayMove() }, ownQueue},
+	// Its own queue is full.
+	{func(d Danger) bool {
+		return d.last() && d.mayMove() && !d.Queue.RetriesInPlace() && !d.Traits.NoWaitQueues
+	}, waitQueue},
+	{func(d Danger) bool { return d.last() && d.Queue.HasDeadQueue() }, deadQueue},
+	// The broker may have nowhere to put it, and out of order is better than lost.
+	{func(d Danger) bool {
+		return d.last() && !d.mayMove() && !d.Queue.HasDeadQueue() && !d.Traits.DeadLetterExchange
+	}, ownQueue},
+}
+
+// NeedsRescue reports whether Rescue has anything to try.
+func (d Danger) NeedsRescue() bool {
+	if d.Returns == 0 {
+		return false
+	}
+	for _, r := range refuges {
+		if r.when(d) {
+			return true
+		}
+	}
+	return false
+}
+
+// Rescue swaps a message for a copy before the broker would drop it, and reports whether that is
+// a dead letter. It tries each place once, briefly, since the original can still go to the handler.
+func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead bool, err error) {
+	err = errors.New("there is no place for a copy")
+	for _, r := range refuges {
+		if !r.when(danger) {
+			continue
+		}
+		switch r.where {
+		case ownQueue:
+			err = s.Requeue(ctx, d, d.Copy())
+		case waitQueue:
+			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.WaitQueue(d.Settings.WaitDelays()[0]), Message: d.Copy(), Headroom: brokerHeadroom})
+		case deadQueue:
+			cause := fmt.Sprintf("the broker would drop it at the queue's delivery limit of %d: it was returned %d times, as by restarts or lost connections",
+				danger.Traits.DeliveryLimit, danger.Returns)
+			if err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: d.DeadLetter(message.Failure{Error: cause, At: time.Now()})}); err == nil {
+				s.logDeadLetter(d, cause)
+			}
+		}
+		if err == nil {
+			return r.where == deadQueue, nil
+		}
+	}
+	if s.logLimit.Allow() {
+		s.log.Warn("a message nears the queue's delivery limit and cannot be copied; it stays here, and each restart brings it nearer",
+			"returns", danger.Returns, "message_id", d.MessageID, "error", pool.Describe(err))
+	}
+	return false, err
+}

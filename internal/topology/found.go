@@ -1,0 +1,138 @@
+package topology
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/definitions"
+)
+
+// Found is what AMQP has shown of a plan's queues. The zero value knows nothing, and Apply takes a Clone of it.
+type Found struct {
+	Version string // RabbitMQ's, or empty
+	Queue   Look
+	Sides   map[string]Side // the wait and dead queues, by name
+	Depths  Depths
+
+	// Consumed says that the queue has worked in this process. From then on a refusal is noted
+	// below, and does not keep it from being consumed.
+	Consumed bool
+	// Difference is the broker's refusal of the queue's arguments in the config.
+	Difference error
+	// The first refusal among the exchanges, the queue and its bindings, and among the wait and dead queues.
+	routing, sides error
+
+	asked    *Queue // what Queue and Difference were found for, on this connection
+	declared bool   // the broker takes that declare
+}
+
+// Depths counts the messages in a queue's wait queues and its dead queue.
+type Depths struct{ Waiting, Dead int }
+
+// Side is a wait or dead queue.
+type Side struct {
+	Arguments amqp.Table // nil until it has been declared
+	Refused   bool
+	asserted  bool         // on this connection
+	vanished  [2]time.Time // the last two times that it was found gone, the latest first
+}
+
+// Two deletions further apart than this are taken for an operator's doing.
+const longestExpiry = time.Hour
+
+// KeepsVanishing reports whether something deletes the queue again and again, as the policy key
+// expires does to a quorum queue that has no consumer.
+func (s Side) KeepsVanishing(now time.Time) bool {
+	gap := s.vanished[0].Sub(s.vanished[1])
+	return !s.vanished[1].IsZero() && gap <= longestExpiry && now.Sub(s.vanished[0]) < 2*gap+time.Minute
+}
+
+// Refusal is the first part of the plan that the broker turned down, or nil.
+func (f *Found) Refusal() error { return cmp.Or(f.routing, f.sides) }
+
+// Clone returns a copy that can be changed on another goroutine.
+func (f Found) Clone() Found {
+	sides := map[string]Side{}
+	maps.Copy(sides, f.Sides)
+	f.Sides = sides
+	return f
+}
+
+// Doubted is Clone for a new set-up, when anything may have changed. What was found remains as a
+// first guess, since every wrong one costs a refusal, and with it a line in the broker's log.
+func (f Found) Doubted() Found {
+	f = f.Clone()
+	f.asked = nil
+	for name, side := range f.Sides {
+		side.asserted = false
+		f.Sides[name] = side
+	}
+	return f
+}
+
+// Knowledge is all that is known of one plan's queues.
+type Knowledge struct {
+	Plan  *Plan
+	Found *Found
+	// Definitions is nil where policies have not been checked.
+	Definitions *definitions.Definitions
+}
+
+// Queue gives the consumed queue as it is, or else as it will be declared or is described. If
+// sure is false, nothing but the config speaks for its arguments.
+func (k Knowledge) Queue() (_ definitions.Settings, sure bool) {
+	planned, look := k.Plan.Queue, k.Found.Queue
+	if listed, is := k.listed(planned.Name); is && (look.Type == "" || look.Type == listed.Type) {
+		return k.Definitions.Settings(listed), true
+	}
+	q := definitions.Queue{Name: planned.Name, Type: look.Type, AutoDelete: look.AutoDelete, Arguments: asTable(planned.Arguments)}
+	if look.Arguments != nil {
+		q.Arguments = asTable(look.Arguments)
+	}
+	if k.Definitions != nil {
+		q.Type = cmp.Or(q.Type, q.Arguments[typeArgument].Text(), k.Definitions.DefaultType)
+	}
+	return k.Definitions.Settings(q), look.Complete || !planned.Passive && cmp.Or(k.Found.Difference, k.Found.routing) == nil
+}
+
+// Side gives a wait or dead queue as it is, or else as it will be declared.
+func (k Knowledge) Side(planned Queue) definitions.Settings {
+	arguments := k.Found.Sides[planned.Name].Arguments
+	if arguments == nil {
+		if listed, is := k.listed(planned.Name); is {
+			return k.Definitions.Settings(listed)
+		}
+		arguments = planned.Arguments
+	}
+	table := asTable(arguments)
+	return k.Definitions.Settings(definitions.Queue{Name: planned.Name, Type: table[typeArgument].Text(), Arguments: table})
+}
+
+func (k Knowledge) listed(name string) (q definitions.Queue, is bool) {
+	if k.Definitions != nil {
+		q, is = k.Definitions.Queues[name]
+	}
+	return q, is
+}
+
+// IsVersion3 reports whether the broker is known to be older than RabbitMQ 4.
+func (k Knowledge) IsVersion3() bool {
+	version := k.Found.Version
+	if k.Definitions != nil {
+		version = cmp.Or(version, k.Definitions.Version)
+	}
+	return strings.HasPrefix(version, "3.")
+}
+
+func asTable(arguments amqp.Table) definitions.Table {
+	table := make(definitions.Table, len(arguments))
+	for key, value := range arguments {
+		table[key], _ = json.Marshal(value) // arguments come from the config or a refusal, and JSON has all their types
+	}
+	return table
+}

@@ -1,0 +1,114 @@
+package topology
+
+import (
+	"slices"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/definitions"
+)
+
+const (
+	// NoLimit stands for a limit that a queue does not have.
+	NoLimit = -1
+	// OutOfReach is a delivery limit that is as good as none.
+	OutOfReach = 100_000
+
+	defaultDeliveryLimit = 20 // from RabbitMQ 4 on
+	// Where policies cannot be seen, one may set a limit as low as this.
+	lowDeliveryLimit = 3
+)
+
+// Traits are what a queue's kind and settings mean for its messages. Where the broker reveals
+// nothing, they are those of the riskier kind.
+type Traits struct {
+	Type            string // empty if unknown
+	MayAutoDelete   bool   // it goes with its last consumer
+	SingleActive    bool
+	ConsumerTimeout time.Duration
+	// DeliveryLimit is how often a message may be returned, as far as is known. LowestDeliveryLimit
+	// allows for a policy that cannot be seen.
+	DeliveryLimit, LowestDeliveryLimit int64
+
+	Bounded   bool // it can be full, by MaxLength or in bytes
+	MaxLength int64
+	DropsHead bool // when full, instead of refusing
+	// Full says that it drops its head so soon that a copy or a returned message would cost another.
+	Full bool
+
+	DeadLetterExchange bool // it is known to have one
+	DeadLetterKey      bool // and to route to it by a key of its own
+
+	NoWaitQueues  bool // they are missing, or would lose messages
+	DeadMayDrop   bool // the dead queue may drop its oldest letter for a new one
+	DeadMaxLength int64
+}
+
+// Assumed gives a queue's traits before anything has been seen of it.
+func Assumed(q *config.Queue) Traits {
+	return Knowledge{Plan: new(For(q, nil)), Found: new(Found)}.Traits(time.Time{})
+}
+
+// Traits works them out.
+func (k Knowledge) Traits(now time.Time) Traits {
+	q, sure := k.Queue()
+	t := Traits{
+		Type: q.Type, MayAutoDelete: q.AutoDelete || !sure && q.Type != definitions.Quorum,
+		SingleActive: string(q.Arguments["x-single-active-consumer"]) == "true", ConsumerTimeout: config.DefaultConsumerTimeout,
+		Bounded: q.IsBounded(), MaxLength: maxLength(&q), DropsHead: q.DropsHead(),
+		DeadLetterExchange: q.HasDeadLetterExchange(), DeadMaxLength: NoLimit,
+	}
+	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
+		t.ConsumerTimeout = config.Milliseconds(ms)
+	}
+	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
+	_, hasKey := q.Text("dead-letter-routing-key")
+	t.DeadLetterKey = hasKey && sure
+	t.NoWaitQueues = slices.ContainsFunc(k.Plan.Waits, func(wait Queue) bool { return k.losesRetries(wait, &q, now) })
+	if k.Plan.Dead != nil {
+		dead := k.Side(*k.Plan.Dead)
+		t.DeadMayDrop, t.DeadMaxLength = dead.DropsHead() && (dead.IsBounded() || k.Definitions == nil), maxLength(&dead)
+	}
+	return t
+}
+
+func maxLength(q *definitions.Settings) int64 {
+	if length, set := q.Limit("max-length"); set {
+		return length
+	}
+	return NoLimit
+}
+
+// deliveryLimits does not ask for the type: only a quorum queue counts returns, so on any other no
+// message ever nears the limit.
+func (k Knowledge) deliveryLimits(q *definitions.Settings) (known, lowest int64) {
+	known, set := q.Limit("delivery-limit")
+	switch {
+	case set && known < 0 && k.IsVersion3():
+		return 0, 0
+	case set:
+		return max(known, NoLimit), max(known, NoLimit)
+	case k.IsVersion3():
+		known = NoLimit
+	default:
+		known = defaultDeliveryLimit
+	}
+	if k.Definitions == nil {
+		return known, lowDeliveryLimit
+	}
+	return known, known
+}
+
+func (k Knowledge) losesRetries(planned Queue, target *definitions.Settings, now time.Time) bool {
+	found, wait := k.Found.Sides[planned.Name], k.Side(planned)
+	_, expires := wait.Limit("expires")
+	// Only at-least-once tries again when the target is full and refuses.
+	atMostOnce := wait.Type != definitions.Quorum || wait.DropsHead()
+	return found.Refused || found.KeepsVanishing(now) || expires && wait.Type == definitions.Quorum ||
+		atMostOnce && target.IsBounded() && !target.DropsHead()
+}
+
+// CountsReturns reports whether returning a message to the queue may use up a delivery limit.
+func (t Traits) CountsReturns() bool {
+	return t.Type != definitions.Classic && t.LowestDeliveryLimit != NoLimit && t.LowestDeliveryLimit < OutOfReach
+}

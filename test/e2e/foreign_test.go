@@ -1,0 +1,216 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/test/rig"
+)
+
+// These tests are about queues that someone else has made.
+
+// untyped leaves the type, and with it the queue's kind, for the daemon to find out.
+const untyped = "defaults: {retry: {delays: [100ms]}, handler: {url: '<HANDLER>'}}\n"
+
+// ownersTopology routes s.q+".order.N" to s.q, and what s.q dead-letters under such a key to s.q+".dlq".
+func (s *scene) ownersTopology(arguments amqp.Table) {
+	s.Declare(s.q, arguments)
+	s.Declare(s.q+".dlq", nil)
+	for exchange, queue := range map[string]string{s.q + ".x": s.q, s.q + ".dlx": s.q + ".dlq"} {
+		s.Do(func(ch *amqp.Channel) error {
+			rig.Check(s.T, ch.ExchangeDeclare(exchange, "topic", true, false, false, false, nil))
+			return ch.QueueBind(queue, s.q+".order.#", exchange, false, nil)
+		})
+	}
+}
+
+func TestRejectedRetriesReachTheOwnersDeadQueue(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			s := newScene(t)
+			s.ownersTopology(amqp.Table{"x-queue-type": kind})
+			s.setPolicy(`{"dead-letter-exchange": "` + s.q + `.dlx"}`) // which AMQP does not show
+			namesake := s.q + ".order.0"
+			s.Declare(namesake, nil)
+			s.handler.Always(500)
+			d := s.start(untyped + queue("declare: false, dead_letter: reject, retry: {max_attempts: 3}"))
+			for _, n := range rig.Numbers(5) {
+				s.Route(s.q+".x", s.q+".order."+n, amqp.Publishing{Body: []byte(n)})
+			}
+			s.AwaitDepth(s.q+".dlq", 5)
+			var letter amqp.Delivery
+			for range 5 {
+				letter = s.Take(s.q + ".dlq")
+				equal(t, "the routing key", letter.RoutingKey, s.q+".order."+string(letter.Body))
+				equal(t, "attempts", s.attempts(string(letter.Body)), "1 2 3")
+			}
+			equal(t, "messages in the queue that has a key for its name", s.Inspect(namesake).Messages, 0)
+			d.AwaitQueue(s.q, "five times dead", func(q *health.QueueReport) bool { return q.Totals.Dead == 5 })
+
+			s.handler.Always(200)
+			s.Publish(s.q, amqp.Publishing{Headers: letter.Headers, Body: letter.Body}) // as the owner would move it back
+			s.handler.AwaitAccepted(string(letter.Body))
+		})
+	}
+}
+
+func TestRetryThatCannotGetItsKeyBackIsKept(t *testing.T) {
+	s := newScene(t)
+	s.ownersTopology(amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"})
+	key := s.q + ".order.0"
+	s.Declare(key, nil)
+	s.handler.Always(400)
+	d := s.start(queue("declare: false, dead_letter: reject"))
+	s.Publish(s.q, amqp.Publishing{Body: []byte("a copy"), Headers: amqp.Table{"x-supervisor-queue": s.q, "x-supervisor-routing-key": key}})
+	d.AwaitLog("past its attempts")
+	equal(t, "messages in the queue that has the key for its name", s.Inspect(key).Messages, 0)
+	s.Delete(key)
+	equal(t, "the dead letter", string(s.Take(s.q+".dlq").Body), "a copy")
+}
+
+func TestUntypedQueueOutlastsANewDefaultType(t *testing.T) {
+	s := newScene(t).inOwnVHost()
+	s.start(untyped).Stop()
+	suite.Broker.Manage(t, "PUT", "vhosts/"+s.vhost, `{"default_queue_type": "quorum"}`)
+	d := s.start(untyped)
+	s.requireAllDeliver([]string{s.q}, "")
+	equal(t, "risks", len(d.Queue(s.q).Risks), 0)
+}
+
+func TestStreamIsRefused(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, amqp.Table{"x-queue-type": "stream"})
+	config := queue("declare: false, retry: {mode: memory}, dead_letter: reject")
+	for _, login := range []string{"", as(s.addUser("secret", "^$", "^$", ".*"))} {
+		s.launch(config+login).AwaitState(s.q, health.Refused, "it is a stream")
+		out, status := s.check(config+login, "--connect")
+		equal(t, "exit status", status, 1)
+		contains(t, out, "it is a stream")
+	}
+	equal(t, "requests", len(s.handler.Requests()), 0)
+}
+
+func TestAutoDeleteQueueOutlastsHoldsPausesAndReloads(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		keys     string
+		readOnly bool
+	}{
+		"plain":     {"", false},
+		"ordered":   {"order_by: queue, ", false},
+		"read-only": {"retry: {mode: memory}, dead_letter: reject, ", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.Do(func(ch *amqp.Channel) error {
+				_, err := ch.QueueDeclare(s.q, true, true, false, false, amqp.Table{"x-consumer-timeout": 4000})
+				return err
+			})
+			bodies := rig.Numbers(50)
+			s.Send(s.q, bodies...)
+			config := func(more string) string {
+				yaml := untyped + queue(c.keys+"declare: false, arguments: {x-consumer-timeout: 4000}, "+more)
+				if c.readOnly {
+					yaml += as(s.addUser("secret", "^$", "^$", ".*"))
+				}
+				return yaml
+			}
+			s.handler.Always(503)
+			d := s.launch(config(""))
+			d.AwaitState(s.q, health.Holding)
+			s.awaitProbes(60) // a long hold, and past the consumer timeout
+			d.CLI("pause", s.q)
+			s.AwaitDepth(s.q, len(bodies)-1)
+			s.awaitProbes(60)
+			d.CLI("resume", s.q)
+			d.AwaitState(s.q, health.Holding)
+			s.awaitResubscribed(func() { d.Reload(s.config(config("prefetch: 5"))) })
+			s.handler.Always(200)
+			s.handler.AwaitAccepted(bodies...)
+			s.AwaitConsumers(s.q, 1)
+			if name == "ordered" {
+				equal(t, "the order", fmt.Sprint(s.handler.Accepted()), fmt.Sprint(bodies))
+			}
+			isNamed := slices.ContainsFunc(d.Queue(s.q).Risks, func(r health.Risk) bool { return r.Loses && strings.Contains(r.Effect, "auto-delete") })
+			equal(t, "the risk is named", isNamed, !c.readOnly)
+		})
+	}
+}
+
+func TestSingleActiveConsumerIsFoundWithoutTheConfig(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, amqp.Table{"x-single-active-consumer": true})
+	rig.Must(s.Channel().Consume(s.q, "", false, false, false, false, nil))(t)
+	s.start(queue("declare: false")).AwaitState(s.q, health.Standby)
+}
+
+func TestFullQueueThatDropsItsHeadGetsNoCopies(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, amqp.Table{"x-max-length": 10})
+	bodies := rig.Numbers(14)
+	release := s.handler.Stall()
+	d := s.start(queue("declare: false, concurrency: 4, prefetch: 4"))
+	s.Send(s.q, bodies[:4]...)
+	s.handler.AwaitRequests(4)
+	s.Send(s.q, bodies[4:]...)
+	s.awaitProbes(3)
+	release(503)
+	s.handler.AwaitRequests(7) // each probe would have gone to the back of the queue
+	d.CLI("pause", s.q)
+	s.awaitProbes(5)
+	d.CLI("resume", s.q)
+	s.handler.Always(200)
+	s.handler.AwaitAccepted(bodies...)
+}
+
+func TestCancelOnAnOpenChannelIsNotBlamedOnADeletion(t *testing.T) {
+	s := newScene(t)
+	release := s.handler.Stall()
+	d := s.start(queue("handler: {timeout: 1m}"))
+	s.Send(s.q, "m")
+	s.handler.AwaitRequests(1)
+	s.awaitResubscribed(func() { s.proxy.CancelConsumers(s.q) })
+	d.AwaitLog("consumer timeout")
+	lacks(t, d.Output.String(), "deleted")
+	s.handler.Always(200)
+	release(500)
+	s.handler.AwaitAccepted("m")
+	equal(t, "attempts", s.attempts("m"), "1 1")
+	equal(t, "copies", s.proxy.Count(rig.BasicPublish), 0)
+}
+
+func TestReloadThatTheBrokerRefusesStopsNoQueue(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ config, shows string }{
+		"a new argument":     {queue("arguments: {x-max-length: 5}"), "x-max-length"},
+		"its true type":      {queue("type: classic"), ""},
+		"a wrong type":       {queue("type: quorum"), "x-queue-type"},
+		"a missing exchange": {queue("bindings: [{exchange: <Q>.missing}]"), "still consuming"},
+		"an unknown plugin":  {"exchanges: [{name: <Q>.x, type: x-unknown}]\n" + queue("bindings: [{exchange: <Q>.x}]"), "still consuming"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.handler.Answer(failingOnce)
+			d := s.start(untyped)
+			d.Reload(s.config(untyped + c.config))
+			d.AwaitLog("config reloaded")
+			for _, body := range []string{"after the reload", "after a cut"} {
+				s.awaitProbes(5)
+				d.AwaitQueue(s.q, "showing "+c.shows, func(q *health.QueueReport) bool {
+					return strings.Contains(q.Reason, c.shows) && (q.State == health.Refused) == (c.shows == "still consuming")
+				})
+				s.Send(s.q, body)
+				s.handler.AwaitAccepted(body)
+				s.awaitResubscribed(s.proxy.Cut)
+			}
+			d.Reload(s.config(untyped))
+			d.AwaitQueue(s.q, "as before", func(q *health.QueueReport) bool { return q.Status == health.OK && len(q.Risks) == 0 })
+		})
+	}
+}
