@@ -54,7 +54,10 @@ var unknownKeys = map[string][]string{
 	},
 }
 
-func (p *Policy) appliesTo(q *Queue) bool {
+func (p *Policy) appliesTo(q *Queue, version3 bool) bool {
+	if version3 && q.Type == Classic && p.Definition["queue-leader-locator"] != nil {
+		return false
+	}
 	return slices.Contains([]string{"", "all", "queues", q.Type + "_queues"}, p.ApplyTo) &&
 		!slices.ContainsFunc(unknownKeys[q.Type], func(key string) bool { return p.Definition[key] != nil }) &&
 		p.matches(q.Name)
@@ -64,12 +67,12 @@ func (p *Policy) appliesTo(q *Queue) bool {
 type Settings struct {
 	Queue
 	// Policies has the policy of highest priority, and then the operator policy of highest priority.
-	// Where several tie, the broker may choose any, so all are here.
+	// Where several tie, the broker may choose any, so all are here, and the riskier reading counts.
 	Policies []*Policy
 }
 
 // Settings finds the policies of a queue. With nil definitions it finds none.
-func (d *Definitions) Settings(q Queue) Settings {
+func (d *Definitions) Settings(q Queue, version3 bool) Settings {
 	s := Settings{Queue: q}
 	if d == nil {
 		return s
@@ -78,7 +81,7 @@ func (d *Definitions) Settings(q Queue) Settings {
 		var best []*Policy
 		for _, p := range d.Policies {
 			switch {
-			case p.Operator != operator, len(best) > 0 && p.Priority < best[0].Priority, !p.appliesTo(&q):
+			case p.Operator != operator, len(best) > 0 && p.Priority < best[0].Priority, !p.appliesTo(&q, version3):
 			case len(best) > 0 && p.Priority > best[0].Priority:
 				best = []*Policy{p}
 			default:
@@ -102,15 +105,31 @@ func (s *Settings) Limit(key string) (lowest int64, set bool) {
 	return lowest, set
 }
 
+// IsSure reports whether a key is set whichever of several tied policies the broker has chosen.
+func (s *Settings) IsSure(key string) bool {
+	return s.Arguments["x-"+key] != nil || slices.ContainsFunc(s.Policies, func(p *Policy) bool { return s.agreeOn(p, key) })
+}
+
+func (s *Settings) agreeOn(p *Policy, key string) bool {
+	return p.Definition[key] != nil && !slices.ContainsFunc(s.Policies, func(tied *Policy) bool {
+		return tied.Operator == p.Operator && tied.Definition[key] == nil
+	})
+}
+
 // Text is the value in force for a key such as "dead-letter-exchange". The argument wins, except
 // for the overflow of a quorum queue.
 func (s *Settings) Text(key string) (text string, set bool) {
 	value := s.Arguments["x-"+key]
-	if value == nil || key == "overflow" && s.Type == Quorum {
-		for _, p := range s.Policies {
-			if p.Definition[key] != nil {
-				value = p.Definition[key]
-			}
+	if value != nil && (key != "overflow" || s.Type != Quorum) {
+		return value.Text(), true
+	}
+	var harmful *Policy
+	for _, p := range s.Policies {
+		switch {
+		case key == "overflow" && p.Definition[key].Text() == "drop-head":
+			value, harmful = p.Definition[key], p
+		case s.agreeOn(p, key) && (harmful == nil || harmful.Operator != p.Operator):
+			value = p.Definition[key]
 		}
 	}
 	return value.Text(), value != nil

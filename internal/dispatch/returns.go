@@ -64,11 +64,20 @@ func (d *Dispatcher) BeginWith(first *amqp.Delivery) {
 func (s *Subscription) MayReturn() bool {
 	s.d.mu.Lock()
 	defer s.d.mu.Unlock()
-	return s.mayReturn(s.d.traits.LowestDeliveryLimit, time.Now())
+	return s.mayReturn(time.Now())
 }
 
-func (s *Subscription) mayReturn(limit int64, now time.Time) bool {
-	d := s.d
+// returnLimit is the delivery limit to keep clear of. A limit that is only feared does not count
+// where keeping the messages would stop the queue: for every replica, or behind bad messages.
+func (d *Dispatcher) returnLimit() int64 {
+	if d.traits.SingleActive || d.window.widened > d.window.subscribed {
+		return d.traits.DeliveryLimit
+	}
+	return d.traits.LowestDeliveryLimit
+}
+
+func (s *Subscription) mayReturn(now time.Time) bool {
+	d, limit := s.d, s.d.returnLimit()
 	if s.isArriving(now) || d.ledger.total > 0 && (d.traits.Full || limit == 0 && d.traits.CountsReturns()) {
 		return false
 	}

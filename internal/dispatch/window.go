@@ -40,6 +40,8 @@ const (
 	HandOver
 	// ReturnFirst releases it, returns its messages to the broker, and then starts a new one.
 	ReturnFirst
+	// Postponed is Keep, although it does not keep the order that the config asks for.
+	Postponed
 )
 
 // Prefetch is what a new subscription should ask for.
@@ -87,21 +89,20 @@ func (s *Subscription) PrepareRenewal(mayEnd bool) Renewal {
 	defer d.mu.Unlock()
 	want, idle := d.prefetch(now), d.breaker.InFlight() == 0
 	longAt, long := d.longHoldAt(now)
+	mayReturn := func() bool { return mayEnd && s.mayReturn(now) }
 	// If a quorum queue has more to redeliver, what is returned now would end up behind that.
-	forOtherReplicas := long && s.began.Before(longAt) && (s.burst == nil || !s.burst.mayHaveMore)
-	forOtherReplicas = forOtherReplicas && mayEnd && s.mayReturn(d.traits.LowestDeliveryLimit, now)
+	forOtherReplicas := long && s.began.Before(longAt) && (s.burst == nil || !s.burst.mayHaveMore) && mayReturn()
 	// The timeout would end the queue's last consumer.
 	forTheQueue := d.traits.MayAutoDelete && s.nearsConsumerTimeout(now)
-	limit := d.traits.LowestDeliveryLimit
-	if d.window.widened > s.prefetch {
-		limit = d.traits.DeliveryLimit // nothing else gets the queue moving, so only a known limit stands in the way
-	}
-	reordered := s.orderBy != d.queue().OrderBy
 	switch {
-	case forOtherReplicas && !idle && !reordered, !forOtherReplicas && !forTheQueue && !reordered && s.prefetch == want, s.isArriving(now):
+	case s.orderBy != d.queue().OrderBy && mayReturn():
+		return ReturnFirst
+	case s.orderBy != d.queue().OrderBy:
+		return Postponed
+	case s.isArriving(now), forOtherReplicas && !idle, !forOtherReplicas && !forTheQueue && s.prefetch == want:
 		return Keep
-	case reordered, forOtherReplicas, forTheQueue, s.Ordered(), idle && want < s.prefetch:
-		if mayEnd && s.mayReturn(limit, now) && (reordered || d.seekQuiet(now)) {
+	case forOtherReplicas, forTheQueue, s.Ordered(), idle && want < s.prefetch:
+		if mayReturn() && d.seekQuiet(now) {
 			return ReturnFirst
 		}
 		return Keep

@@ -44,6 +44,10 @@ type Link struct {
 	Returning  int  // retries that are due, and that the queue has yet to take back
 	// RefusesRetries says that the queue can be too full for them, which AMQP does not show.
 	RefusesRetries bool
+	SingleActive   bool
+	// These are added to the reason of any state.
+	Postponed  string // what a pause or a reload has yet to do
+	Difference string // between the queue and the config
 }
 
 // Flow is what a queue's dispatcher knows.

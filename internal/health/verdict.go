@@ -66,6 +66,16 @@ const (
 
 // Judge gives the one state that best explains a queue: a cause hides its symptoms.
 func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
+	verdict := judgeState(now, cfg, &f)
+	for _, remark := range [...]string{f.Postponed, f.Difference} {
+		if remark != "" {
+			verdict.Reason += "; " + remark
+		}
+	}
+	return verdict
+}
+
+func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 	ok := func(state State, c Condition) Verdict { return Verdict{state, OK, c} }
 	degraded := func(state State, c Condition) Verdict { return Verdict{state, Degraded, c} }
 	stalled := func(c Condition, clock time.Time) Verdict {
@@ -86,6 +96,8 @@ func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 		return stalled(Condition{beatDue, "the supervisor's own loop for this queue has stopped"}, beatDue)
 	case !f.Overdue.IsZero() && now.After(requestDue):
 		return stalled(Condition{requestDue, "a request has outlived its timeout; the supervisor's own worker has stopped"}, requestDue)
+	case f.Paused.Active() && f.Postponed != "" && f.SingleActive:
+		return degraded(Paused, f.Paused) // no other replica can take over
 	case f.Paused.Active():
 		return ok(Paused, f.Paused)
 	case f.Stall.Active() && !f.LastDelivery.After(f.Stall.Since):

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -27,6 +29,7 @@ type channelLimit struct {
 	room     atomic.Int64           // how many channels this process may have
 	closedAt atomic.Int64           // when the last channel ended, in Unix nanoseconds
 
+	soundings rate.Sometimes
 	turn      sync.Mutex // held for any use of a spare channel, and to open a consumer's
 	checkedAt time.Time  // guarded by turn
 }
@@ -111,7 +114,7 @@ func (p *Pool) hasRoom(reserved int) bool {
 	if time.Since(limit.checkedAt) < roomCheckInterval {
 		return false
 	}
-	if !p.tryChannel() {
+	if !p.tryChannels(1, (*Conn).open) {
 		limit.checkedAt = time.Now()
 		return false
 	}
@@ -119,20 +122,33 @@ func (p *Pool) hasRoom(reserved int) bool {
 	return true
 }
 
-// tryChannel asks for a channel on a connection that can be lost at no cost.
-func (p *Pool) tryChannel() bool {
+// SoundChannelLimit finds out whether a limit is near, for a queue that would not outlast the
+// connection that is closed over it.
+func (p *Pool) SoundChannelLimit() {
+	const margin = 8
+	p.channelLimit.soundings.Do(func() {
+		if !p.channelLimit.isKnown() {
+			p.tryChannels(margin, (*Conn).openWithinLimit)
+		}
+	})
+}
+
+// tryChannels asks for channels on a connection that can be lost at no cost.
+func (p *Pool) tryChannels(count int, open func(*Conn, channelUse) (*Channel, error)) (granted bool) {
 	ctx, cancel := context.WithTimeout(p.ctx, time.Second)
 	defer cancel()
 	conn, err := p.Dial(ctx, "testing the channel limit")
 	if err != nil {
 		return false
 	}
+	defer p.channelLimit.noteClose()
 	defer conn.Close()
-	ch, err := conn.open(serving)
-	if err == nil {
-		ch.Close()
+	for range count {
+		if _, err := open(conn, serving); err != nil {
+			return false
+		}
 	}
-	return err == nil
+	return true
 }
 
 func (p *Pool) countChannels() (consumers, total int) {
@@ -154,7 +170,7 @@ func (p *Pool) countChannels() (consumers, total int) {
 // closeSpares closes the spare channel of every connection but one. The caller has the limit's turn.
 func (p *Pool) closeSpares(except *Conn) {
 	for _, conn := range p.openConns() {
-		if conn != except {
+		if conn != except && conn.Alarm() == "" { // a blocked connection would not answer
 			conn.spare.close()
 		}
 	}

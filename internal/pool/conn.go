@@ -40,7 +40,7 @@ type Conn struct {
 
 	password config.Secret // the last one given to the broker; after the dial, only renewLogins uses it
 	renewing atomic.Bool
-	maxBody  atomic.Int64 // the broker's max_message_size, once a refusal has named it
+	maxBody  atomic.Pointer[sizeLimit]
 
 	spare      Spare
 	channelsMu sync.Mutex

@@ -67,6 +67,7 @@ func New(cfg config.Broker, log *slog.Logger) *Pool {
 		dialLogs: rate.Sometimes{Interval: 30 * time.Second},
 		linkLogs: rate.NewLimiter(rate.Every(3*time.Second), 4*(cfg.MaxConnections+1)),
 	}
+	p.channelLimit.soundings.Interval = time.Minute
 	p.host, _ = os.Hostname()
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.publisher = newPublisher(p, "publisher")

@@ -23,6 +23,7 @@ type publishChannel struct {
 	// exception is why the channel ended. It waits for that.
 	exception   func() *amqp.Error
 	unconfirmed atomic.Bool
+	firstNack   atomic.Pointer[time.Time]
 
 	// Guarded by Publisher.mu.
 	users     int
@@ -56,6 +57,13 @@ func (c *publishChannel) hasEnded() bool {
 	return c.failed.Load() || c.unconfirmed.Load() || ch != nil && ch.IsClosed()
 }
 
+// isStale reports whether the channel should make way for a new one. On RabbitMQ 3, a quorum queue
+// that was full under a policy goes on refusing the same channel after that policy is removed.
+func (c *publishChannel) isStale() bool {
+	first := c.firstNack.Load()
+	return first != nil && time.Since(*first) >= 5*time.Second
+}
+
 func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publishing) error {
 	ch, returnedBefore := c.opened.Load(), c.countReturns(key)
 	confirm, err := ch.raw.PublishWithDeferredConfirm("", key, mandatory, false, message)
@@ -76,6 +84,7 @@ func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publis
 	case c.unconfirmed.Load():
 		return fmt.Errorf("%w within %s", ErrUnconfirmed, confirmTimeout)
 	case !ch.IsClosed():
+		c.firstNack.CompareAndSwap(nil, new(time.Now()))
 		return ErrNacked
 	}
 	exception := c.exception()
@@ -84,7 +93,7 @@ func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publis
 	}
 	if named := sizeLimitText.FindStringSubmatch(exception.Reason); named != nil {
 		size, _ := strconv.ParseInt(named[1], 10, 64)
-		c.conn.maxBody.Store(size)
+		c.conn.maxBody.Store(&sizeLimit{size, time.Now()})
 		// The message that was too large may be another on this channel.
 		return cmp.Or(c.conn.checkBody(message.Body), error(amqp.ErrClosed))
 	}
@@ -93,9 +102,16 @@ func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publis
 
 var sizeLimitText = regexp.MustCompile(`message size \d+ is larger than (?:configured )?max size (\d+)`)
 
+// sizeLimit is the broker's max_message_size, as a refusal has named it.
+type sizeLimit struct {
+	bytes   int64
+	namedAt time.Time
+}
+
+// checkBody saves the channel that a refusal would cost. After a minute the limit may have been raised.
 func (c *Conn) checkBody(body []byte) error {
-	if limit := c.maxBody.Load(); limit > 0 && int64(len(body)) > limit {
-		return fmt.Errorf("%w: its %d bytes are above the broker's max_message_size of %d", ErrTooLarge, len(body), limit)
+	if limit := c.maxBody.Load(); limit != nil && int64(len(body)) > limit.bytes && time.Since(limit.namedAt) < time.Minute {
+		return fmt.Errorf("%w: its %d bytes are above the broker's max_message_size of %d", ErrTooLarge, len(body), limit.bytes)
 	}
 	return nil
 }

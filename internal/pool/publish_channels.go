@@ -55,6 +55,11 @@ func (p *Publisher) giveBack(ch *publishChannel) {
 	if ch.users--; ch.users == 0 {
 		ch.idleSince = time.Now()
 		ch.forgetReturns()
+		if ch.isStale() {
+			// It stays listed until it has closed, so that its successor fits within a limit. A
+			// message that takes it meanwhile fails unsent.
+			go ch.opened.Load().Close()
+		}
 	}
 	if len(p.channels) > 1 && !p.sweepDue {
 		p.sweepDue = true

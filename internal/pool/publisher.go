@@ -169,13 +169,16 @@ func (p *Publisher) Inspect(ctx context.Context, name string) (Counts, error) {
 	return p.ask(ctx, func(spare *Spare) (Counts, error) { return spare.Inspect(name) })
 }
 
-// ask prefers a consuming connection, where no alarm can hold the spare channel up.
+// ask stays off the consumers' connections, which a call that hangs would close. Under a limit on
+// channels it cannot: there is one spare channel then, and an alarm must not be able to hold it up.
 func (p *Publisher) ask(ctx context.Context, call func(*Spare) (Counts, error)) (Counts, error) {
 	conn, err := p.conn(ctx)
 	if err != nil {
 		return Counts{}, err
 	}
-	conn = cmp.Or(p.pool.firstShared(), conn)
+	if p.pool.channelLimit.isKnown() {
+		conn = cmp.Or(p.pool.firstShared(), conn)
+	}
 	return runDetached(ctx, p.asking, func() (counts Counts, err error) {
 		err = conn.WithSpare(func(spare *Spare) (err error) {
 			counts, err = call(spare)

@@ -144,6 +144,9 @@ func (s *Spare) AskType(name string) error {
 		}
 	}()
 	return s.call("basic.consume", func(ch *amqp.Channel) error {
+		if err := ch.Qos(0, 0, false); err != nil { // the broker may have a default prefetch
+			return err
+		}
 		_, err := ch.Consume(name, s.conn.pool.NewTag(name), false, false, false, false, amqp.Table{"x-stream-offset": "next"})
 		return err
 	})

@@ -79,7 +79,10 @@ func (l *loop) assess() {
 	}
 	l.setTraits(evidence.Traits(now))
 	l.known.link.RefusesRetries = l.traits.Bounded && !l.traits.DropsHead && !l.traits.NoWaitQueues && len(l.applied.plan.Waits) > 0
-	l.known.differs = l.found.Difference
+	l.known.link.SingleActive, l.known.link.Difference = l.traits.SingleActive, ""
+	if l.found.Difference != nil {
+		l.known.link.Difference = "it differs from the config: " + pool.Describe(l.found.Difference)
+	}
 	l.setRisks(risk.Find(evidence, now))
 }
 

@@ -53,6 +53,7 @@ type Broker interface {
 	Lease(owner string) Lease
 	NewTag(queue string) string
 	ConnectPublisher()
+	SoundChannelLimit()
 	CheckAlarm(context.Context) (reason string)
 	Status() pool.Status
 	Close()

@@ -15,10 +15,11 @@ const deliveryTime = 100 * time.Millisecond
 // placeholder is a consumer that keeps an auto-delete queue in being while the queue has no
 // subscription. AMQP has no consumer that takes nothing, so it holds one message, untouched.
 type placeholder struct {
-	conn    Conn // nil while there is none
-	channel Channel
-	dueAt   time.Time // of its replacement, which keeps it clear of the consumer timeout
-	retryAt time.Time // after a failure to get one
+	conn     Conn // nil while there is none
+	channel  Channel
+	consumer Consumer
+	dueAt    time.Time // of its replacement, which keeps it clear of the consumer timeout
+	retryAt  time.Time // after a failure to get one
 }
 
 func (p *placeholder) exists() bool { return p.conn != nil && !p.channel.IsClosed() }
@@ -46,8 +47,12 @@ func (l *loop) keepQueue() bool {
 	var err error
 	if l.work(func() { countsReturns, err = l.openPlaceholder(&next) }); err != nil {
 		l.work(next.close)
-		l.placeholder.retryAt = now.Add(l.health().ReconcileInterval)
+		l.placeholder.retryAt = next.dueAt
 		l.log.Debug("no placeholder for a queue that may be auto-delete", "error", pool.Describe(err))
+		// With no channel for another, a fresh delivery keeps the old one clear of the timeout.
+		if old.exists() {
+			l.work(func() { _ = requeueFirst(old.consumer) }) // an error means that it has ended
+		}
 		return old.exists()
 	}
 	l.dropPlaceholder()
@@ -71,12 +76,19 @@ func (l *loop) openPlaceholder(p *placeholder) (countsReturns bool, err error) {
 		return false, err
 	}
 	p.conn = conn
-	consumer, err := p.channel.Consume(l.name, l.supervisor.Broker.NewTag(l.name), 1)
+	p.consumer, err = p.channel.Consume(l.name, l.supervisor.Broker.NewTag(l.name), 1)
 	if err != nil || l.traits.Type != "" {
 		return false, err
 	}
-	first := consumer.Peek(deliveryTime)
+	first := p.consumer.Peek(deliveryTime)
 	return first != nil && message.ReturnsOf(first) > 0, nil
+}
+
+func requeueFirst(consumer Consumer) error {
+	if consumer.Peek(deliveryTime) == nil {
+		return nil
+	}
+	return consumer.Requeue()
 }
 
 func (p *placeholder) close() {

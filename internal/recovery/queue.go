@@ -39,10 +39,9 @@ type settings struct {
 
 // snapshot is what the loop knows, as it publishes it for readers.
 type snapshot struct {
-	link    health.Link
-	depths  *topology.Depths // nil until they are counted
-	risks   []health.Risk
-	differs error // how the queue differs from the config
+	link   health.Link
+	depths *topology.Depths // nil until they are counted
+	risks  []health.Risk
 }
 
 func (s *Supervisor) newQueue(cfg *config.Queue, plan topology.Plan) *queue {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/pool"
 )
 
 // Report judges the process as it is now. It takes no lock that anything else holds for
@@ -61,9 +60,6 @@ func (q *queue) report(known *snapshot, facts *health.Facts, verdict health.Verd
 			Backlog: facts.Backlog, InFlight: facts.InFlight,
 		},
 		Status: verdict.Status, Handler: settings.Handler.URL.String(), Unacked: facts.Unacked, Totals: q.Meter.Totals(), Risks: known.risks,
-	}
-	if known.differs != nil {
-		report.Reason += "; it differs from the config: " + pool.Describe(known.differs)
 	}
 	if last := q.Meter.LastSuccess(); !last.IsZero() {
 		report.LastSuccess = new(last.UTC())

@@ -52,6 +52,7 @@ func (l *loop) runSession() error {
 	if err != nil && l.ctx.Err() == nil {
 		l.noteLoss(s, err)
 	}
+	l.known.link.Postponed = ""
 	l.retire(s)
 	return err
 }
@@ -137,7 +138,7 @@ func (l *loop) setUp(s *session) (err error) {
 	if counts == nil && !l.blind {
 		l.log.Warn("this user may consume the queue but not inspect it: its backlog is unknown, and a lost consumer is replaced only every reconcile_interval")
 	}
-	if l.blind = counts == nil; l.isPaused() {
+	if l.blind = counts == nil; !l.wantsSubscription() {
 		l.watch.Forget()
 		return nil
 	}
@@ -186,7 +187,7 @@ func (l *loop) retire(s *session) {
 	switch {
 	case s.sub == nil:
 		l.retiring.Go(finish)
-	case s.channel.IsClosed(), s.revoked:
+	case s.channel.IsClosed(), s.revoked && !s.sub.Ordered():
 		s.sub.Release()
 		l.retiring.Go(finish)
 	case s.sub.Ordered() || l.settings.Load().Ordered():

@@ -24,6 +24,9 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
 		l.watch.Forget()
 	}
+	if l.traits.MayAutoDelete {
+		l.work(l.supervisor.Broker.SoundChannelLimit)
+	}
 	l.Dispatcher.BeginWith(nil)
 	var err error
 	switch {
@@ -52,6 +55,10 @@ func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
 	if !l.traits.CountsReturns() || counts != nil && counts.Ready == 0 {
 		return false
 	}
+	// Widening the prefetch takes a new consumer, which would queue up behind a standby.
+	if l.traits.SingleActive && (l.applied.Ordered() || counts == nil || counts.Consumers > 0) {
+		return false
+	}
 	// The real limit is worth a moment, since it decides what happens to the first messages.
 	l.work(l.supervisor.Management.AwaitFirst)
 	if l.assessIfNews(); !l.traits.CountsReturns() {
@@ -78,11 +85,7 @@ func (l *loop) lookAtFirst(consumer Consumer) error {
 // starts from the head of the queue.
 func (l *loop) takeOverInOrder(consumer Consumer) (err error) {
 	l.dropPlaceholder()
-	l.work(func() {
-		if consumer.Peek(deliveryTime) != nil {
-			err = consumer.Requeue()
-		}
-	})
+	l.work(func() { err = requeueFirst(consumer) })
 	return err
 }
 

@@ -33,8 +33,8 @@ func (l *loop) supervise(s *session) error {
 		err := l.awaitEvent(s, probe, upkeep)
 		if err == nil {
 			l.assessIfNews()
-			l.beat()
 			err = l.keepCurrent(s)
+			l.beat()
 		}
 		// With no channel to spare for a hand-over, the old one has to go first, at a moment when that stops nothing.
 		if errors.Is(err, pool.ErrNoChannel) {
@@ -139,7 +139,8 @@ func (l *loop) adoptSettings(upkeep *upkeep) error {
 
 // keepCurrent brings the session in line with a pause, the order and prefetch that are wanted, and the lease.
 func (l *loop) keepCurrent(s *session) error {
-	if l.isPaused() != (s.sub == nil) && l.mayEndSession(s) || l.rejoinIfCalm(s) {
+	l.known.link.Postponed = ""
+	if l.wantsSubscription() == (s.sub == nil) && l.mayEndSession(s) || l.rejoinIfCalm(s) {
 		return errEndSession
 	}
 	if s.sub == nil {
@@ -149,11 +150,21 @@ func (l *loop) keepCurrent(s *session) error {
 	switch renewal := s.sub.PrepareRenewal(l.mayGetPlaceholder()); {
 	case renewal == dispatch.ReturnFirst && l.keepQueue():
 		return errEndSession
-	case renewal == dispatch.HandOver && !l.isPaused():
+	case l.isPaused():
+		if time.Since(s.subscribed) >= time.Second && l.Dispatcher.Flow().InFlight == 0 {
+			l.known.link.Postponed = "its consumer and messages stay here, since giving them up could lose messages"
+		}
+	case renewal == dispatch.Postponed:
+		l.known.link.Postponed = "the new order_by waits until the messages here can be returned with no loss"
+	case renewal == dispatch.HandOver:
 		return l.handOver(s)
-	default:
-		return nil
 	}
+	return nil
+}
+
+// wantsSubscription keeps a consumer through a pause where the queue would expire without one.
+func (l *loop) wantsSubscription() bool {
+	return !l.isPaused() || l.traits.Expires && l.Meter.Totals().Subscriptions > 0
 }
 
 // canEnd reports whether ending the session now would stop nothing. An ordered queue could not

@@ -22,7 +22,7 @@ type rule struct {
 
 // rules is the table in docs/policies.md. For each key of a policy, the first that applies decides.
 var rules = []rule{
-	{"expires", consumed, always, true, "the queue is deleted with its messages once it has had no consumer for that long, as in a pause or while the supervisor is down"},
+	{"expires", consumed, always, true, "the queue is deleted with its messages once it has had no consumer for that long, as while the supervisor is down"},
 	{"expires", wait, always, true, "the queue is deleted with the retries that wait in it"},
 	{"expires", dead, always, true, "the queue is deleted with its dead letters"},
 
@@ -35,6 +35,7 @@ var rules = []rule{
 	{"max-length max-length-bytes", dead, dropsHead, true, "once the queue is full, each new dead letter drops the oldest"},
 	{"max-length max-length-bytes", wait | dead, always, false, "once the queue is full, failed messages stay unacked and block the consumed queue"},
 
+	{"overflow", consumed, both(overrulesArgument, discards), true, "once the queue is full, each new message drops the oldest, although its argument says to refuse"},
 	{"overflow", wait, both(isQuorum, dropsHead), true, "retries return at most once, so one is lost if its queue is full, missing or without a leader just then"},
 
 	{"delivery-limit", consumed, both(discards, allowsNoReturn), true, "a message is dropped at its first return, as at any restart"},
@@ -58,6 +59,10 @@ func always(*subject, definitions.Value) bool        { return true }
 func discards(s *subject, _ definitions.Value) bool  { return !s.HasDeadLetterExchange() }
 func dropsHead(s *subject, _ definitions.Value) bool { return s.DropsHead() }
 func isQuorum(s *subject, _ definitions.Value) bool  { return s.Type == definitions.Quorum }
+
+func overrulesArgument(s *subject, _ definitions.Value) bool {
+	return s.IsBounded() && s.DropsHead() && s.Arguments["x-overflow"].Text() == "reject-publish"
+}
 
 func isBelowArgument(s *subject, v definitions.Value) bool {
 	ttl, _ := v.Int()

@@ -81,6 +81,11 @@ func (e *Evidence) ownRisks(q *subject) (risks []health.Risk) {
 		add(true, "it is an auto-delete queue, so a shutdown or a lost connection of its last consumer deletes it with its messages",
 			"have its owner declare it without auto-delete")
 	}
+	// Where the config asks for it, a warning of the config says so.
+	if ms, set := q.Arguments["x-expires"].Int(); set && e.Config.Arguments["x-expires"] == nil {
+		add(true, fmt.Sprintf("with x-expires: %d, the queue is deleted with its messages once the supervisor has been away for that long", ms),
+			"have its owner declare it without x-expires")
+	}
 	if limit, set := q.Arguments["x-delivery-limit"].Int(); set && q.Type == definitions.Quorum && !q.HasDeadLetterExchange() &&
 		(limit == 0 || limit < 0 && e.IsVersion3()) {
 		add(true, fmt.Sprintf("with x-delivery-limit: %d, this broker drops a message at its first return, as at any restart", limit),

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
@@ -23,7 +25,7 @@ var errDeadQueueFull = errors.New("it is full, and would drop its oldest letter;
 // so that a count of them holds.
 type deadRoom struct {
 	mu sync.Mutex
-	// Where the limit is unknown: the count that the last letters have not raised.
+	// The last count, and how many letters in a row have not raised it.
 	plateau, letters int
 	reachedAt        time.Time
 }
@@ -32,17 +34,21 @@ func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Pu
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before, err := publisher.Inspect(ctx, pub.Queue)
-	if err != nil && !pool.IsRefusal(err) {
+	if err == nil && before.Ready == 0 && r.plateau > 0 {
+		before, err = publisher.Inspect(ctx, pub.Queue) // a quorum queue that is slow to answer is reported as empty
+	}
+	// A missing queue shows at the publish, and a user who may not ask has to do without.
+	if err != nil && pool.Code(err) != amqp.NotFound && pool.Code(err) != amqp.AccessRefused {
 		return err
+	}
+	if before.Ready != r.plateau {
+		r.plateau, r.letters = before.Ready, 0
 	}
 	if maxLength != topology.NoLimit {
 		if int64(before.Ready) >= maxLength {
 			return errDeadQueueFull
 		}
 		return publisher.Publish(ctx, pub)
-	}
-	if before.Ready != r.plateau {
-		r.plateau, r.letters = before.Ready, 0
 	}
 	if r.letters >= lettersToProveFull && time.Since(r.reachedAt) < fullMemory {
 		return errDeadQueueFull

@@ -88,7 +88,7 @@ type Knowledge struct {
 func (k Knowledge) Queue() (_ definitions.Settings, sure bool) {
 	planned, look := k.Plan.Queue, k.Found.Queue
 	if listed, is := k.listed(planned.Name); is && (look.Type == "" || look.Type == listed.Type) {
-		return k.Definitions.Settings(listed), true
+		return k.settings(listed), true
 	}
 	q := definitions.Queue{Name: planned.Name, Type: look.Type, AutoDelete: look.AutoDelete, Arguments: asTable(planned.Arguments)}
 	if look.Arguments != nil {
@@ -97,7 +97,7 @@ func (k Knowledge) Queue() (_ definitions.Settings, sure bool) {
 	if k.Definitions != nil {
 		q.Type = cmp.Or(q.Type, q.Arguments[typeArgument].Text(), k.Definitions.DefaultType)
 	}
-	return k.Definitions.Settings(q), look.Complete || !planned.Passive && cmp.Or(k.Found.Difference, k.Found.routing) == nil
+	return k.settings(q), look.Complete || !planned.Passive && cmp.Or(k.Found.Difference, k.Found.routing) == nil
 }
 
 // Side gives a wait or dead queue as it is, or else as it will be declared.
@@ -105,12 +105,16 @@ func (k Knowledge) Side(planned Queue) definitions.Settings {
 	arguments := k.Found.Sides[planned.Name].Arguments
 	if arguments == nil {
 		if listed, is := k.listed(planned.Name); is {
-			return k.Definitions.Settings(listed)
+			return k.settings(listed)
 		}
 		arguments = planned.Arguments
 	}
 	table := asTable(arguments)
-	return k.Definitions.Settings(definitions.Queue{Name: planned.Name, Type: table[typeArgument].Text(), Arguments: table})
+	return k.settings(definitions.Queue{Name: planned.Name, Type: table[typeArgument].Text(), Arguments: table})
+}
+
+func (k Knowledge) settings(q definitions.Queue) definitions.Settings {
+	return k.Definitions.Settings(q, k.IsVersion3())
 }
 
 func (k Knowledge) listed(name string) (q definitions.Queue, is bool) {

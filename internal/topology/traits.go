@@ -24,6 +24,7 @@ const (
 type Traits struct {
 	Type            string // empty if unknown
 	MayAutoDelete   bool   // it goes with its last consumer
+	Expires         bool   // it goes once it has had no consumer for a while, whoever asks about it
 	SingleActive    bool
 	ConsumerTimeout time.Duration
 	// DeliveryLimit is how often a message may be returned, as far as is known. LowestDeliveryLimit
@@ -61,6 +62,8 @@ func (k Knowledge) Traits(now time.Time) Traits {
 	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
 		t.ConsumerTimeout = config.Milliseconds(ms)
 	}
+	_, expires := q.Limit("expires")
+	t.Expires = expires && q.Type == definitions.Quorum
 	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
 	_, hasKey := q.Text("dead-letter-routing-key")
 	t.DeadLetterKey = hasKey && sure
@@ -86,6 +89,8 @@ func (k Knowledge) deliveryLimits(q *definitions.Settings) (known, lowest int64)
 	switch {
 	case set && known < 0 && k.IsVersion3():
 		return 0, 0
+	case set && !q.IsSure("delivery-limit") && !k.IsVersion3() && (known < 0 || known > defaultDeliveryLimit):
+		return defaultDeliveryLimit, defaultDeliveryLimit
 	case set:
 		return max(known, NoLimit), max(known, NoLimit)
 	case k.IsVersion3():

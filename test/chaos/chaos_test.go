@@ -7,6 +7,7 @@ package chaos
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -23,12 +24,14 @@ import (
 var suite rig.Suite
 
 // A wait queue tries an unconfirmed message again after three minutes unless told otherwise.
-var brokerOptions = rig.BrokerOptions{Advanced: "{dead_letter_worker_publisher_confirm_timeout, 3000}"}
+var brokerOptions = rig.BrokerOptions{Management: true, Advanced: "{dead_letter_worker_publisher_confirm_timeout, 3000}"}
 
 func TestMain(m *testing.M) { suite.Run(m, brokerOptions) }
 
+const user = "replicas"
+
 const config = `
-broker: {urls: [%[1]q], heartbeat: 2s, max_connections: 2}
+broker: {urls: [%[1]q], username: ` + user + `, password: secret, heartbeat: 2s, max_connections: 2}
 health: {probe_interval: 500ms, stall_after: 3s, fail_after: 10s, reconcile_interval: 2s}
 shutdown_timeout: 3s
 exchanges: [{name: load, type: direct}]
@@ -36,15 +39,17 @@ defaults:
   retry: {delays: [100ms, 300ms], max_attempts: 3}
   handler: {url: %[2]q, timeout: 1s}
 queues:
-  - {name: %[3]squorum, type: quorum, concurrency: 16, bindings: [{exchange: load, routing_key: %[3]squorum}]}
-  - {name: %[3]splain, concurrency: 16, bindings: [{exchange: load, routing_key: %[3]splain}]}
-  - {name: %[3]sbatched, type: quorum, batch: {size: 20}, concurrency: 2, bindings: [{exchange: load, routing_key: %[3]sbatched}]}
-  - {name: %[3]sordered, type: classic, order_by: "header:key", concurrency: 16, single_active_consumer: true, bindings: [{exchange: load, routing_key: %[3]sordered}]}
+  - {name: %[3]squorum, type: quorum, concurrency: 16, bindings: [{exchange: load, routing_key: to.%[3]squorum}]}
+  - {name: %[3]splain, concurrency: 16, bindings: [{exchange: load, routing_key: to.%[3]splain}]}
+  - {name: %[3]sbatched, type: quorum, batch: {size: 20}, concurrency: 2, bindings: [{exchange: load, routing_key: to.%[3]sbatched}]}
+  - {name: %[3]sordered, type: classic, order_by: "header:key", concurrency: 16, single_active_consumer: true, bindings: [{exchange: load, routing_key: to.%[3]sordered}]}
+  - {name: %[3]stheirs, declare: false, dead_letter: reject, concurrency: 16}
 `
 
 // run is two replicas under load. The first is never restarted, so that a leak has time to show.
 type run struct {
 	*load
+	theirs   string // the queue that someone else has made
 	random   *rand.Rand
 	client   *rig.Client
 	binary   rig.Binary
@@ -57,65 +62,32 @@ var runs atomic.Int64
 func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run {
 	prefix := fmt.Sprintf("run%d.", runs.Add(1)) // an earlier run may have left messages behind
 	r := &run{random: rand.New(rand.NewPCG(uint64(seed), 0)), client: rig.NewClient(t, suite.Broker.URL()), binary: binary}
-	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered")
-	for i := range r.replicas {
+	r.theirs = prefix + "theirs"
+	setQueuePolicy(t, roomyPolicy)
+	r.makeExistingQueues(t, prefix)
+	suite.Broker.AddUser(t, "/", user, "secret", ".*", ".*", ".*")
+	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered", r.theirs)
+	// Only the first replica can see policies.
+	for i, env := range [][]string{{"SUPERVISOR_BROKER__MANAGEMENT__URL=" + suite.Broker.ManagementURL()}, nil} {
 		r.proxies[i] = rig.NewProxy(t, suite.Broker.Addr)
-		r.replicas[i] = binary.Start(t, rig.WriteConfig(t, fmt.Sprintf(config, r.proxies[i].URL(), r.handler.URL, prefix))).AwaitOK()
+		r.replicas[i] = binary.Start(t, rig.WriteConfig(t, fmt.Sprintf(config, r.proxies[i].URL(), r.handler.URL, prefix)), env...).AwaitOK()
 	}
 	return r
 }
 
-type fault struct {
-	name   string
-	weight int
-	strike func(*run)
-}
-
-func (r *run) anyProxy() *rig.Proxy { return r.proxies[r.random.IntN(len(r.proxies))] }
-func (r *run) anyQueue() string     { return r.queues[r.random.IntN(len(r.queues))] }
-
-// linger is how long a fault lasts, not a wait for anything.
-func (r *run) linger() { time.Sleep(time.Duration(100+r.random.IntN(600)) * time.Millisecond) }
-
-func handlerFault(status int64) func(*run) {
-	return func(r *run) {
-		r.status.Store(status)
-		r.linger()
-		r.status.Store(200)
+// makeExistingQueues leaves a dead queue of format 1, and someone's quorum queue whose dead-letter exchange routes by key.
+func (r *run) makeExistingQueues(t *testing.T, prefix string) {
+	r.client.Declare(prefix+"plain.dead", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(math.MaxInt32)})
+	r.client.Declare(r.theirs, amqp.Table{
+		"x-queue-type": "quorum", "x-dead-letter-exchange": "their-dlx", "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
+	})
+	r.client.Declare(r.theirs+".dead", amqp.Table{"x-queue-type": "quorum"})
+	for name, queue := range map[string]string{exchange: r.theirs, "their-dlx": r.theirs + ".dead"} {
+		r.client.Do(func(ch *amqp.Channel) error {
+			rig.Check(t, ch.ExchangeDeclare(name, "direct", true, false, false, false, nil))
+			return ch.QueueBind(queue, routingKey(r.theirs), name, false, nil)
+		})
 	}
-}
-
-func (r *run) restartReplica() { r.replicas[1] = r.binary.Start(r.t, r.replicas[1].Path) }
-
-var sigkill = fault{"SIGKILL", 4, func(r *run) {
-	r.replicas[1].Kill()
-	r.restartReplica()
-}}
-
-var faults = []fault{
-	{"cut", 6, func(r *run) { r.anyProxy().Cut() }},
-	{"freeze", 2, func(r *run) { r.anyProxy().Freeze() }},
-	{"lost consumer", 6, func(r *run) { r.anyProxy().LoseConsumers(r.anyQueue()) }},
-	{"broker restart", 1, func(r *run) { rig.Check(r.t, suite.Broker.Restart()) }},
-	{"alarm", 1, func(r *run) {
-		rig.Check(r.t, suite.Broker.SetAlarm(true))
-		handlerFault(500)(r)
-		rig.Check(r.t, suite.Broker.SetAlarm(false))
-	}},
-	{"deleted binding", 3, func(r *run) {
-		queue := r.anyQueue()
-		r.client.Do(func(ch *amqp.Channel) error { return ch.QueueUnbind(queue, queue, exchange, nil) })
-	}},
-	{"handler 500", 4, handlerFault(500)},
-	{"handler 503", 4, handlerFault(503)},
-	{"handler hang", 3, handlerFault(0)},
-	sigkill,
-	{"SIGTERM", 4, func(r *run) {
-		if status := r.replicas[1].Stop(); status != 0 {
-			r.t.Errorf("exit status %d after SIGTERM", status)
-		}
-		r.restartReplica()
-	}},
 }
 
 // draw has every kind of fault once, and fills up by weight.
@@ -179,8 +151,8 @@ func TestChaos(t *testing.T) {
 	r := newRun(t, suite.Binary, seed, time.Millisecond)
 	rig.Await(t, "the publisher's connection", func() bool { return len(r.proxies[0].Connections()) == 3 })
 	baseline := r.footprint()
-	drawn := r.draw(setting(t, "CHAOS_FAULTS", "16"))
-	r.play(setting(t, "CHAOS_MESSAGES", "16000"), drawn)
+	drawn := r.draw(setting(t, "CHAOS_FAULTS", "20"))
+	r.play(setting(t, "CHAOS_MESSAGES", "20000"), drawn)
 	b := r.settle(r.client, rig.Patience)
 	kinds := map[string]int{}
 	for _, f := range drawn {
@@ -189,7 +161,7 @@ func TestChaos(t *testing.T) {
 	t.Logf("seed %d, %d faults: %v", seed, len(drawn), kinds)
 	t.Logf("confirmed %d, lost %d, dead %d, repeats %d, longest stop %s", b.confirmed, b.lost, b.dead, b.repeats, r.takeLongestStop())
 	if b.lost > 0 {
-		t.Fatalf("%d messages are lost", b.lost)
+		t.Fatalf("%d messages are lost, by queue: %v", b.lost, r.lostByQueue())
 	}
 	for _, queue := range r.queues {
 		r.client.AwaitConsumers(queue, len(r.replicas))

@@ -19,9 +19,9 @@ broker: {urls: [%s]}
 exchanges: [{name: load, type: direct}]
 defaults: {type: quorum, handler: {url: %q}}
 queues:
-  - {name: a, bindings: [{exchange: load, routing_key: a}]}
-  - {name: b, bindings: [{exchange: load, routing_key: b}]}
-  - {name: c, bindings: [{exchange: load, routing_key: c}], single_active_consumer: true}
+  - {name: a, bindings: [{exchange: load, routing_key: to.a}]}
+  - {name: b, bindings: [{exchange: load, routing_key: to.b}]}
+  - {name: c, bindings: [{exchange: load, routing_key: to.c}], single_active_consumer: true}
 `
 
 func TestCluster(t *testing.T) {

@@ -20,11 +20,16 @@ import (
 
 const exchange = "load"
 
+// routingKey differs from the name, as a retry's key does not.
+func routingKey(queue string) string { return "to." + queue }
+
 type entry struct {
 	queue                 string
 	confirmed, seen, dead bool
 	accepted              int
 }
+
+func (e entry) isLost() bool { return e.confirmed && e.accepted == 0 && !e.dead }
 
 // load publishes numbered messages, is their handler, and keeps the books on both.
 type load struct {
@@ -158,7 +163,7 @@ func (l *load) publishWindow(ctx context.Context, ch *amqp.Channel, returns chan
 	}
 	confirms := map[int]*amqp.DeferredConfirmation{}
 	for number := first; number < first+count; number++ {
-		confirm, err := ch.PublishWithDeferredConfirm(exchange, l.queues[number%len(l.queues)], true, false, amqp.Publishing{
+		confirm, err := ch.PublishWithDeferredConfirm(exchange, routingKey(l.queues[number%len(l.queues)]), true, false, amqp.Publishing{
 			Body: []byte(strconv.Itoa(number)), ContentType: "application/json", DeliveryMode: amqp.Persistent, Headers: amqp.Table{"key": int64(number % 61)},
 		})
 		if err != nil {
@@ -213,10 +218,10 @@ func (l *load) settle(client *rig.Client, quiet time.Duration) (b balance) {
 					continue
 				}
 				b.confirmed++
-				if e.accepted == 0 && e.dead {
-					b.dead++
-				} else if e.accepted == 0 {
+				if e.isLost() {
 					b.lost++
+				} else if e.accepted == 0 {
+					b.dead++
 				}
 			}
 		})
@@ -228,6 +233,18 @@ func (l *load) settle(client *rig.Client, quiet time.Duration) (b balance) {
 		}
 	}
 	return b
+}
+
+func (l *load) lostByQueue() map[string]int {
+	lost := map[string]int{}
+	l.locked(func() {
+		for _, e := range l.entries {
+			if e.isLost() {
+				lost[e.queue]++
+			}
+		}
+	})
+	return lost
 }
 
 func (l *load) collectDead(client *rig.Client) {

@@ -166,3 +166,19 @@ func TestLowDeliveryLimitLosesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestPauseOfASingleActiveConsumerMakesWayOrSaysWhyNot(t *testing.T) {
+	s := newScene(t)
+	s.quorumQueue(amqp.Table{"x-single-active-consumer": true})
+	s.Send(s.q, "m")
+	s.handler.Always(503)
+	d := s.launch(theirs("order_by: queue")(""))
+	for range 10 {
+		d.AwaitState(s.q, health.Holding)
+		d.CLI("pause", s.q)
+		s.AwaitDepth(s.q, 1)
+		s.awaitDelivery(func() { d.CLI("resume", s.q) })
+	}
+	d.CLI("pause", s.q)
+	equal(t, "status", d.AwaitState(s.q, health.Paused, "stay here").Status, health.Degraded)
+}

@@ -101,10 +101,12 @@ func TestAutoDeleteQueueOutlastsHoldsPausesAndReloads(t *testing.T) {
 	for name, c := range map[string]struct {
 		keys     string
 		readOnly bool
+		channels int // the user's limit
 	}{
-		"plain":     {"", false},
-		"ordered":   {"order_by: queue, ", false},
-		"read-only": {"retry: {mode: memory}, dead_letter: reject, ", true},
+		"plain":                     {"", false, -1},
+		"ordered":                   {"order_by: queue, ", false, -1},
+		"with one channel to spare": {"", false, 4},
+		"read-only":                 {"retry: {mode: memory}, dead_letter: reject, ", true, -1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -114,12 +116,12 @@ func TestAutoDeleteQueueOutlastsHoldsPausesAndReloads(t *testing.T) {
 			})
 			bodies := rig.Numbers(50)
 			s.Send(s.q, bodies...)
+			login := s.limitedUser("max-channels", c.channels)
+			if c.readOnly {
+				s.addUser("secret", "^$", "^$", ".*")
+			}
 			config := func(more string) string {
-				yaml := untyped + queue(c.keys+"declare: false, arguments: {x-consumer-timeout: 4000}, "+more)
-				if c.readOnly {
-					yaml += as(s.addUser("secret", "^$", "^$", ".*"))
-				}
-				return yaml
+				return untyped + login + queue(c.keys+"declare: false, arguments: {x-consumer-timeout: 4000}, "+more)
 			}
 			s.handler.Always(503)
 			d := s.launch(config(""))
@@ -213,4 +215,18 @@ func TestReloadThatTheBrokerRefusesStopsNoQueue(t *testing.T) {
 			d.AwaitQueue(s.q, "as before", func(q *health.QueueReport) bool { return q.Status == health.OK && len(q.Risks) == 0 })
 		})
 	}
+}
+
+func TestQuorumQueueThatExpiresKeepsItsConsumerInAPause(t *testing.T) {
+	s := newScene(t)
+	s.quorumQueue(amqp.Table{"x-expires": 3000})
+	d := s.start(queue("declare: false"))
+	d.CLI("pause", s.q)
+	d.AwaitState(s.q, health.Paused, "its consumer and messages stay here")
+	s.Send(s.q, "m")
+	s.awaitProbes(100) // past the expiry, which the broker looks for every 5 s
+	equal(t, "requests in the pause", len(s.handler.Requests()), 0)
+	d.CLI("resume", s.q)
+	s.handler.AwaitAccepted("m")
+	s.awaitRisk(d, s.q, "x-expires")
 }

@@ -188,7 +188,7 @@ func TestFullDeadQueueRefuses(t *testing.T) {
 			suite.Broker.ClearPolicy(t, s.vhost, "policy-of-"+s.q)
 			if c.lost > 0 {
 				d.Stop() // nothing tells it that the policy has gone
-				s.start(c.config)
+				s.launch(c.config)
 			}
 			s.AwaitDepth(s.q+".dead", 12-c.lost)
 		})

@@ -42,7 +42,7 @@ func (s *scene) applyRemedies(out string) {
 
 func TestCheckNamesRisksAndItsRemediesEndThem(t *testing.T) {
 	s := newScene(t).inOwnVHost()
-	suite.Broker.SetPolicy(t, s.vhost, "it's for all", `^(?!amq\.)`, `{"expires": 600000, "overflow": "drop-head", "max-length": 1000, "queue-leader-locator": "balanced"}`)
+	suite.Broker.SetPolicy(t, s.vhost, "it's for all", `^(?!amq\.)`, `{"expires": 600000, "overflow": "drop-head", "max-length": 1000, "alternate-exchange": "harmless"}`)
 	suite.Broker.Manage(t, "PUT", "operator-policies/"+s.vhost+"/cap", `{"pattern": "dead$", "definition": {"delivery-limit": 5}, "apply-to": "queues"}`)
 	config := untyped + strings.Replace(withAPI, "management: {", "management: {password: secret, username: "+s.addUser("secret", "^$", "^$", "^$")+", ", 1)
 	out, status := s.check(config, "--connect")
@@ -51,7 +51,7 @@ func TestCheckNamesRisksAndItsRemediesEndThem(t *testing.T) {
 		`risk of loss: queue "`+s.q+`", policy "it's for all": with max-length: 1000`,
 		`queue "`+s.q+`.retry.100ms", policy "it's for all": with overflow: drop-head, retries return at most once`,
 		`queue "`+s.q+`.dead", policy "it's for all": with expires: 600000`,
-		`queue "`+s.q+`.dead", operator policy "cap": with delivery-limit: 5`, "queue-leader-locator")
+		`queue "`+s.q+`.dead", operator policy "cap": with delivery-limit: 5`, `"alternate-exchange":"harmless"`)
 	equal(t, "the queue", s.Inspect(s.q).Messages, -1)
 
 	risks := regexp.MustCompile(`(?m)^(risk|  remedy).*$`)
@@ -69,11 +69,9 @@ func TestCheckNamesRisksAndItsRemediesEndThem(t *testing.T) {
 	equal(t, out, status, 0)
 	lacks(t, out, "risk")
 	s.start(untyped)
-	// The broker agrees on which policies apply.
-	rig.Await(t, "the shields to be in force", func() bool {
-		listed := suite.Broker.Manage(t, "GET", "queues/"+s.vhost+"?columns=policy,operator_policy", "")
-		return strings.Count(listed, `"supervisor-`) == 5 && !strings.Contains(listed, "for all") && !strings.Contains(listed, `"cap"`)
-	})
+	inForce := rig.Must(suite.Broker.Run("rabbitmqctl", "list_queues", "-p", s.vhost, "policy", "operator_policy"))(t)
+	equal(t, "shields in force: "+inForce, strings.Count(inForce, "supervisor-"), 5)
+	lacks(t, inForce, "for all", "cap")
 }
 
 func TestRejectWithNowhereToGoIsARisk(t *testing.T) {

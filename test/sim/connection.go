@@ -23,6 +23,7 @@ func (c connections) Lease(string) recovery.Lease     { return &lease{broker: c.
 func (connections) ConnectPublisher()                 {}
 func (connections) Status() pool.Status               { return pool.Status{Connections: 1} }
 func (connections) CheckAlarm(context.Context) string { return "" }
+func (connections) SoundChannelLimit()                {}
 func (connections) Close()                            {}
 
 func (c connections) NewTag(string) (tag string) {

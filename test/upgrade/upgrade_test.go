@@ -9,11 +9,14 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/deadletter"
 	"amqp-supervisor/internal/health"
@@ -26,6 +29,7 @@ var suite rig.Suite
 func TestMain(m *testing.M) { suite.Run(m, rig.BrokerOptions{}) }
 
 func TestStoredMessagesOutlastAnUpgrade(t *testing.T) {
+	t.Parallel()
 	for _, release := range rig.Releases {
 		binary := rig.Must(release.Build(t.TempDir()))(t)
 		for _, typeLine := range []string{"type: quorum", "type: classic", ""} {
@@ -61,9 +65,36 @@ func (s *scene) upgradeFrom(release rig.Binary) {
 	s.checkDelivered(s.handler.AwaitRequests(seen + s.count)[seen:], old, deadPrefix, 1)
 
 	d.AwaitQueue(s.q, "done with every message", func(q *health.QueueReport) bool { return q.Totals.Ack == uint64(2*s.count) })
-	expect.Equal(s.T, d.Stop(), 0)
 	s.AwaitDepth(s.deadQueue(), 0)
+
+	// The dead queue lacks format 2's x-overflow, and takes new letters as it is.
+	s.handler.Answer(failAll)
+	s.store(deadPrefix, s.deadQueue())
+	expect.Equal(s.T, d.Stop(), 0)
 	s.requireDepths(map[string]int{s.q: 0, s.waitQueue(): 0, s.bystander: 0})
+}
+
+func TestRetryOfAReleaseIsRejectedUnderItsFirstKey(t *testing.T) {
+	t.Parallel()
+	for _, release := range rig.Releases {
+		s := newScene(t, "", "raw")
+		config := strings.Replace(string(rig.Must(os.ReadFile(s.config))(t)), "    bindings:",
+			"    dead_letter: reject\n    arguments: {x-dead-letter-exchange: amq.topic}\n    bindings:", 1)
+		s.config = rig.WriteConfig(t, config)
+		s.Declare(s.q+"-dlq", nil)
+		s.Do(func(ch *amqp.Channel) error {
+			return ch.QueueBind(s.q+"-dlq", waitingPrefix+"*", "amq.topic", false, nil)
+		})
+		s.handler.Answer(failAll)
+		d := rig.Must(release.Build(t.TempDir()))(t).Start(t, s.config).AwaitOK()
+		s.Route(s.q+".x", waitingPrefix+"order", amqp.Publishing{Body: []byte("m")})
+		s.AwaitDepth(s.waitQueue(), 1)
+		expect.Equal(t, d.Stop(), 0)
+
+		s.handler.Always(http.StatusBadRequest)
+		suite.Binary.Start(t, s.config)
+		expect.Equal(t, s.Take(s.q+"-dlq").RoutingKey, waitingPrefix+"order")
+	}
 }
 
 // checkDelivered wants one request for each sample, equal to the first that the release sent for it.
