@@ -9,8 +9,10 @@ broker:
     - amqps://rabbit-1.rabbit:5671/shop
     - amqps://rabbit-2.rabbit:5671/shop
   username: ${RABBITMQ_USER:-supervisor}
-  password: ${RABBITMQ_PASSWORD} # or password_file, which is read again at each dial
+  password: ${RABBITMQ_PASSWORD} # or password_file, for a token that is renewed
   # tls: {ca_file: /etc/supervisor/ca.pem}   # for a private CA
+  # Only read, to find the policies that can lose messages. The user needs the management tag.
+  management: {url: "https://rabbit.rabbit:15671"}
 
 http:
   listen: ":8080"
