@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"strconv"
 )
 
 // The queue types.
@@ -115,13 +114,14 @@ func (v Value) MarshalJSON() ([]byte, error) { return json.RawMessage(v).Marshal
 // UnmarshalJSON keeps a copy of text.
 func (v *Value) UnmarshalJSON(text []byte) error { return (*json.RawMessage)(v).UnmarshalJSON(text) }
 
-// Int reports whether the value is a whole number.
-func (v Value) Int() (n int64, is bool) {
-	if v == nil {
+// Int reports whether the value is a number. Templates write 1000000 as 1e+06, or in quotes.
+func (v Value) Int() (_ int64, is bool) {
+	var number json.Number
+	if v == nil || json.Unmarshal(v, &number) != nil {
 		return 0, false
 	}
-	n, err := strconv.ParseInt(string(v), 10, 64)
-	return n, err == nil
+	n, err := number.Float64()
+	return int64(min(n, 1<<53)), err == nil
 }
 
 // Text is empty for a value that is not a string.

@@ -24,7 +24,10 @@ const twoVHosts = `{"rabbit_version": "3.13.7",
 func TestExportIsReadHoweverItWasSaved(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(twoVHosts)
 	expect.Equal(t, err, nil)
-	for _, text := range []string{twoVHosts, "\ufeff" + strings.ReplaceAll(twoVHosts, "\n", "\r\n"), utf16} {
+	for _, text := range []string{
+		twoVHosts, "\ufeff" + strings.ReplaceAll(twoVHosts, "\n", "\r\n"), utf16,
+		strings.NewReplacer("3]", `"3"]`, "7}", "7e+00}", `"pattern": "^é"`, `"priority": "1", "pattern": "^é"`).Replace(twoVHosts),
+	} {
 		d, err := ReadExport(strings.NewReader(text), "shop")
 		if err != nil {
 			t.Fatal(err)

@@ -13,7 +13,7 @@ type Policy struct {
 	Name       string `json:"name"`
 	Pattern    string `json:"pattern"`
 	ApplyTo    string `json:"apply-to"`
-	Priority   int    `json:"priority"`
+	Priority   Value  `json:"priority"`
 	Definition Table  `json:"definition"`
 	Operator   bool   `json:"-"`
 
@@ -29,6 +29,12 @@ func (d *Definitions) AddPolicy(p Policy, operator bool) {
 	}
 	p.Operator = operator
 	d.Policies = append(d.Policies, &p)
+}
+
+// Rank is the policy's priority, which is 0 unless it is given.
+func (p *Policy) Rank() int64 {
+	rank, _ := p.Priority.Int()
+	return rank
 }
 
 // Unreadable reports whether the policy's pattern is in a dialect that cannot be matched here.
@@ -81,8 +87,8 @@ func (d *Definitions) Settings(q Queue, version3 bool) Settings {
 		var best []*Policy
 		for _, p := range d.Policies {
 			switch {
-			case p.Operator != operator, len(best) > 0 && p.Priority < best[0].Priority, !p.appliesTo(&q, version3):
-			case len(best) > 0 && p.Priority > best[0].Priority:
+			case p.Operator != operator, len(best) > 0 && p.Rank() < best[0].Rank(), !p.appliesTo(&q, version3):
+			case len(best) > 0 && p.Rank() > best[0].Rank():
 				best = []*Policy{p}
 			default:
 				best = append(best, p)

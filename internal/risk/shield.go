@@ -21,7 +21,7 @@ func shield(s *subject, p *definitions.Policy) string {
 	if s.role != consumed {
 		name, pattern = name+"-retry-and-dead", "^"+regexp.QuoteMeta(e.Config.SidePrefix)+`\.(dead|retry\..+)$`
 	}
-	command, priority, definition := "set_policy", blindPriority, definitions.Table{}
+	command, priority, definition := "set_policy", int64(blindPriority), definitions.Table{}
 	if p != nil {
 		if p.Operator {
 			command = "set_operator_policy"
@@ -29,7 +29,7 @@ func shield(s *subject, p *definitions.Policy) string {
 		priority = 0
 		for _, other := range e.Definitions.Policies {
 			if other.Operator == p.Operator && other.Name != name {
-				priority = max(priority, other.Priority+1)
+				priority = max(priority, other.Rank()+1)
 			}
 		}
 		definition = s.harmless(p.Definition)
