@@ -79,7 +79,7 @@ func (l *loop) noteLoss(s *session, err error) {
 	l.beat()
 }
 
-// open sets the queue up from the config alone, be it the first time or the thousandth.
+// open sets the queue up in the same way, be it the first time or the thousandth.
 // After an error, s has the parts that were opened, for retire.
 func (l *loop) open(s *session) (err error) {
 	link := &l.known.link

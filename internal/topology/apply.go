@@ -63,7 +63,7 @@ func (f *Found) bear(first *error, err error) error {
 }
 
 // applyQueue declares the consumed queue, if it is ours, and finds out what it is.
-func (p *Plan) applyQueue(ch Declarer, f *Found) (err error) {
+func (p *Plan) applyQueue(ch Declarer, f *Found) error {
 	q := p.Queue
 	known := reflect.DeepEqual(f.asked, &q)
 	if known && !f.declared {
@@ -71,26 +71,19 @@ func (p *Plan) applyQueue(ch Declarer, f *Found) (err error) {
 	}
 	var refusal error
 	if !q.Passive {
-		if refusal = q.Apply(ch); refusal == nil && known || refusal != nil && !pool.IsRefusal(refusal) {
-			return refusal
-		}
+		refusal = q.Apply(ch)
 	}
-	if refusal != nil && !isDifference(refusal) && !f.Consumed {
+	switch {
+	case refusal == nil && known:
+		return nil
+	case refusal == nil, isDifference(refusal), pool.IsRefusal(refusal) && f.Consumed:
+		// The queue is there, or may be.
+	default:
 		return refusal
 	}
-	guess := pool.Shape{Durable: true, Arguments: q.Arguments}
-	if f.Queue.Complete && q.Passive {
-		guess = f.Queue.Shape
-		guess.Arguments = with(q.Arguments, guess.Arguments)
-	}
 	f.asked, f.declared, f.Difference = nil, !q.Passive && refusal == nil, nil
-	if kind, typed := q.Arguments[typeArgument].(string); f.declared && typed {
-		f.Queue = Look{Shape: guess, Type: kind, Complete: true}
-	} else if f.Queue, err = look(ch, q.Name, guess); err != nil {
+	if err := f.identify(ch, q); err != nil {
 		return err
-	}
-	if f.Queue.Type == definitions.Stream {
-		return fmt.Errorf("queue %q: %w", q.Name, ErrStream)
 	}
 	if isDifference(refusal) && q.Arguments[typeArgument] == nil && f.Queue.Type != "" {
 		// The config leaves the type to the broker, whose default may have changed since.
@@ -104,6 +97,24 @@ func (p *Plan) applyQueue(ch Declarer, f *Found) (err error) {
 		f.asked = &q
 	}
 	return refusal
+}
+
+// identify notes the type and the arguments of the consumed queue, and refuses a stream.
+func (f *Found) identify(ch Declarer, q Queue) (err error) {
+	guess := pool.Shape{Durable: true, Arguments: q.Arguments}
+	if f.Queue.Complete && q.Passive {
+		guess = f.Queue.Shape
+		guess.Arguments = with(q.Arguments, guess.Arguments)
+	}
+	if kind, typed := q.Arguments[typeArgument].(string); f.declared && typed {
+		f.Queue = Look{Shape: guess, Type: kind, Complete: true}
+	} else if f.Queue, err = look(ch, q.Name, guess); err != nil {
+		return err
+	}
+	if f.Queue.Type == definitions.Stream {
+		return fmt.Errorf("queue %q: %w", q.Name, ErrStream)
+	}
+	return nil
 }
 
 // ApplyWaitAndDeadQueues asserts the wait queues and the dead queue, and counts what they hold.
