@@ -182,3 +182,20 @@ func TestPauseOfASingleActiveConsumerMakesWayOrSaysWhyNot(t *testing.T) {
 	d.CLI("pause", s.q)
 	equal(t, "status", d.AwaitState(s.q, health.Paused, "stay here").Status, health.Degraded)
 }
+
+// A second consumer to widen the prefetch would wait behind any other, and hand the queue to it.
+func TestFullQueueWithAStandbyIsSubscribedToOnce(t *testing.T) {
+	s := newScene(t)
+	s.quorumQueue(amqp.Table{"x-single-active-consumer": true, "x-max-length": 10, "x-overflow": "reject-publish"})
+	release := s.handler.Stall()
+	config := theirs("concurrency: 1, prefetch: 2, handler: {timeout: 1m}")("")
+	s.start(config)
+	bodies := rig.Numbers(12)
+	s.Send(s.q, bodies...)
+	s.handler.AwaitRequests(1)
+	s.launch(config).AwaitState(s.q, health.Standby)
+	equal(t, "subscriptions of two replicas", len(s.proxy.Tags()), 2)
+	s.handler.Always(200)
+	release(200)
+	s.handler.AwaitAccepted(bodies...)
+}

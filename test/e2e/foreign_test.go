@@ -187,6 +187,22 @@ func TestCancelOnAnOpenChannelIsNotBlamedOnADeletion(t *testing.T) {
 	equal(t, "copies", s.proxy.Count(rig.BasicPublish), 0)
 }
 
+func TestCancelOnAnOpenChannelKeepsTheOrder(t *testing.T) {
+	s := newScene(t)
+	release := s.handler.Stall()
+	d := s.start(queue("order_by: queue, handler: {timeout: 3s}"))
+	bodies := rig.Numbers(5)
+	s.Send(s.q, bodies...)
+	s.handler.AwaitRequests(1)
+	s.awaitResubscribed(func() { s.proxy.CancelConsumers(s.q) })
+	contains(t, d.Output.String(), "attempt failed") // the new consumer has waited for the request to end
+	release(200)
+	s.handler.AwaitAccepted(bodies...)
+	if accepted := s.handler.Accepted(); !slices.Equal(accepted, bodies) {
+		t.Errorf("accepted in the order %v", accepted)
+	}
+}
+
 func TestReloadThatTheBrokerRefusesStopsNoQueue(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ config, shows string }{
