@@ -21,6 +21,17 @@ func (s *connectionSlot) isAtLimit() bool {
 	return isConnectionLimit(s.failure)
 }
 
+// noteDial names the limit in the status for as long as it leaves any slot without a connection.
+func (p *Pool) noteDial(slot *connectionSlot, err error) {
+	p.update(func(status *Status) {
+		if isConnectionLimit(err) {
+			p.atLimit[slot], status.ConnectionLimit = true, err.Error()
+		} else if delete(p.atLimit, slot); len(p.atLimit) == 0 {
+			status.ConnectionLimit = ""
+		}
+	})
+}
+
 // dial keeps to the broker's limit on connections. What it grants goes first to one consuming
 // connection, then to the publisher, and then to the other consuming ones.
 func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
@@ -41,16 +52,14 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 	switch {
 	case isConnectionLimit(err):
 		s.refusal, s.refusedAt = err, time.Now()
-		p.update(func(status *Status) { status.ConnectionLimit = err.Error() })
 		if s.consuming && p.Status().Connections == 0 && publisher != nil && s.starvedBefore {
 			p.starved.Store(&err)
 			if conn := publisher.open(); conn != nil {
 				conn.Close()
 			}
 		}
-	case err == nil && s.refusal != nil:
+	case err == nil:
 		s.refusal, s.refusedAt = nil, time.Time{}
-		p.update(func(status *Status) { status.ConnectionLimit = "" })
 	}
 	if err == nil && s.consuming {
 		p.starved.Store(nil)

@@ -48,6 +48,8 @@ type Pool struct {
 	conns  map[*Conn]bool    // all that are open, those from Dial included
 	node   int               // the next dial tries this URL first
 	status Status
+	// atLimit has the slots whose last dial met the broker's limit on connections.
+	atLimit map[*connectionSlot]bool
 }
 
 // Status is the state of the connections.
@@ -63,7 +65,8 @@ type Status struct {
 // New returns a pool that dials as its connections are first needed.
 func New(cfg config.Broker, log *slog.Logger) *Pool {
 	p := &Pool{
-		cfg: cfg, log: log, conns: map[*Conn]bool{}, nonce: strings.ToLower(rand.Text()[:12]),
+		cfg: cfg, log: log, nonce: strings.ToLower(rand.Text()[:12]),
+		conns: map[*Conn]bool{}, atLimit: map[*connectionSlot]bool{},
 		dialLogs: rate.Sometimes{Interval: 30 * time.Second},
 		linkLogs: rate.NewLimiter(rate.Every(3*time.Second), 4*(cfg.MaxConnections+1)),
 	}

@@ -41,9 +41,11 @@ type connectionSlot struct {
 
 func (s *connectionSlot) run(ctx context.Context) {
 	defer s.finished.Store(true)
+	defer s.pool.noteDial(s, nil)
 	pause := NewBackOff(50*time.Millisecond, 800*time.Millisecond)
 	for reconnect := false; !s.abandoned.Load(); {
 		conn, err := s.dial(ctx)
+		s.pool.noteDial(s, err)
 		if err == nil {
 			opened := time.Now()
 			s.serve(ctx, conn, reconnect)
