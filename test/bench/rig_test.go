@@ -103,6 +103,7 @@ func newMessage(size int, start string) amqp.Publishing {
 // fill makes a queue anew, with a backlog.
 func fill(client *rig.Client, queue, kind string, count, size int) {
 	client.Delete(queue)
+	client.Delete(queue + ".dead") // a release refuses one of a later format
 	client.Declare(queue, amqp.Table{"x-queue-type": kind})
 	for chunk := range slices.Chunk(slices.Repeat([]amqp.Publishing{newMessage(size, "{")}, count), 5000) {
 		client.Publish(queue, chunk...)
