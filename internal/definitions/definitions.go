@@ -7,12 +7,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+
+	"amqp-supervisor/internal/config"
 )
 
 // The queue types.
 const (
-	Classic = "classic"
-	Quorum  = "quorum"
+	Classic = config.TypeClassic
+	Quorum  = config.TypeQuorum
 	Stream  = "stream"
 )
 

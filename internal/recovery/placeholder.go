@@ -27,7 +27,13 @@ func (p *placeholder) exists() bool { return p.conn != nil && !p.channel.IsClose
 // mayEndSession reports whether the subscription can be given up now at no risk to a message or to
 // the queue. If so, the caller must end the session.
 func (l *loop) mayEndSession(s *session) bool {
-	return s.sub == nil || s.sub.MayReturn() && l.mayGetPlaceholder() && l.canEnd(s) && l.keepQueue()
+	return s.sub == nil || l.mayUnsubscribe(s, s.sub.Ordered())
+}
+
+// mayUnsubscribe is mayEndSession for a session with a subscription. If the next cannot start until
+// this one's requests have ended, as on an ordered queue, it waits for a moment with none in flight.
+func (l *loop) mayUnsubscribe(s *session, nextWaits bool) bool {
+	return s.sub.MayReturn() && l.mayGetPlaceholder() && (!nextWaits || l.Dispatcher.SeekQuiet()) && l.keepQueue()
 }
 
 func (l *loop) mayGetPlaceholder() bool { return !time.Now().Before(l.placeholder.retryAt) }

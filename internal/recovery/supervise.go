@@ -38,7 +38,7 @@ func (l *loop) supervise(s *session) error {
 		}
 		// With no channel to spare for a hand-over, the old one has to go first, at a moment when that stops nothing.
 		if errors.Is(err, pool.ErrNoChannel) {
-			if err = nil; s.sub.MayReturn() && l.mayGetPlaceholder() && l.Dispatcher.SeekQuiet() && l.keepQueue() {
+			if err = nil; l.mayUnsubscribe(s, true) {
 				return nil
 			}
 		}
@@ -166,10 +166,6 @@ func (l *loop) keepCurrent(s *session) error {
 func (l *loop) wantsSubscription() bool {
 	return !l.isPaused() || l.traits.Expires && l.Meter.Totals().Subscriptions > 0
 }
-
-// canEnd reports whether ending the session now would stop nothing. An ordered queue could not
-// subscribe again until its requests had ended.
-func (l *loop) canEnd(s *session) bool { return !s.sub.Ordered() || l.Dispatcher.SeekQuiet() }
 
 func (l *loop) recheckGap() time.Duration {
 	return min(l.health().ProbeInterval/4, 500*time.Millisecond)

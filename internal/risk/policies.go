@@ -20,6 +20,8 @@ type rule struct {
 	effect string
 }
 
+func (r rule) covers(key string) bool { return slices.Contains(strings.Fields(r.keys), key) }
+
 // rules is the table in docs/policies.md. For each key of a policy, the first that applies decides.
 var rules = []rule{
 	{"expires", consumed, always, true, "the queue is deleted with its messages once it has had no consumer for that long, as while the supervisor is down"},
@@ -104,7 +106,7 @@ func (s *subject) ruleFor(key string, value definitions.Value) *rule {
 		return nil // another policy may overrule it, and is named for that
 	}
 	for i := range rules {
-		if r := &rules[i]; r.roles&s.role != 0 && slices.Contains(strings.Fields(r.keys), key) && r.when(s, value) {
+		if r := &rules[i]; r.roles&s.role != 0 && r.covers(key) && r.when(s, value) {
 			return r
 		}
 	}

@@ -86,8 +86,8 @@ func (e *Evidence) ownRisks(q *subject) (risks []health.Risk) {
 		add(true, fmt.Sprintf("with x-expires: %d, the queue is deleted with its messages once the supervisor has been away for that long", ms),
 			"have its owner declare it without x-expires")
 	}
-	if limit, set := q.Arguments["x-delivery-limit"].Int(); set && q.Type == definitions.Quorum && !q.HasDeadLetterExchange() &&
-		(limit == 0 || limit < 0 && e.IsVersion3()) {
+	argument := q.Arguments["x-delivery-limit"]
+	if limit, set := argument.Int(); set && q.Type == definitions.Quorum && !q.HasDeadLetterExchange() && allowsNoReturn(q, argument) {
 		add(true, fmt.Sprintf("with x-delivery-limit: %d, this broker drops a message at its first return, as at any restart", limit),
 			"make the queue anew with x-delivery-limit: 2147483647, or give it a dead-letter exchange")
 	}

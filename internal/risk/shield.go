@@ -46,7 +46,7 @@ func (s *subject) harmless(definition definitions.Table) definitions.Table {
 	kept := definitions.Table{}
 	for key, value := range definition {
 		// One policy covers the wait queues and the dead queue, so it drops what would harm either.
-		isRisky := slices.ContainsFunc(rules, func(r rule) bool { return slices.Contains(strings.Fields(r.keys), key) })
+		isRisky := slices.ContainsFunc(rules, func(r rule) bool { return r.covers(key) })
 		if s.role == consumed {
 			isRisky = s.ruleFor(key, value) != nil
 		}
