@@ -88,7 +88,11 @@ func printTopology(out terminal, cfg *config.Config, plans []topology.Plan) {
 	for i, plan := range plans {
 		q := &cfg.Queues[i]
 		out.line("queue %s%s", q.Name, describe(plan.Queue.Passive, plan.Queue.Arguments))
-		out.line("  posts to %s, concurrency %d, prefetch %d", q.Handler.URL, q.Concurrency, q.Prefetch)
+		if q.Concurrency == config.Auto {
+			out.line("  posts to %s, concurrency auto up to %d, prefetch up to %d", q.Handler.URL, q.Ceiling(), q.Prefetch)
+		} else {
+			out.line("  posts to %s, concurrency %d, prefetch %d", q.Handler.URL, q.Concurrency, q.Prefetch)
+		}
 		for _, b := range plan.Bindings {
 			out.line("  bound to %s by %q%s", b.Exchange, b.RoutingKey, describe(false, b.Arguments))
 		}

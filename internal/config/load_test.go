@@ -75,10 +75,10 @@ func TestMinimalExampleGetsTheDefaults(t *testing.T) {
 		Log:             Log{Level: "info", Format: "auto"},
 		ShutdownTimeout: 25 * time.Second,
 		Queues: []Queue{{
-			Name: "orders", Declare: true, Concurrency: 8, Prefetch: 32, DeadLetter: "queue", SidePrefix: "orders",
+			Name: "orders", Declare: true, Concurrency: 8, MaxConcurrency: 256, PrefetchIsDerived: true, Prefetch: 32, DeadLetter: "queue", SidePrefix: "orders",
 			Batch:   Batch{Size: 1, Wait: 50 * time.Millisecond, MaxBytes: 1 << 20},
-			Retry:   Retry{Mode: "broker", Delays: []time.Duration{2 * time.Second, 30 * time.Second, 5 * time.Minute}, MaxAttempts: 10},
-			Handler: Handler{URL: mustURL(t, "http://localhost:3000/orders"), Timeout: 20 * time.Second, Format: "raw"},
+			Retry:   Retry{Mode: "broker", Delays: []time.Duration{2 * time.Second, 30 * time.Second, 5 * time.Minute}, MaxAttempts: 10, GiveUpAfter: 24 * time.Hour},
+			Handler: Handler{URL: mustURL(t, "http://localhost:3000/orders"), Timeout: 20 * time.Second, MaxConnectionAge: 5 * time.Minute, Format: "raw"},
 		}},
 	})
 }
@@ -118,8 +118,8 @@ queues:
   - {<<: [*slow, *fast], name: a, paused: false, arguments: {x-max-length: 6}, retry: {delays: [1s]}, handler: {headers: {X-TEAM: mine}}}
   - {name: b, retry: null}`, nil)
 	a, b := cfg.Queues[0], cfg.Queues[1]
-	expect.Equal(t, []any{a.Concurrency, a.Reply, a.Paused}, []any{1, true, false})
-	expect.Equal(t, a.Retry, Retry{"broker", []time.Duration{time.Second}, 3})
+	expect.Equal(t, []any{a.Concurrency, a.Reply, a.Paused}, []any{Concurrency(1), true, false})
+	expect.Equal(t, a.Retry, Retry{"broker", []time.Duration{time.Second}, 3, 24 * time.Hour})
 	expect.Equal(t, a.Handler.Headers, map[string]Secret{"X-Team": "mine", "X-Zone": "a"})
 	expect.Equal(t, b.Handler.Headers, map[string]Secret{"X-Team": "shop", "X-Zone": "a"})
 	expect.Equal(t, []any{a.Arguments["x-max-length"], b.Arguments["x-max-length"], b.Retry.MaxAttempts}, []any{int64(6), int64(5), 3})
@@ -163,7 +163,7 @@ queues: [{name: Orders.EU, arguments: {x.Y: {a.B: c}}}, {name: own, concurrency:
 	expect.Equal(t, cfg.Broker.URLs, []URL{mustURL(t, "amqp://a/"), mustURL(t, "amqp://b/")})
 	expect.Equal(t, cfg.HTTP, HTTP{Listen: ":1"})
 	expect.Equal(t, []any{cfg.Broker.Password, cfg.Log.Level, cfg.ShutdownTimeout}, []any{Secret("${literal}"), "debug", time.Minute})
-	expect.Equal(t, []any{cfg.Queues[0].Name, cfg.Queues[0].Concurrency, cfg.Queues[1].Concurrency}, []any{"Orders.EU", 3, 2})
+	expect.Equal(t, []any{cfg.Queues[0].Name, cfg.Queues[0].Concurrency, cfg.Queues[1].Concurrency}, []any{"Orders.EU", Concurrency(3), Concurrency(2)})
 	expect.Equal(t, cfg.Queues[0].Arguments, Arguments{"Dotted.Key": int64(1), "x.Y": Arguments{"a.B": "c"}})
 	expect.Equal(t, cfg.Warnings, []string{`"SUPERVISOR_HTTP__LISTN" looks like an override but names no key, and is ignored`})
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -24,23 +25,27 @@ const (
 
 // Queue is one consumed queue and its handler.
 type Queue struct {
-	Name                 string    `key:"name" doc:"The queue's name."`
-	Type                 string    `key:"type" doc:"classic or quorum; left out, the broker chooses."`
-	Declare              bool      `key:"declare" default:"true" doc:"false: someone else owns the queue and its bindings; only check that it exists."`
-	Arguments            Arguments `key:"arguments" doc:"Declared as written, with nothing added but the type."`
-	Bindings             []Binding `key:"bindings" doc:"What routes messages to the queue."`
-	SingleActiveConsumer bool      `key:"single_active_consumer" doc:"Sets the argument; with declare: false, says that the queue has it."`
-	Paused               bool      `key:"paused" doc:"Set the queue up but take no messages."`
-	Concurrency          int       `key:"concurrency" default:"8" min:"1" max:"65535" doc:"Requests in flight."`
-	Prefetch             int       `key:"prefetch" min:"1" max:"65535" doc:"Unacked messages held; by default 4 x concurrency x batch size, cut to 256 but never below concurrency x batch size."`
-	RateLimit            float64   `key:"rate_limit" min:"0" doc:"Requests a second from this process; 0 means no limit."`
-	OrderBy              string    `key:"order_by" doc:"routing_key, header:NAME or queue: messages of one key go one at a time."`
-	Batch                Batch     `key:"batch" doc:"Several messages in one request."`
-	Reply                bool      `key:"reply" doc:"Publish the handler's 2xx answer to the message's reply_to."`
-	Retry                Retry     `key:"retry" doc:"What follows a failed attempt."`
-	DeadLetter           string    `key:"dead_letter" default:"queue" enum:"queue,reject" doc:"queue: copy to the dead queue. reject: leave it to the queue's own dead-letter exchange."`
-	SidePrefix           string    `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name."`
-	Handler              Handler   `key:"handler" doc:"The webhook that receives the messages."`
+	Name                 string      `key:"name" doc:"The queue's name."`
+	Type                 string      `key:"type" doc:"classic or quorum; left out, the broker chooses."`
+	Declare              bool        `key:"declare" default:"true" doc:"false: someone else owns the queue and its bindings; only check that it exists."`
+	Arguments            Arguments   `key:"arguments" doc:"Declared as written, with nothing added but the type."`
+	Bindings             []Binding   `key:"bindings" doc:"What routes messages to the queue."`
+	SingleActiveConsumer bool        `key:"single_active_consumer" doc:"Sets the argument; with declare: false, says that the queue has it."`
+	Paused               bool        `key:"paused" doc:"Set the queue up but take no messages."`
+	Concurrency          Concurrency `key:"concurrency" default:"8" min:"1" max:"65535" doc:"The most requests in flight, or auto to find what the handler can take."`
+	MaxConcurrency       int         `key:"max_concurrency" default:"256" min:"1" max:"65535" doc:"The ceiling of concurrency: auto."`
+	Prefetch             int         `key:"prefetch" min:"1" max:"65535" doc:"Unacked messages held; by default 4 x the requests in flight x batch size, cut to 256 but never below one batch for each request."`
+	RateLimit            float64     `key:"rate_limit" min:"0" doc:"Requests a second from this process; 0 means no limit."`
+	OrderBy              string      `key:"order_by" doc:"routing_key, header:NAME or queue: messages of one key go one at a time."`
+	Batch                Batch       `key:"batch" doc:"Several messages in one request."`
+	Reply                bool        `key:"reply" doc:"Publish the handler's 2xx answer to the message's reply_to."`
+	Retry                Retry       `key:"retry" doc:"What follows a failed attempt."`
+	DeadLetter           string      `key:"dead_letter" default:"queue" enum:"queue,reject" doc:"queue: copy to the dead queue. reject: leave it to the queue's own dead-letter exchange."`
+	SidePrefix           string      `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name."`
+	Handler              Handler     `key:"handler" doc:"The webhook that receives the messages."`
+
+	// PrefetchIsDerived says that the file sets no prefetch. Prefetch is then what the ceiling needs.
+	PrefetchIsDerived bool
 }
 
 // Binding routes an exchange's messages to a queue.
@@ -62,18 +67,20 @@ type Retry struct {
 	Mode        string          `key:"mode" default:"broker" enum:"broker,memory" doc:"broker: wait in wait queues. memory: hold the message and declare none."`
 	Delays      []time.Duration `key:"delays" default:"2s,30s,5m" min:"1ms" max:"8760h" doc:"The wait after each failed attempt; the last repeats."`
 	MaxAttempts int             `key:"max_attempts" default:"10" min:"1" max:"2147483647" doc:"Attempts before the message is dead-lettered."`
+	GiveUpAfter time.Duration   `key:"give_up_after" default:"24h" min:"1ms" doc:"How long a message may go on being answered with later."`
 }
 
 // Handler is the webhook that receives a queue's messages.
 type Handler struct {
-	URL            URL               `key:"url" doc:"Where messages are posted, http or https."`
-	Timeout        time.Duration     `key:"timeout" default:"20s" min:"1ms" doc:"How long one request may take."`
-	Format         string            `key:"format" default:"raw" enum:"raw,json,cloudevents" doc:"The shape of the request."`
-	Headers        map[string]Secret `key:"headers" doc:"Headers added to every request."`
-	OnStatus       map[int]string    `key:"on_status" enum:"ack,retry,hold,dead" doc:"Overrides the outcome of a status, such as {404: dead}."`
-	SigningSecrets []Secret          `key:"signing_secrets" doc:"Standard Webhooks secrets (whsec_...); several while rotating."`
-	OAuth2         OAuth2            `key:"oauth2" doc:"Client credentials for a bearer token."`
-	TLS            TLS               `key:"tls" doc:"A private CA and a client certificate."`
+	URL              URL               `key:"url" doc:"Where messages are posted, http or https."`
+	Timeout          time.Duration     `key:"timeout" default:"20s" min:"1ms" doc:"How long one request may take."`
+	MaxConnectionAge time.Duration     `key:"max_connection_age" default:"5m" min:"1ms" doc:"A connection that is older takes no further request."`
+	Format           string            `key:"format" default:"raw" enum:"raw,json,cloudevents" doc:"The shape of the request."`
+	Headers          map[string]Secret `key:"headers" doc:"Headers added to every request."`
+	OnStatus         map[int]string    `key:"on_status" enum:"ack,retry,hold,dead,later" doc:"Overrides the outcome of a status, such as {404: dead}."`
+	SigningSecrets   []Secret          `key:"signing_secrets" doc:"Standard Webhooks secrets (whsec_...); several while rotating."`
+	OAuth2           OAuth2            `key:"oauth2" doc:"Client credentials for a bearer token."`
+	TLS              TLS               `key:"tls" doc:"A private CA and a client certificate."`
 }
 
 // OAuth2 holds client credentials.
@@ -94,6 +101,11 @@ func (q *Queue) Batched() bool { return q.Batch.Size > 1 }
 // RetriesInPlace reports whether a failed message stays unacked in this process instead of
 // moving to a wait queue.
 func (q *Queue) RetriesInPlace() bool { return q.Ordered() || q.Retry.Mode == RetryInMemory }
+
+// AnswersLater reports whether any status stands for later.
+func (q *Queue) AnswersLater() bool {
+	return slices.Contains(slices.Collect(maps.Values(q.Handler.OnStatus)), "later")
+}
 
 // HasDeadQueue reports whether dead letters are copied to a queue of the supervisor's.
 func (q *Queue) HasDeadQueue() bool { return q.DeadLetter != DeadLetterReject }
@@ -118,6 +130,17 @@ func (q *Queue) WaitQueue(delay time.Duration) string {
 
 // Delay is the wait that follows a message's nth failure, counted from 1.
 func (r Retry) Delay(n int) time.Duration { return r.Delays[min(max(n, 1), len(r.Delays))-1] }
+
+// Covering is the shortest delay that lasts for wait, or else the longest.
+func (r Retry) Covering(wait time.Duration) time.Duration {
+	best := slices.Max(r.Delays)
+	for _, delay := range r.Delays {
+		if delay >= wait {
+			best = min(best, delay)
+		}
+	}
+	return best
+}
 
 // DefaultConsumerTimeout is how long RabbitMQ lets a message stay unacked, unless told otherwise.
 const DefaultConsumerTimeout = 30 * time.Minute

@@ -18,10 +18,11 @@ import (
 type ByteSize int64
 
 var (
-	durationType = reflect.TypeFor[time.Duration]()
-	byteSizeType = reflect.TypeFor[ByteSize]()
-	secretType   = reflect.TypeFor[Secret]()
-	urlType      = reflect.TypeFor[URL]()
+	durationType    = reflect.TypeFor[time.Duration]()
+	byteSizeType    = reflect.TypeFor[ByteSize]()
+	concurrencyType = reflect.TypeFor[Concurrency]()
+	secretType      = reflect.TypeFor[Secret]()
+	urlType         = reflect.TypeFor[URL]()
 )
 
 // setScalar parses text by the type of target and checks it against the bounds in tag.
@@ -45,6 +46,8 @@ func setScalar(target reflect.Value, text string, tag reflect.StructTag) error {
 		return set(target, text, ParseURL)
 	case target.Type() == byteSizeType:
 		return set(target, text, parseByteSize)
+	case target.Type() == concurrencyType:
+		return setConcurrency(target, text, tag)
 	case target.Type() == durationType:
 		return set(target, text, bounded(parseDuration, tag))
 	case target.Kind() == reflect.Bool:

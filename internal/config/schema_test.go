@@ -103,6 +103,10 @@ func valueSchema(t reflect.Type, tag reflect.StructTag) *schema {
 		return textOr(`([0-9.]+(ns|us|µs|ms|s|m|h))+`)
 	case t == byteSizeType:
 		return textOr(`[0-9.]+ ?([KkMmGg][Ii]?)?[Bb]?`, "integer")
+	case t == concurrencyType:
+		s := textOr(number+"|"+anyCase("auto"), "integer")
+		s.Minimum, s.Maximum = json.Number(tag.Get("min")), json.Number(tag.Get("max"))
+		return &schema{AnyOf: []*schema{{Enum: []string{"auto"}}, s}}
 	case kind == reflect.Bool:
 		return textOr(anyCase("true|false|yes|no|on|off"), "boolean")
 	case kind == reflect.Int, kind == reflect.Float64:
@@ -158,7 +162,9 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		queueWith(`concurrency: "${N}", paused: "${P:-no}", dead_letter: "${D:-queue}", retry: {delays: "${N}s,1m"}`):             true,
 		queueWith(`side_prefix: 2024, handler: {timeout: 1m30s, on_status: {404: dead}, headers: {A: 1}, url: "${U:-http://h}"}`): true,
 		"x-shared: &s {concurrency: 2}\n" + queueWith("<<: *s"):                                                                   true,
+		queueWith("concurrency: auto, max_concurrency: 32"):                                                                       true, queueWith("concurrency: ' Auto'"): true,
 
+		queueWith("concurrency: -1"): false, queueWith("max_concurrency: auto"): false,
 		"log: {}": false, "queues: [{paused: true}]": false, "brokr: {}\n" + oneQueue: false,
 		queueWith("concurency: 2"): false, queueWith("concurrency: 0"): false, queueWith("concurrency: many"): false,
 		queueWith("type: stream"): false, queueWith("paused: maybe"): false, queueWith("bindings: [{routing_key: a}]"): false,

@@ -74,12 +74,10 @@ func (r *report) checkArgumentsSize(path string, arguments Arguments) {
 }
 
 func (r *report) validatePrefetch(path string, q *Queue) {
-	busy := q.Concurrency * q.Batch.Size
-	if q.Prefetch == 0 {
-		q.Prefetch = max(min(4*busy, 256), busy)
-	}
+	q.PrefetchIsDerived = q.Prefetch == 0
+	q.Prefetch = q.PrefetchFor(q.Ceiling())
 	if q.Prefetch > math.MaxUint16 {
-		r.add(path+".concurrency", "times batch.size is %d, above AMQP's largest prefetch of %d; lower one of them", busy, math.MaxUint16)
+		r.add(path+".concurrency", "times batch.size is %d, above AMQP's largest prefetch of %d; lower one of them", q.Prefetch, math.MaxUint16)
 	}
 }
 
@@ -119,7 +117,7 @@ func (r *report) validateHandler(path string, h *Handler) {
 	}
 	for _, status := range slices.Sorted(maps.Keys(h.OnStatus)) {
 		if h.OnStatus[status] == "" {
-			r.add(fmt.Sprintf("%s.on_status.%d", path, status), "has no outcome; write ack, retry, hold or dead")
+			r.add(fmt.Sprintf("%s.on_status.%d", path, status), "has no outcome; write ack, retry, hold, dead or later")
 		}
 	}
 	for i, secret := range h.SigningSecrets {

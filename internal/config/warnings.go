@@ -60,8 +60,12 @@ func timeWarnings(q *Queue, shutdown time.Duration) []string {
 		all = append(all, fmt.Sprintf("a message can stay unacked for %.0fs, which outlasts the broker's consumer timeout (%s) and repeats the requests in flight; "+
 			"lower prefetch, handler.timeout or the retries, or raise consumer-timeout by a policy", unacked, consumerTimeout))
 	}
-	if q.Prefetch < q.Concurrency*q.Batch.Size {
-		all = append(all, fmt.Sprintf("prefetch (%d) is below concurrency x batch.size (%d), so it is prefetch that limits the work in flight", q.Prefetch, q.Concurrency*q.Batch.Size))
+	if q.RetriesInPlace() && q.AnswersLater() && q.Retry.GiveUpAfter > consumerTimeout {
+		all = append(all, fmt.Sprintf("with order_by or retry.mode: memory, a message that is answered with later stays unacked for up to retry.give_up_after (%s), "+
+			"which outlasts the broker's consumer timeout (%s) and repeats the requests in flight; lower it, or raise consumer-timeout by a policy", q.Retry.GiveUpAfter, consumerTimeout))
+	}
+	if busy := q.Ceiling() * q.Batch.Size; q.Concurrency != Auto && q.Prefetch < busy {
+		all = append(all, fmt.Sprintf("prefetch (%d) is below concurrency x batch.size (%d), so it is prefetch that limits the work in flight", q.Prefetch, busy))
 	}
 	return all
 }
@@ -69,8 +73,14 @@ func timeWarnings(q *Queue, shutdown time.Duration) []string {
 // LongestUnacked is, in seconds, how long the last prefetched message takes if every
 // request before it runs to its timeout and all its own retries in place fail.
 func (q *Queue) LongestUnacked() float64 {
-	requests := (q.Prefetch + q.Batch.Size - 1) / q.Batch.Size
-	rounds := (requests + q.Concurrency - 1) / q.Concurrency
+	inFlight, prefetch := q.Ceiling(), q.Prefetch
+	if q.Concurrency == Auto {
+		if inFlight = min(inFlight, UsualConcurrency); !q.Ordered() && !q.SingleActiveConsumer {
+			prefetch = q.PrefetchFor(inFlight)
+		}
+	}
+	requests := (prefetch + q.Batch.Size - 1) / q.Batch.Size
+	rounds := (requests + inFlight - 1) / inFlight
 	if q.OrderBy == OrderByQueue {
 		rounds = requests
 	}

@@ -4,6 +4,7 @@ package delivery
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"amqp-supervisor/internal/message"
@@ -14,6 +15,8 @@ type Message struct {
 	message.Message
 	// Encoded is where a Sender may keep the part of the message's encoding that no attempt changes.
 	Encoded []byte
+	// FailedAt is where a Sender may note the address of a failed try, to avoid it at the next.
+	FailedAt netip.Addr
 }
 
 // Caution is how much a Sender does to learn whether the handler saw a request.
@@ -42,8 +45,18 @@ type Sender interface {
 	Send(ctx context.Context, r Request) Result
 	// BatchSize is the most bytes that a message adds to a batch.
 	BatchSize(m *Message) int
+	// Addresses describes those that the handler's name stands for, if there are several.
+	Addresses() []Address
 	// Close ends idle connections. Requests in flight go on.
 	Close()
+}
+
+// Address is one instance of a handler.
+type Address struct {
+	Address  string `json:"address"`
+	InFlight int    `json:"in_flight"`
+	LeftOut  bool   `json:"left_out"`
+	Reason   string `json:"reason,omitempty"` // why it is left out
 }
 
 // SendMargin is the time that a Sender may spend on checks, beyond the handler's timeout.

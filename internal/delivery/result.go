@@ -11,6 +11,7 @@ const (
 	Retry Outcome = "retry"
 	Hold  Outcome = "hold"
 	Dead  Outcome = "dead"
+	Later Outcome = "later"
 )
 
 // Reach is how far a request got.
@@ -26,6 +27,9 @@ const (
 	NotSent
 )
 
+// LongestBreak bounds the RetryAfter of any outcome but Later.
+const LongestBreak = 5 * time.Minute
+
 // Result is what came of a request.
 type Result struct {
 	Reach   Reach
@@ -39,7 +43,9 @@ type Result struct {
 	HandlerDown bool // right afterwards, the handler took no connection
 	SentTwice   bool // on a kept-alive connection, and again on a new one
 
-	// RetryAfter is the break that the handler asks for, if it names one.
+	// OtherAddresses says of a failure that the handler has another address, which has not failed.
+	OtherAddresses bool
+	// RetryAfter is the time that the handler asks for, if it names one.
 	RetryAfter time.Duration
 	// Each has a result for every message of a batch, after a 207.
 	Each []Result

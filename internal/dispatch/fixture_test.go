@@ -128,6 +128,7 @@ func (*fixture) BatchSize(*delivery.Message) int                        { return
 func (*fixture) DeclareQueue(context.Context, string, amqp.Table) error { return nil }
 func (*fixture) Inspect(context.Context, string) (pool.Counts, error)   { return pool.Counts{}, nil }
 func (*fixture) ReplyDropped()                                          {}
+func (*fixture) Addresses() []delivery.Address                          { return nil }
 func (*fixture) Close()                                                 {}
 func (*fixture) Alarm() string                                          { return "" }
 func (*fixture) Request(time.Duration)                                  {}

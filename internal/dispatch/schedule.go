@@ -64,7 +64,7 @@ func (d *Dispatcher) next(now time.Time) *request {
 		d.judgeUndecided(now)
 	}
 	setup := d.setup.Load()
-	if d.ledger.count(ready)+d.ledger.count(readyAlone) == 0 || d.pace.stopping || d.pace.paused || !d.breaker.Admits(setup.Concurrency) {
+	if d.ledger.count(ready)+d.ledger.count(readyAlone) == 0 || d.pace.stopping || d.pace.paused || !d.breaker.Admits(setup.Ceiling()) {
 		return nil
 	}
 	first, count, notBefore := d.pick(setup, now)

@@ -58,7 +58,7 @@ func AckGroup(q *config.Queue, prefetch int) int {
 	if q.Ordered() {
 		return 1
 	}
-	return max((prefetch-q.Concurrency*q.Batch.Size)/3, min(q.Batch.Size, prefetch), 1)
+	return max((prefetch-q.Ceiling()*q.Batch.Size)/3, min(q.Batch.Size, prefetch), 1)
 }
 
 // NewAcker returns an acker, which the caller closes.

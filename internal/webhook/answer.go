@@ -20,9 +20,8 @@ import (
 
 const (
 	// MaxReplySize bounds the body of an answer that is published as a reply.
-	MaxReplySize  = 1 << 20
-	maxRetryAfter = 5 * time.Minute
-	excerptSize   = 200
+	MaxReplySize = 1 << 20
+	excerptSize  = 200
 )
 
 // Classify gives a status its outcome.
@@ -127,10 +126,10 @@ func reply(resp *httpconn.Response) delivery.Result {
 
 func retryAfter(value string, now time.Time) time.Duration {
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+		return time.Duration(seconds) * time.Second
 	}
 	if at, err := http.ParseTime(value); err == nil {
-		return min(max(at.Sub(now), 0), maxRetryAfter)
+		return max(at.Sub(now), 0)
 	}
 	return 0
 }

@@ -3,6 +3,7 @@ package webhook
 import (
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -67,8 +68,8 @@ func TestOnStatus(t *testing.T) {
 func TestRetryAfter(t *testing.T) {
 	now := time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
 	for value, want := range map[string]time.Duration{
-		"": 0, "soon": 0, "-1": 0, "12": 12 * time.Second, "301": 5 * time.Minute, strings.Repeat("9", 30): 5 * time.Minute,
-		"Mon, 05 Jan 2026 10:00:30 GMT": 30 * time.Second, "Mon, 05 Jan 2026 09:00:00 GMT": 0, "Fri, 31 Dec 9999 10:00:00 GMT": 5 * time.Minute,
+		"": 0, "soon": 0, "-1": 0, "12": 12 * time.Second, "3600": time.Hour, strings.Repeat("9", 30): math.MaxUint32 * time.Second,
+		"Mon, 05 Jan 2026 10:00:30 GMT": 30 * time.Second, "Mon, 05 Jan 2026 09:00:00 GMT": 0, "Fri, 31 Dec 9999 10:00:00 GMT": math.MaxInt64,
 	} {
 		expect.Equal(t, retryAfter(value, now), want)
 	}

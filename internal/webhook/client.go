@@ -52,6 +52,9 @@ func New(q *config.Queue, tracer trace.Tracer) *Client {
 // Close ends idle connections, and the others when their requests end.
 func (c *Client) Close() { c.http.Close() }
 
+// Addresses describes those that the handler's name stands for, if there are several.
+func (c *Client) Addresses() []delivery.Address { return nil }
+
 // Send makes one try, for one message or for a batch.
 func (c *Client) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	deadline := time.Now().Add(c.queue.Handler.Timeout)

@@ -137,6 +137,7 @@ type sender struct {
 	timeout time.Duration
 }
 
+func (sender) Addresses() []delivery.Address   { return nil }
 func (sender) Close()                          {}
 func (sender) BatchSize(*delivery.Message) int { return 1 }
 
