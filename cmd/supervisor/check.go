@@ -88,11 +88,7 @@ func printTopology(out terminal, cfg *config.Config, plans []topology.Plan) {
 	for i, plan := range plans {
 		q := &cfg.Queues[i]
 		out.line("queue %s%s", q.Name, describe(plan.Queue.Passive, plan.Queue.Arguments))
-		if q.Concurrency == config.Auto {
-			out.line("  posts to %s, concurrency auto up to %d, prefetch up to %d", q.Handler.URL, q.Ceiling(), q.Prefetch)
-		} else {
-			out.line("  posts to %s, concurrency %d, prefetch %d", q.Handler.URL, q.Concurrency, q.Prefetch)
-		}
+		out.line("  posts to %s, %s", q.Handler.URL, describePace(q))
 		for _, b := range plan.Bindings {
 			out.line("  bound to %s by %q%s", b.Exchange, b.RoutingKey, describe(false, b.Arguments))
 		}
@@ -129,4 +125,15 @@ func checkBroker(ctx context.Context, out terminal, cfg *config.Config, plans []
 		return errors.New("the broker would refuse part of this config")
 	}
 	return nil
+}
+
+func describePace(q *config.Queue) string {
+	switch {
+	case q.Concurrency != config.Auto:
+		return fmt.Sprintf("concurrency %d, prefetch %d", q.Concurrency, q.Prefetch)
+	case q.PrefetchMayFollow():
+		return fmt.Sprintf("concurrency auto up to %d, prefetch up to %d", q.Ceiling(), q.PrefetchFor(q.Ceiling()))
+	default:
+		return fmt.Sprintf("concurrency auto up to %d, prefetch %d", q.Ceiling(), q.Prefetch)
+	}
 }

@@ -54,3 +54,18 @@ func (q *Queue) PrefetchFor(requests int) int {
 	busy := min(requests, q.Ceiling()) * q.Batch.Size
 	return max(min(4*busy, 256), busy)
 }
+
+// fixedPrefetch is for where the prefetch cannot follow the window. With auto, batches count
+// against the ceiling, or a queue would hold 256 whole batches from the start.
+func (q *Queue) fixedPrefetch() int {
+	if q.Concurrency == Auto {
+		return q.PrefetchFor(max(q.Ceiling()/q.Batch.Size, UsualConcurrency))
+	}
+	return q.PrefetchFor(q.Ceiling())
+}
+
+// PrefetchMayFollow reports whether the prefetch may follow the window. That takes a new consumer,
+// which would upset order or yield to a standby. And retries in place need all the room they have.
+func (q *Queue) PrefetchMayFollow() bool {
+	return q.PrefetchIsDerived && !q.RetriesInPlace() && !q.SingleActiveConsumer
+}

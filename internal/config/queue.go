@@ -44,7 +44,7 @@ type Queue struct {
 	SidePrefix           string      `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name."`
 	Handler              Handler     `key:"handler" doc:"The webhook that receives the messages."`
 
-	// PrefetchIsDerived says that the file sets no prefetch. Prefetch is then what the ceiling needs.
+	// PrefetchIsDerived says that the file sets no prefetch.
 	PrefetchIsDerived bool
 }
 

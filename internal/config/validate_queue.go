@@ -75,7 +75,7 @@ func (r *report) checkArgumentsSize(path string, arguments Arguments) {
 
 func (r *report) validatePrefetch(path string, q *Queue) {
 	q.PrefetchIsDerived = q.Prefetch == 0
-	q.Prefetch = q.PrefetchFor(q.Ceiling())
+	q.Prefetch = q.fixedPrefetch()
 	if q.Prefetch > math.MaxUint16 {
 		r.add(path+".concurrency", "times batch.size is %d, above AMQP's largest prefetch of %d; lower one of them", q.Prefetch, math.MaxUint16)
 	}

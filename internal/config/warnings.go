@@ -75,7 +75,7 @@ func timeWarnings(q *Queue, shutdown time.Duration) []string {
 func (q *Queue) LongestUnacked() float64 {
 	inFlight, prefetch := q.Ceiling(), q.Prefetch
 	if q.Concurrency == Auto {
-		if inFlight = min(inFlight, UsualConcurrency); !q.Ordered() && !q.SingleActiveConsumer {
+		if inFlight = min(inFlight, UsualConcurrency); q.PrefetchMayFollow() {
 			prefetch = q.PrefetchFor(inFlight)
 		}
 	}

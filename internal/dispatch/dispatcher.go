@@ -26,7 +26,7 @@ import (
 
 // Meter counts what happens.
 type Meter interface {
-	Request(took time.Duration)
+	Request(took time.Duration, result *delivery.Result)
 	Outcome(delivery.Outcome)
 }
 
@@ -62,7 +62,7 @@ type Dispatcher struct {
 	memory   memory
 	sequence *sequence // nil unless the queue is ordered and may be a quorum queue
 	pace     pace
-	window   window
+	prefetch prefetch
 	activity activity
 }
 
@@ -73,9 +73,9 @@ func New(q *config.Queue, parts Parts) *Dispatcher {
 		failureLogs: rate.NewLimiter(rate.Every(30*time.Second), 3),
 	}
 	d.aborted, d.abort = context.WithCancel(context.Background())
-	d.lastFlow.Store(new(health.Flow))
 	d.Configure(q)
 	d.SetTraits(topology.Assumed(q))
+	d.UpdateFlow()
 	return d
 }
 
@@ -83,14 +83,18 @@ func New(q *config.Queue, parts Parts) *Dispatcher {
 // belong to a subscription, and change with the next.
 func (d *Dispatcher) Configure(q *config.Queue) {
 	next := &setup{q, d.parts.NewSender(q)}
-	d.update(func(time.Time) {
-		if old := d.setup.Swap(next); old != nil {
+	d.update(func(now time.Time) {
+		old := d.setup.Swap(next)
+		if old != nil {
 			old.sender.Close()
-			if !reflect.DeepEqual(old.Handler, q.Handler) {
-				d.breaker.Reset()
-				d.activity.failing, d.activity.failedInARow, d.window.widened = health.Failures{}, 0, 0
-			}
 		}
+		sameHandler := old != nil && reflect.DeepEqual(old.Handler, q.Handler)
+		if !sameHandler {
+			d.activity.working()
+			d.prefetch.widened = 0
+		}
+		d.breaker.Configure(policy.Bounds{Ceiling: q.Ceiling(), Auto: q.Concurrency == config.Auto, Timeout: q.Handler.Timeout}, sameHandler, now)
+		d.followWindow(now)
 		d.pace.setRate(q.RateLimit)
 		d.chooseSequence()
 	})

@@ -131,7 +131,7 @@ func (*fixture) ReplyDropped()                                          {}
 func (*fixture) Addresses() []delivery.Address                          { return nil }
 func (*fixture) Close()                                                 {}
 func (*fixture) Alarm() string                                          { return "" }
-func (*fixture) Request(time.Duration)                                  {}
+func (*fixture) Request(time.Duration, *delivery.Result)                {}
 func (*fixture) Outcome(delivery.Outcome)                               {}
 
 func status(code int) delivery.Result {

@@ -31,9 +31,19 @@ func (a *activity) delivered(now time.Time, wasEmpty bool) {
 	a.lastDelivery, a.lastActive = now, now
 }
 
-func (a *activity) accepted(now time.Time) {
-	a.lastSuccess, a.failing, a.failedInARow = now, health.Failures{}, 0
+func (a *activity) note(now time.Time, result *delivery.Result) {
+	switch {
+	case result.Outcome == delivery.Ack:
+		a.lastSuccess = now
+		a.working()
+	case result.Outcome == delivery.Later:
+		a.working()
+	case result.Reach == delivery.Unanswered:
+		a.failed(now, result.Reason, true)
+	}
 }
+
+func (a *activity) working() { a.failing, a.failedInARow = health.Failures{}, 0 }
 
 func (a *activity) failed(now time.Time, reason string, notable bool) {
 	f := &a.failing
@@ -71,6 +81,7 @@ func (d *Dispatcher) takeFlow() {
 	flow := health.Flow{
 		InFlight: d.breaker.InFlight(), Unacked: d.ledger.total, Failing: a.failing, Blocked: d.parts.Settler.Blocked(),
 		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastActive: a.lastActive, BusySince: a.busySince, ReturnedEarly: a.returnedEarly,
+		Window: d.describeWindow(), Addresses: d.setup.Load().sender.Addresses(),
 	}
 	// With no message to probe it with, nothing more is known of the handler.
 	if hold := d.breaker.Hold(); d.breaker.State() == policy.Down && (flow.Unacked > 0 || now.Before(hold.NextProbe.Add(health.RunGap))) {
@@ -84,9 +95,27 @@ func (d *Dispatcher) takeFlow() {
 			flow.UsualTime = 2 * longest
 		}
 	} else if flow.Unacked > 0 && flow.Unacked == d.ledger.count(delayed)+d.ledger.count(behindKey) && d.ledger.count(delayed) > 0 {
-		flow.Delayed = health.Condition{Since: a.lastActive, Reason: d.describeDelay()}
+		flow.Delayed, flow.NotDue = health.Condition{Since: a.lastActive, Reason: d.describeDelay()}, d.isOnlyNotDue()
 	}
 	d.lastFlow.Store(&flow)
+}
+
+func (d *Dispatcher) describeWindow() health.Window {
+	window, q := d.breaker.Window(), d.queue()
+	cause, at := window.LastChange()
+	return health.Window{
+		Size: window.Size(), Ceiling: q.Ceiling(), Auto: q.Concurrency == config.Auto, Cause: string(cause), Reason: policy.Causes[cause], ChangedAt: at.UTC(),
+	}
+}
+
+// isOnlyNotDue reports whether every delay is one that the handler asked for, and holds no other message up.
+func (d *Dispatcher) isOnlyNotDue() bool {
+	for e := range d.ledger.in(delayed) {
+		if e.failure.result.Outcome != delivery.Later {
+			return false
+		}
+	}
+	return d.ledger.count(behindKey) == 0 && !d.prefetchIsFull()
 }
 
 // describeDelay names the retry in place that keeps the most messages waiting, or else the next.

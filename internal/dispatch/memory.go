@@ -15,10 +15,11 @@ const leastRecords = 1024
 // record is what a message has been through that the broker knows nothing of. Without it, one
 // whose retries in place outlast a connection would start again, and never be dead-lettered.
 type record struct {
-	history             policy.History
-	attempts, deferrals int
-	madeUpID            string
-	delay               *failure // if it was waiting for a retry in place
+	history               policy.History
+	attempts, deferrals   int
+	laterSince, notBefore int64
+	madeUpID              string
+	delay                 *failure // if it was waiting for a retry in place
 }
 
 // memory keeps records by fingerprint while their messages are with the broker. Identical
@@ -48,7 +49,7 @@ func (m *memory) rememberAll(e *entry, prefetch int) {
 		m.rememberHistory(e, prefetch)
 		return
 	}
-	r := &record{history: e.history, attempts: e.Attempts, deferrals: e.Deferrals, madeUpID: e.keptID}
+	r := &record{history: e.history, attempts: e.Attempts, deferrals: e.Deferrals, laterSince: e.LaterSince, notBefore: e.NotBefore, madeUpID: e.keptID}
 	if e.state == delayed {
 		r.delay = e.failure
 	}
@@ -98,6 +99,7 @@ func (m *memory) recall(e *entry) *failure {
 	e.history = r.history
 	if r.attempts > e.Attempts || r.deferrals > e.Deferrals {
 		e.Attempts, e.Deferrals = max(r.attempts, e.Attempts), max(r.deferrals, e.Deferrals)
+		e.LaterSince, e.NotBefore = r.laterSince, r.notBefore
 		// A copy has an id of its own, which must not be swapped for that of an identical message.
 		if e.MadeUpID == "" {
 			e.MadeUpID = r.madeUpID

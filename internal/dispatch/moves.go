@@ -53,7 +53,7 @@ func (d *Dispatcher) resume(e *entry, earlier *failure, now time.Time) {
 		due := now.Add(min(early, slices.Max(d.queue().Retry.Delays)))
 		d.delayInPlace(e, &failure{due: due, result: delivery.Result{Reason: "its wait queue sent it back early"}}, now)
 	default:
-		d.makeReady(e, now)
+		d.afterDelay(e, now)
 	}
 }
 
@@ -109,7 +109,7 @@ func (d *Dispatcher) delayInPlace(e *entry, f *failure, now time.Time) {
 	f.timer = time.AfterFunc(f.due.Sub(now), func() {
 		d.update(func(now time.Time) {
 			if e.state == delayed {
-				d.makeReady(e, now)
+				d.afterDelay(e, now)
 			}
 		})
 	})
@@ -160,7 +160,7 @@ func (d *Dispatcher) requeue(e *entry, copyOf func(*message.Message) amqp.Publis
 			d.afterSettling(e, "", nil, now)
 			return
 		}
-		// Where it cannot make way for another probe, the window has to reach past it.
+		// Where it cannot make way for another probe, the prefetch has to reach past it.
 		if d.breaker.Hold().Reached {
 			d.widen(d.queue().Prefetch)
 		}
@@ -194,8 +194,8 @@ func (d *Dispatcher) afterSettling(e *entry, outcome delivery.Outcome, err error
 	if e.sub.burst != nil {
 		e.sub.burst.settle(e)
 	}
-	if d.window.singly || e.Returns > 0 {
-		d.window.singly = false
+	if d.prefetch.singly || e.Returns > 0 {
+		d.prefetch.singly = false
 		d.signalChange()
 	}
 	d.count(outcome)

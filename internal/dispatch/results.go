@@ -20,15 +20,11 @@ func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) 
 			own = &result.Each[i]
 		}
 		e.request, e.Redelivered = nil, e.Redelivered || own.Reach != delivery.NotSent
-		if own.Outcome == delivery.Ack {
-			d.activity.accepted(now)
-			e.history = policy.History{}
-		} else if own.Reach == delivery.Unanswered {
-			d.activity.failed(now, own.Reason, true)
-		}
+		d.activity.note(now, own)
 		finding := d.breaker.Observe(r.try, &e.history, own, policy.Situation{
 			AttemptsLeft: d.queue().Retry.MaxAttempts - e.Attempts, Batched: result.Each == nil && len(r.entries) > 1,
-			ChannelLost: e.sub.isLostFor(own), Stopping: d.pace.stopping, WindowFull: !e.retriesInPlace() && d.windowIsFull(),
+			ChannelLost: e.sub.isLostFor(own), Stopping: d.pace.stopping, PrefetchFull: !e.retriesInPlace() && d.prefetchIsFull(),
+			GivenUp: own.Outcome == delivery.Later && e.LaterSince != 0 && !now.Before(d.giveUpAt(e)),
 		}, now)
 		d.act(e, own, &finding, now)
 		e.sub.releaseIfRetired(now)
@@ -40,7 +36,8 @@ func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) 
 	if before == policy.Down && after != policy.Down {
 		d.afterHold()
 	}
-	if after != before || d.breaker.InFlight() == 0 && (d.pace.paused || now.Before(d.pace.quietUntil)) {
+	outgrown := d.breaker.Window().Size() > float64(d.prefetch.feeds)
+	if after != before || outgrown || d.breaker.InFlight() == 0 && (d.pace.paused || now.Before(d.pace.quietUntil)) {
 		d.signalChange()
 	}
 }
@@ -73,6 +70,10 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 	case policy.Defer:
 		e.Deferrals++
 		d.delay(e, &failure{result: *result}, retry.Delay(e.Deferrals), "", now)
+	case policy.Postpone:
+		d.postpone(e, result, now)
+	case policy.GiveUp:
+		d.giveUp(e, *result, now)
 	case policy.Retry:
 		d.charge(e, result, finding, now)
 		d.activity.failing.Until = now.Add(retry.Delay(e.Attempts))
@@ -124,7 +125,7 @@ func (d *Dispatcher) judgeWithoutEvidence(e *entry, now time.Time) {
 // afterHold puts the ready messages back in the order of their arrival. Those that drew the
 // hold go first: whether they draw it again tells whose fault it was.
 func (d *Dispatcher) afterHold() {
-	d.window.widened = 0
+	d.prefetch.widened = 0
 	untried := func(e *entry) int {
 		if e.history.Tried() {
 			return 0

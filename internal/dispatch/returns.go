@@ -35,7 +35,7 @@ func (d *Dispatcher) danger(ordered bool, returns int64) settle.Danger {
 // rescue moves a message out of the delivery limit's reach. If the broker takes no copy, the original goes on.
 func (d *Dispatcher) rescue(e *entry, earlier *failure) {
 	danger, outcome := d.danger(e.sub.Ordered(), e.Returns), delivery.Outcome("")
-	d.window.rescues++
+	d.prefetch.rescues++
 	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
 		dead, err := d.parts.Settler.Rescue(ctx, unacked, danger)
 		if dead {
@@ -43,7 +43,7 @@ func (d *Dispatcher) rescue(e *entry, earlier *failure) {
 		}
 		return err
 	}, func(err error, now time.Time) {
-		if d.window.rescues--; err == nil {
+		if d.prefetch.rescues--; err == nil {
 			d.afterSettling(e, outcome, nil, now)
 		} else {
 			d.resume(e, earlier, now)
@@ -57,7 +57,7 @@ func (d *Dispatcher) rescue(e *entry, earlier *failure) {
 func (d *Dispatcher) BeginWith(first *amqp.Delivery) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.window.singly = first != nil && d.danger(d.queue().Ordered(), message.ReturnsOf(first)).NeedsRescue()
+	d.prefetch.singly = first != nil && d.danger(d.queue().Ordered(), message.ReturnsOf(first)).NeedsRescue()
 }
 
 // MayReturn reports whether the messages here can go back to the broker with no risk of a loss.
@@ -70,7 +70,7 @@ func (s *Subscription) MayReturn() bool {
 // returnLimit is the delivery limit to keep clear of. A limit that is only feared does not count
 // where keeping the messages would stop the queue: for every replica, or behind bad messages.
 func (d *Dispatcher) returnLimit() int64 {
-	if d.traits.SingleActive || d.window.widened > d.window.subscribed {
+	if d.traits.SingleActive || d.prefetch.widened > d.prefetch.subscribed {
 		return d.traits.DeliveryLimit
 	}
 	return d.traits.LowestDeliveryLimit
@@ -98,7 +98,7 @@ func (s *Subscription) IsRescuing() bool {
 	d := s.d
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return !s.isReleased && (s.isArriving(time.Now()) || d.window.rescues > 0 || d.ledger.count(gathering) > 0)
+	return !s.isReleased && (s.isArriving(time.Now()) || d.prefetch.rescues > 0 || d.ledger.count(gathering) > 0)
 }
 
 // nearsConsumerTimeout reports whether the broker may soon close the channel over a message's age.

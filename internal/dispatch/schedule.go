@@ -64,7 +64,13 @@ func (d *Dispatcher) next(now time.Time) *request {
 		d.judgeUndecided(now)
 	}
 	setup := d.setup.Load()
-	if d.ledger.count(ready)+d.ledger.count(readyAlone) == 0 || d.pace.stopping || d.pace.paused || !d.breaker.Admits(setup.Ceiling()) {
+	if d.ledger.count(ready)+d.ledger.count(readyAlone) == 0 || d.pace.stopping || d.pace.paused {
+		return nil
+	}
+	if admits, retryAt := d.breaker.Admits(now); !admits {
+		if !retryAt.IsZero() {
+			d.wakeAt(retryAt, now)
+		}
 		return nil
 	}
 	first, count, notBefore := d.pick(setup, now)

@@ -108,7 +108,7 @@ func (q *sequence) add(e *entry) {
 	q.places[e.fingerprint()] = place{generation: q.generation, number: q.numbered, ambiguous: ambiguous}
 }
 
-// settle keeps a window's worth of settled places, since no more acks than that can be lost.
+// settle keeps a prefetch's worth of settled places, since no more acks than that can be lost.
 func (b *burst) settle(e *entry) {
 	p := b.places[e.fingerprint()]
 	p.settled = true

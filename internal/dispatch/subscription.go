@@ -46,7 +46,7 @@ func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Deliver
 	defer d.mu.Unlock()
 	q := d.queue()
 	s := &Subscription{
-		d: d, channel: ch, acker: settle.NewAcker(ch, settle.AckGroup(q, prefetch)), prefetch: prefetch, orderBy: q.OrderBy,
+		d: d, channel: ch, acker: settle.NewAcker(ch, settle.AckGroup(q, prefetch, d.prefetch.feeds)), prefetch: prefetch, orderBy: q.OrderBy,
 		began: time.Now(), ended: make(chan struct{}),
 	}
 	s.drained, s.markDrained = context.WithCancel(context.Background())
@@ -54,7 +54,7 @@ func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Deliver
 	if d.sequence != nil {
 		s.burst = d.sequence.begin(prefetch)
 	}
-	d.window.subscribed, d.window.quietMisses, d.window.nextQuietAt, d.pace.quietUntil = prefetch, 0, time.Time{}, time.Time{}
+	d.prefetch.subscribed, d.prefetch.quietMisses, d.prefetch.nextQuietAt, d.pace.quietUntil = prefetch, 0, time.Time{}, time.Time{}
 	if d.traits.CountsReturns() {
 		time.AfterFunc(arrivalTime, d.signalChange)
 	}

@@ -34,7 +34,7 @@ func (d *Dispatcher) run(r *request) {
 		}
 		result := r.setup.sender.Send(d.aborted, delivery.Request{Messages: messages, Caution: r.caution})
 		now := time.Now()
-		d.parts.Meter.Request(now.Sub(r.try.Began))
+		d.parts.Meter.Request(now.Sub(r.try.Began), &result)
 		d.logFailure(r, &result)
 
 		d.mu.Lock()

@@ -2,7 +2,11 @@
 // /healthz, the metrics, the status page and repair cannot disagree.
 package health
 
-import "time"
+import (
+	"time"
+
+	"amqp-supervisor/internal/delivery"
+)
 
 // Condition is something that has been so since a time. The zero value is not active.
 type Condition struct {
@@ -62,7 +66,10 @@ type Flow struct {
 	Holding       Condition
 	Blocked       Condition // a copy is waiting for the broker
 	Delayed       Condition // every unacked message waits for a retry in place, or behind one
+	NotDue        bool      // of Delayed: the handler asked for it with later, and no other message waits
 	Failing       Failures
+	Window        Window
+	Addresses     []delivery.Address
 
 	// Of the oldest request in flight, if there is one.
 	OldestRequest time.Time

@@ -1,6 +1,10 @@
 package health
 
-import "time"
+import (
+	"time"
+
+	"amqp-supervisor/internal/delivery"
+)
 
 // Report is the verdict on the whole process at one moment. Its JSON is what /api/v1/queues serves.
 type Report struct {
@@ -48,6 +52,20 @@ type QueueReport struct {
 	Dead    *int   `json:"dead"`
 	Totals  Totals `json:"totals"`
 	Risks   []Risk `json:"risks,omitempty"`
+
+	Window    Window             `json:"window"`
+	Addresses []delivery.Address `json:"addresses,omitempty"` // where the handler's name has several
+	Responses map[string]uint64  `json:"responses"`           // by status, since the process began
+}
+
+// Window is how many requests may be in flight, and why.
+type Window struct {
+	Size      float64   `json:"size"` // below 1, the share of the time that one may
+	Ceiling   int       `json:"ceiling"`
+	Auto      bool      `json:"auto"`
+	Cause     string    `json:"cause"`  // of the last change
+	Reason    string    `json:"reason"` // the same in words
+	ChangedAt time.Time `json:"changed_at"`
 }
 
 // Totals count a queue's outcomes and repairs since the process began.
@@ -56,6 +74,7 @@ type Totals struct {
 	Retry             uint64 `json:"retry"`
 	Hold              uint64 `json:"hold"`
 	Dead              uint64 `json:"dead"`
+	Later             uint64 `json:"later"`
 	RepliesDropped    uint64 `json:"replies_dropped"`
 	Subscriptions     uint64 `json:"subscriptions"`
 	ChannelRepairs    uint64 `json:"channel_repairs"`

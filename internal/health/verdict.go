@@ -110,7 +110,9 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 		return degraded(Connecting, f.Opening)
 	case f.Blocked.Active() && now.Sub(f.Blocked.Since) >= copyPatience:
 		return degraded(Blocked, f.Blocked)
-	case f.Delayed.Active() && !accepting:
+	case f.NotDue && !accepting && !f.Holding.Active():
+		return ok(Idle, f.Delayed)
+	case f.Delayed.Active() && !accepting && !f.NotDue:
 		return degraded(Failing, Condition{cmp.Or(f.Failing.Since, f.Delayed.Since), f.Delayed.Reason})
 	case f.Holding.Active():
 		return degraded(Holding, f.Holding)
@@ -123,7 +125,7 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 	case f.InFlight > 0:
 		return ok(Flowing, Condition{f.BusySince, "waiting for the handler to answer"})
 	case f.Unacked > 0:
-		return ok(Flowing, Condition{f.BusySince, "messages wait for their turn under rate_limit or batch.wait, or are being settled"})
+		return ok(Flowing, Condition{f.BusySince, "messages wait for their turn under rate_limit, batch.wait or the window, or are being settled"})
 	case standby:
 		return ok(Standby, Condition{f.Subscribed, "single active consumer, and another one may be active"})
 	case f.Backlog == nil:

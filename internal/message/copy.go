@@ -24,6 +24,9 @@ func (m *Message) Copy() amqp.Publishing {
 			p.Headers[name] = value
 		}
 	}
+	if m.LaterSince != 0 {
+		p.Headers[headerLaterSince], p.Headers[headerNotBefore] = m.LaterSince, m.NotBefore
+	}
 	return p
 }
 
@@ -41,10 +44,12 @@ func DueAt(p amqp.Publishing, due time.Time) amqp.Publishing {
 	return p
 }
 
-// DeadLetter is Copy with the last failure.
+// DeadLetter is Copy with the last failure. Whoever sends it back starts give_up_after anew.
 func (m *Message) DeadLetter(f Failure) amqp.Publishing {
 	p := m.Copy()
 	maps.Copy(p.Headers, amqp.Table{headerStatus: int64(f.Status), headerError: f.Error, headerFailedAt: f.At})
+	delete(p.Headers, headerLaterSince)
+	delete(p.Headers, headerNotBefore)
 	return p
 }
 

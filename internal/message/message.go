@@ -26,6 +26,8 @@ const (
 	headerExpiration = ownPrefix + "expiration"
 	headerPriority   = ownPrefix + "priority"
 	headerDue        = ownPrefix + "due"
+	headerLaterSince = ownPrefix + "later-since"
+	headerNotBefore  = ownPrefix + "not-before"
 	headerStatus     = ownPrefix + "status"
 	headerError      = ownPrefix + "error"
 	headerFailedAt   = ownPrefix + "failed-at"
@@ -82,6 +84,10 @@ type Message struct {
 	Redelivered bool  // the handler may have seen it
 	Returns     int64 // as a quorum queue counts them against its delivery limit
 	MadeUpID    string
+
+	// In Unix milliseconds, if the handler has answered with later.
+	LaterSince int64 // the first time that it did
+	NotBefore  int64 // the time that it last asked for
 
 	// Of a copy.
 	KeyChanged bool     // it came under its queue's name, not under RoutingKey
@@ -158,7 +164,9 @@ func (m *Message) restore() {
 	// A retry that an operator has moved back by hand has no x-death, and goes at once.
 	if h["x-death"] != nil {
 		m.DueAt, _ = asInt64(h[headerDue])
+		m.NotBefore, _ = asInt64(h[headerNotBefore])
 	}
+	m.LaterSince, _ = asInt64(h[headerLaterSince])
 	m.Redelivered = true
 	m.Headers = make(Headers, len(h))
 	for name, value := range h {

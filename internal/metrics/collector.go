@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"amqp-supervisor/internal/health"
@@ -14,8 +16,14 @@ var (
 	status          = describe("health_status", "1 for the status that /healthz reports, else 0.", "status")
 	connections     = describe("broker_connections", "Open consuming connections.")
 	reconnects      = describe("broker_reconnects_total", "Connections opened in place of a lost one.")
-	messages        = describe("messages_total", "Messages by outcome: ack, retry, hold or dead.", "queue", "outcome")
+	messages        = describe("messages_total", "Messages by outcome: ack, retry, hold, later or dead.", "queue", "outcome")
+	responses       = describe("handler_responses_total", "Requests by HTTP status, or else timeout, broken or not_sent.", "queue", "status")
 	inFlight        = describe("requests_in_flight", "Requests that the handler has yet to answer.", "queue")
+	window          = describe("concurrency_window", "Requests that may be in flight; below 1, the share of the time that one may.", "queue")
+	ceiling         = describe("concurrency_ceiling", "The most that the window may be.", "queue")
+	windowChange    = describe("concurrency_window_changed_timestamp_seconds", "When the window last changed, labelled with why.", "queue", "cause")
+	addressUp       = describe("handler_address_up", "0 while one of the handler's several addresses is left out, else 1.", "queue", "address")
+	addressInFlight = describe("handler_address_requests_in_flight", "Requests that one of the handler's several addresses has yet to answer.", "queue", "address")
 	unacked         = describe("queue_unacked_messages", "Messages that this process holds.", "queue")
 	backlog         = describe("queue_backlog_messages", "Messages ready on the broker; absent while unknown.", "queue")
 	waiting         = describe("queue_waiting_messages", "Messages in the wait queues.", "queue")
@@ -60,8 +68,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge(risks, losing, q.Name, "true")
 		gauge(risks, float64(len(q.Risks))-losing, q.Name, "false")
-		for outcome, total := range map[string]uint64{"ack": q.Totals.Ack, "retry": q.Totals.Retry, "hold": q.Totals.Hold, "dead": q.Totals.Dead} {
+		for outcome, total := range map[string]uint64{"ack": q.Totals.Ack, "retry": q.Totals.Retry, "hold": q.Totals.Hold, "dead": q.Totals.Dead, "later": q.Totals.Later} {
 			counter(messages, total, q.Name, outcome)
+		}
+		for status, total := range q.Responses {
+			counter(responses, total, q.Name, status)
 		}
 		counter(repliesDropped, q.Totals.RepliesDropped, q.Name)
 		counter(subscriptions, q.Totals.Subscriptions, q.Name)
@@ -72,13 +83,22 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 				gauge(desc, float64(*count), q.Name)
 			}
 		}
+		gauge(window, q.Window.Size, q.Name)
+		gauge(ceiling, float64(q.Window.Ceiling), q.Name)
+		gauge(windowChange, unixSeconds(q.Window.ChangedAt), q.Name, q.Window.Cause)
+		for _, a := range q.Addresses {
+			gauge(addressUp, flag(!a.LeftOut), q.Name, a.Address)
+			gauge(addressInFlight, float64(a.InFlight), q.Name, a.Address)
+		}
 		for _, s := range health.States {
 			gauge(state, flag(s == q.State), q.Name, string(s))
 		}
 		var seconds float64
 		if q.LastSuccess != nil {
-			seconds = float64(q.LastSuccess.UnixMilli()) / 1000
+			seconds = unixSeconds(*q.LastSuccess)
 		}
 		gauge(lastSuccess, seconds, q.Name)
 	}
 }
+
+func unixSeconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }

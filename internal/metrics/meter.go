@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,15 +15,53 @@ import (
 // Meter counts for one queue, across reloads. It is safe for concurrent use.
 type Meter struct {
 	latency                           prometheus.Observer
-	ack, retry, hold, dead            atomic.Uint64
+	ack, retry, hold, dead, later     atomic.Uint64
 	repliesDropped                    atomic.Uint64
 	subscriptions                     atomic.Uint64
 	channelRepairs, connectionRepairs atomic.Uint64
 	lastSuccess                       atomic.Int64
+
+	mu        sync.Mutex
+	responses map[response]uint64
+}
+
+// response is a status, or why there was none.
+type response struct {
+	status            int
+	notSent, timedOut bool
+}
+
+func (r response) String() string {
+	switch {
+	case r.status != 0:
+		return strconv.Itoa(r.status)
+	case r.notSent:
+		return "not_sent"
+	case r.timedOut:
+		return "timeout"
+	default:
+		return "broken"
+	}
 }
 
 // Request records one request to the handler.
-func (m *Meter) Request(took time.Duration) { m.latency.Observe(took.Seconds()) }
+func (m *Meter) Request(took time.Duration, result *delivery.Result) {
+	m.latency.Observe(took.Seconds())
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.responses[response{result.Status, result.Reach == delivery.NotSent, result.TimedOut}]++
+}
+
+// Responses counts the requests by their status.
+func (m *Meter) Responses() map[string]uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	counts := make(map[string]uint64, len(m.responses))
+	for r, count := range m.responses {
+		counts[r.String()] += count
+	}
+	return counts
+}
 
 // Outcome records what became of one message.
 func (m *Meter) Outcome(outcome delivery.Outcome) {
@@ -35,6 +75,8 @@ func (m *Meter) Outcome(outcome delivery.Outcome) {
 		m.hold.Add(1)
 	case delivery.Dead:
 		m.dead.Add(1)
+	case delivery.Later:
+		m.later.Add(1)
 	}
 }
 
@@ -64,7 +106,7 @@ func (m *Meter) LastSuccess() time.Time {
 // Totals reads the counts.
 func (m *Meter) Totals() health.Totals {
 	return health.Totals{
-		Ack: m.ack.Load(), Retry: m.retry.Load(), Hold: m.hold.Load(), Dead: m.dead.Load(), Subscriptions: m.subscriptions.Load(),
+		Ack: m.ack.Load(), Retry: m.retry.Load(), Hold: m.hold.Load(), Dead: m.dead.Load(), Later: m.later.Load(), Subscriptions: m.subscriptions.Load(),
 		RepliesDropped: m.repliesDropped.Load(), ChannelRepairs: m.channelRepairs.Load(), ConnectionRepairs: m.connectionRepairs.Load(),
 	}
 }

@@ -35,7 +35,7 @@ func New(version, commit string) *Metrics {
 		registry: registry,
 		latency: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "supervisor_handler_duration_seconds", Help: "How long requests to the handler take.",
-			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
+			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600},
 		}, []string{"queue"}),
 		reloads:  with.NewCounterVec(prometheus.CounterOpts{Name: "supervisor_config_reloads_total", Help: "Reloads by result."}, []string{"result"}),
 		reloadOK: with.NewGauge(prometheus.GaugeOpts{Name: "supervisor_config_last_reload_successful", Help: "0 while the config file is refused and the previous one runs."}),
@@ -48,7 +48,7 @@ func New(version, commit string) *Metrics {
 
 // NewMeter starts a queue's series.
 func (m *Metrics) NewMeter(queue string) *Meter {
-	return &Meter{latency: m.latency.WithLabelValues(queue)}
+	return &Meter{latency: m.latency.WithLabelValues(queue), responses: map[response]uint64{}}
 }
 
 // Forget ends a queue's series.

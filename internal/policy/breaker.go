@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"net/http"
 	"time"
 
 	"amqp-supervisor/internal/delivery"
@@ -10,7 +11,7 @@ import (
 type State uint8
 
 const (
-	// Working allows the full concurrency.
+	// Working allows as many requests as the window.
 	Working State = iota
 	// Failing follows a run of retry answers, and allows one request at a time.
 	Failing
@@ -21,14 +22,20 @@ const (
 // After this many retry answers in a row, the handler is Failing.
 const retriesToFail = 3
 
-// Breaker follows one handler's condition. The zero value is Working.
+// Breaker follows one handler's condition. It is Working after its first Configure.
 type Breaker struct {
 	started  uint64 // requests so far, which numbers them
 	answered uint64 // the highest-numbered request with an answer other than a hold
-	accepted uint64 // and with an ack
+	accepted uint64 // and with an ack or a later
 	inFlight int
 	longest  time.Duration // that accepted requests have taken lately
 
+	answeredAt  time.Time
+	downAt      uint64 // how many requests had started when it was last Down
+	chanceUntil uint64
+
+	window    Window
+	refusals  refusals
 	retries   int // requests in a row that drew retry
 	lastRetry uint64
 	hold      hold
@@ -50,6 +57,13 @@ type Try struct {
 	wasIdle   bool
 	inSilence bool
 	inOutage  bool
+
+	// For the window.
+	round          uint64
+	sampled        bool
+	size           float64
+	acceptedBefore int
+	afterRefusal   bool
 }
 
 // State returns the handler's condition.
@@ -70,13 +84,22 @@ func (b *Breaker) InFlight() int { return b.inFlight }
 // Longest is about the longest that an accepted request has taken lately. ok is false before the first.
 func (b *Breaker) Longest() (longest time.Duration, ok bool) { return b.longest, b.accepted > 0 }
 
-// Admits reports whether there is room for another request.
-func (b *Breaker) Admits(concurrency int) bool {
-	// Only the latest request takes the one place, so that a long job from before does not.
-	if b.State() == Failing && b.latestInFlight {
-		return false
+// Window is for reading.
+func (b *Breaker) Window() *Window { return &b.window }
+
+// Admits reports whether there is room for another request. If time alone can change that, it says when.
+func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
+	switch state := b.State(); {
+	case b.aloneInFlight, b.hold.probing:
+		return false, time.Time{}
+	case state == Failing && b.latestInFlight:
+		// Only the latest request takes the one place, so that a long job from before does not.
+		return false, time.Time{}
+	case state != Down && now.Before(b.refusals.restUntil):
+		return false, b.refusals.restUntil
+	default:
+		return b.window.room(b.inFlight, now)
 	}
-	return b.inFlight < concurrency && !b.aloneInFlight && !b.hold.probing
 }
 
 // NextAloneAt is when a message that must go alone may again hold up others that are ready.
@@ -88,8 +111,11 @@ func (b *Breaker) Start(h *History, now time.Time) (Try, delivery.Caution) {
 	t := Try{
 		Number: b.started, Began: now, Probe: b.State() == Down,
 		goesAlone: h.Isolation == Alone, wasIdle: b.inFlight == 0, inSilence: b.silence.messages > 0, inOutage: b.silence.isOutage(),
+		afterRefusal: b.refusals.count > 0,
 	}
 	b.inFlight++
+	b.window.start(&t, b.inFlight, now)
+	b.refusals.start(b.latestInFlight, now)
 	b.latestInFlight, b.aloneInFlight, b.hold.probing = true, t.goesAlone, t.Probe
 	switch {
 	case t.Probe && !b.hold.hasStatus:
@@ -115,13 +141,44 @@ func (b *Breaker) End(t Try, r *delivery.Result, now time.Time) {
 			b.nextAloneAt = now.Add(took) // the other messages get as much time as this one took
 		}
 	}
-	if r.Outcome == delivery.Ack {
+	b.window.end(t, r, b.signOf(t, r, took), b.inFlight, now)
+	if isAccepted(r.Outcome) {
 		b.longest = max(took, b.longest-b.longest/256)
 	}
 }
 
-// Reset forgets the handler's failures, because the config names another handler.
-func (b *Breaker) Reset() {
-	b.retries, b.hold = 0, hold{}
-	b.silence.end()
+// A later shows a working handler as well as an ack does.
+func isAccepted(o delivery.Outcome) bool { return o == delivery.Ack || o == delivery.Later }
+
+func (b *Breaker) signOf(t Try, r *delivery.Result, took time.Duration) sign {
+	switch {
+	case isAccepted(r.Outcome):
+		return worked
+	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && (!mayBeAboutOneMessage(r.Status) || r.Status == http.StatusBadGateway):
+		return refusedForLoad
+	case b.isCrowded(t, r, took), ranOutOfTime(r) && b.overlapped(t) && b.window.accepted == t.acceptedBefore:
+		return timedOutInACrowd
+	default:
+		return noSign
+	}
+}
+
+func ranOutOfTime(r *delivery.Result) bool {
+	return r.TimedOut || r.Reach == delivery.Unanswered && r.Status == http.StatusGatewayTimeout
+}
+
+func (b *Breaker) overlapped(t Try) bool { return !t.wasIdle || b.started != t.Number }
+
+// isCrowded reports whether a request ran out of time beside others that nearly did.
+func (b *Breaker) isCrowded(t Try, r *delivery.Result, took time.Duration) bool {
+	return ranOutOfTime(r) && b.overlapped(t) && b.longest > took/2
+}
+
+// Configure bounds the window. If the config names another handler, all that is known of the last is forgotten.
+func (b *Breaker) Configure(bounds Bounds, sameHandler bool, now time.Time) {
+	b.window.Configure(bounds, sameHandler, now)
+	if !sameHandler {
+		b.retries, b.hold, b.refusals = 0, hold{}, refusals{}
+		b.silence.end()
+	}
 }

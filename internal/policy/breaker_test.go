@@ -17,7 +17,18 @@ type bench struct {
 }
 
 func newBench() *bench {
-	return &bench{now: time.Unix(1e9, 0), histories: map[string]*History{}, costs: map[string]int{}}
+	b := &bench{now: time.Unix(1e9, 0), histories: map[string]*History{}, costs: map[string]int{}}
+	b.pointAtAnotherHandler()
+	return b
+}
+
+func (b *bench) pointAtAnotherHandler() {
+	b.Configure(Bounds{Ceiling: 8, Timeout: time.Minute}, false, b.now)
+}
+
+func (b *bench) admits() bool {
+	admits, _ := b.Admits(b.now)
+	return admits
 }
 
 // try allows each message three attempts.
@@ -58,7 +69,7 @@ func TestStates(t *testing.T) {
 			t.Fatalf("step %d: state %d, want %d", i, b.State(), step.want)
 		}
 	}
-	b.Reset()
+	b.pointAtAnotherHandler()
 	expect.Equal(t, b.State(), Working)
 }
 
@@ -67,9 +78,9 @@ func TestFailingAllowsOneRequest(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		b.try(name, status(500))
 	}
-	expect.Equal(t, b.Admits(8), true)
+	expect.Equal(t, b.admits(), true)
 	b.Start(new(History), b.now)
-	expect.Equal(t, b.Admits(8), false)
+	expect.Equal(t, b.admits(), false)
 }
 
 func TestAMessagesOwnHoldDoesNotMakeItTwoMessages(t *testing.T) {

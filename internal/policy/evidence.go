@@ -45,7 +45,7 @@ func (f *Finding) Try() Try { return f.try }
 func (b *Breaker) Observe(t Try, h *History, r *delivery.Result, s Situation, now time.Time) Finding {
 	f := Finding{try: t, TriedBefore: h.Tried(), Case: Case{
 		Reach: r.Reach, Outcome: r.Outcome, Status: r.Status, Situation: s,
-		Evidence: Evidence{Cost: 1, NoOverlap: t.wasIdle && b.started == t.Number},
+		Evidence: Evidence{Cost: 1, NoOverlap: !b.overlapped(t), OtherAddresses: r.OtherAddresses},
 	}}
 	if t.Number > b.inquiry.startedThen {
 		b.inquiry.witnessed = true
@@ -58,21 +58,27 @@ func (b *Breaker) Observe(t Try, h *History, r *delivery.Result, s Situation, no
 	case f.held():
 		b.observeHold(&f, h, r, now)
 	default:
-		b.observeAnswer(t, h, r.Outcome)
+		b.observeAnswer(t, h, r.Outcome, now)
 	}
 	return f
 }
 
-func (b *Breaker) observeAnswer(t Try, h *History, outcome delivery.Outcome) {
+func (b *Breaker) observeAnswer(t Try, h *History, outcome delivery.Outcome, now time.Time) {
 	h.suspicion, h.singledOut = suspicion{}, false
 	b.silence.end()
-	b.answered, b.inquiry.witnessed = max(b.answered, t.Number), true
+	b.answered, b.answeredAt, b.inquiry.witnessed, b.refusals = max(b.answered, t.Number), now, true, refusals{}
 	if t.Probe {
-		b.hold = hold{}
+		if b.hold.probes >= probesOfAnOutage {
+			b.window.afterOutage(now)
+		}
+		b.hold, b.downAt = hold{}, b.started
 	}
 	switch {
-	case outcome == delivery.Ack:
-		b.accepted, b.retries = max(b.accepted, t.Number), 0
+	case isAccepted(outcome):
+		if h.holds > 0 && h.failureMark > b.downAt {
+			b.chanceUntil = b.started + chanceLasts
+		}
+		b.accepted, b.retries, *h = max(b.accepted, t.Number), 0, History{}
 	case outcome == delivery.Retry && t.Number > b.accepted && t.Number != b.lastRetry:
 		b.retries, b.lastRetry = b.retries+1, t.Number
 	}
@@ -82,13 +88,31 @@ func (b *Breaker) observeHold(f *Finding, h *History, r *delivery.Result, now ti
 	before := h.failureMark
 	f.WasDown = b.State() == Down
 	if r.Reach == delivery.Answered {
-		f.HeldAgain = h.drewHold && b.accepted > before
-		h.suspicion, h.drewHold, h.failureMark = suspicion{}, true, b.started
+		if h.holds == 0 || b.accepted > before {
+			h.holds = min(h.holds, 100) + 1
+			f.HeldAgain = h.holds >= b.holdsToOwn()
+		}
+		h.suspicion, h.failureMark = suspicion{}, b.started
 	}
-	// Behind a 502 the handler may have crashed, even where the message is the cause.
-	if !f.HeldAgain || f.WasDown || r.Status == http.StatusBadGateway {
+	if !f.HeldAgain {
+		b.refusals.add(f.try, now)
+	}
+	if b.stopsTheQueue(f, r, now) {
 		b.hold.extend(f.try, r, before, h.failureMark, now)
 		b.inquiry.handlerDown = true
+	}
+}
+
+func (b *Breaker) stopsTheQueue(f *Finding, r *delivery.Result, now time.Time) bool {
+	switch {
+	case f.WasDown:
+		return true
+	case r.OtherAddresses:
+		return false
+	case f.HeldAgain:
+		return r.Status == http.StatusBadGateway // the message may have crashed the handler behind its proxy
+	default:
+		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(now)
 	}
 }
 
@@ -102,7 +126,8 @@ func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now
 		f.took = now.Sub(t.Began)
 	}
 	f.FirstTime, f.crashed, f.Pending = !h.unanswered, r.HandlerDown, true
-	f.NeedsWitness = f.WindowFull && !h.madeWay && !f.crashed && !f.Batched
+	f.Crowded = b.isCrowded(t, r, now.Sub(t.Began))
+	f.NeedsWitness = f.PrefetchFull && !h.madeWay && !f.crashed && !f.Batched
 
 	// Was the handler working just before this try? A crash shows that it was up. Otherwise its latest result must have been an answer.
 	answeredSince, wasWorking := h.silentIn != b.silence.number(), f.crashed || !t.Probe && !t.inSilence
@@ -112,7 +137,7 @@ func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now
 	f.wasSingledOut, h.singledOut = h.singledOut, h.singledOut || overtaken || f.FailsAgain
 
 	// Such a message is no sign of an outage, unless it hangs alone: it may have left the handler stuck.
-	signOfOutage := !h.singledOut || f.FailsAgain && r.TimedOut
+	signOfOutage := (!h.singledOut || f.FailsAgain && r.TimedOut) && !r.OtherAddresses
 	b.silence.add(answeredSince && signOfOutage, f.crashed, h.failureMark, b.started)
 	h.unanswered, h.silentIn, h.failureMark = true, b.silence.number(), b.started
 
@@ -124,8 +149,9 @@ func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now
 		b.inquiry.suspects++
 	}
 	b.inquiry.outage = b.inquiry.outage || b.silence.isOutage()
-	b.inquiry.handlerDown = b.inquiry.handlerDown || f.crashed
-	if b.inquiry.outage || f.crashed || b.State() == Down {
+	allDown := f.crashed && !r.OtherAddresses
+	b.inquiry.handlerDown = b.inquiry.handlerDown || allDown
+	if b.inquiry.outage || allDown || b.State() == Down {
 		b.hold.extend(t, r, 0, 0, now)
 	}
 	b.weigh(f, h)
@@ -136,7 +162,7 @@ func (b *Breaker) weigh(f *Finding, h *History) {
 	if f.Outage {
 		h.singledOut = f.wasSingledOut // as an outage begins, any request may be overtaken
 	}
-	f.quickToIsolate = (f.Outage || f.HandlerDown) && max(b.longest, f.took)*time.Duration(b.inquiry.suspects) <= quickIsolation
+	f.quickToIsolate = (f.Outage || f.HandlerDown) && !f.Crowded && max(b.longest, f.took)*time.Duration(b.inquiry.suspects) <= quickIsolation
 }
 
 // EvidenceAt is when messages that await evidence can be judged. ok is false while that

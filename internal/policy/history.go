@@ -24,8 +24,8 @@ type History struct {
 	failureMark uint64
 	silentIn    uint64 // the number of the silence in which it last went unanswered
 	suspicion
-	singledOut bool // the handler has worked for others while it failed this one
-	drewHold   bool
+	singledOut bool  // the handler has worked for others while it failed this one
+	holds      uint8 // hold answers, each after another message was accepted
 	Isolation  Isolation
 }
 

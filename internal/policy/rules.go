@@ -22,6 +22,8 @@ const (
 	Isolate        Action = "isolate"        // resend apart from the messages that share the blame
 	AwaitEvidence  Action = "await evidence" // decide again once another message has shown how the handler is
 	Defer          Action = "defer"          // wait out a retry delay at no cost
+	Postpone       Action = "postpone"       // likewise, for as long as the handler asks
+	GiveUp         Action = "give up"        // dead-letter it, since it has been postponed for too long
 	Retry          Action = "retry"
 	DeadLetter     Action = "dead-letter"
 )
@@ -41,17 +43,20 @@ type Situation struct {
 	Batched      bool // one result stands for several messages
 	ChannelLost  bool
 	Stopping     bool
-	// WindowFull says that another message can be had only by moving this one to the back of its queue.
-	WindowFull bool
+	// PrefetchFull says that another message can be had only by moving this one to the back of its queue.
+	PrefetchFull bool
+	GivenUp      bool // it has been answered with later for all of give_up_after
 }
 
 // Evidence is what the breaker knows.
 type Evidence struct {
 	Cost      int  // in attempts, if the message is to blame: this try, and earlier unanswered ones
 	NoOverlap bool // no other request overlapped this one
+	// OtherAddresses says that the fault may lie with one of the handler's instances.
+	OtherAddresses bool
 
 	// Of a hold answer.
-	HeldAgain bool // the message drew one before, and another message has been accepted since
+	HeldAgain bool // the message has drawn more than chance explains, with others accepted in between
 	WasDown   bool // the breaker was open already
 
 	// Of an unanswered try.
@@ -60,6 +65,7 @@ type Evidence struct {
 	FailsAgain   bool // it went alone to a handler that had answered others since its last failure
 	Pending      bool // nothing is known yet of how other messages fare
 	Company      bool // other requests went unanswered beside it
+	Crowded      bool // it timed out beside requests that nearly did
 	NeedsWitness bool // no other message could be tried, but one can if this one goes to the back
 	HandlerDown  bool // the handler turned out to be down afterwards
 }
@@ -77,6 +83,9 @@ var rules = []rule{
 	// The handler may be shutting down too.
 	{func(c Case) bool { return c.Stopping && c.Outcome != delivery.Dead }, ReturnToBroker},
 
+	{func(c Case) bool { return c.Outcome == delivery.Later && c.GivenUp }, GiveUp},
+	{func(c Case) bool { return c.Outcome == delivery.Later }, Postpone},
+
 	// Several messages share a status that may be about one. A 502 is how a proxy reports a crash.
 	{func(c Case) bool { return c.HeldAgain && c.Status == http.StatusBadGateway && !c.NoOverlap }, Isolate},
 	{func(c Case) bool { return c.held() && (!c.HeldAgain || c.WasDown) }, Resend},
@@ -84,6 +93,7 @@ var rules = []rule{
 	{func(c Case) bool { return c.unanswered() && (c.Outage || c.Batched) }, Resend},
 	{func(c Case) bool { return c.Pending && !c.FailsAgain }, AwaitEvidence},
 	{func(c Case) bool { return c.Company || c.NeedsWitness || c.FirstTime && c.HandlerDown }, Resend},
+	{func(c Case) bool { return c.Crowded || c.FirstTime && c.OtherAddresses }, Resend},
 
 	// From here on the handler works, and the fault is in the request.
 	{func(c Case) bool { return c.Batched && (c.held() || c.final()) }, Isolate},

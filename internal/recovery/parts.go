@@ -45,6 +45,7 @@ type Meter interface {
 	Subscribed()
 	Repaired(withConnection bool)
 	Totals() health.Totals
+	Responses() map[string]uint64
 	LastSuccess() time.Time
 }
 

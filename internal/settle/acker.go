@@ -54,11 +54,11 @@ type Acker struct {
 
 // AckGroup is how many acks may wait for each other: a third of the prefetch that no request
 // needs. On an ordered queue none wait, since a lost ack repeats a message after later ones.
-func AckGroup(q *config.Queue, prefetch int) int {
+func AckGroup(q *config.Queue, prefetch, requests int) int {
 	if q.Ordered() {
 		return 1
 	}
-	return max((prefetch-q.Ceiling()*q.Batch.Size)/3, min(q.Batch.Size, prefetch), 1)
+	return max((prefetch-requests*q.Batch.Size)/3, min(q.Batch.Size, prefetch), 1)
 }
 
 // NewAcker returns an acker, which the caller closes.

@@ -168,7 +168,7 @@ func (c *checker) checkBlame() {
 func TestSimulationCatchesTheOldRules(t *testing.T) {
 	overlay := rig.Overlay(t,
 		rig.Edit{File: "internal/policy/rules.go", Old: "(c.Outage || c.Batched)", New: "(c.Outage || c.Batched || c.HandlerDown)"},
-		rig.Edit{File: "internal/health/verdict.go", Old: "case f.Delayed.Active() && !accepting:", New: "case false:"},
+		rig.Edit{File: "internal/health/verdict.go", Old: "case f.Delayed.Active() && !accepting && !f.NotDue:", New: "case false:"},
 	)
 	cmd := exec.Command("go", "test", "-count=1", "-overlay", overlay, "-run", "TestSimulation$", ".")
 	cmd.Env = append(os.Environ(), "SIM_SEEDS=150")

@@ -18,14 +18,19 @@ const (
 	// long, and then tries twice the time.
 	firstQuietTime = time.Second
 	quietGaps      = 30
+	// Each change of prefetch takes a new consumer, so it follows the window in large steps, and down only after a while.
+	prefetchStep = 4
+	shrinkAfter  = time.Minute
 )
 
-// window is the prefetch in force, which is not always the config's.
-type window struct {
-	subscribed  int  // what the latest subscription asked for
-	widened     int  // in a long hold, to reach past messages that cannot make way
-	singly      bool // see BeginWith
-	rescues     int  // in progress
+// prefetch is the one in force, which is not always the config's.
+type prefetch struct {
+	feeds       int       // the requests that it is sized for
+	neededAt    time.Time // when the window was last too large for the step below
+	subscribed  int       // what the latest subscription asked for
+	widened     int       // in a long hold, to reach past messages that cannot make way
+	singly      bool      // see BeginWith
+	rescues     int       // in progress
 	quietMisses int
 	nextQuietAt time.Time
 }
@@ -48,29 +53,54 @@ const (
 func (d *Dispatcher) Prefetch() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.prefetch(time.Now())
+	return d.wantedPrefetch(time.Now())
 }
 
-func (d *Dispatcher) prefetch(now time.Time) int {
+// follow sizes it for a window.
+func (p *prefetch) follow(window float64, ceiling int, now time.Time) {
+	stepFor := func(window float64) int {
+		step := config.UsualConcurrency
+		for float64(step) < window {
+			step *= prefetchStep
+		}
+		return min(step, ceiling)
+	}
+	p.feeds = min(max(p.feeds, stepFor(window)), ceiling)
+	// The margin keeps a window at the edge of a step from moving it up and down.
+	if enough := stepFor(1.5 * window); enough >= p.feeds {
+		p.neededAt = now
+	} else if now.Sub(p.neededAt) >= shrinkAfter {
+		p.feeds = enough
+	}
+}
+
+func (d *Dispatcher) followWindow(now time.Time) {
+	d.prefetch.follow(d.breaker.Window().Size(), d.queue().Ceiling(), now)
+}
+
+func (d *Dispatcher) wantedPrefetch(now time.Time) int {
 	q := d.queue()
+	d.followWindow(now)
 	_, long := d.longHoldAt(now)
 	switch {
-	case d.window.singly:
-		return max(d.window.widened, 1)
+	case d.prefetch.singly:
+		return max(d.prefetch.widened, 1)
 	case d.sequence != nil && d.sequence.scrambled:
 		return max(q.Prefetch, d.sequence.widest)
+	case !long && q.PrefetchMayFollow() && !d.traits.SingleActive:
+		return q.PrefetchFor(d.prefetch.feeds)
 	case !long:
 		return q.Prefetch
 	case q.Ordered(), d.retriesInPlace() && d.breaker.Hold().Reached:
-		// A bad message cannot be moved away, and would fill a window of one for good.
-		return max(q.Prefetch, d.window.widened)
+		// A bad message cannot be moved away, and would fill a prefetch of one for good.
+		return max(q.Prefetch, d.prefetch.widened)
 	default:
-		return min(max(d.window.widened, 1), q.Prefetch)
+		return min(max(d.prefetch.widened, 1), q.Prefetch)
 	}
 }
 
 func (d *Dispatcher) widen(width int) {
-	d.window.widened = min(width, math.MaxUint16)
+	d.prefetch.widened = min(width, math.MaxUint16)
 	d.signalChange()
 }
 
@@ -79,7 +109,7 @@ func (d *Dispatcher) longHoldAt(now time.Time) (at time.Time, long bool) {
 	return at, d.breaker.State() == policy.Down && !now.Before(at)
 }
 
-func (d *Dispatcher) windowIsFull() bool { return d.ledger.total >= d.window.subscribed }
+func (d *Dispatcher) prefetchIsFull() bool { return d.ledger.total >= d.prefetch.subscribed }
 
 // PrepareRenewal says whether and how to replace the subscription. After ReturnFirst, no request
 // starts until the caller has had time to do so. mayEnd is false where the caller could not.
@@ -87,13 +117,15 @@ func (s *Subscription) PrepareRenewal(mayEnd bool) Renewal {
 	d, now := s.d, time.Now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	want, idle := d.prefetch(now), d.breaker.InFlight() == 0
+	want, idle := d.wantedPrefetch(now), d.breaker.InFlight() == 0
 	longAt, long := d.longHoldAt(now)
 	mayReturn := func() bool { return mayEnd && s.mayReturn(now) }
 	// If a quorum queue has more to redeliver, what is returned now would end up behind that.
 	forOtherReplicas := long && s.began.Before(longAt) && (s.burst == nil || !s.burst.mayHaveMore) && mayReturn()
 	// The timeout would end the queue's last consumer.
 	forTheQueue := d.traits.MayAutoDelete && s.nearsConsumerTimeout(now)
+	// A smaller window alone is no reason to return messages.
+	holdsTooMany := want < s.prefetch && (long || s.prefetch > d.queue().PrefetchFor(d.queue().Ceiling()))
 	switch {
 	case s.orderBy != d.queue().OrderBy && mayReturn():
 		return ReturnFirst
@@ -101,7 +133,7 @@ func (s *Subscription) PrepareRenewal(mayEnd bool) Renewal {
 		return Postponed
 	case s.isArriving(now), forOtherReplicas && !idle, !forOtherReplicas && !forTheQueue && s.prefetch == want:
 		return Keep
-	case forOtherReplicas, forTheQueue, s.Ordered(), idle && want < s.prefetch:
+	case forOtherReplicas, forTheQueue, s.Ordered(), idle && holdsTooMany:
 		if mayReturn() && d.seekQuiet(now) {
 			return ReturnFirst
 		}
@@ -124,7 +156,7 @@ func (d *Dispatcher) SeekQuiet() bool {
 }
 
 func (d *Dispatcher) seekQuiet(now time.Time) bool {
-	w := &d.window
+	w := &d.prefetch
 	if d.breaker.InFlight() == 0 {
 		d.pace.quietUntil = now.Add(firstQuietTime)
 		return true
@@ -141,10 +173,10 @@ func (d *Dispatcher) seekQuiet(now time.Time) bool {
 func (d *Dispatcher) resend(e *entry, f *policy.Finding, now time.Time) {
 	q := d.queue()
 	_, long := d.longHoldAt(now)
-	probe, crowded := f.Try().Probe, d.windowIsFull() && f.Reach != delivery.NotSent
+	probe, crowded := f.Try().Probe, d.prefetchIsFull() && f.Reach != delivery.NotSent
 	allTried := long && crowded && f.TriedBefore && !d.hasUntried()
 	if e.retriesInPlace() {
-		// What looks like an outage may be a few bad messages, with their keys' followers filling the window.
+		// What looks like an outage may be a few bad messages, with their keys' followers filling the prefetch.
 		if allTried && f.Outage && q.OrderBy != config.OrderByQueue {
 			d.widen(2 * q.Prefetch)
 		}
@@ -156,9 +188,9 @@ func (d *Dispatcher) resend(e *entry, f *policy.Finding, now time.Time) {
 		return
 	}
 	copyOf := (*message.Message).Copy
-	// The copy of an urgent message comes first again, so the window has to reach past it.
+	// The copy of an urgent message comes first again, so the prefetch has to reach past it.
 	if allTried && e.Priority > 0 {
-		if width := d.prefetch(now); width < q.Prefetch {
+		if width := d.wantedPrefetch(now); width < q.Prefetch {
 			d.widen(2 * width)
 		} else {
 			copyOf = (*message.Message).CopyWithoutPriority

@@ -1,0 +1,51 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"amqp-supervisor/internal/delivery"
+)
+
+// postpone has a message wait for as long as its handler asks, or else for its next delay.
+func (d *Dispatcher) postpone(e *entry, result *delivery.Result, now time.Time) {
+	e.Deferrals++
+	e.LaterSince = cmp.Or(e.LaterSince, now.UnixMilli())
+	e.NotBefore = now.Add(cmp.Or(result.RetryAfter, d.queue().Retry.Delay(e.Deferrals))).UnixMilli()
+	e.markUnrecorded() // until a copy is confirmed
+	d.delay(e, &failure{result: *result}, d.queue().Retry.Covering(d.timeLeft(e, now)), delivery.Later, now)
+}
+
+func (d *Dispatcher) giveUpAt(e *entry) time.Time {
+	return time.UnixMilli(e.LaterSince).Add(d.queue().Retry.GiveUpAfter)
+}
+
+// timeLeft is how long a postponed message has yet to wait. It is posted once more before it is given up.
+func (d *Dispatcher) timeLeft(e *entry, now time.Time) time.Duration {
+	return min(time.UnixMilli(e.NotBefore).Sub(now), d.giveUpAt(e).Sub(now))
+}
+
+// afterDelay makes a message ready, unless its handler has asked for more time than that delay.
+func (d *Dispatcher) afterDelay(e *entry, now time.Time) {
+	if e.NotBefore == 0 {
+		d.makeReady(e, now)
+		return
+	}
+	notDue := &failure{result: delivery.Result{Outcome: delivery.Later, Reason: "the handler has asked for it later"}}
+	switch left := d.timeLeft(e, now); {
+	case left <= 0:
+		e.NotBefore = 0
+		d.makeReady(e, now)
+	case left <= earlyMargin:
+		notDue.due = now.Add(left)
+		d.delayInPlace(e, notDue, now)
+	default:
+		d.delay(e, notDue, d.queue().Retry.Covering(left), "", now)
+	}
+}
+
+func (d *Dispatcher) giveUp(e *entry, result delivery.Result, now time.Time) {
+	result.Reason += fmt.Sprintf(", and has asked for more time than give_up_after (%s)", d.queue().Retry.GiveUpAfter)
+	d.deadLetter(e, &result, lastFailure(&result, now))
+}

@@ -1,0 +1,56 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// Requests may take this many times their unloaded latency. Half of such a window leaves the handler unloaded.
+	tolerance = 1.4
+	// Less than this is the noise of networks and schedulers.
+	latencySlack = 2 * time.Millisecond
+	// The baseline stands for at most this many requests, so that it can move.
+	baselineMemory = 200
+)
+
+// baseline is the handler's latency when no request waits for another.
+type baseline struct{ logLatency }
+
+// follow takes in a round at any load. Load only adds to latency, so a round can lower the baseline but hardly raise it.
+func (b *baseline) follow(l logLatency) {
+	if b.count == 0 || l.count > 0 && l.mean < b.mean+l.noise()/2 {
+		b.adopt(l)
+	}
+}
+
+// adopt takes in a round that found the handler unloaded.
+func (b *baseline) adopt(l logLatency) {
+	if !b.agreesWith(l) {
+		b.logLatency = l
+		return
+	}
+	share := float64(l.count) / float64(b.count+l.count)
+	b.mean += share * (l.mean - b.mean)
+	b.variance += share * (l.variance - b.variance)
+	b.count = min(b.count+l.count, baselineMemory)
+}
+
+func (b *baseline) agreesWith(l logLatency) bool {
+	return b.count > 0 && math.Abs(l.mean-b.mean) < math.Log(1.15)+math.Hypot(l.noise(), b.noise())
+}
+
+// tolerated is the logarithm of the latency above which the handler is overloaded.
+func (b *baseline) tolerated(bounds Bounds) float64 {
+	unloaded, timeout := math.Exp(b.mean), float64(bounds.Timeout)
+	limit := min(max(tolerance*unloaded, unloaded+float64(latencySlack)), (unloaded+timeout)/2)
+	return math.Log(max(limit, float64(bounds.harmless())))
+}
+
+// harmless is a latency that never lowers the window. Whoever sets a number cares only that requests end in time.
+func (b Bounds) harmless() time.Duration {
+	if b.Auto {
+		return 0
+	}
+	return b.Timeout / 3
+}

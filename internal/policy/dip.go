@@ -1,0 +1,149 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// A window that has fallen to this share of its last good size, and still shows overload, dips.
+	dipBelow   = 0.75
+	deepestDip = 5 // halvings
+	// Replicas dip together, at multiples of this on the wall clock: one alone would measure the others' load.
+	sharedDipPeriod = 15 * time.Second
+	// For slow jobs the period doubles until it is this many latencies.
+	latenciesPerPeriod = 40
+	// A chance of failure takes more requests to measure than a latency.
+	failureDipSample = 100
+	failureDipTime   = 1500 * time.Millisecond
+	// Above this share, failures are taken for chance only at the deepest dip.
+	likelyChance = 0.2
+)
+
+// dip halves the window for a round, and again while that changes what is measured. What remains
+// then is the handler's own latency, or its chance of failure.
+type dip struct {
+	// Of the one that is on.
+	from        float64 // the size to go back to
+	cause       Cause   // of that size
+	depth       int
+	forFailures bool
+	shared      bool
+	above       logLatency // at the size before the latest halving
+	giveUpAt    time.Time
+
+	latest    logLatency // of the last full round before it
+	lastGood  float64    // the largest size at which the handler has kept up since the last one
+	measured  bool       // there has been one for latency
+	sharedAt  time.Time  // of the next shared one; zero if latency has not lowered the window since the last
+	capped    float64    // what the window may reach until cappedEnd
+	cappedEnd time.Time
+}
+
+func (d *dip) isOn() bool { return d.depth > 0 }
+
+func (d *dip) period() time.Duration {
+	period := sharedDipPeriod
+	for period/latenciesPerPeriod < d.latest.typical() && period < 1000*time.Hour {
+		period *= 2
+	}
+	return period
+}
+
+func (d *dip) nextShared(now time.Time) time.Time { return now.Truncate(d.period()).Add(d.period()) }
+
+// dipAfterCut dips if cuts have not ended the overload.
+func (w *Window) dipAfterCut(forFailures bool, now time.Time) {
+	d := &w.dip
+	if !forFailures && d.sharedAt.IsZero() {
+		d.sharedAt = d.nextShared(now)
+	}
+	if w.size <= dipBelow*d.lastGood || !forFailures && (!d.measured || w.size <= 1) {
+		w.beginDip(forFailures, false, now)
+	}
+}
+
+// dipWithOthers begins the shared dip when it is due, unless the queue was idle at that time.
+func (w *Window) dipWithOthers(now time.Time) {
+	d := &w.dip
+	if d.sharedAt.IsZero() || now.Before(d.sharedAt) {
+		return
+	}
+	if now.Sub(d.sharedAt) > d.period()/8 || d.isOn() {
+		d.sharedAt, d.shared = d.nextShared(now), d.isOn()
+		return
+	}
+	d.sharedAt = time.Time{}
+	w.beginDip(false, true, now)
+}
+
+func (w *Window) beginDip(forFailures, shared bool, now time.Time) {
+	d := &w.dip
+	d.cause, d.forFailures, d.shared = w.cause, forFailures, shared
+	w.halve(d.latest, now)
+}
+
+func (w *Window) halve(above logLatency, now time.Time) {
+	d := &w.dip
+	d.from, d.above, d.depth = w.size, above, d.depth+1
+	d.giveUpAt = now.Add(time.Second + 3*max(d.latest.typical(), w.latestTook))
+	if d.forFailures {
+		w.resize(w.size/2, Measuring, now)
+	} else {
+		w.resize(max(w.size/2, min(w.size, 1)), Measuring, now)
+	}
+	w.failures.restart()
+	w.newRound(now)
+}
+
+func (w *Window) afterDip(latency logLatency, now time.Time) {
+	d := &w.dip
+	var deeper, notLoad bool
+	if d.forFailures {
+		deeper, notLoad = w.judgeFailureDip()
+	} else {
+		deeper, notLoad = w.judgeLatencyDip(latency)
+	}
+	switch {
+	case deeper && d.depth < deepestDip:
+		w.halve(latency, now)
+	case notLoad && d.lastGood > d.from:
+		w.endDip(d.lastGood, NotLoad, now)
+	default:
+		w.endDip(d.from, d.cause, now)
+	}
+}
+
+func (w *Window) judgeFailureDip() (deeper, notLoad bool) {
+	f := &w.failures
+	unexplained := f.all.share() > f.allowance()
+	// One more halving confirms a new chance, since the first may have left the handler overloaded.
+	if unexplained && w.dip.depth < deepestDip && (w.dip.depth == 1 || f.all.share() > likelyChance) {
+		return true, false
+	}
+	f.learnChance()
+	return false, unexplained
+}
+
+func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
+	d, b := &w.dip, &w.baseline
+	if latency.count == 0 {
+		return false, false
+	}
+	helped, isNews := d.above.mean-latency.mean > math.Log(1.25), !b.agreesWith(latency)
+	// What rose may be the load of other replicas. If each took that for the baseline and grew, there would be no end to it.
+	if isNews && latency.mean > b.mean && !d.shared {
+		d.capped, d.cappedEnd = max(d.lastGood, d.from), d.sharedAt
+	}
+	b.adopt(latency)
+	d.measured = true
+	matters := tolerance*math.Exp(latency.mean) > float64(w.bounds.harmless())
+	return helped && isNews && matters && w.size > 1, d.latest.mean <= b.tolerated(w.bounds)
+}
+
+func (w *Window) endDip(size float64, cause Cause, now time.Time) {
+	w.resize(size, cause, now)
+	w.dip.depth, w.dip.lastGood, w.step = 0, w.size, leastStep
+	w.failures.restart()
+	w.newRound(now)
+}

@@ -1,0 +1,69 @@
+package policy
+
+import "time"
+
+const (
+	// After this many hold answers in a row, requests rest: the handler has no room now.
+	refusalsToRest = 2
+	firstRest      = 5 * time.Millisecond
+	// A handler that answered this recently is not down at its first refusal.
+	workedLately = 2 * time.Second
+	// Chance is assumed for this many requests after a refused message was accepted with no hold in between.
+	chanceLasts = 1000
+)
+
+// refusals is a run of hold answers with no other answer between them. It is no outage while the
+// handler is working on other requests.
+type refusals struct {
+	count     int
+	since     time.Time
+	latest    uint64 // the request that drew the last
+	rest      time.Duration
+	restUntil time.Time
+	tried     bool // the latest request began after a rest
+}
+
+func (r *refusals) add(t Try, now time.Time) {
+	if t.Number == r.latest {
+		return // another message of the same batch
+	}
+	if r.count == 0 {
+		r.since = now
+	}
+	if r.count, r.latest = r.count+1, t.Number; r.count >= refusalsToRest {
+		r.rest = max(r.rest, firstRest, 2*now.Sub(t.Began))
+		r.restUntil = now.Add(r.rest)
+	}
+}
+
+// start lets one request try after each rest. If the one before it is still running, the handler has room again.
+func (r *refusals) start(latestInFlight bool, now time.Time) {
+	switch {
+	case r.count < refusalsToRest:
+	case r.tried && latestInFlight:
+		*r = refusals{}
+	default:
+		r.tried, r.restUntil, r.rest = true, now.Add(r.rest), min(2*r.rest, longestProbeGap)
+	}
+}
+
+// refusesByChance reports whether the handler has lately accepted a message that it had just refused.
+func (b *Breaker) refusesByChance() bool { return b.started < b.chanceUntil }
+
+// holdsToOwn is how many hold answers, with others accepted in between, make the hold a message's own.
+func (b *Breaker) holdsToOwn() uint8 {
+	if b.refusesByChance() {
+		return 6
+	}
+	return 2
+}
+
+// refusesAll reports whether the run of refusals is an outage.
+func (b *Breaker) refusesAll(now time.Time) bool {
+	r := &b.refusals
+	tooMany := r.count > int(b.holdsToOwn())
+	if b.inFlight > 0 {
+		return tooMany && b.accepted > 0 && now.Sub(r.since) > max(2*b.longest, time.Second)
+	}
+	return tooMany || r.since.Sub(b.answeredAt) > workedLately
+}
