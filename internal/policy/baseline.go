@@ -19,7 +19,7 @@ type baseline struct{ logLatency }
 
 // follow takes in a round at any load. Load only adds to latency, so a round can lower the baseline but hardly raise it.
 func (b *baseline) follow(l logLatency) {
-	if b.count == 0 || l.count > 0 && l.mean < b.mean+l.noise()/2 {
+	if b.count == 0 || l.count > 0 && l.mean < b.mean+0.75*b.noiseOf(l) {
 		b.adopt(l)
 	}
 }
@@ -27,7 +27,7 @@ func (b *baseline) follow(l logLatency) {
 // adopt takes in a round that found the handler unloaded.
 func (b *baseline) adopt(l logLatency) {
 	if !b.agreesWith(l) {
-		b.logLatency = l
+		b.count, b.mean, b.variance = l.count, l.mean, (b.variance+l.variance)/2
 		return
 	}
 	share := float64(l.count) / float64(b.count+l.count)
@@ -36,8 +36,13 @@ func (b *baseline) adopt(l logLatency) {
 	b.count = min(b.count+l.count, baselineMemory)
 }
 
+// noiseOf is how far chance moves a round's mean. A few requests can be alike by luck, so it assumes the usual spread at least.
+func (b *baseline) noiseOf(l logLatency) float64 {
+	return 1.5 * math.Sqrt(max(l.variance, b.variance)/float64(max(l.count-1, 1)))
+}
+
 func (b *baseline) agreesWith(l logLatency) bool {
-	return b.count > 0 && math.Abs(l.mean-b.mean) < math.Log(1.15)+math.Hypot(l.noise(), b.noise())
+	return b.count > 0 && math.Abs(l.mean-b.mean) < math.Log(1.15)+math.Hypot(b.noiseOf(l), b.noiseOf(b.logLatency))
 }
 
 // tolerated is the logarithm of the latency above which the handler is overloaded.

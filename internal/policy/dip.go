@@ -16,25 +16,27 @@ const (
 	// A chance of failure takes more requests to measure than a latency.
 	failureDipSample = 100
 	failureDipTime   = 1500 * time.Millisecond
+	failuresToExpect = 6
 	// Above this share, failures are taken for chance only at the deepest dip.
-	likelyChance = 0.2
+	likelyChance = 0.35
 )
 
 // dip halves the window for a round, and again while that changes what is measured. What remains
 // then is the handler's own latency, or its chance of failure.
 type dip struct {
 	// Of the one that is on.
-	from        float64 // the size to go back to
-	cause       Cause   // of that size
-	depth       int
-	forFailures bool
-	shared      bool
-	above       logLatency // at the size before the latest halving
-	giveUpAt    time.Time
+	from         float64 // the size to go back to
+	cause        Cause   // of that size
+	depth        int
+	forFailures  bool
+	shared       bool
+	failedBefore float64    // the share of requests, at the size before the first halving
+	above        logLatency // at the size before the latest halving
+	giveUpAt     time.Time
 
 	latest    logLatency // of the last full round before it
 	lastGood  float64    // the largest size at which the handler has kept up since the last one
-	measured  bool       // there has been one for latency
+	measured  bool       // the baseline is known to be of an unloaded handler
 	sharedAt  time.Time  // of the next shared one; zero if latency has not lowered the window since the last
 	capped    float64    // what the window may reach until cappedEnd
 	cappedEnd time.Time
@@ -117,12 +119,20 @@ func (w *Window) afterDip(latency logLatency, now time.Time) {
 func (w *Window) judgeFailureDip() (deeper, notLoad bool) {
 	f := &w.failures
 	unexplained := f.all.share() > f.allowance()
-	// One more halving confirms a new chance, since the first may have left the handler overloaded.
-	if unexplained && w.dip.depth < deepestDip && (w.dip.depth == 1 || f.all.share() > likelyChance) {
+	if f.cause == Refusals && w.follower.showsLoad() {
+		return false, false
+	}
+	// Where many failed, half as many requests may be too many still.
+	if unexplained && w.dip.depth < deepestDip && (w.dip.depth == 1 && w.dip.failedBefore > likelyChance || f.all.share() > likelyChance) {
 		return true, false
 	}
-	f.learnChance()
-	return false, unexplained
+	if !unexplained {
+		f.learnChance(f.chance)
+		return false, false
+	}
+	f.learnChance(min(w.dip.failedBefore, 2*f.fresh.share()))
+	w.owed = 0
+	return false, true
 }
 
 func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
@@ -136,9 +146,10 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 		d.capped, d.cappedEnd = max(d.lastGood, d.from), d.sharedAt
 	}
 	b.adopt(latency)
-	d.measured = true
 	matters := tolerance*math.Exp(latency.mean) > float64(w.bounds.harmless())
-	return helped && isNews && matters && w.size > 1, d.latest.mean <= b.tolerated(w.bounds)
+	deeper = helped && (isNews || !d.measured) && matters && w.size > 1
+	d.measured = !deeper
+	return deeper, d.latest.mean <= b.tolerated(w.bounds)
 }
 
 func (w *Window) endDip(size float64, cause Cause, now time.Time) {

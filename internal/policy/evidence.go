@@ -112,7 +112,7 @@ func (b *Breaker) stopsTheQueue(f *Finding, r *delivery.Result, now time.Time) b
 	case f.HeldAgain:
 		return r.Status == http.StatusBadGateway // the message may have crashed the handler behind its proxy
 	default:
-		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(now)
+		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(r.Status, now)
 	}
 }
 

@@ -8,6 +8,8 @@ const (
 	firstRest      = 5 * time.Millisecond
 	// A handler that answered this recently is not down at its first refusal.
 	workedLately = 2 * time.Second
+	// Other clients may fill a handler for this long, or its quota be spent.
+	busyTime = 500 * time.Millisecond
 	// Chance is assumed for this many requests after a refused message was accepted with no hold in between.
 	chanceLasts = 1000
 )
@@ -59,11 +61,11 @@ func (b *Breaker) holdsToOwn() uint8 {
 }
 
 // refusesAll reports whether the run of refusals is an outage.
-func (b *Breaker) refusesAll(now time.Time) bool {
+func (b *Breaker) refusesAll(status int, now time.Time) bool {
 	r := &b.refusals
-	tooMany := r.count > int(b.holdsToOwn())
+	tooMany, lasted := r.count > int(b.holdsToOwn()), now.Sub(r.since)
 	if b.inFlight > 0 {
-		return tooMany && b.accepted > 0 && now.Sub(r.since) > max(2*b.longest, time.Second)
+		return tooMany && b.accepted > 0 && lasted > max(2*b.longest, busyTime)
 	}
-	return tooMany || r.since.Sub(b.answeredAt) > workedLately
+	return tooMany && (lasted > busyTime || !speaksOfLoad(status)) || r.since.Sub(b.answeredAt) > workedLately
 }

@@ -44,11 +44,11 @@ func (r *round) start(t *Try, fills bool, now time.Time) {
 	}
 }
 
-func (r *round) end(t Try, s sign, took time.Duration) {
+func (r *round) end(t Try, counts bool, took time.Duration) {
 	if t.round != r.number || !t.sampled {
 		return
 	}
-	if r.pending--; s == worked || s == timedOutInACrowd {
+	if r.pending--; counts {
 		r.took = append(r.took, took)
 	}
 }
@@ -83,8 +83,5 @@ func newLogLatency(took []time.Duration) (l logLatency) {
 	}
 	return l
 }
-
-// noise is how far chance moves the mean.
-func (l logLatency) noise() float64 { return 1.5 * math.Sqrt(l.variance/float64(max(l.count-1, 1))) }
 
 func (l logLatency) typical() time.Duration { return time.Duration(math.Exp(l.mean)) }

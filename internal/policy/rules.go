@@ -123,3 +123,8 @@ func mayBeAboutOneMessage(status int) bool {
 	}
 	return status/100 == 3
 }
+
+// speaksOfLoad reports whether a hold status may come of too many requests. A proxy says 502 when its backend's queue is full.
+func speaksOfLoad(status int) bool {
+	return status == http.StatusBadGateway || status != http.StatusUnauthorized && !mayBeAboutOneMessage(status)
+}

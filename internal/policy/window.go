@@ -45,9 +45,12 @@ const (
 	leastSize  = 1.0 / 1024
 	longestGap = time.Second
 	// The window moves by a share of its size, which doubles while it keeps its direction and shrinks when it turns.
-	leastStep = 0.04
+	leastStep      = 0.04
+	largestGapStep = 0.1
 	// After growth has drawn failures, the next try waits for this many accepted requests for each of them.
 	acceptedPerFailure = 25
+	mostOwed           = 250
+	quickAnswer        = 5 * time.Millisecond
 )
 
 // Window is how many requests may run at once. It is measured in rounds: after one in which the
@@ -64,12 +67,17 @@ type Window struct {
 	round    round
 	baseline baseline
 	failures failures
+	follower follower
 	dip      dip
 
 	accepted   int
 	latestTook time.Duration // of the latest accepted request
-	owed       int           // accepted requests before it may grow
-	growAt     time.Time     // nor before this
+	refused    int           // in a row
+	abandoned  int           // timeouts since that one, on which the handler may still be working
+	grownFrom  float64
+	safe       float64 // it grows past this only after owed accepted requests, and after growAt
+	owed       int
+	growAt     time.Time
 	gapEndsAt  time.Time
 }
 
@@ -119,11 +127,12 @@ func (w *Window) room(inFlight int, now time.Time) (fits bool, retryAt time.Time
 	if now.Before(w.gapEndsAt) {
 		return false, w.gapEndsAt
 	}
-	return inFlight < w.slots(), time.Time{}
+	return inFlight == 0 || inFlight+w.abandoned < w.slots(), time.Time{}
 }
 
 func (w *Window) start(t *Try, inFlight int, now time.Time) {
 	t.size, t.acceptedBefore = w.size, w.accepted
+	w.follower.start(t)
 	if !t.Probe && !t.goesAlone {
 		w.round.start(t, inFlight >= w.slots(), now)
 	}
@@ -132,23 +141,41 @@ func (w *Window) start(t *Try, inFlight int, now time.Time) {
 // end takes in a result. The window moves only when a request is accepted: until then, failures may be an outage.
 func (w *Window) end(t Try, r *delivery.Result, s sign, inFlight int, now time.Time) {
 	took := now.Sub(t.Began)
-	w.round.end(t, s, took)
-	switch current := t.round == w.round.number; {
-	case s == refusedForLoad && current:
-		w.failures.addRefusal(t, inFlight, min(r.RetryAfter, delivery.LongestBreak))
-	case s == timedOutInACrowd && t.size <= w.size*(1+4*leastStep):
+	// A quick later has been spared the work, and perhaps the wait for it.
+	spared := r.Outcome == delivery.Later && took < max(w.baseline.typical()/2, quickAnswer)
+	w.round.end(t, s == worked && !spared || s == timedOutInACrowd, took)
+	w.follower.end(t, s, now)
+	switch s {
+	case refusedForLoad:
+		if w.refused++; w.refused == 1 && (w.accepted == 0 || refusalTimes*took < w.latestTook) {
+			w.follower.afterFirstRefusal(took)
+		}
+		if t.round != w.round.number || w.Size() == 1 && w.refused > 1 {
+			break // with no fewer to be had, the tries between two accepted requests count as one
+		}
+		if w.follower.showsChance() && w.refused < longRun && r.RetryAfter == 0 {
+			w.failures.addChance(t)
+		} else {
+			w.failures.addRefusal(t, inFlight, w.refused == 1, min(r.RetryAfter, delivery.LongestBreak))
+		}
+	case timedOutInACrowd:
 		// It comes rounds later, and is news unless it began in a much larger window.
-		w.failures.addTimeout(t, w.accepted-t.acceptedBefore)
-	case s == worked:
+		if t.size <= w.size*(1+4*leastStep) {
+			w.abandoned++
+			w.failures.addTimeout(t, w.accepted-t.acceptedBefore)
+		}
+	case worked:
+		w.refused, w.abandoned = 0, 0
 		w.failures.add(t, false)
 		w.afterAccepted(took, now)
+	case noSign:
 	}
 }
 
 func (w *Window) afterAccepted(took time.Duration, now time.Time) {
 	w.accepted, w.latestTook, w.owed = w.accepted+1, took, max(w.owed-1, 0)
 	if w.size < 1 {
-		w.gapEndsAt = now.Add(min(time.Duration(float64(took)*(1/w.size-1)), longestGap))
+		w.gapEndsAt = now.Add(min(w.gap(), longestGap))
 	}
 	// A break is too costly to wait for more of them, if it follows growth.
 	if !w.dip.isOn() && (w.failures.exceed() || w.failures.longestBreak > 0 && w.growing) {
@@ -164,54 +191,86 @@ func (w *Window) afterAccepted(took time.Duration, now time.Time) {
 	}
 }
 
+func (w *Window) gap() time.Duration { return time.Duration(float64(w.latestTook) * (1/w.size - 1)) }
+
 func (w *Window) afterRound(latency logLatency, now time.Time) {
 	defer w.newRound(now)
 	w.baseline.follow(latency)
 	if latency.count == 0 || !w.round.filled {
 		return // the window did not limit the requests, so they say nothing of it
 	}
+	// If twice the requests take no longer, the baseline was taken with no request waiting.
+	if w.cause == Headroom && w.size > 1.8*w.grownFrom && w.dip.latest.count > 0 && latency.mean-w.dip.latest.mean < math.Log(1.1) {
+		w.dip.measured = true
+	}
 	w.dip.latest = latency
 	excess := math.Exp(latency.mean - w.baseline.tolerated(w.bounds))
-	if excess > math.Exp(latency.noise()) {
-		w.resize(max(w.size/min(1+w.nextStep(false), excess), min(w.size, 1)), Latency, now)
+	if excess > math.Exp(w.baseline.noiseOf(latency)) {
+		w.resize(max(w.oneLess(w.size/min(1+w.nextStep(false), excess)), min(w.size, 1)), Latency, now)
 		w.dipAfterCut(false, now)
 		return
 	}
-	w.dip.lastGood = max(w.dip.lastGood, w.size)
-	if w.owed == 0 && !now.Before(w.growAt) {
-		w.grow(excess, now)
+	if w.dip.lastGood = max(w.dip.lastGood, w.size); excess < math.Exp(w.baseline.noiseOf(logLatency{count: latency.count})) && !w.failures.areTimeoutsMounting() {
+		w.grow(min(1/(excess*excess), 0.85*float64(w.bounds.Timeout)/float64(latency.typical())), now)
 	}
 }
 
-func (w *Window) grow(excess float64, now time.Time) {
+// oneLess is size, if that has fewer whole requests than the window.
+func (w *Window) oneLess(size float64) float64 {
+	if w.slots() == 1 {
+		return size
+	}
+	return max(min(size, float64(w.slots()-1)), 1)
+}
+
+func (w *Window) grow(mostTimes float64, now time.Time) {
 	limit := float64(w.bounds.Ceiling)
 	if now.Before(w.dip.cappedEnd) {
 		limit = min(limit, w.dip.capped)
+	}
+	if w.owed > 0 || now.Before(w.growAt) {
+		limit = min(limit, w.safe)
 	}
 	if w.size >= limit {
 		w.step, w.growing = leastStep, false
 		return
 	}
-	size := w.size * min(1+w.nextStep(true), 1/(excess*excess))
+	size := w.size * min(1+w.nextStep(true), mostTimes)
 	if w.size >= 1 {
 		size = max(size, w.size+1) // this also evens out the shares of replicas
 	}
+	w.grownFrom = w.size
 	w.resize(min(max(size, w.size), limit), Headroom, now)
 }
 
 func (w *Window) cutForFailures(now time.Time) {
-	f := &w.failures
-	if w.owed, w.growAt = 0, (time.Time{}); w.growing {
-		w.owed, w.growAt = acceptedPerFailure*min(f.count, 8), now.Add(acceptedPerFailure*f.longestBreak)
+	f, afterGrowth := &w.failures, w.growing
+	if w.gap() >= longestGap {
+		w.endDip(1, NotLoad, now) // other clients fill the handler, and each gap gives them the place
+		return
 	}
-	size := w.size / (1 + w.nextStep(false))
-	if w.slots() > 1 {
-		size = max(min(size, float64(w.slots()-1), f.capacity(w.size)), 1)
+	unloaded := float64(w.baseline.typical()) / float64(w.bounds.Timeout)
+	w.resize(w.oneLess(min(w.size/(1+w.nextStep(false)), f.capacity(w.size, unloaded))), f.cause, now)
+	if afterGrowth || w.size < 1 {
+		w.owed, w.growAt = min(w.owed+acceptedPerFailure*f.count, mostOwed), now.Add(acceptedPerFailure*f.longestBreak)
+		// Timeouts come rounds late, and a quota allows bursts, so the size before may be too large as well.
+		switch w.safe = max(w.size, w.grownFrom); {
+		case f.cause == Timeouts:
+			w.safe = min(w.safe, float64(f.mostServed))
+		case w.size < 1:
+			w.safe = w.size
+		}
 	}
-	w.resize(size, f.cause, now)
+	if f.cause == Timeouts && afterGrowth || f.cause == Refusals && w.follower.showsLoad() {
+		w.dip.lastGood = w.size // it is load, so no dip is needed
+	}
+	w.dip.failedBefore = f.all.share()
 	f.restart()
 	w.newRound(now)
 	w.dipAfterCut(true, now)
+	if f.cause == Refusals && afterGrowth && !w.dip.isOn() && w.slots() > 2 {
+		w.resize(float64(w.slots()-1), Refusals, now) // for a round, so that a client that has no place can get one
+	}
 }
 
 // afterOutage undoes what the refusals at its start did.
@@ -230,7 +289,9 @@ func (w *Window) nextStep(grow bool) float64 {
 	} else {
 		w.step = max(w.step/4, leastStep)
 	}
-	w.growing = grow
+	if w.growing = grow; w.size < 1 {
+		w.step = min(w.step, largestGapStep)
+	}
 	return w.step
 }
 
@@ -243,7 +304,8 @@ func (w *Window) resize(size float64, cause Cause, now time.Time) {
 
 func (w *Window) newRound(now time.Time) {
 	w.round = round{number: w.round.number + 1, least: max(w.slots(), leastSample), enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
+	w.failures.isSingle = w.Size() == 1 && !w.dip.isOn()
 	if w.dip.isOn() && w.dip.forFailures {
-		w.round.lasts, w.round.enough = failureDipTime, failureDipSample
+		w.round.lasts, w.round.enough, w.round.least = failureDipTime, failureDipSample, max(w.round.least, min(int(failuresToExpect/w.dip.failedBefore), 12*max(w.slots(), 2)))
 	}
 }

@@ -84,6 +84,7 @@ type handler struct {
 	quota      float64
 	retryAfter time.Duration
 	chance     float64 // of a 503 at any load
+	failsLate  bool    // that comes after the work
 	later      float64 // the share of messages that are answered with later, at once
 	isDown     bool    // it answers 503 to all
 }
@@ -142,7 +143,7 @@ func (s *server) receive(c *call) {
 	s.tokens, s.filledAt = min(s.tokens+s.now.Sub(s.filledAt).Seconds()*s.quota, max(s.quota/10, 2)), s.now
 	full := s.refuses && s.busy >= s.workers || s.waitingMax > 0 && len(s.waiting) >= s.waitingMax
 	switch {
-	case s.isDown, s.Float64() < s.chance:
+	case s.isDown, !s.failsLate && s.Float64() < s.chance:
 		answer(&delivery.Result{Outcome: delivery.Hold, Status: 503})
 	case s.Float64() < s.later:
 		answer(&delivery.Result{Outcome: delivery.Later, Status: 202})
@@ -161,10 +162,14 @@ func (s *server) startJobs() {
 		s.after(work, func() {
 			s.busy--
 			s.startJobs()
+			result := &delivery.Result{Outcome: delivery.Ack, Status: 200}
+			if s.failsLate && s.Float64() < s.chance {
+				result = &delivery.Result{Outcome: delivery.Hold, Status: 503}
+			}
 			if t := &s.tally; !c.ended {
 				t.useful, t.used, t.work, t.latency = t.useful+1, t.used+work, t.work+work, t.latency+s.now.Sub(c.began)
 			}
-			s.after(200*time.Microsecond, func() { c.finish(&delivery.Result{Outcome: delivery.Ack, Status: 200}) })
+			s.after(200*time.Microsecond, func() { c.finish(result) })
 		})
 	}
 }
