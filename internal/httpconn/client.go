@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"sync"
@@ -19,8 +20,6 @@ import (
 
 const (
 	idleTimeout = 30 * time.Second
-	// Connections are renewed now and then, so that load reaches a handler's new instances.
-	maxAge = 5 * time.Minute
 	// One that answered this recently is used without a look at whether it is still open.
 	trustedFor = time.Millisecond
 	// A close that crossed the request shows within a round trip. A later one is a failure of the handler's.
@@ -45,11 +44,12 @@ func (e *ConnectError) Error() string { return e.Err.Error() }
 func (e *ConnectError) Unwrap() error { return e.Err }
 
 // Client keeps connections to one URL's host. It is safe for concurrent use, and opens no
-// more connections than it has callers at once.
+// more connections to an address than it has callers at once.
 type Client struct {
 	target  *url.URL
 	proxy   *url.URL
 	loadTLS func(host string) (*tls.Config, error)
+	maxAge  time.Duration
 
 	mu      sync.Mutex
 	idle    []*conn // the most recently used last
@@ -58,8 +58,9 @@ type Client struct {
 }
 
 // New returns a client for target. proxy may be nil; loadTLS is called at each dial.
-func New(target, proxy *url.URL, loadTLS func(host string) (*tls.Config, error)) *Client {
-	return &Client{target: target, proxy: proxy, loadTLS: loadTLS}
+// A connection that is older than maxAge takes no further request.
+func New(target, proxy *url.URL, loadTLS func(host string) (*tls.Config, error), maxAge time.Duration) *Client {
+	return &Client{target: target, proxy: proxy, loadTLS: loadTLS, maxAge: maxAge}
 }
 
 // Close ends idle connections, and the others when their requests end.
@@ -75,6 +76,19 @@ func (c *Client) Close() {
 	}
 }
 
+// KeepOnly closes the idle connections to all but the given addresses.
+func (c *Client) KeepOnly(addresses []netip.Addr) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idle = slices.DeleteFunc(c.idle, func(cn *conn) bool {
+		gone := !slices.Contains(addresses, cn.address)
+		if gone {
+			cn.close()
+		}
+		return gone
+	})
+}
+
 // AppendStart appends the request line and the headers that a proxy needs.
 func (c *Client) AppendStart(head []byte) []byte {
 	head = append(head, "POST "...)
@@ -88,7 +102,7 @@ func (c *Client) AppendStart(head []byte) []byte {
 func (c *Client) Do(ctx context.Context, req *Request) (Response, error) {
 	var cn *conn
 	if !req.Fresh {
-		cn = c.takeIdle(ctx)
+		cn = c.takeIdle(ctx, req.Address)
 	}
 	if cn == nil {
 		var err error
@@ -110,7 +124,7 @@ func (c *Client) Do(ctx context.Context, req *Request) (Response, error) {
 }
 
 func (c *Client) connect(ctx context.Context, req *Request) (*conn, error) {
-	cn, err := c.dial(ctx, req.Deadline)
+	cn, err := c.dial(ctx, req)
 	if err != nil || !req.Check {
 		return cn, err
 	}
@@ -123,18 +137,22 @@ func (c *Client) connect(ctx context.Context, req *Request) (*conn, error) {
 }
 
 // Reachable reports whether the other side takes a connection and keeps it open. It sends no request.
-func (c *Client) Reachable(ctx context.Context) bool {
-	cn, err := c.connect(ctx, &Request{Deadline: time.Now().Add(time.Second), Check: true})
+// address is as in a Request.
+func (c *Client) Reachable(ctx context.Context, address netip.Addr) bool {
+	cn, err := c.connect(ctx, &Request{Address: address, Deadline: time.Now().Add(time.Second), Check: true})
 	if err == nil {
 		cn.close()
 	}
 	return err == nil
 }
 
-func (c *Client) takeIdle(ctx context.Context) *conn {
+func (c *Client) takeIdle(ctx context.Context, address netip.Addr) *conn {
 	for {
 		c.mu.Lock()
 		last := len(c.idle) - 1
+		for last >= 0 && c.idle[last].address != address {
+			last--
+		}
 		if last < 0 {
 			c.mu.Unlock()
 			return nil
@@ -142,7 +160,8 @@ func (c *Client) takeIdle(ctx context.Context) *conn {
 		cn := c.idle[last]
 		c.idle = slices.Delete(c.idle, last, last+1)
 		c.mu.Unlock()
-		if cn.reused = time.Now(); cn.closeWith(ctx) && (cn.reused.Sub(cn.lastUsed) < trustedFor || cn.isQuiet()) {
+		cn.reused = time.Now()
+		if cn.reused.Sub(cn.opened) <= c.maxAge && cn.closeWith(ctx) && (cn.reused.Sub(cn.lastUsed) < trustedFor || cn.isQuiet()) {
 			return cn
 		}
 		cn.close()
@@ -153,7 +172,7 @@ func (c *Client) putIdle(cn *conn) {
 	cn.lastUsed = time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || cn.lastUsed.Sub(cn.opened) > maxAge {
+	if c.closed || cn.lastUsed.Sub(cn.opened) > c.maxAge {
 		cn.close()
 		return
 	}

@@ -71,7 +71,7 @@ func serve(t *testing.T, handle func(peer)) *url.URL {
 }
 
 func open(t *testing.T, target, proxy *url.URL, settings *tls.Config) *Client {
-	c := New(target, proxy, func(string) (*tls.Config, error) { return settings, nil })
+	c := New(target, proxy, func(string) (*tls.Config, error) { return settings, nil }, time.Hour)
 	t.Cleanup(c.Close)
 	return c
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"syscall"
 	"time"
@@ -37,6 +38,10 @@ type Request struct {
 	Deadline time.Time
 	Fresh    bool // do not use a kept-alive connection
 	Check    bool // on a new connection, send only if it stays open for a moment
+	// Address, if valid, is dialled in place of the URL's host, which remains the name for TLS.
+	Address netip.Addr
+	// ConnectTimeout, if set, bounds the opening of a TCP connection more tightly than usual.
+	ConnectTimeout time.Duration
 	// BodyLimit says how large a body may be that the caller needs for a status, or 0.
 	BodyLimit func(status int) int64
 }
@@ -50,6 +55,7 @@ type Response struct {
 }
 
 type conn struct {
+	address    netip.Addr // of the request that opened it
 	tcp        *net.TCPConn
 	stream     net.Conn
 	limit      io.LimitedReader

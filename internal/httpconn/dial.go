@@ -21,9 +21,9 @@ const dialTimeout = 5 * time.Second
 
 var defaultPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
 
-func address(u *url.URL) string {
-	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
-}
+func port(u *url.URL) string { return cmp.Or(u.Port(), defaultPorts[u.Scheme]) }
+
+func address(u *url.URL) string { return net.JoinHostPort(u.Hostname(), port(u)) }
 
 // forwards reports whether requests go to the proxy as they are, rather than through a tunnel.
 func (c *Client) forwards() bool {
@@ -32,14 +32,19 @@ func (c *Client) forwards() bool {
 
 func isSOCKS(u *url.URL) bool { return strings.HasPrefix(u.Scheme, "socks") }
 
-func (c *Client) dial(ctx context.Context, deadline time.Time) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, min(time.Until(deadline), dialTimeout))
+func (c *Client) dial(ctx context.Context, req *Request) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(time.Until(req.Deadline), dialTimeout))
 	defer cancel()
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address(cmp.Or(c.proxy, c.target)))
+	peer := address(cmp.Or(c.proxy, c.target))
+	if req.Address.IsValid() {
+		peer = net.JoinHostPort(req.Address.String(), port(c.target))
+	}
+	dialer := net.Dialer{Timeout: req.ConnectTimeout}
+	tcp, err := dialer.DialContext(ctx, "tcp", peer)
 	if err != nil {
 		return nil, err
 	}
-	cn := &conn{tcp: tcp.(*net.TCPConn), opened: time.Now()}
+	cn := &conn{address: req.Address, tcp: tcp.(*net.TCPConn), opened: time.Now()}
 	stop := context.AfterFunc(ctx, func() { tcp.Close() })
 	if cn.stream, err = c.negotiate(tcp); !stop() {
 		err = ctx.Err()

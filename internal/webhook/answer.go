@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -138,26 +140,36 @@ func notSent(reason string) delivery.Result {
 	return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: reason}
 }
 
+func cannotConnect(err error) delivery.Result {
+	return notSent("cannot connect to the handler: " + err.Error())
+}
+
+// isDialError reports whether no TCP connection came about.
+func isDialError(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
+}
+
 // failed describes a request that got no status. sentBefore says that it had gone out already,
 // on a kept-alive connection that broke.
-func (c *Client) failed(ctx context.Context, err error, sentBefore bool) delivery.Result {
+func (c *Client) failed(ctx context.Context, address netip.Addr, err error, sentBefore bool) delivery.Result {
 	const broken = "handler closes the connection without an answer"
 	result := delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Reason: broken}
-	_, cannotConnect := errors.AsType[*httpconn.ConnectError](err)
+	_, unsent := errors.AsType[*httpconn.ConnectError](err)
 	switch {
-	case cannotConnect && sentBefore:
+	case unsent && sentBefore:
 		result.HandlerDown = true
 		return result
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return notSent("handler refuses connections")
-	case cannotConnect:
-		return notSent("cannot connect to the handler: " + err.Error())
+	case unsent:
+		return cannotConnect(err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		result.TimedOut, result.Reason = true, fmt.Sprintf("handler does not answer within its timeout of %s", c.queue.Handler.Timeout)
 		return result
 	case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.ECONNRESET):
 		result.Reason = "request to the handler failed: " + err.Error()
 	}
-	result.SentTwice, result.HandlerDown = sentBefore, !c.http.Reachable(ctx)
+	result.SentTwice, result.HandlerDown = sentBefore, !c.http.Reachable(ctx, address)
 	return result
 }

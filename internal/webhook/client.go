@@ -14,6 +14,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"amqp-supervisor/internal/balance"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/httpconn"
@@ -23,6 +24,7 @@ import (
 type Client struct {
 	queue       *config.Queue
 	http        *httpconn.Client
+	balancer    *balance.Balancer
 	start       []byte // the request line, and the headers that every request has
 	signingKeys [][]byte
 	tokens      *tokenSource // nil without OAuth2
@@ -36,7 +38,12 @@ func New(q *config.Queue, tracer trace.Tracer) *Client {
 	target := q.Handler.URL.Reveal()
 	// Like every Go program, this takes a proxy variable that is no URL for none.
 	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: target})
-	c := &Client{queue: q, http: httpconn.New(target, proxy, q.Handler.TLS.Load), tracer: tracer, redact: redactor(&q.Handler)}
+	c := &Client{queue: q, http: httpconn.New(target, proxy, q.Handler.TLS.Load, q.Handler.MaxConnectionAge), tracer: tracer, redact: redactor(&q.Handler)}
+	host := target.Hostname()
+	if proxy != nil {
+		host = "" // the proxy looks it up
+	}
+	c.balancer = balance.New(host, balance.Resolve, c.http.KeepOnly)
 	c.start = c.appendFixedHeaders(c.http.AppendStart(nil))
 	c.bodyLimitOf = c.bodyLimit
 	for _, secret := range q.Handler.SigningSecrets {
@@ -50,10 +57,13 @@ func New(q *config.Queue, tracer trace.Tracer) *Client {
 }
 
 // Close ends idle connections, and the others when their requests end.
-func (c *Client) Close() { c.http.Close() }
+func (c *Client) Close() {
+	c.balancer.Close()
+	c.http.Close()
+}
 
 // Addresses describes those that the handler's name stands for, if there are several.
-func (c *Client) Addresses() []delivery.Address { return nil }
+func (c *Client) Addresses() []delivery.Address { return c.balancer.Addresses() }
 
 // Send makes one try, for one message or for a batch.
 func (c *Client) Send(ctx context.Context, r delivery.Request) delivery.Result {
@@ -74,7 +84,6 @@ var bufferPool = sync.Pool{New: func() any { return new(buffers) }}
 const largestPooledBuffer = 2 << 20
 
 func (c *Client) send(ctx context.Context, r delivery.Request, tracing traceHeaders, deadline time.Time) delivery.Result {
-	items := r.Messages
 	var bearer string
 	if c.tokens != nil {
 		var err error
@@ -86,6 +95,18 @@ func (c *Client) send(ctx context.Context, r delivery.Request, tracing traceHead
 			return notSent("getting an OAuth2 token took most of handler.timeout")
 		}
 	}
+	result, err := c.balancer.Send(ctx, r.Messages, func(route balance.Route) (delivery.Result, bool) {
+		return c.post(ctx, r, route, tracing, bearer, deadline.Add(route.Extension))
+	})
+	if err != nil {
+		return cannotConnect(err)
+	}
+	return result
+}
+
+// post makes the request at one address, as a balance.Transport.
+func (c *Client) post(ctx context.Context, r delivery.Request, route balance.Route, tracing traceHeaders, bearer string, deadline time.Time) (delivery.Result, bool) {
+	items := r.Messages
 	buf := bufferPool.Get().(*buffers)
 	defer func() {
 		buf.request = httpconn.Request{}
@@ -94,7 +115,10 @@ func (c *Client) send(ctx context.Context, r delivery.Request, tracing traceHead
 		}
 	}()
 	req := &buf.request
-	*req = httpconn.Request{Deadline: deadline, BodyLimit: c.bodyLimitOf, Fresh: r.Caution >= delivery.NewConnection, Check: r.Caution == delivery.CheckFirst}
+	*req = httpconn.Request{
+		Address: route.Address, ConnectTimeout: route.ConnectTimeout, Deadline: deadline, BodyLimit: c.bodyLimitOf,
+		Fresh: r.Caution >= delivery.NewConnection, Check: r.Caution == delivery.CheckFirst,
+	}
 	for sentBefore := false; ; sentBefore = true {
 		req.Head, req.Body = c.encode(buf, items, tracing, bearer)
 		resp, err := c.http.Do(ctx, req)
@@ -107,7 +131,7 @@ func (c *Client) send(ctx context.Context, r delivery.Request, tracing traceHead
 			continue
 		}
 		if err != nil {
-			return c.failed(ctx, err, sentBefore)
+			return c.failed(ctx, route.Address, err, sentBefore), sentBefore || !isDialError(err)
 		}
 		if resp.Status == http.StatusUnauthorized && c.tokens != nil {
 			c.tokens.discard(bearer)
@@ -116,7 +140,7 @@ func (c *Client) send(ctx context.Context, r delivery.Request, tracing traceHead
 		if bearer != "" && answer.Excerpt != "" && strings.Contains(string(resp.Body), bearer) {
 			answer.Excerpt = ""
 		}
-		return answer
+		return answer, true
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"amqp-supervisor/internal/balance"
 	"amqp-supervisor/internal/config"
 )
 
@@ -24,9 +25,10 @@ type tokenSource struct {
 	credentials clientcredentials.Config
 	tls         config.TLS
 
-	mu      sync.Mutex
-	token   *oauth2.Token
-	renewAt time.Time // zero for a token that does not expire
+	mu       sync.Mutex
+	token    *oauth2.Token
+	renewAt  time.Time // zero for a token that does not expire
+	failures int       // each moves the next fetch on to another of the endpoint's addresses
 }
 
 func newTokenSource(h *config.Handler) *tokenSource {
@@ -47,6 +49,7 @@ func (s *tokenSource) get(ctx context.Context, deadline time.Time) (string, erro
 	defer cancel()
 	token, err := s.fetch(ctx)
 	if err != nil {
+		s.failures++
 		return "", err
 	}
 	s.token, s.renewAt = token, time.Time{}
@@ -109,7 +112,7 @@ func (s *tokenSource) httpClient() (*http.Client, error) {
 		settings.RootCAs.AppendCertsFromPEM(pem)
 	}
 	return &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: settings, DisableKeepAlives: true},
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: balance.DialFrom(s.failures), TLSClientConfig: settings, DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}, nil
 }
