@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/balance"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/frame"
 )
@@ -24,14 +27,37 @@ const (
 
 // dialAny connects to whichever node answers first, trying them in turn from urls[first].
 func dialAny(ctx context.Context, cfg *config.Broker, name string, first int) (*Conn, error) {
+	return race(ctx, len(cfg.URLs), first, func(ctx context.Context, node int) (*Conn, error) {
+		conn, err := dialNode(ctx, cfg, name, node)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", cfg.URLs[node], err)
+		}
+		return conn, nil
+	})
+}
+
+// race starts count dials in turn, from the one with the number first, and returns the first connection.
+func race(ctx context.Context, count, first int, dial func(context.Context, int) (*Conn, error)) (*Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	won, lost := make(chan *Conn), make(chan error, len(cfg.URLs))
+	won, lost := make(chan *Conn), make(chan error, count)
+	offer := func(number int) {
+		conn, err := dial(ctx, number)
+		if err != nil {
+			lost <- err
+			return
+		}
+		select {
+		case won <- conn:
+		case <-ctx.Done():
+			conn.Close()
+		}
+	}
 	var failures []string
-	for started := 0; len(failures) < len(cfg.URLs); {
+	for started := 0; len(failures) < count; {
 		var stagger <-chan time.Time
-		if started < len(cfg.URLs) {
-			go offerDial(ctx, cfg, name, (first+started)%len(cfg.URLs), won, lost)
+		if started < count {
+			go offer((first + started) % count)
 			started++
 			stagger = time.After(dialStagger)
 		}
@@ -39,42 +65,41 @@ func dialAny(ctx context.Context, cfg *config.Broker, name string, first int) (*
 		case conn := <-won:
 			return conn, nil
 		case err := <-lost:
-			failures = append(failures, err.Error())
+			failures = append(failures, Describe(err))
 		case <-stagger:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
-	return nil, errors.New(strings.Join(failures, "; "))
+	return nil, errors.New(strings.Join(slices.Compact(failures), "; "))
 }
 
-func offerDial(ctx context.Context, cfg *config.Broker, name string, node int, won chan<- *Conn, lost chan<- error) {
-	conn, err := dial(ctx, cfg, name, node)
-	if err != nil {
-		lost <- fmt.Errorf("%s: %s", cfg.URLs[node], Describe(err))
-		return
-	}
-	select {
-	case won <- conn:
-	case <-ctx.Done():
-		conn.Close()
-	}
-}
-
-func dial(ctx context.Context, cfg *config.Broker, name string, node int) (*Conn, error) {
+// dialNode connects to whichever address of a URL's host answers first. It starts at any of them,
+// so that one whose connections open and then fail is not chosen for ever.
+func dialNode(ctx context.Context, cfg *config.Broker, name string, node int) (*Conn, error) {
 	address := cfg.URLs[node].Reveal()
 	address.RawQuery, address.Fragment = "", ""
 	uri, err := amqp.ParseURI(address.String())
 	if err != nil {
 		return nil, errors.New("not an AMQP URL") // the library's error repeats the password
 	}
+	hosts, err := balance.Instances(ctx, uri.Host)
+	if err != nil {
+		return nil, err
+	}
+	return race(ctx, len(hosts), rand.IntN(len(hosts)), func(ctx context.Context, i int) (*Conn, error) {
+		return dial(ctx, cfg, name, node, uri, hosts[i])
+	})
+}
+
+func dial(ctx context.Context, cfg *config.Broker, name string, node int, uri amqp.URI, host string) (*Conn, error) {
 	login, err := credentials(cfg, node)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(uri.Host, fmt.Sprint(uri.Port)))
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, fmt.Sprint(uri.Port)))
 	if err != nil {
 		return nil, err
 	}

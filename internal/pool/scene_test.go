@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"sync/atomic"
 	"testing"
@@ -15,14 +16,22 @@ import (
 	"amqp-supervisor/test/rig"
 )
 
-var broker *rig.Broker
+var (
+	broker *rig.Broker
+	dns    *rig.DNS
+)
 
 func TestMain(m *testing.M) {
 	var err error
-	if broker, err = rig.StartBroker(rig.BrokerOptions{}); err != nil {
+	if dns, err = rig.StartDNS(); err == nil {
+		net.DefaultResolver = dns.Resolver()
+		broker, err = rig.StartBroker(rig.BrokerOptions{})
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	defer dns.Close()
 	defer broker.Close()
 	m.Run()
 }
