@@ -154,7 +154,7 @@ func (b *Breaker) signOf(t Try, r *delivery.Result, took time.Duration) sign {
 	switch {
 	case isAccepted(r.Outcome):
 		return worked
-	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && speaksOfLoad(r.Status) && !r.OtherAddresses:
+	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && speaksOfLoad(r.Status):
 		return refusedForLoad
 	case b.isCrowded(t, r, took), ranOutOfTime(r) && b.overlapped(t) && b.window.accepted == t.acceptedBefore:
 		return timedOutInACrowd

@@ -14,9 +14,10 @@ const (
 	// For slow jobs the period doubles until it is this many latencies.
 	latenciesPerPeriod = 40
 	// A chance of failure takes more requests to measure than a latency.
-	failureDipSample = 100
-	failureDipTime   = 1500 * time.Millisecond
-	failuresToExpect = 6
+	failureDipSample  = 100
+	failureDipTime    = 1500 * time.Millisecond
+	failuresToExpect  = 6
+	longestFailureDip = 12 // windows
 	// Above this share, failures are taken for chance only at the deepest dip.
 	likelyChance = 0.35
 )
@@ -43,6 +44,12 @@ type dip struct {
 }
 
 func (d *dip) isOn() bool { return d.depth > 0 }
+
+// noteRound takes in a full round. If twice the requests take no longer, none was waiting before.
+func (d *dip) noteRound(latency logLatency, doubled bool) {
+	d.measured = d.measured || doubled && latency.mean-d.latest.mean < math.Log(1.1)
+	d.latest = latency
+}
 
 func (d *dip) period() time.Duration {
 	period := sharedDipPeriod
@@ -131,7 +138,7 @@ func (w *Window) judgeFailureDip() (deeper, notLoad bool) {
 		return false, false
 	}
 	f.learnChance(min(w.dip.failedBefore, 2*f.fresh.share()))
-	w.owed = 0
+	w.trend.growAfter = 0
 	return false, true
 }
 
@@ -154,7 +161,7 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 
 func (w *Window) endDip(size float64, cause Cause, now time.Time) {
 	w.resize(size, cause, now)
-	w.dip.depth, w.dip.lastGood, w.step = 0, w.size, leastStep
+	w.dip.depth, w.dip.lastGood, w.trend.step = 0, w.size, leastStep
 	w.failures.restart()
 	w.newRound(now)
 }

@@ -90,7 +90,7 @@ func (b *Breaker) observeHold(f *Finding, h *History, r *delivery.Result, now ti
 	if r.Reach == delivery.Answered {
 		if h.holds == 0 || b.accepted > before {
 			h.holds = min(h.holds, 100) + 1
-			f.HeldAgain = h.holds >= b.holdsToOwn()
+			f.HeldAgain = h.holds >= b.holdsToOwn(r)
 		}
 		h.suspicion, h.failureMark = suspicion{}, b.started
 	}
@@ -112,7 +112,7 @@ func (b *Breaker) stopsTheQueue(f *Finding, r *delivery.Result, now time.Time) b
 	case f.HeldAgain:
 		return r.Status == http.StatusBadGateway // the message may have crashed the handler behind its proxy
 	default:
-		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(r.Status, now)
+		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(r, now)
 	}
 }
 

@@ -1,6 +1,10 @@
 package policy
 
-import "time"
+import (
+	"time"
+
+	"amqp-supervisor/internal/delivery"
+)
 
 const (
 	// After this many hold answers in a row, requests rest: the handler has no room now.
@@ -49,23 +53,20 @@ func (r *refusals) start(latestInFlight bool, now time.Time) {
 	}
 }
 
-// refusesByChance reports whether the handler has lately accepted a message that it had just refused.
-func (b *Breaker) refusesByChance() bool { return b.started < b.chanceUntil }
-
 // holdsToOwn is how many hold answers, with others accepted in between, make the hold a message's own.
-func (b *Breaker) holdsToOwn() uint8 {
-	if b.refusesByChance() {
+func (b *Breaker) holdsToOwn(r *delivery.Result) uint8 {
+	if byChance := b.started < b.chanceUntil; byChance || r.OtherAddresses {
 		return 6
 	}
 	return 2
 }
 
 // refusesAll reports whether the run of refusals is an outage.
-func (b *Breaker) refusesAll(status int, now time.Time) bool {
+func (b *Breaker) refusesAll(result *delivery.Result, now time.Time) bool {
 	r := &b.refusals
-	tooMany, lasted := r.count > int(b.holdsToOwn()), now.Sub(r.since)
+	tooMany, lasted := r.count > int(b.holdsToOwn(result)), now.Sub(r.since)
 	if b.inFlight > 0 {
 		return tooMany && b.accepted > 0 && lasted > max(2*b.longest, busyTime)
 	}
-	return tooMany && (lasted > busyTime || !speaksOfLoad(status)) || r.since.Sub(b.answeredAt) > workedLately
+	return tooMany && (lasted > busyTime || !speaksOfLoad(result.Status)) || r.since.Sub(b.answeredAt) > workedLately
 }

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"math"
 	"time"
 
 	"amqp-supervisor/internal/delivery"
@@ -44,13 +43,8 @@ const (
 	// Below 1, requests go one at a time with gaps between them.
 	leastSize  = 1.0 / 1024
 	longestGap = time.Second
-	// The window moves by a share of its size, which doubles while it keeps its direction and shrinks when it turns.
-	leastStep      = 0.04
-	largestGapStep = 0.1
-	// After growth has drawn failures, the next try waits for this many accepted requests for each of them.
-	acceptedPerFailure = 25
-	mostOwed           = 250
-	quickAnswer        = 5 * time.Millisecond
+	// A later that comes sooner than this has been spared the work, and perhaps the wait for it.
+	quickAnswer = 5 * time.Millisecond
 )
 
 // Window is how many requests may run at once. It is measured in rounds: after one in which the
@@ -59,11 +53,11 @@ const (
 type Window struct {
 	bounds    Bounds
 	size      float64
-	step      float64
-	growing   bool
 	cause     Cause
 	changedAt time.Time
+	gapEndsAt time.Time
 
+	trend    trend
 	round    round
 	baseline baseline
 	failures failures
@@ -72,13 +66,8 @@ type Window struct {
 
 	accepted   int
 	latestTook time.Duration // of the latest accepted request
-	refused    int           // in a row
+	refused    int           // since that one
 	abandoned  int           // timeouts since that one, on which the handler may still be working
-	grownFrom  float64
-	safe       float64 // it grows past this only after owed accepted requests, and after growAt
-	owed       int
-	growAt     time.Time
-	gapEndsAt  time.Time
 }
 
 // Size is the number of requests that may run at once, or below 1 the share of the time that one does.
@@ -99,18 +88,16 @@ func (w *Window) Configure(b Bounds, sameHandler bool, now time.Time) {
 	was := w.bounds
 	switch w.bounds = b; {
 	case !sameHandler:
-		*w = Window{bounds: b, round: round{number: w.round.number}, size: float64(b.Ceiling), step: leastStep}
-		if b.Auto {
-			w.size, w.step, w.growing = min(w.size, firstAutoSize), 1, true
-		}
+		*w = Window{bounds: b, round: round{number: w.round.number}, size: firstAutoSize}
 	case was == b:
 		return
-	case !b.Auto:
-		w.size = float64(b.Ceiling)
-	default:
-		w.size, w.step, w.growing = min(w.size, float64(b.Ceiling)), 1, true
 	}
-	w.dip, w.owed = dip{lastGood: w.size}, 0
+	if b.Auto {
+		w.size, w.trend = min(w.size, float64(b.Ceiling)), trend{growing: true, step: 1}
+	} else {
+		w.size, w.trend = float64(b.Ceiling), trend{step: leastStep}
+	}
+	w.dip = dip{lastGood: w.size}
 	w.cause, w.changedAt = Configured, now
 	w.newRound(now)
 }
@@ -141,44 +128,53 @@ func (w *Window) start(t *Try, inFlight int, now time.Time) {
 // end takes in a result. The window moves only when a request is accepted: until then, failures may be an outage.
 func (w *Window) end(t Try, r *delivery.Result, s sign, inFlight int, now time.Time) {
 	took := now.Sub(t.Began)
-	// A quick later has been spared the work, and perhaps the wait for it.
 	spared := r.Outcome == delivery.Later && took < max(w.baseline.typical()/2, quickAnswer)
 	w.round.end(t, s == worked && !spared || s == timedOutInACrowd, took)
 	w.follower.end(t, s, now)
-	switch s {
-	case refusedForLoad:
-		if w.refused++; w.refused == 1 && (w.accepted == 0 || refusalTimes*took < w.latestTook) {
-			w.follower.afterFirstRefusal(took)
-		}
-		if t.round != w.round.number || w.Size() == 1 && w.refused > 1 {
-			break // with no fewer to be had, the tries between two accepted requests count as one
-		}
-		if w.follower.showsChance() && w.refused < longRun && r.RetryAfter == 0 {
-			w.failures.addChance(t)
-		} else {
-			w.failures.addRefusal(t, inFlight, w.refused == 1, min(r.RetryAfter, delivery.LongestBreak))
-		}
-	case timedOutInACrowd:
-		// It comes rounds later, and is news unless it began in a much larger window.
-		if t.size <= w.size*(1+4*leastStep) {
-			w.abandoned++
-			w.failures.addTimeout(t, w.accepted-t.acceptedBefore)
-		}
-	case worked:
-		w.refused, w.abandoned = 0, 0
+	switch {
+	case s == worked:
 		w.failures.add(t, false)
 		w.afterAccepted(took, now)
-	case noSign:
+	case s == refusedForLoad:
+		w.afterRefusal(t, breakOf(r), inFlight, took)
+	case s == timedOutInACrowd && t.size <= w.size*(1+4*leastStep):
+		// It comes rounds later, and is news unless it began in a much larger window.
+		w.abandoned++
+		w.failures.addTimeout(t, w.accepted-t.acceptedBefore)
+	}
+}
+
+// breakOf is the break that a refusal asks of the whole queue.
+func breakOf(r *delivery.Result) time.Duration {
+	if r.OtherAddresses {
+		return 0
+	}
+	return min(r.RetryAfter, delivery.LongestBreak)
+}
+
+func (w *Window) afterRefusal(t Try, asksFor time.Duration, inFlight int, took time.Duration) {
+	w.refused++
+	if quick := w.accepted == 0 || refusalTimes*took < w.latestTook; quick && w.refused == 1 {
+		w.follower.afterFirstRefusal(took)
+	}
+	switch {
+	case t.round != w.round.number:
+	case w.Size() == 1 && w.refused > 1:
+		// The tries between two accepted requests count as one, since fewer could not have been sent.
+	case w.follower.showsChance() && w.refused < longRun && asksFor == 0:
+		w.failures.addChance(t)
+	default:
+		w.failures.addRefusal(t, inFlight, w.refused == 1, asksFor)
 	}
 }
 
 func (w *Window) afterAccepted(took time.Duration, now time.Time) {
-	w.accepted, w.latestTook, w.owed = w.accepted+1, took, max(w.owed-1, 0)
+	w.accepted, w.latestTook, w.refused, w.abandoned = w.accepted+1, took, 0, 0
 	if w.size < 1 {
 		w.gapEndsAt = now.Add(min(w.gap(), longestGap))
 	}
 	// A break is too costly to wait for more of them, if it follows growth.
-	if !w.dip.isOn() && (w.failures.exceed() || w.failures.longestBreak > 0 && w.growing) {
+	if !w.dip.isOn() && (w.failures.exceed() || w.failures.longestBreak > 0 && w.trend.growing) {
 		w.cutForFailures(now)
 		return
 	}
@@ -193,108 +189,6 @@ func (w *Window) afterAccepted(took time.Duration, now time.Time) {
 
 func (w *Window) gap() time.Duration { return time.Duration(float64(w.latestTook) * (1/w.size - 1)) }
 
-func (w *Window) afterRound(latency logLatency, now time.Time) {
-	defer w.newRound(now)
-	w.baseline.follow(latency)
-	if latency.count == 0 || !w.round.filled {
-		return // the window did not limit the requests, so they say nothing of it
-	}
-	// If twice the requests take no longer, the baseline was taken with no request waiting.
-	if w.cause == Headroom && w.size > 1.8*w.grownFrom && w.dip.latest.count > 0 && latency.mean-w.dip.latest.mean < math.Log(1.1) {
-		w.dip.measured = true
-	}
-	w.dip.latest = latency
-	excess := math.Exp(latency.mean - w.baseline.tolerated(w.bounds))
-	if excess > math.Exp(w.baseline.noiseOf(latency)) {
-		w.resize(max(w.oneLess(w.size/min(1+w.nextStep(false), excess)), min(w.size, 1)), Latency, now)
-		w.dipAfterCut(false, now)
-		return
-	}
-	if w.dip.lastGood = max(w.dip.lastGood, w.size); excess < math.Exp(w.baseline.noiseOf(logLatency{count: latency.count})) && !w.failures.areTimeoutsMounting() {
-		w.grow(min(1/(excess*excess), 0.85*float64(w.bounds.Timeout)/float64(latency.typical())), now)
-	}
-}
-
-// oneLess is size, if that has fewer whole requests than the window.
-func (w *Window) oneLess(size float64) float64 {
-	if w.slots() == 1 {
-		return size
-	}
-	return max(min(size, float64(w.slots()-1)), 1)
-}
-
-func (w *Window) grow(mostTimes float64, now time.Time) {
-	limit := float64(w.bounds.Ceiling)
-	if now.Before(w.dip.cappedEnd) {
-		limit = min(limit, w.dip.capped)
-	}
-	if w.owed > 0 || now.Before(w.growAt) {
-		limit = min(limit, w.safe)
-	}
-	if w.size >= limit {
-		w.step, w.growing = leastStep, false
-		return
-	}
-	size := w.size * min(1+w.nextStep(true), mostTimes)
-	if w.size >= 1 {
-		size = max(size, w.size+1) // this also evens out the shares of replicas
-	}
-	w.grownFrom = w.size
-	w.resize(min(max(size, w.size), limit), Headroom, now)
-}
-
-func (w *Window) cutForFailures(now time.Time) {
-	f, afterGrowth := &w.failures, w.growing
-	if w.gap() >= longestGap {
-		w.endDip(1, NotLoad, now) // other clients fill the handler, and each gap gives them the place
-		return
-	}
-	unloaded := float64(w.baseline.typical()) / float64(w.bounds.Timeout)
-	w.resize(w.oneLess(min(w.size/(1+w.nextStep(false)), f.capacity(w.size, unloaded))), f.cause, now)
-	if afterGrowth || w.size < 1 {
-		w.owed, w.growAt = min(w.owed+acceptedPerFailure*f.count, mostOwed), now.Add(acceptedPerFailure*f.longestBreak)
-		// Timeouts come rounds late, and a quota allows bursts, so the size before may be too large as well.
-		switch w.safe = max(w.size, w.grownFrom); {
-		case f.cause == Timeouts:
-			w.safe = min(w.safe, float64(f.mostServed))
-		case w.size < 1:
-			w.safe = w.size
-		}
-	}
-	if f.cause == Timeouts && afterGrowth || f.cause == Refusals && w.follower.showsLoad() {
-		w.dip.lastGood = w.size // it is load, so no dip is needed
-	}
-	w.dip.failedBefore = f.all.share()
-	f.restart()
-	w.newRound(now)
-	w.dipAfterCut(true, now)
-	if f.cause == Refusals && afterGrowth && !w.dip.isOn() && w.slots() > 2 {
-		w.resize(float64(w.slots()-1), Refusals, now) // for a round, so that a client that has no place can get one
-	}
-}
-
-// afterOutage undoes what the refusals at its start did.
-func (w *Window) afterOutage(now time.Time) {
-	if w.failures.cause != Refusals {
-		return
-	}
-	if w.failures.restart(); w.size < w.dip.lastGood {
-		w.endDip(w.dip.lastGood, NotLoad, now)
-	}
-}
-
-func (w *Window) nextStep(grow bool) float64 {
-	if grow == w.growing {
-		w.step = min(2*w.step, 1)
-	} else {
-		w.step = max(w.step/4, leastStep)
-	}
-	if w.growing = grow; w.size < 1 {
-		w.step = min(w.step, largestGapStep)
-	}
-	return w.step
-}
-
 func (w *Window) resize(size float64, cause Cause, now time.Time) {
 	was := w.Size()
 	if w.size = min(max(size, leastSize), float64(w.bounds.Ceiling)); w.Size() != was {
@@ -306,6 +200,7 @@ func (w *Window) newRound(now time.Time) {
 	w.round = round{number: w.round.number + 1, least: max(w.slots(), leastSample), enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
 	w.failures.isSingle = w.Size() == 1 && !w.dip.isOn()
 	if w.dip.isOn() && w.dip.forFailures {
-		w.round.lasts, w.round.enough, w.round.least = failureDipTime, failureDipSample, max(w.round.least, min(int(failuresToExpect/w.dip.failedBefore), 12*max(w.slots(), 2)))
+		w.round.lasts, w.round.enough = failureDipTime, failureDipSample
+		w.round.least = max(w.round.least, min(int(failuresToExpect/w.dip.failedBefore), longestFailureDip*max(w.slots(), 2)))
 	}
 }
