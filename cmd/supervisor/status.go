@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -72,13 +74,14 @@ func printStatus(out terminal, o *httpapi.Overview) {
 		return slices.Index(worstFirst, a.Status) - slices.Index(worstFirst, b.Status)
 	})
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "QUEUE\tSTATE\tFOR\tBACKLOG\tIN FLIGHT\tWAITING\tDEAD\tREASON")
+	fmt.Fprintln(table, "QUEUE\tSTATE\tFOR\tBACKLOG\tIN FLIGHT\tWAITING\tDEAD\tWINDOW\tREASON")
 	for i := range o.Queues {
 		q := &o.Queues[i]
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", printable(q.Name), printable(string(q.State)),
-			max(time.Since(q.Since), 0).Round(time.Second), count(q.Backlog), q.InFlight, count(q.Waiting), count(q.Dead), printable(q.Reason))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n", printable(q.Name), printable(string(q.State)),
+			since(q.Since), count(q.Backlog), q.InFlight, count(q.Waiting), count(q.Dead), window(q.Window), printable(q.Reason))
 	}
 	table.Flush()
+	printPacing(out, o.Queues)
 	var risks []health.Risk
 	for i := range o.Queues {
 		risks = append(risks, o.Queues[i].Risks...)
@@ -88,6 +91,34 @@ func printStatus(out terminal, o *httpapi.Overview) {
 		printRisks(out, risks)
 	}
 }
+
+// printPacing says why windows are not simply the config's, and how each of several addresses is.
+func printPacing(out terminal, queues []health.QueueReport) {
+	separate := sync.OnceFunc(func() { out.line("") })
+	for i := range queues {
+		q := &queues[i]
+		if w := q.Window; w.Auto || w.Size < float64(w.Ceiling) {
+			separate()
+			out.line("%s: window %s, %s (%s ago)", q.Name, window(w), w.Reason, since(w.ChangedAt))
+		}
+		for _, a := range q.Addresses {
+			if separate(); a.LeftOut {
+				out.line("%s: address %s is left out: %s", q.Name, a.Address, a.Reason)
+			} else {
+				out.line("%s: address %s is in use, %d in flight", q.Name, a.Address, a.InFlight)
+			}
+		}
+	}
+}
+
+func window(w health.Window) string {
+	if w.Ceiling == 0 {
+		return "-" // an older daemon
+	}
+	return fmt.Sprintf("%.5g/%d", math.Round(w.Size*1000)/1000, w.Ceiling)
+}
+
+func since(t time.Time) time.Duration { return max(time.Since(t), 0).Round(time.Second) }
 
 func count(n *int) string {
 	if n == nil {

@@ -19,21 +19,32 @@ type baseline struct{ logLatency }
 
 // follow takes in a round at any load. Load only adds to latency, so a round can lower the baseline but hardly raise it.
 func (b *baseline) follow(l logLatency) {
-	if b.count == 0 || l.count > 0 && l.mean < b.mean+0.75*b.noiseOf(l) {
-		b.adopt(l)
+	switch {
+	case b.count == 0:
+		b.logLatency = l
+	case l.count == 0 || l.mean > b.mean+0.75*b.noiseOf(l):
+	case b.agreesWith(l):
+		b.blend(l, baselineMemory)
+	default:
+		b.blend(l, l.count) // the handler has become faster, or the round was lucky
 	}
 }
 
-// adopt takes in a round that found the handler unloaded.
-func (b *baseline) adopt(l logLatency) {
-	if !b.agreesWith(l) {
+// remeasure takes in a round that found the handler unloaded.
+func (b *baseline) remeasure(l logLatency) {
+	if b.agreesWith(l) {
+		b.blend(l, 2*l.count)
+	} else {
 		b.count, b.mean, b.variance = l.count, l.mean, (b.variance+l.variance)/2
-		return
 	}
-	share := float64(l.count) / float64(b.count+l.count)
+}
+
+// blend lets the baseline stand for at most weight requests.
+func (b *baseline) blend(l logLatency, weight int) {
+	b.count = min(b.count, weight) + l.count
+	share := float64(l.count) / float64(b.count)
 	b.mean += share * (l.mean - b.mean)
 	b.variance += share * (l.variance - b.variance)
-	b.count = min(b.count+l.count, baselineMemory)
 }
 
 // noiseOf is how far chance moves a round's mean. A few requests can be alike by luck, so it assumes the usual spread at least.

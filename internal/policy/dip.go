@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -37,6 +38,7 @@ type dip struct {
 
 	latest    logLatency // of the last full round before it
 	lastGood  float64    // the largest size at which the handler has kept up since the last one
+	firstSize float64    // of a full round
 	measured  bool       // the baseline is known to be of an unloaded handler
 	sharedAt  time.Time  // of the next shared one; zero if latency has not lowered the window since the last
 	capped    float64    // what the window may reach until cappedEnd
@@ -45,10 +47,10 @@ type dip struct {
 
 func (d *dip) isOn() bool { return d.depth > 0 }
 
-// noteRound takes in a full round. If twice the requests take no longer, none was waiting before.
-func (d *dip) noteRound(latency logLatency, doubled bool) {
-	d.measured = d.measured || doubled && latency.mean-d.latest.mean < math.Log(1.1)
-	d.latest = latency
+// noteRound takes in a full round. If twice the requests of the first take no longer, none was waiting then.
+func (d *dip) noteRound(size float64, latency logLatency, b *baseline) {
+	d.latest, d.firstSize = latency, cmp.Or(d.firstSize, size)
+	d.measured = d.measured || size > 1.8*d.firstSize && latency.mean-b.mean < math.Log(1.15)
 }
 
 func (d *dip) period() time.Duration {
@@ -152,7 +154,7 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 	if isNews && latency.mean > b.mean && !d.shared {
 		d.capped, d.cappedEnd = max(d.lastGood, d.from), d.sharedAt
 	}
-	b.adopt(latency)
+	b.remeasure(latency)
 	matters := tolerance*math.Exp(latency.mean) > float64(w.bounds.harmless())
 	deeper = helped && (isNews || !d.measured) && matters && w.size > 1
 	d.measured = !deeper

@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	leastSample   = 5
-	ampleSample   = 512
-	shortestRound = 100 * time.Millisecond
+	leastSample       = 5
+	samplePerVariance = 40 // jobs that differ widely take a larger sample
+	ampleSample       = 512
+	shortestRound     = 100 * time.Millisecond
 	// Latency is taken from this share of a sample, the fastest, so that a few long jobs hold no round up.
 	fastShare = 0.75
 )

@@ -47,7 +47,7 @@ func (w *Window) afterRound(latency logLatency, now time.Time) {
 	if latency.count == 0 || !w.round.filled {
 		return // the window did not limit the requests, so they say nothing of it
 	}
-	w.dip.noteRound(latency, w.cause == Headroom && w.size > 1.8*w.trend.grownFrom)
+	w.dip.noteRound(w.size, latency, &w.baseline)
 	excess := math.Exp(latency.mean - w.baseline.tolerated(w.bounds))
 	if excess > math.Exp(w.baseline.noiseOf(latency)) {
 		w.resize(max(w.oneLess(w.size/min(1+w.nextStep(false), excess)), min(w.size, 1)), Latency, now)

@@ -197,7 +197,8 @@ func (w *Window) resize(size float64, cause Cause, now time.Time) {
 }
 
 func (w *Window) newRound(now time.Time) {
-	w.round = round{number: w.round.number + 1, least: max(w.slots(), leastSample), enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
+	least := max(w.slots(), leastSample, min(int(samplePerVariance*w.baseline.variance), 2*w.slots()+leastSample))
+	w.round = round{number: w.round.number + 1, least: least, enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
 	w.failures.isSingle = w.Size() == 1 && !w.dip.isOn()
 	if w.dip.isOn() && w.dip.forFailures {
 		w.round.lasts, w.round.enough = failureDipTime, failureDipSample

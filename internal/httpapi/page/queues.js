@@ -4,6 +4,7 @@ import {setPaused} from './api.js';
 import {openDeadLetters} from './dead.js';
 import {$, clone, keyedList, setAttribute, setText, setTime, toast, visible} from './dom.js';
 import {age, clock, figure} from './format.js';
+import {pacingOf} from './pacing.js';
 import {refresh} from './poll.js';
 import {hintFor, problemsFirst, rank, toneOf} from './states.js';
 import {draw, recentMean, record} from './trend.js';
@@ -18,7 +19,7 @@ export function showQueues(overview, matches) {
 
 function createRow(name) {
   const node = clone('#queue-template'), samples = [];
-  const toggle = $('.toggle', node), view = $('.view', node);
+  const toggle = $('.toggle', node), view = $('.view', node), showPacing = pacingOf(node);
   let lastRank;
   setText($('.name', node), name);
   view.ariaLabel = `Dead letters of ${visible(name)}`;
@@ -29,6 +30,7 @@ function createRow(name) {
     node.hidden = !shown;
     setAttribute(node, 'data-tone', toneOf(queue));
     showWords(node, queue, now);
+    showPacing(queue, now);
     showFigures(node, queue, samples);
 
     const paused = queue.state === 'paused', action = paused ? 'Resume' : 'Pause';
