@@ -17,6 +17,7 @@ import (
 
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/policy"
 )
 
 const quickAnswer = 5 * time.Second
@@ -74,11 +75,11 @@ func printStatus(out terminal, o *httpapi.Overview) {
 		return slices.Index(worstFirst, a.Status) - slices.Index(worstFirst, b.Status)
 	})
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "QUEUE\tSTATE\tFOR\tBACKLOG\tIN FLIGHT\tWAITING\tDEAD\tWINDOW\tREASON")
+	fmt.Fprintln(table, "QUEUE\tSTATE\tFOR\tBACKLOG\tIN FLIGHT\tWAITING\tDEAD\tREASON")
 	for i := range o.Queues {
 		q := &o.Queues[i]
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n", printable(q.Name), printable(string(q.State)),
-			since(q.Since), count(q.Backlog), q.InFlight, count(q.Waiting), count(q.Dead), window(q.Window), printable(q.Reason))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", printable(q.Name), printable(string(q.State)),
+			since(q.Since), count(q.Backlog), q.InFlight, count(q.Waiting), count(q.Dead), printable(q.Reason))
 	}
 	table.Flush()
 	printPacing(out, o.Queues)
@@ -92,14 +93,14 @@ func printStatus(out terminal, o *httpapi.Overview) {
 	}
 }
 
-// printPacing says why windows are not simply the config's, and how each of several addresses is.
+// printPacing shows the windows that are not simply the config's number, and how each of several addresses is.
 func printPacing(out terminal, queues []health.QueueReport) {
 	separate := sync.OnceFunc(func() { out.line("") })
 	for i := range queues {
 		q := &queues[i]
-		if w := q.Window; w.Auto || w.Size < float64(w.Ceiling) {
+		if w := q.Window; w.Auto || w.Cause != "" && w.Cause != string(policy.Configured) {
 			separate()
-			out.line("%s: window %s, %s (%s ago)", q.Name, window(w), w.Reason, since(w.ChangedAt))
+			out.line("%s: window %.5g of %d, %s (%s ago)", q.Name, math.Round(w.Size*1000)/1000, w.Ceiling, w.Reason, since(w.ChangedAt))
 		}
 		for _, a := range q.Addresses {
 			if separate(); a.LeftOut {
@@ -109,13 +110,6 @@ func printPacing(out terminal, queues []health.QueueReport) {
 			}
 		}
 	}
-}
-
-func window(w health.Window) string {
-	if w.Ceiling == 0 {
-		return "-" // an older daemon
-	}
-	return fmt.Sprintf("%.5g/%d", math.Round(w.Size*1000)/1000, w.Ceiling)
 }
 
 func since(t time.Time) time.Duration { return max(time.Since(t), 0).Round(time.Second) }

@@ -53,7 +53,11 @@ func (b *baseline) noiseOf(l logLatency) float64 {
 }
 
 func (b *baseline) agreesWith(l logLatency) bool {
-	return b.count > 0 && math.Abs(l.mean-b.mean) < math.Log(1.15)+math.Hypot(b.noiseOf(l), b.noiseOf(b.logLatency))
+	return b.count > 0 && math.Abs(l.mean-b.mean) < b.margin(l)
+}
+
+func (b *baseline) margin(l logLatency) float64 {
+	return math.Log(1.15) + math.Hypot(b.noiseOf(l), b.noiseOf(b.logLatency))
 }
 
 // tolerated is the logarithm of the latency above which the handler is overloaded.

@@ -40,9 +40,9 @@ type dip struct {
 	lastGood  float64    // the largest size at which the handler has kept up since the last one
 	firstSize float64    // of a full round
 	measured  bool       // the baseline is known to be of an unloaded handler
-	sharedAt  time.Time  // of the next shared one; zero if latency has not lowered the window since the last
-	capped    float64    // what the window may reach until cappedEnd
-	cappedEnd time.Time
+	sharedAt  time.Time  // of the next shared one, if one is planned
+	capped    float64    // what the window may reach until then, if there is such a bound
+	trusted   float64    // the baseline that the last shared one found, or any lower since
 }
 
 func (d *dip) isOn() bool { return d.depth > 0 }
@@ -63,11 +63,17 @@ func (d *dip) period() time.Duration {
 
 func (d *dip) nextShared(now time.Time) time.Time { return now.Truncate(d.period()).Add(d.period()) }
 
+func (d *dip) planShared(now time.Time) {
+	if d.sharedAt.IsZero() {
+		d.sharedAt = d.nextShared(now)
+	}
+}
+
 // dipAfterCut dips if cuts have not ended the overload.
 func (w *Window) dipAfterCut(forFailures bool, now time.Time) {
 	d := &w.dip
-	if !forFailures && d.sharedAt.IsZero() {
-		d.sharedAt = d.nextShared(now)
+	if !forFailures {
+		d.planShared(now)
 	}
 	if w.size <= dipBelow*d.lastGood || !forFailures && (!d.measured || w.size <= 1) {
 		w.beginDip(forFailures, false, now)
@@ -129,6 +135,7 @@ func (w *Window) judgeFailureDip() (deeper, notLoad bool) {
 	f := &w.failures
 	unexplained := f.all.share() > f.allowance()
 	if f.cause == Refusals && w.follower.showsLoad() {
+		w.dip.from = max(w.dip.from, min(w.dip.lastGood, 1))
 		return false, false
 	}
 	// Where many failed, half as many requests may be too many still.
@@ -150,14 +157,18 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 		return false, false
 	}
 	helped, isNews := d.above.mean-latency.mean > math.Log(1.25), !b.agreesWith(latency)
-	// What rose may be the load of other replicas. If each took that for the baseline and grew, there would be no end to it.
-	if isNews && latency.mean > b.mean && !d.shared {
-		d.capped, d.cappedEnd = max(d.lastGood, d.from), d.sharedAt
-	}
+	d.trusted = min(d.trusted, b.mean)
+	rose := d.trusted > 0 && latency.mean > d.trusted+b.margin(latency)
 	b.remeasure(latency)
-	matters := tolerance*math.Exp(latency.mean) > float64(w.bounds.harmless())
-	deeper = helped && (isNews || !d.measured) && matters && w.size > 1
-	d.measured = !deeper
+	matters := tolerance*math.Exp(latency.mean) > float64(w.bounds.harmless()) && w.size > 1
+	deeper = matters && (helped && (isNews || rose || !d.measured) || d.shared && rose && d.depth == 1)
+	switch d.measured = !deeper; {
+	case d.shared && !deeper:
+		d.trusted, d.capped = b.mean, 0
+	case rose && d.capped == 0:
+		// What rose may be the load of other replicas. If each took that for the baseline and grew, there would be no end to it.
+		d.capped = max(d.lastGood, d.from)
+	}
 	return deeper, d.latest.mean <= b.tolerated(w.bounds)
 }
 

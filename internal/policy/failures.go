@@ -20,7 +20,8 @@ const (
 	// This share of requests may fail without the window shrinking.
 	failureSlack = 0.03
 	// A gap gives the place to any other client, so gaps begin only above this share.
-	slackBeforeGaps = 0.25
+	slackBeforeGaps  = 0.3
+	excessBeforeGaps = 8
 	// A handler that fails more often than this is overloaded or down, whatever a dip shows.
 	highestChance = 0.6
 	chanceMemory  = 500
@@ -62,7 +63,12 @@ func (f *failures) allowance() float64 {
 }
 
 // exceed reports whether the excess is too large to be luck. With no chance failures, that takes three.
-func (f *failures) exceed() bool { return f.excess > 2.5+20*f.chance*(1-f.chance) }
+func (f *failures) exceed() bool {
+	if f.isSingle && f.cause == Refusals {
+		return f.excess > excessBeforeGaps
+	}
+	return f.excess > 2.5+20*f.chance*(1-f.chance)
+}
 
 func (f *failures) areTimeoutsMounting() bool {
 	return f.cause == Timeouts && f.excess > 0.5+20*f.chance

@@ -18,6 +18,7 @@ func status(code int) *delivery.Result {
 }
 
 var (
+	later    = &delivery.Result{Outcome: delivery.Later, Status: 202}
 	refused  = &delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold}
 	broken   = &delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry}
 	crashed  = &delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, HandlerDown: true}
@@ -40,6 +41,10 @@ func TestRules(t *testing.T) {
 		"failed at shutdown":         {status(500), Situation{Stopping: true, AttemptsLeft: 1}, Evidence{}, ReturnToBroker},
 		"turned down at shutdown":    {status(422), Situation{Stopping: true}, Evidence{}, DeadLetter},
 
+		"later, at the last attempt": {later, last, Evidence{}, Postpone},
+		"later, for a batch":         {later, batch, Evidence{}, Postpone},
+		"later, for too long":        {later, Situation{GivenUp: true}, Evidence{}, GiveUp},
+
 		"refused":                         {refused, last, Evidence{}, Resend},
 		"a hold":                          {status(404), last, Evidence{}, Resend},
 		"a hold again, during a hold":     {status(404), last, Evidence{HeldAgain: true, WasDown: true}, Resend},
@@ -60,6 +65,9 @@ func TestRules(t *testing.T) {
 		"the handler goes down again":       {crashed, Situation{}, Evidence{HandlerDown: true, Cost: 2}, Retry},
 		"alone after others were answered":  {crashed, Situation{}, Evidence{Pending: true, FailsAgain: true, HandlerDown: true}, Retry},
 		"the only one unanswered":           {timedOut, Situation{}, Evidence{FirstTime: true}, Retry},
+		"timed out in a crowd":              {timedOut, last, Evidence{Crowded: true}, Resend},
+		"unanswered by one instance":        {broken, last, Evidence{FirstTime: true, OtherAddresses: true}, Resend},
+		"unanswered by another, too":        {broken, Situation{}, Evidence{OtherAddresses: true}, Retry},
 		"earlier tries use up its attempts": {crashed, Situation{AttemptsLeft: 3}, Evidence{Cost: 3}, DeadLetter},
 
 		"500":                      {status(500), Situation{}, Evidence{}, Retry},

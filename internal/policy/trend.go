@@ -48,6 +48,9 @@ func (w *Window) afterRound(latency logLatency, now time.Time) {
 		return // the window did not limit the requests, so they say nothing of it
 	}
 	w.dip.noteRound(w.size, latency, &w.baseline)
+	if w.bounds.Auto && w.accepted >= w.trend.growAfter {
+		w.dip.planShared(now) // a handler that becomes faster as its queue grows looks unloaded
+	}
 	excess := math.Exp(latency.mean - w.baseline.tolerated(w.bounds))
 	if excess > math.Exp(w.baseline.noiseOf(latency)) {
 		w.resize(max(w.oneLess(w.size/min(1+w.nextStep(false), excess)), min(w.size, 1)), Latency, now)
@@ -63,7 +66,7 @@ func (w *Window) afterRound(latency logLatency, now time.Time) {
 
 // oneLess lowers size, if need be, to fewer whole requests than the window has.
 func (w *Window) oneLess(size float64) float64 {
-	if w.slots() == 1 {
+	if w.size <= 1 {
 		return size
 	}
 	return max(min(size, float64(w.slots()-1)), 1)
@@ -71,7 +74,8 @@ func (w *Window) oneLess(size float64) float64 {
 
 func (w *Window) grow(mostTimes float64, now time.Time) {
 	t, limit := &w.trend, float64(w.bounds.Ceiling)
-	if now.Before(w.dip.cappedEnd) {
+	if w.dip.capped > 0 {
+		w.dip.planShared(now)
 		limit = min(limit, w.dip.capped)
 	}
 	if w.accepted < t.growAfter || now.Before(t.growAt) {

@@ -24,7 +24,7 @@ type world struct {
 type worldTally struct {
 	useful, wasted, charged int // wasted: refused for load, or timed out
 	offered, used           time.Duration
-	latency, work           time.Duration // of the useful requests
+	latency                 time.Duration // of the useful requests
 	held                    time.Duration
 }
 
@@ -44,6 +44,14 @@ func (e *events) Pop() (last any) {
 	return last
 }
 
+// share is the share of the handler's capacity that did useful work.
+func (t worldTally) share() float64 { return float64(t.used) / float64(t.offered) }
+
+func (t worldTally) waste() float64 { return float64(t.wasted) / float64(max(t.useful, 1)) }
+
+// slowdown is the mean latency as a multiple of the unloaded one.
+func (t worldTally) slowdown() float64 { return float64(t.latency) / float64(max(t.used, 1)) }
+
 func newWorld(seed uint64, h handler) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0))}
 	w.start = time.Unix(1e9, w.Int64N(int64(time.Hour)))
@@ -58,6 +66,7 @@ func (w *world) run(d time.Duration) worldTally {
 	w.tally = worldTally{offered: d * time.Duration(w.server.workers)}
 	w.server.startJobs()
 	for _, c := range w.clients {
+		c.accepted = 0
 		c.schedule()
 	}
 	end := w.now.Add(d)
@@ -167,33 +176,35 @@ func (s *server) startJobs() {
 				result = &delivery.Result{Outcome: delivery.Hold, Status: 503}
 			}
 			if t := &s.tally; !c.ended {
-				t.useful, t.used, t.work, t.latency = t.useful+1, t.used+work, t.work+work, t.latency+s.now.Sub(c.began)
+				t.useful, t.used, t.latency = t.useful+1, t.used+work, t.latency+s.now.Sub(c.began)
 			}
 			s.after(200*time.Microsecond, func() { c.finish(result) })
 		})
 	}
 }
 
-// client does for a breaker what package dispatch does, with a backlog that never runs out.
+// client does for a breaker what package dispatch does.
 type client struct {
 	Breaker
 	*world
 	timeout   time.Duration
-	isIdle    bool // no message is there
+	messages  int // requests that it has left to make
+	accepted  int
+	calls     []*call
 	again     []*History
 	undecided []func()
 	wakeAt    time.Time
 }
 
 func (w *world) addClient(b Bounds) *client {
-	c := &client{world: w, timeout: b.Timeout}
+	c := &client{world: w, timeout: b.Timeout, messages: math.MaxInt}
 	c.Configure(b, false, w.now)
 	w.clients = append(w.clients, c)
 	return c
 }
 
 func (c *client) schedule() {
-	for !c.isIdle {
+	for c.messages > 0 {
 		admits, at := c.Admits(c.now)
 		if admits && c.State() == Down {
 			at = c.Hold().NextProbe
@@ -210,6 +221,7 @@ func (c *client) schedule() {
 			h, c.again = c.again[0], c.again[1:]
 			h.Isolation = Together
 		}
+		c.messages--
 		c.send(h)
 	}
 }
@@ -222,17 +234,30 @@ func (c *client) send(h *History) {
 		c.act(&f, h)
 		c.schedule()
 	}}
-	c.after(c.timeout, func() {
-		if !request.ended {
-			c.tally.wasted++
-			request.finish(timedOut)
-		}
-	})
+	if c.calls = append(c.calls, request); len(c.calls) == 1 {
+		c.after(c.timeout, c.timeOut)
+	}
 	c.after(200*time.Microsecond, func() { c.server.receive(request) })
+}
+
+// timeOut serves all calls with one event, which keeps the heap small.
+func (c *client) timeOut() {
+	for ; len(c.calls) > 0; c.calls = c.calls[1:] {
+		if oldest := c.calls[0]; !oldest.ended {
+			if left := c.timeout - c.now.Sub(oldest.began); left > 0 {
+				c.after(left, c.timeOut)
+				return
+			}
+			c.tally.wasted++
+			oldest.finish(timedOut)
+		}
+	}
 }
 
 func (c *client) act(f *Finding, h *History) {
 	switch action := c.Judge(f, h); action {
+	case Ack:
+		c.accepted++
 	case Resend, Defer:
 		c.again = append(c.again, h)
 	case Retry, DeadLetter:

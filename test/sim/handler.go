@@ -35,6 +35,7 @@ const (
 	Freeze   = "freeze" // keeps every request from being answered, for three timeouts
 	Flaky    = "flaky"  // draws a 500 at its first attempt
 	Slow     = "slow"   // takes SlowTime
+	NotDue   = "later"  // is answered with later, until the time since its first try is the body's second word
 )
 
 // How long things take.
@@ -54,6 +55,7 @@ type Try struct {
 	Reach    delivery.Reach
 	Accepted bool
 	Held     bool
+	Returned bool // to a quorum queue, before this try
 }
 
 // Handler is a scripted handler. It is safe for concurrent use.
@@ -69,6 +71,7 @@ type Handler struct {
 	frozenUntil time.Time
 	inFlight    int
 	tries       []*Try
+	workers
 }
 
 func newHandler() *Handler {
@@ -148,7 +151,7 @@ func (s sender) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	var tries []*Try
 	if result.Reach != delivery.NotSent {
 		for _, m := range r.Messages {
-			tries = append(tries, &Try{Body: string(m.Body), Attempt: m.Attempts + 1, At: now, Beside: s.inFlight + len(r.Messages) - 1})
+			tries = append(tries, &Try{Body: string(m.Body), Attempt: m.Attempts + 1, Returned: m.Returns > 0, At: now, Beside: s.inFlight + len(r.Messages) - 1})
 		}
 	}
 	s.tries, s.inFlight = append(s.tries, tries...), s.inFlight+len(tries)
@@ -227,6 +230,10 @@ func (s sender) plan(r delivery.Request, now time.Time) (delivery.Result, time.D
 			return timedOut, never
 		case Slow:
 			return answer(200), SlowTime
+		case NotDue:
+			if left := s.untilDue(string(m.Body), now); left > 0 {
+				return delivery.Result{Outcome: delivery.Later, Status: 202, RetryAfter: left, Reason: "handler answers 202"}, WorkTime
+			}
 		case Flaky:
 			if m.Attempts == 0 {
 				return answer(500), WorkTime
@@ -237,5 +244,39 @@ func (s sender) plan(r delivery.Request, now time.Time) (delivery.Result, time.D
 			}
 		}
 	}
-	return answer(200), WorkTime
+	return s.work(now)
+}
+
+func (h *Handler) untilDue(body string, now time.Time) time.Duration {
+	wait, _ := time.ParseDuration(strings.Fields(body)[1])
+	if first := slices.IndexFunc(h.tries, func(try *Try) bool { return try.Body == body }); first >= 0 {
+		wait -= now.Sub(h.tries[first].At)
+	}
+	return wait
+}
+
+// SetWorkers has accepted requests take job each, on so many workers. The others wait, even if they are abandoned, or draw 429.
+func (h *Handler) SetWorkers(count int, job time.Duration, refuses bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.workers = workers{freeAt: make([]time.Time, count), job: job, refuses: refuses}
+}
+
+type workers struct {
+	freeAt  []time.Time // empty for as many as are needed
+	job     time.Duration
+	refuses bool
+}
+
+func (w *workers) work(now time.Time) (delivery.Result, time.Duration) {
+	if len(w.freeAt) == 0 {
+		return answer(200), WorkTime
+	}
+	slices.SortFunc(w.freeAt, time.Time.Compare)
+	wait := max(w.freeAt[0].Sub(now), 0)
+	if wait > 0 && w.refuses {
+		return answer(429), time.Millisecond
+	}
+	w.freeAt[0] = now.Add(wait + w.job)
+	return answer(200), wait + w.job
 }
