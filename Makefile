@@ -33,7 +33,7 @@ fuzz: ## Run each fuzzer for 30 s
 
 BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench
 
-bench: ## Measure rate, CPU, memory and latency; BENCH_REDPANDA_CONNECT names a peer's binary
+bench: ## Measure rate, CPU, memory and latency; BENCH_PEER names a peer's launcher
 	$(BENCHMARK) 'Backlog|Latency|Idle'
 
 bounds: ## Measure recovery times, memory and 1,000 queues

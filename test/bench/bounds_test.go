@@ -12,6 +12,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/test/rig"
 )
 
@@ -57,7 +58,8 @@ func memory(b *testing.B, w workload, prefetch int) {
 	defer client.Delete(queue)
 	handler := newSink(w.count, w.delay)
 	defer handler.Close()
-	d := suite.Binary.Start(b, rig.WriteConfig(b, fmt.Sprintf(supervisorConfig, suite.Broker.URL(), queue, min(prefetch/2, 8), prefetch, 1, handler.URL)))
+	s := setup{queue: queue, handler: handler.URL, concurrency: config.Concurrency(min(prefetch/2, 8)), prefetch: prefetch}
+	d := suite.Binary.Start(b, rig.WriteConfig(b, s.yaml(1)))
 	defer d.Kill()
 	handler.await(b, d.Process)
 	fmt.Printf("\na backlog of %s, prefetch %d: peak %.0f MiB\n", w.name, prefetch, peakMiB(b, d.Process))

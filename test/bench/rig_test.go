@@ -29,6 +29,17 @@ var suite rig.Suite
 
 func TestMain(m *testing.M) { suite.Run(m, rig.BrokerOptions{}) }
 
+// postsOnly turns away what a peer asks to discover its application.
+func postsOnly(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			http.NotFound(w, r)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
+}
+
 // sink is a handler that counts messages, and notes their age where they carry a time.
 type sink struct {
 	*httptest.Server
@@ -46,7 +57,7 @@ var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func newSink(want int, delay time.Duration) *sink {
 	s := &sink{want: want, delay: delay, done: make(chan struct{})}
-	s.Server = httptest.NewServer(s)
+	s.Server = httptest.NewServer(postsOnly(s))
 	return s
 }
 

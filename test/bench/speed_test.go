@@ -22,6 +22,10 @@ type workload struct {
 	delay       time.Duration
 }
 
+func (w workload) setup(handler *sink) setup {
+	return setup{queue: queue, kind: w.kind, handler: handler.URL, concurrency: 64, prefetch: 255}
+}
+
 var workloads = []workload{
 	{"main", "classic", 40_000, 1 << 10, 0},
 	{"quorum", "quorum", 40_000, 1 << 10, 0},
@@ -70,7 +74,7 @@ func BenchmarkBacklog(b *testing.B) {
 				fill(client, queue, w.kind, w.count, w.size)
 				handler := newSink(w.count, w.delay)
 				defer handler.Close()
-				p := rig.Must(rig.Spawn(c.command(handler.URL)))(b)
+				p := c.start(b, w.setup(handler))
 				defer p.Kill()
 				rate := handler.await(b, p)
 				return []float64{rate, float64(cpuTime(b, p).Microseconds()) / float64(w.count), peakMiB(b, p)}
@@ -84,6 +88,7 @@ func BenchmarkBacklog(b *testing.B) {
 }
 
 // BenchmarkLatency publishes a steady 1,000 messages a second, and leaves out the first half second.
+// A peer that wraps the bodies hides their times, and gets no row.
 func BenchmarkLatency(b *testing.B) {
 	const count, warmUp = 3000, 500
 	all := singles(contenders(b))
@@ -94,7 +99,7 @@ func BenchmarkLatency(b *testing.B) {
 				fill(client, queue, w.kind, 0, w.size)
 				handler := newSink(count, w.delay)
 				defer handler.Close()
-				p := rig.Must(rig.Spawn(c.command(handler.URL)))(b)
+				p := c.start(b, w.setup(handler))
 				defer p.Kill()
 				client.AwaitConsumers(queue, 1)
 				client.Do(func(ch *amqp.Channel) error {
@@ -106,12 +111,17 @@ func BenchmarkLatency(b *testing.B) {
 					return nil
 				})
 				handler.await(b, p)
+				if len(handler.ages) < count {
+					return nil
+				}
 				ages := handler.ages[warmUp:count]
 				return []float64{median(ages).Seconds() * 1000, quantile(ages, 0.99).Seconds() * 1000}
 			})
 			fmt.Printf("\n| %s | p50, ms | p99, ms |\n", w.name)
 			for i, r := range results {
-				fmt.Printf("| %s | %.2f | %.2f |\n", all[i].name, r[0], r[1])
+				if r != nil {
+					fmt.Printf("| %s | %.2f | %.2f |\n", all[i].name, r[0], r[1])
+				}
 			}
 		})
 	}
