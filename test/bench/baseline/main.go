@@ -33,7 +33,7 @@ func main() {
 	check(ch.Qos(*prefetch, 0, false))
 	deliveries := must(ch.Consume(*queue, "", false, false, false, false, nil))
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: *concurrency}}
-	post := func(d *amqp.Delivery, path string) {
+	post := func(d *amqp.Delivery, path string) (accepted bool) {
 		req := must(http.NewRequest(http.MethodPost, *handler+path, bytes.NewReader(d.Body)))
 		req.Header.Set("Content-Type", d.ContentType)
 		for name, value := range d.Headers {
@@ -44,6 +44,7 @@ func main() {
 		check(err)
 		must(io.Copy(io.Discard, resp.Body))
 		check(resp.Body.Close())
+		return resp.StatusCode/100 == 2
 	}
 
 	if *limit {
@@ -58,8 +59,11 @@ func main() {
 	for range *concurrency {
 		go func() {
 			for d := range deliveries {
-				post(&d, "/")
-				check(d.Ack(false))
+				if post(&d, "/") {
+					check(d.Ack(false))
+				} else {
+					check(d.Reject(true))
+				}
 			}
 		}()
 	}
