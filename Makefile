@@ -1,7 +1,7 @@
-.PHONY: help build test test-upgrade lint demo chaos cluster fuzz bench bounds
+.PHONY: help build test test-upgrade lint demo chaos cluster fuzz bench bench-handlers bounds
 
 help: ## List the targets
-	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 14
+	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 16
 
 build: ## Build bin/supervisor
 	go build -o bin/supervisor ./cmd/supervisor
@@ -35,6 +35,9 @@ BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench
 
 bench: ## Measure rate, CPU, memory and latency; BENCH_PEER names a peer's launcher
 	$(BENCHMARK) 'Backlog|Latency|Idle'
+
+bench-handlers: ## Measure the use made of six handlers; ONLY=gunicorn or ONLY=/ours picks runs
+	$(BENCHMARK) 'Handlers/$(ONLY)'
 
 bounds: ## Measure recovery times, memory and 1,000 queues
 	$(BENCHMARK) 'Memory|Recovery|ManyQueues'

@@ -111,12 +111,16 @@ func newMessage(size int, start string) amqp.Publishing {
 	}
 }
 
-// fill makes a queue anew, with a backlog.
+// fill makes a queue anew, with a backlog of like messages.
 func fill(client *rig.Client, queue, kind string, count, size int) {
+	fillWith(client, queue, kind, slices.Repeat([]amqp.Publishing{newMessage(size, "{")}, count))
+}
+
+func fillWith(client *rig.Client, queue, kind string, messages []amqp.Publishing) {
 	client.Delete(queue)
 	client.Delete(queue + ".dead") // a release refuses one of a later format
 	client.Declare(queue, amqp.Table{"x-queue-type": kind})
-	for chunk := range slices.Chunk(slices.Repeat([]amqp.Publishing{newMessage(size, "{")}, count), 5000) {
+	for chunk := range slices.Chunk(messages, 5000) {
 		client.Publish(queue, chunk...)
 	}
 }
