@@ -17,7 +17,7 @@ const (
 	// A chance of failure takes more requests to measure than a latency.
 	failureDipSample  = 100
 	failureDipTime    = 1500 * time.Millisecond
-	failuresToExpect  = 6
+	failuresToExpect  = 6  // in it, if the share stays as it was
 	longestFailureDip = 12 // windows
 	// Above this share, failures are taken for chance only at the deepest dip.
 	likelyChance = 0.35
@@ -156,12 +156,18 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 	if latency.count == 0 {
 		return false, false
 	}
-	helped, isNews := d.above.mean-latency.mean > math.Log(1.25), !b.agreesWith(latency)
+	fell, isNews := math.Exp(d.above.mean-latency.mean), !b.agreesWith(latency)
 	d.trusted = min(d.trusted, b.mean)
 	rose := d.trusted > 0 && latency.mean > d.trusted+b.margin(latency)
-	b.remeasure(latency)
+	if d.shared || isNews || d.trusted == 0 {
+		b.remeasure(latency)
+	} else {
+		b.follow(latency) // or the load of other replicas would raise it little by little
+	}
 	matters := tolerance*math.Exp(latency.mean) > float64(w.bounds.harmless()) && w.size > 1
-	deeper = matters && (helped && (isNews || rose || !d.measured) || d.shared && rose && d.depth == 1)
+	// Latency that falls almost by half may have further to fall, whatever the baseline says.
+	inDoubt := isNews || rose || !d.measured || d.shared && fell > 1.6*math.Exp(b.noiseOf(latency))
+	deeper = matters && (fell > 1.25 && inDoubt || d.shared && rose && d.depth == 1)
 	switch d.measured = !deeper; {
 	case d.shared && !deeper:
 		d.trusted, d.capped = b.mean, 0

@@ -197,10 +197,11 @@ func (w *Window) resize(size float64, cause Cause, now time.Time) {
 }
 
 func (w *Window) newRound(now time.Time) {
-	least := max(w.slots(), leastSample, min(int(samplePerVariance*w.baseline.variance), 2*w.slots()+leastSample))
+	least := leastSample
 	if w.dip.isOn() && w.dip.shared {
-		least = min(least, 2*w.slots()) // so that it ends when those of larger windows do
+		least = 2 // so that it ends when those of larger windows do
 	}
+	least = max(least, w.slots(), min(int(samplePerVariance*w.baseline.variance), 2*w.slots()+leastSample))
 	w.round = round{number: w.round.number + 1, least: least, enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
 	w.failures.isSingle = w.Size() == 1 && !w.dip.isOn()
 	if w.dip.isOn() && w.dip.forFailures {

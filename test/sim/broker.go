@@ -75,7 +75,10 @@ func (b *Broker) Publish(_ context.Context, pub pool.Publication) error {
 		time.AfterFunc(time.Duration(ttl)*time.Millisecond, func() {
 			b.locked(func() {
 				q.ready = slices.DeleteFunc(q.ready, func(other *stored) bool { return other == m })
-				b.store(b.queues[q.arguments["x-dead-letter-routing-key"].(string)], m.Publishing)
+				expired := m.Publishing
+				expired.Headers = amqp.Table{"x-death": "expired"}
+				maps.Copy(expired.Headers, m.Headers)
+				b.store(b.queues[q.arguments["x-dead-letter-routing-key"].(string)], expired)
 			})
 		})
 	}

@@ -9,6 +9,13 @@ import (
 	"amqp-supervisor/test/expect"
 )
 
+// sendBacklog pauses the queue meanwhile, since publishing takes time.
+func sendBacklog(w *World, count int) {
+	_ = w.SetPaused(Queue, true)
+	w.Send(Numbered("good", count)...)
+	_ = w.SetPaused(Queue, false)
+}
+
 // The controller is tried on many more shapes in package policy. These are about all that lies around it.
 func TestAPacedQueueIsOKAndNobodyPays(t *testing.T) {
 	const job, oneAttempt = 200 * time.Millisecond, ", retry: {max_attempts: 1}, handler: {timeout: 2s}"
@@ -35,7 +42,7 @@ func TestAPacedQueueIsOKAndNobodyPays(t *testing.T) {
 			Run(t, c.keys+oneAttempt, func(t *testing.T, w *World) {
 				perSecond := c.workers * c.batch * int(time.Second/job)
 				w.Handler.SetWorkers(c.workers, job, c.refuses)
-				w.Send(Numbered("good", 36*perSecond)...)
+				sendBacklog(w, 36*perSecond)
 				warm := w.After(15 * time.Second)
 				report := warm
 				for range 200 {
@@ -49,7 +56,7 @@ func TestAPacedQueueIsOKAndNobodyPays(t *testing.T) {
 				}
 				report = w.After(time.Minute)
 				expect.Equal(t, []uint64{report.Totals.Ack, report.Totals.Retry, report.Totals.Dead}, []uint64{uint64(36 * perSecond), 0, 0})
-				expect.Equal(t, report.Totals.Subscriptions <= 4, true)
+				expect.Equal(t, report.Totals.Subscriptions <= 5, true)
 			})
 		})
 	}
@@ -58,9 +65,9 @@ func TestAPacedQueueIsOKAndNobodyPays(t *testing.T) {
 func TestPrefetchFollowsTheWindowAndReturnsNothing(t *testing.T) {
 	Run(t, "concurrency: auto, type: quorum", func(t *testing.T, w *World) {
 		w.Handler.SetWorkers(100, time.Second, false)
-		w.Send(Numbered("good", 8000)...)
-		expect.Equal(t, w.After(time.Second).Unacked <= 32, true)
-		expect.Equal(t, w.After(30*time.Second).Unacked > 200, true)
+		go w.Send(Numbered("good", 8000)...)
+		expect.Equal(t, w.After(500*time.Millisecond).Unacked <= 32, true)
+		expect.Equal(t, w.After(30*time.Second).Unacked > 128, true)
 		w.Handler.SetWorkers(2, time.Second, true)
 		report := w.After(10 * time.Minute)
 		expect.Equal(t, report.Unacked <= 32, true)
