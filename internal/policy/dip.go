@@ -156,7 +156,7 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 	if latency.count == 0 {
 		return false, false
 	}
-	fell, isNews := math.Exp(d.above.mean-latency.mean), !b.agreesWith(latency)
+	fell, isNews := math.Exp(d.above.mean-latency.mean-b.noiseOf(latency)), !b.agreesWith(latency)
 	d.trusted = min(d.trusted, b.mean)
 	rose := d.trusted > 0 && latency.mean > d.trusted+b.margin(latency)
 	if d.shared || isNews || d.trusted == 0 {
@@ -166,8 +166,8 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 	}
 	matters := tolerance*math.Exp(latency.mean) > float64(w.bounds.harmless()) && w.size > 1
 	// Latency that falls almost by half may have further to fall, whatever the baseline says.
-	inDoubt := isNews || rose || !d.measured || d.shared && fell > 1.6*math.Exp(b.noiseOf(latency))
-	deeper = matters && (fell > 1.25 && inDoubt || d.shared && rose && d.depth == 1)
+	inDoubt := isNews || rose || !d.measured || d.shared && fell > 1.6
+	deeper = matters && (fell > 1.2 && inDoubt || d.shared && rose && d.depth == 1)
 	switch d.measured = !deeper; {
 	case d.shared && !deeper:
 		d.trusted, d.capped = b.mean, 0

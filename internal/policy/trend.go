@@ -74,7 +74,7 @@ func (w *Window) oneLess(size float64) float64 {
 
 func (w *Window) grow(mostTimes float64, now time.Time) {
 	t, limit := &w.trend, float64(w.bounds.Ceiling)
-	if w.dip.capped > 0 {
+	if w.dip.capped > 0 && w.baseline.mean > w.dip.trusted+w.baseline.margin(w.dip.latest)/2 {
 		w.dip.planShared(now)
 		limit = min(limit, w.dip.capped)
 	}
