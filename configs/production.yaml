@@ -28,6 +28,7 @@ exchanges:
 
 defaults:
   type: quorum
+  concurrency: auto # as many requests at once as each handler can take
   arguments:
     # Otherwise RabbitMQ 4 drops a message that was handed back 20 times.
     x-delivery-limit: 2147483647
@@ -43,10 +44,18 @@ queues:
   - name: orders.created
     bindings:
       - {exchange: shop, routing_key: order.created}
-    concurrency: 16
     handler:
       url: http://orders.shop.svc:3000/events/order-created
       on_status: {409: ack} # the handler has it already
+
+  # Jobs that take up to an hour: the handler answers 202 until one is done.
+  - name: reports.requested
+    bindings:
+      - {exchange: shop, routing_key: report.requested}
+    retry: {delays: [10s, 1m], give_up_after: 3h}
+    handler:
+      url: http://reports-headless.shop.svc:3000/render # each pod's address is used
+      on_status: {202: later}
 
   # In order for each account, also across replicas.
   - name: ledger.entries

@@ -75,7 +75,7 @@ func TestMinimalExampleGetsTheDefaults(t *testing.T) {
 		Log:             Log{Level: "info", Format: "auto"},
 		ShutdownTimeout: 25 * time.Second,
 		Queues: []Queue{{
-			Name: "orders", Declare: true, Concurrency: 8, MaxConcurrency: 256, PrefetchIsDerived: true, Prefetch: 32, DeadLetter: "queue", SidePrefix: "orders",
+			Name: "orders", Declare: true, Concurrency: Auto, MaxConcurrency: 256, PrefetchIsDerived: true, Prefetch: 256, DeadLetter: "queue", SidePrefix: "orders",
 			Batch:   Batch{Size: 1, Wait: 50 * time.Millisecond, MaxBytes: 1 << 20},
 			Retry:   Retry{Mode: "broker", Delays: []time.Duration{2 * time.Second, 30 * time.Second, 5 * time.Minute}, MaxAttempts: 10, GiveUpAfter: 24 * time.Hour},
 			Handler: Handler{URL: mustURL(t, "http://localhost:3000/orders"), Timeout: 20 * time.Second, MaxConnectionAge: 5 * time.Minute, Format: "raw"},
@@ -141,9 +141,17 @@ func TestValuesKeepTheirTextAndType(t *testing.T) {
 func TestDefaultPrefetch(t *testing.T) {
 	for keys, want := range map[string]int{
 		"concurrency: 1": 4, "concurrency: 100": 256, "concurrency: 300": 300,
-		"batch: {size: 2}": 64, "batch: {size: 100}": 800, "prefetch: 9": 9,
+		"batch: {size: 2}": 64, "batch: {size: 100}": 800, "prefetch: 9": 9, "paused: false": 32,
+		"concurrency: auto, max_concurrency: 16": 64, "concurrency: auto, order_by: queue": 32, "concurrency: auto, batch: {size: 1000}": 8000,
 	} {
 		expect.Equal(t, parse(t, queueWith(keys), nil).Queues[0].Prefetch, want)
+	}
+}
+
+func TestAWaitIsRoundedUpToADelay(t *testing.T) {
+	retry := Retry{Delays: []time.Duration{30, 2, 300}}
+	for wait, want := range map[time.Duration]time.Duration{0: 2, 2: 2, 3: 30, 300: 300, 301: 300} {
+		expect.Equal(t, retry.Covering(wait), want)
 	}
 }
 

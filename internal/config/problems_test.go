@@ -176,6 +176,11 @@ func TestWarnings(t *testing.T) {
 		{queueWith("retry: {mode: memory, max_attempts: 3}"), ""},
 		{queueWith("arguments: {x-consumer-timeout: 60000}"), "consumer timeout (1m0s)"},
 		{queueWith("arguments: {x-consumer-timeout: 9223372036854775807}"), ""},
+		{queueWith("concurrency: auto, prefetch: 7"), ""},
+		{queueWith("concurrency: auto, rate_limit: 0.01"), "unacked for 3200s"},
+		{queueWith("concurrency: auto, single_active_consumer: true, rate_limit: 0.1"), "unacked for 2560s"},
+		{queueWith("handler: {on_status: {202: later}}"), ""},
+		{queueWith("handler: {on_status: {202: later}}, retry: {mode: memory, max_attempts: 3}"), "give_up_after (24h0m0s)"},
 		{queueWith("prefetch: 7"), "prefetch (7) is below"},
 		{"broker: {urls: 'amqp://h/?heartbeat=5'}\n" + oneQueue, "query is ignored"},
 	} {

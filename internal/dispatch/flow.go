@@ -73,6 +73,7 @@ func (d *Dispatcher) Flow() health.Flow {
 func (d *Dispatcher) UpdateFlow() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.breaker.Tick(time.Now())
 	d.takeFlow()
 }
 

@@ -92,6 +92,17 @@ func TestStoredFormat(t *testing.T) {
 		[]string{"x-supervisor-undecodable", "x-supervisor-raw-headers", "x-supervisor-raw-headers-length"})
 }
 
+func TestStoredFormatOfLater(t *testing.T) {
+	m := failed()
+	m.LaterSince, m.NotBefore = 1000, 2000
+	waiting := m.Copy()
+	expect.Equal(t, []any{waiting.Headers["x-supervisor-later-since"], waiting.Headers["x-supervisor-not-before"]}, []any{int64(1000), int64(2000)})
+	expect.Equal(t, FromDelivery("orders", deliver(waiting, "orders")).NotBefore, 2000)
+	movedByHand := FromDelivery("orders", &amqp.Delivery{RoutingKey: "orders", Headers: waiting.Headers})
+	expect.Equal(t, []int64{movedByHand.LaterSince, movedByHand.NotBefore}, []int64{1000, 0})
+	expect.Equal(t, m.DeadLetter(failure), storedDeadLetter())
+}
+
 func TestRetriesChangeNothing(t *testing.T) {
 	for name, headers := range map[string]Headers{
 		"none":                          {},

@@ -25,14 +25,14 @@ const retriesToFail = 3
 // Breaker follows one handler's condition. It is Working after its first Configure.
 type Breaker struct {
 	started  uint64 // requests so far, which numbers them
-	answered uint64 // the highest-numbered request with an answer other than a hold
-	accepted uint64 // and with an ack or a later
+	accepted uint64 // the highest-numbered request with an ack or a later
 	inFlight int
 	longest  time.Duration // that accepted requests have taken lately
 
-	answeredAt  time.Time
-	downAt      uint64 // how many requests had started when it was last Down
-	chanceUntil uint64
+	answeredBegan time.Time // when the newest request began that has had an answer other than a hold
+	answeredAt    time.Time
+	downAt        uint64 // how many requests had started when it was last Down
+	chanceUntil   uint64
 
 	window    Window
 	refusals  refusals
@@ -86,6 +86,9 @@ func (b *Breaker) Longest() (longest time.Duration, ok bool) { return b.longest,
 
 // Window is for reading.
 func (b *Breaker) Window() *Window { return &b.window }
+
+// Tick lets time pass while no request is asked for.
+func (b *Breaker) Tick(now time.Time) { b.window.endIdleDip(b.inFlight, now) }
 
 // Admits reports whether there is room for another request. If time alone can change that, it says when.
 func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
@@ -166,6 +169,9 @@ func (b *Breaker) signOf(t Try, r *delivery.Result, took time.Duration) sign {
 func ranOutOfTime(r *delivery.Result) bool {
 	return r.TimedOut || r.Reach == delivery.Unanswered && r.Status == http.StatusGatewayTimeout
 }
+
+// overtook reports whether a later request has been answered. Those that begin together arrive in any order.
+func (b *Breaker) overtook(t Try) bool { return b.answeredBegan.After(t.Began) }
 
 func (b *Breaker) overlapped(t Try) bool { return !t.wasIdle || b.started != t.Number }
 

@@ -94,6 +94,13 @@ func (w *Window) dipWithOthers(now time.Time) {
 	w.beginDip(false, true, now)
 }
 
+// endIdleDip ends a dip that has run out of messages to measure.
+func (w *Window) endIdleDip(inFlight int, now time.Time) {
+	if d := &w.dip; d.isOn() && inFlight == 0 && now.Sub(w.endedAt) > 2*longestGap && now.After(d.giveUpAt) {
+		w.endDip(d.from, d.cause, now)
+	}
+}
+
 func (w *Window) beginDip(forFailures, shared bool, now time.Time) {
 	d := &w.dip
 	d.cause, d.forFailures, d.shared = w.cause, forFailures, shared

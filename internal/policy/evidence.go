@@ -66,7 +66,10 @@ func (b *Breaker) Observe(t Try, h *History, r *delivery.Result, s Situation, no
 func (b *Breaker) observeAnswer(t Try, h *History, outcome delivery.Outcome, now time.Time) {
 	h.suspicion, h.singledOut = suspicion{}, false
 	b.silence.end()
-	b.answered, b.answeredAt, b.inquiry.witnessed, b.refusals = max(b.answered, t.Number), now, true, refusals{}
+	b.answeredAt, b.inquiry.witnessed, b.refusals = now, true, refusals{}
+	if t.Began.After(b.answeredBegan) {
+		b.answeredBegan = t.Began
+	}
 	if t.Probe {
 		if b.hold.probes >= probesOfAnOutage {
 			b.window.afterOutage(now)
@@ -133,7 +136,7 @@ func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now
 	answeredSince, wasWorking := h.silentIn != b.silence.number(), f.crashed || !t.Probe && !t.inSilence
 	f.FailsAgain = !f.FirstTime && answeredSince && f.NoOverlap && wasWorking
 	// A message is singled out once the handler has evidently worked for others while it failed this one.
-	overtaken := b.answered > t.Number && !f.crashed && !f.Batched
+	overtaken := b.overtook(t) && !f.crashed && !f.Batched
 	f.wasSingledOut, h.singledOut = h.singledOut, h.singledOut || overtaken || f.FailsAgain
 
 	// Such a message is no sign of an outage, unless it hangs alone: it may have left the handler stuck.
@@ -181,7 +184,7 @@ func (b *Breaker) Conclude(f *Finding, h *History) {
 	b.weigh(f, h)
 	f.Pending, f.Company = false, others > 0 && !f.NoOverlap
 	f.NeedsWitness = f.NeedsWitness && !b.inquiry.witnessed && !f.Company && !f.Outage && !f.HandlerDown
-	h.singledOut = h.singledOut || b.answered > f.try.Number && !f.HandlerDown && !f.Outage
+	h.singledOut = h.singledOut || b.overtook(f.try) && !f.HandlerDown && !f.Outage
 }
 
 // CloseInquiry is for when no message awaits evidence.

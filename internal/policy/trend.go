@@ -57,7 +57,7 @@ func (w *Window) afterRound(latency logLatency, now time.Time) {
 		w.dipAfterCut(false, now)
 		return
 	}
-	w.dip.lastGood = max(w.dip.lastGood, w.size)
+	w.dip.lastGood, w.hungBefore = max(w.dip.lastGood, w.size), false
 	// A round's own spread is no reason to grow: a queue that is building up widens it.
 	if usualNoise := w.baseline.noiseOf(logLatency{count: latency.count}); excess < math.Exp(usualNoise) && !w.failures.areTimeoutsMounting() {
 		w.grow(min(1/(excess*excess), safeShareOfTimeout*float64(w.bounds.Timeout)/float64(latency.typical())), now)

@@ -64,6 +64,8 @@ type Window struct {
 	follower follower
 	dip      dip
 
+	hungBefore bool      // since the last full round in which the handler kept up
+	endedAt    time.Time // of the latest request
 	accepted   int
 	latestTook time.Duration // of the latest accepted request
 	refused    int           // since that one
@@ -104,6 +106,7 @@ func (w *Window) Configure(b Bounds, sameHandler bool, now time.Time) {
 
 // room reports whether another request fits. If time alone can change that, it says when.
 func (w *Window) room(inFlight int, now time.Time) (fits bool, retryAt time.Time) {
+	w.endIdleDip(inFlight, now)
 	w.dipWithOthers(now)
 	if w.dip.isOn() && w.round.sampled == 0 && inFlight >= w.slots() {
 		if now.Before(w.dip.giveUpAt) {
@@ -128,6 +131,7 @@ func (w *Window) start(t *Try, inFlight int, now time.Time) {
 // end takes in a result. The window moves only when a request is accepted: until then, failures may be an outage.
 func (w *Window) end(t Try, r *delivery.Result, s sign, inFlight int, now time.Time) {
 	took := now.Sub(t.Began)
+	w.endedAt = now
 	spared := r.Outcome == delivery.Later && took < max(w.baseline.typical()/2, quickAnswer)
 	w.round.end(t, s == worked && !spared || s == timedOutInACrowd, took)
 	w.follower.end(t, s, now)
@@ -172,6 +176,11 @@ func (w *Window) afterAccepted(took time.Duration, now time.Time) {
 	w.accepted, w.latestTook, w.refused, w.abandoned = w.accepted+1, took, 0, 0
 	if w.size < 1 {
 		w.gapEndsAt = now.Add(min(w.gap(), longestGap))
+	}
+	// A handler that answered nothing may have hung, or have been too slowed down. Only the second time shows which.
+	if f := &w.failures; f.cause == Timeouts && f.exceed() && f.mostServed == 0 && !w.hungBefore {
+		w.hungBefore = true
+		f.restart()
 	}
 	// A break is too costly to wait for more of them, if it follows growth.
 	if !w.dip.isOn() && (w.failures.exceed() || w.failures.longestBreak > 0 && w.trend.growing) {

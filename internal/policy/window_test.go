@@ -83,6 +83,7 @@ var shapes = map[string]shape{
 	"few workers, and a number far above them": {handler: few, bounds: upTo(64, 2*second)},
 	"few workers":                           {handler: few, bounds: autoWith(2 * second)},
 	"one worker":                            {handler: handler{workers: 1, job: steady(100 * ms)}, bounds: auto},
+	"threads that slow each other down":     {handler: handler{workers: 4, job: logNormal(200*ms, 0.1), isThreaded: true}, bounds: upTo(256, 2*second), warmUp: 45 * second},
 	"many workers":                          {handler: handler{workers: 100, job: steady(200 * ms)}, bounds: auto},
 	"jobs of a second":                      {handler: handler{workers: 60, job: logNormal(second, 0.2)}, bounds: auto},
 	"one job in ten is long":                {handler: handler{workers: 40, job: mixed(20*ms, 0.1, second)}, bounds: auto},
@@ -195,6 +196,41 @@ func TestANumberStaysWhileTheHandlerIsHealthy(t *testing.T) {
 		w.run(time.Minute)
 		if cause, _ := c.Window().LastChange(); cause != Configured || c.Window().Size() != 64 {
 			t.Errorf("%s: the window is %v, by %s", name, c.Window().Size(), cause)
+		}
+	}
+}
+
+func TestAHangCostsNoWindow(t *testing.T) {
+	w := newWorld(1, handler{workers: 8, job: steady(time.Minute)})
+	c := w.addClient(upTo(8, 10*time.Minute))
+	for range 2 {
+		w.server.hangs = true
+		w.run(30 * time.Minute)
+		expect.Equal(t, c.State(), Down)
+		w.server.hangs = false
+		w.run(12 * time.Minute)
+		expect.Equal(t, w.run(10*time.Minute).share() > 0.95, true)
+	}
+}
+
+func TestADipEndsWhenMessagesRunOut(t *testing.T) {
+	w := newWorld(1, usual)
+	c := w.addClient(auto)
+	for !c.window.dip.isOn() {
+		w.run(ms)
+	}
+	c.messages = 0
+	w.run(5 * second)
+	c.Tick(w.now)
+	expect.Equal(t, c.window.dip.isOn(), false)
+}
+
+func TestSlowJobsThatDifferKeepANumberInUse(t *testing.T) {
+	for seed := range uint64(5) {
+		w := newWorld(seed, handler{workers: 8, job: mixed(second, 0.6, 14*second)})
+		w.addClient(upTo(8, 20*second))
+		if share := w.run(time.Hour).share(); share < 0.95 {
+			t.Errorf("seed %d: %.2f", seed, share)
 		}
 	}
 }

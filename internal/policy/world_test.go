@@ -95,7 +95,10 @@ type handler struct {
 	chance     float64 // of a 503 at any load
 	failsLate  bool    // that comes after the work
 	later      float64 // the share of messages that are answered with later, at once
-	isDown     bool    // it answers 503 to all
+	hangs      bool
+	// It starts every request at once, and they slow each other down beyond its workers.
+	isThreaded bool
+	isDown     bool // it answers 503 to all
 }
 
 type jobTime func(*rand.Rand) time.Duration
@@ -152,6 +155,7 @@ func (s *server) receive(c *call) {
 	s.tokens, s.filledAt = min(s.tokens+s.now.Sub(s.filledAt).Seconds()*s.quota, max(s.quota/10, 2)), s.now
 	full := s.refuses && s.busy >= s.workers || s.waitingMax > 0 && len(s.waiting) >= s.waitingMax
 	switch {
+	case s.hangs:
 	case s.isDown, !s.failsLate && s.Float64() < s.chance:
 		answer(&delivery.Result{Outcome: delivery.Hold, Status: 503})
 	case s.Float64() < s.later:
@@ -166,9 +170,9 @@ func (s *server) receive(c *call) {
 }
 
 func (s *server) startJobs() {
-	for ; s.busy < s.workers && len(s.waiting) > 0; s.busy, s.waiting = s.busy+1, s.waiting[1:] {
+	for ; (s.busy < s.workers || s.isThreaded) && len(s.waiting) > 0; s.busy, s.waiting = s.busy+1, s.waiting[1:] {
 		c, work := s.waiting[0], s.job(s.Rand)
-		s.after(work, func() {
+		s.after(work*time.Duration(max(s.busy+1, s.workers))/time.Duration(s.workers), func() {
 			s.busy--
 			s.startJobs()
 			result := &delivery.Result{Outcome: delivery.Ack, Status: 200}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -19,7 +20,7 @@ func TestOneOfThreePodsFails(t *testing.T) {
 	bad.Always(http.StatusServiceUnavailable)
 
 	config := s.config(queue("retry: {max_attempts: 1}, handler: {url: 'http://pods.test:" + port + "'}"))
-	dns.Build(t).Start(t, rig.WriteConfig(t, config), "NO_PROXY=*").AwaitOK()
+	d := dns.Build(t).Start(t, rig.WriteConfig(t, config), "NO_PROXY=*").AwaitOK()
 	s.Send(s.q, rig.Numbers(count)...)
 	accepted := map[string]bool{}
 	rig.Await(t, "every message to be accepted", func() bool {
@@ -33,6 +34,13 @@ func TestOneOfThreePodsFails(t *testing.T) {
 		equal(t, "a fair share at "+pod.Addr, len(pod.Accepted()) > count/5, true)
 	}
 	equal(t, "few requests at the bad pod", len(bad.Requests()) < count/20, true)
+
+	out, _ := d.CLI("status")
+	contains(t, out, "address 127.0.0.1 is left out: handler answers 503", "address 127.0.0.2 is in use")
+	for address, up := range map[string]float64{"127.0.0.1": 0, "127.0.0.2": 1} {
+		equal(t, address+" is up", d.Metric(fmt.Sprintf(`supervisor_handler_address_up{address=%q,queue=%q}`, address, s.q)), up)
+	}
+	lacks(t, d.Output.String(), "queue is holding")
 
 	bad.Always(http.StatusOK)
 	rig.Await(t, "the mended pod to have its share", func() bool {

@@ -35,7 +35,7 @@ const (
 	Freeze   = "freeze" // keeps every request from being answered, for three timeouts
 	Flaky    = "flaky"  // draws a 500 at its first attempt
 	Slow     = "slow"   // takes SlowTime
-	NotDue   = "later"  // is answered with later, until the time since its first try is the body's second word
+	NotDue   = "later"  // is answered with later, for as many seconds from its first try as its second word says
 )
 
 // How long things take.
@@ -248,7 +248,7 @@ func (s sender) plan(r delivery.Request, now time.Time) (delivery.Result, time.D
 }
 
 func (h *Handler) untilDue(body string, now time.Time) time.Duration {
-	wait, _ := time.ParseDuration(strings.Fields(body)[1])
+	wait, _ := time.ParseDuration(strings.Fields(body)[1] + "s")
 	if first := slices.IndexFunc(h.tries, func(try *Try) bool { return try.Body == body }); first >= 0 {
 		wait -= now.Sub(h.tries[first].At)
 	}

@@ -79,7 +79,7 @@ func TestPrefetchFollowsTheWindowAndReturnsNothing(t *testing.T) {
 }
 
 func TestLaterWaitsAsLongAsItIsAsked(t *testing.T) {
-	const body = NotDue + " 1h"
+	const body = NotDue + " 3600"
 	for name, keys := range map[string]string{"broker": "type: quorum", "by key": "order_by: 'header:key'", "batches": "batch: {size: 5}"} {
 		t.Run(name, func(t *testing.T) {
 			Run(t, keys+", retry: {max_attempts: 1, delays: [2s, 30s, 7m]}", func(t *testing.T, w *World) {
@@ -101,7 +101,7 @@ func TestLaterWaitsAsLongAsItIsAsked(t *testing.T) {
 }
 
 func TestLaterIsGivenUpAfterOneMoreTry(t *testing.T) {
-	const body = NotDue + " 1000h"
+	const body = NotDue + " 3600000"
 	for _, mode := range []string{"broker", "memory"} {
 		Run(t, "retry: {give_up_after: 20m, mode: "+mode+"}", func(t *testing.T, w *World) {
 			w.Send(body)
@@ -117,9 +117,9 @@ func TestLaterIsGivenUpAfterOneMoreTry(t *testing.T) {
 
 func TestLaterThatHoldsOthersUpShows(t *testing.T) {
 	Run(t, "order_by: queue", func(t *testing.T, w *World) {
-		w.Send(NotDue+" 4m", "good")
+		w.Send(NotDue+" 240", "good")
 		expect.Equal(t, w.After(time.Minute).State, health.Failing)
 		w.After(5 * time.Minute)
-		expect.Equal(t, w.Handler.Accepted(), []string{NotDue + " 4m", "good"})
+		expect.Equal(t, w.Handler.Accepted(), []string{NotDue + " 240", "good"})
 	})
 }

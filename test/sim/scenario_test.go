@@ -14,7 +14,7 @@ const timeout = 5 * time.Second
 type scenario struct {
 	kind, orderBy, mode   string
 	batch, maxAttempts    int
-	concurrency, prefetch int
+	concurrency, prefetch string
 	priorities            bool
 	messages              []amqp.Publishing
 	bad                   []string    // the kinds of message that are never accepted
@@ -27,8 +27,9 @@ func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN
 func draw(random *rand.Rand) *scenario {
 	s := &scenario{
 		kind: pick(random, "classic", "quorum"), orderBy: pick(random, "", "", "queue", "header:key"), mode: pick(random, "broker", "broker", "memory"),
-		batch: 1, maxAttempts: pick(random, 1, 2, 3, 5), concurrency: pick(random, 1, 4, 8), prefetch: pick(random, 1, 8, 32),
+		batch: 1, maxAttempts: pick(random, 1, 2, 3, 5),
 	}
+	s.drawPace(random)
 	if s.orderBy == "" {
 		s.batch, s.priorities = pick(random, 1, 1, 5), s.kind == "classic" && random.IntN(2) == 0
 	}
@@ -57,7 +58,7 @@ func draw(random *rand.Rand) *scenario {
 			kind = "good"
 		}
 		if kind == "good" && mix == 2 && random.IntN(20) == 0 {
-			kind = Flaky
+			kind = pick(random, Flaky, NotDue)
 		}
 		m := amqp.Publishing{Body: fmt.Append(nil, kind, " ", i), Headers: amqp.Table{"key": pick(random, "a", "a", "b", "c", "d")}}
 		if s.priorities {
@@ -68,8 +69,12 @@ func draw(random *rand.Rand) *scenario {
 	return s
 }
 
+func (s *scenario) drawPace(random *rand.Rand) {
+	s.concurrency, s.prefetch = pick(random, "1", "4", "8", "auto"), pick(random, "1", "8", "32", "null")
+}
+
 func (s *scenario) keys() string {
-	keys := fmt.Sprintf("type: %s, concurrency: %d, prefetch: %d, batch: {size: %d}, handler: {timeout: %s}, retry: {mode: %s, max_attempts: %d, delays: [1s, 40s]}",
+	keys := fmt.Sprintf("type: %s, concurrency: %s, prefetch: %s, batch: {size: %d}, handler: {timeout: %s}, retry: {mode: %s, max_attempts: %d, delays: [1s, 40s]}",
 		s.kind, s.concurrency, s.prefetch, s.batch, timeout, s.mode, s.maxAttempts)
 	if s.orderBy != "" {
 		keys += ", order_by: '" + s.orderBy + "'"
@@ -118,7 +123,7 @@ func (s scenario) play(w *World, random *rand.Rand, pass func(time.Duration)) {
 			case "cut":
 				w.Broker.Cut()
 			case "reload":
-				s.concurrency, s.prefetch = pick(random, 1, 4, 8), pick(random, 1, 8, 32)
+				s.drawPace(random)
 				w.Reload(s.keys())
 			case "pause":
 				_ = w.SetPaused(Queue, true)

@@ -94,7 +94,8 @@ func (c *checker) pass(d time.Duration) {
 		}
 		still := time.Since(c.stillSince)
 		// Only stall_after tells a broker that delivers nothing from a slow one.
-		if report.Unacked > 0 && still > 4*time.Second || still > 15*time.Second {
+		notDue := report.Unacked > 0 && report.State == health.Idle && strings.Contains(report.Reason, "is due at") && c.Broker.Counts(Queue).Ready == 0
+		if !notDue && (report.Unacked > 0 && still > 4*time.Second || still > 15*time.Second) {
 			c.violated("health is ok while nothing can move", fmt.Sprintf("%s, %s, after %s", report.State, report.Reason, still))
 		}
 	}
