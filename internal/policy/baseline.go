@@ -61,16 +61,8 @@ func (b *baseline) margin(l logLatency) float64 {
 }
 
 // tolerated is the logarithm of the latency above which the handler is overloaded.
-func (b *baseline) tolerated(bounds Bounds) float64 {
-	unloaded, timeout := math.Exp(b.mean), float64(bounds.Timeout)
-	limit := min(max(tolerance*unloaded, unloaded+float64(latencySlack)), (unloaded+timeout)/2)
-	return math.Log(max(limit, float64(bounds.harmless())))
-}
-
-// harmless is a latency that never lowers the window. Whoever sets a number cares only that requests end in time.
-func (b Bounds) harmless() time.Duration {
-	if b.Auto {
-		return 0
-	}
-	return b.Timeout / 3
+func (b *baseline) tolerated(timeout, harmless time.Duration) float64 {
+	unloaded := math.Exp(b.mean)
+	limit := min(max(tolerance*unloaded, unloaded+float64(latencySlack)), (unloaded+float64(timeout))/2)
+	return math.Log(max(limit, float64(harmless)))
 }

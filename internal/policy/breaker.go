@@ -36,6 +36,7 @@ type Breaker struct {
 
 	window    Window
 	refusals  refusals
+	elsewhere elsewhere
 	retries   int // requests in a row that drew retry
 	lastRetry uint64
 	hold      hold
@@ -98,8 +99,10 @@ func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
 	case state == Failing && b.latestInFlight:
 		// Only the latest request takes the one place, so that a long job from before does not.
 		return false, time.Time{}
-	case state != Down && now.Before(b.refusals.restUntil):
-		return false, b.refusals.restUntil
+	case state != Down && now.Before(b.refusals.restEnd(b.inFlight)):
+		return false, b.refusals.restEnd(b.inFlight)
+	case state != Working:
+		return b.inFlight < b.window.bounds.Ceiling, time.Time{}
 	default:
 		return b.window.room(b.inFlight, now)
 	}
@@ -144,10 +147,26 @@ func (b *Breaker) End(t Try, r *delivery.Result, now time.Time) {
 			b.nextAloneAt = now.Add(took) // the other messages get as much time as this one took
 		}
 	}
+	if r = mostOf(r); r.OtherAddresses {
+		b.elsewhere.add(t, now)
+	}
 	b.window.end(t, r, b.signOf(t, r, took), b.inFlight, now)
 	if isAccepted(r.Outcome) {
 		b.longest = max(took, b.longest-b.longest/256)
 	}
+}
+
+// mostOf is the result that stands for a batch whose messages each have their own: a hold if most drew one.
+func mostOf(r *delivery.Result) *delivery.Result {
+	held := 0
+	for i := range r.Each {
+		if r.Each[i].Outcome == delivery.Hold {
+			if held++; 2*held > len(r.Each) {
+				return &r.Each[i]
+			}
+		}
+	}
+	return r
 }
 
 // A later shows a working handler as well as an ack does.
@@ -159,15 +178,16 @@ func (b *Breaker) signOf(t Try, r *delivery.Result, took time.Duration) sign {
 		return worked
 	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && speaksOfLoad(r.Status):
 		return refusedForLoad
-	case b.isCrowded(t, r, took), ranOutOfTime(r) && b.overlapped(t) && b.window.accepted == t.acceptedBefore:
+	case b.isCrowded(t, r, took), b.ranOutOfTime(r, took) && b.overlapped(t) && b.window.accepted == t.acceptedBefore:
 		return timedOutInACrowd
 	default:
 		return noSign
 	}
 }
 
-func ranOutOfTime(r *delivery.Result) bool {
-	return r.TimedOut || r.Reach == delivery.Unanswered && r.Status == http.StatusGatewayTimeout
+// ranOutOfTime leaves out a 504 that comes sooner than answers do: that gateway did not wait for the handler.
+func (b *Breaker) ranOutOfTime(r *delivery.Result, took time.Duration) bool {
+	return r.TimedOut || r.Reach == delivery.Unanswered && r.Status == http.StatusGatewayTimeout && took > b.longest/2
 }
 
 // overtook reports whether a later request has been answered. Those that begin together arrive in any order.
@@ -177,14 +197,14 @@ func (b *Breaker) overlapped(t Try) bool { return !t.wasIdle || b.started != t.N
 
 // isCrowded reports whether a request ran out of time beside others that nearly did.
 func (b *Breaker) isCrowded(t Try, r *delivery.Result, took time.Duration) bool {
-	return ranOutOfTime(r) && b.overlapped(t) && b.longest > took/2
+	return b.ranOutOfTime(r, took) && b.overlapped(t) && b.longest > took/2
 }
 
 // Configure bounds the window. If the config names another handler, all that is known of the last is forgotten.
 func (b *Breaker) Configure(bounds Bounds, sameHandler bool, now time.Time) {
 	b.window.Configure(bounds, sameHandler, now)
 	if !sameHandler {
-		b.retries, b.hold, b.refusals = 0, hold{}, refusals{}
+		b.retries, b.hold, b.refusals, b.elsewhere = 0, hold{}, refusals{}, elsewhere{}
 		b.silence.end()
 	}
 }

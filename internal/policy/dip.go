@@ -171,7 +171,7 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 	} else {
 		b.follow(latency) // or the load of other replicas would raise it little by little
 	}
-	matters := tolerance*math.Exp(latency.mean) > float64(w.bounds.harmless()) && w.size > 1
+	matters := tolerance*math.Exp(latency.mean) > float64(w.harmless()) && w.size > 1
 	// Latency that falls almost by half may have further to fall, whatever the baseline says.
 	inDoubt := isNews || rose || !d.measured || d.shared && fell > 1.6
 	deeper = matters && (fell > 1.2 && inDoubt || d.shared && rose && d.depth == 1)
@@ -182,7 +182,7 @@ func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 		// What rose may be the load of other replicas. If each took that for the baseline and grew, there would be no end to it.
 		d.capped = max(d.lastGood, d.from)
 	}
-	return deeper, d.latest.mean <= b.tolerated(w.bounds)
+	return deeper, d.latest.mean <= w.tolerated()
 }
 
 func (w *Window) endDip(size float64, cause Cause, now time.Time) {

@@ -43,6 +43,10 @@ func (f *Finding) Try() Try { return f.try }
 
 // Observe takes in the result for one message, and returns the evidence so far.
 func (b *Breaker) Observe(t Try, h *History, r *delivery.Result, s Situation, now time.Time) Finding {
+	if r.OtherAddresses && b.elsewhere.hasFailed(r) {
+		everywhere := *r
+		r, everywhere.OtherAddresses = &everywhere, false
+	}
 	f := Finding{try: t, TriedBefore: h.Tried(), Case: Case{
 		Reach: r.Reach, Outcome: r.Outcome, Status: r.Status, Situation: s,
 		Evidence: Evidence{Cost: 1, NoOverlap: !b.overlapped(t), OtherAddresses: r.OtherAddresses},
@@ -66,14 +70,11 @@ func (b *Breaker) Observe(t Try, h *History, r *delivery.Result, s Situation, no
 func (b *Breaker) observeAnswer(t Try, h *History, outcome delivery.Outcome, now time.Time) {
 	h.suspicion, h.singledOut = suspicion{}, false
 	b.silence.end()
-	b.answeredAt, b.inquiry.witnessed, b.refusals = now, true, refusals{}
+	b.answeredAt, b.inquiry.witnessed, b.refusals, b.elsewhere = now, true, refusals{}, elsewhere{}
 	if t.Began.After(b.answeredBegan) {
 		b.answeredBegan = t.Began
 	}
 	if t.Probe {
-		if b.hold.probes >= probesOfAnOutage {
-			b.window.afterOutage(now)
-		}
 		b.hold, b.downAt = hold{}, b.started
 	}
 	switch {
@@ -140,7 +141,8 @@ func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now
 	f.wasSingledOut, h.singledOut = h.singledOut, h.singledOut || overtaken || f.FailsAgain
 
 	// Such a message is no sign of an outage, unless it hangs alone: it may have left the handler stuck.
-	signOfOutage := (!h.singledOut || f.FailsAgain && r.TimedOut) && !r.OtherAddresses
+	// Nor are more messages than one, while another address has yet to be tried.
+	signOfOutage := (!h.singledOut || f.FailsAgain && r.TimedOut) && (!r.OtherAddresses || b.silence.messages == 0)
 	b.silence.add(answeredSince && signOfOutage, f.crashed, h.failureMark, b.started)
 	h.unanswered, h.silentIn, h.failureMark = true, b.silence.number(), b.started
 

@@ -35,12 +35,12 @@ type failures struct {
 	isSingle bool    // the window is one request
 
 	// Since the window was last lowered.
-	excess       float64 // a cumulative sum of failures beyond the allowance
-	count        int     // that have added to it
-	leastBusy    int     // the fewest requests that the handler had in its latest run of refusals
-	mostServed   int     // the most that it accepted while one timed out
-	longestBreak time.Duration
-	all, fresh   tally // fresh leaves out requests that began right after a refusal
+	excess       float64       // a cumulative sum of failures beyond the allowance
+	count        int           // that have added to it
+	leastBusy    int           // the fewest requests that the handler had in its latest run of refusals
+	mostServed   int           // the most that it accepted while one timed out
+	longestBreak time.Duration // that a refusal has asked for since the last accepted request
+	all, fresh   tally         // fresh leaves out requests that began right after a refusal
 }
 
 type tally struct{ results, failed int }

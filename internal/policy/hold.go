@@ -10,8 +10,6 @@ import (
 const (
 	firstProbeGap   = 250 * time.Millisecond
 	longestProbeGap = 10 * time.Second
-	// A hold of fewer probes, which take three seconds, may be the window's own doing.
-	probesOfAnOutage = 5
 )
 
 // Hold describes the time for which a handler is Down.

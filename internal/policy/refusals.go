@@ -24,6 +24,7 @@ type refusals struct {
 	count     int
 	since     time.Time
 	latest    uint64 // the request that drew the last
+	latestAt  time.Time
 	rest      time.Duration
 	restUntil time.Time
 	tried     bool // the latest request began after a rest
@@ -36,10 +37,18 @@ func (r *refusals) add(t Try, now time.Time) {
 	if r.count == 0 {
 		r.since = now
 	}
-	if r.count, r.latest = r.count+1, t.Number; r.count >= refusalsToRest {
-		r.rest = max(r.rest, firstRest, 2*now.Sub(t.Began))
+	if r.count, r.latest, r.latestAt = r.count+1, t.Number, now; r.count >= refusalsToRest {
+		r.rest = max(r.rest, firstRest, min(2*now.Sub(t.Began), firstProbeGap))
 		r.restUntil = now.Add(r.rest)
 	}
+}
+
+// restEnd is when the next request may try. With none in flight that is soon, since it either gets in or begins a hold.
+func (r *refusals) restEnd(inFlight int) time.Time {
+	if soon := r.latestAt.Add(firstProbeGap); inFlight == 0 && soon.Before(r.restUntil) {
+		return soon
+	}
+	return r.restUntil
 }
 
 // start lets one request try after each rest. If the one before it is still running, the handler has room again.

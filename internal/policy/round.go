@@ -18,7 +18,8 @@ const (
 // round samples the first requests that begin at one size of the window. Sampling the first to
 // end would favour fast ones.
 type round struct {
-	number uint64
+	number         uint64
+	acceptedBefore int
 	// The sample takes at least least requests, and more until lasts has passed or it has enough.
 	least, enough int
 	lasts         time.Duration
@@ -52,6 +53,11 @@ func (r *round) end(t Try, counts bool, took time.Duration) {
 	if r.pending--; counts {
 		r.took = append(r.took, took)
 	}
+}
+
+// isOvertaken reports whether long jobs hold the round up while many short ones pass.
+func (r *round) isOvertaken(accepted int) bool {
+	return !r.closed.IsZero() && accepted-r.acceptedBefore > 20*r.sampled
 }
 
 // latency is complete once the requests that are still running cannot be among the fastest.

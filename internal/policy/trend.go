@@ -3,6 +3,8 @@ package policy
 import (
 	"math"
 	"time"
+
+	"amqp-supervisor/internal/delivery"
 )
 
 const (
@@ -28,6 +30,11 @@ type trend struct {
 	growAt    time.Time
 }
 
+// hasJustGrown reports whether requests are using places that growth has added.
+func (w *Window) hasJustGrown() bool {
+	return w.trend.growing && w.trend.grownFrom > 0 && w.round.filled
+}
+
 func (w *Window) nextStep(grow bool) float64 {
 	t := &w.trend
 	if grow == t.growing {
@@ -51,13 +58,14 @@ func (w *Window) afterRound(latency logLatency, now time.Time) {
 	if w.bounds.Auto && w.accepted >= w.trend.growAfter {
 		w.dip.planShared(now) // a handler that becomes faster as its queue grows looks unloaded
 	}
-	excess := math.Exp(latency.mean - w.baseline.tolerated(w.bounds))
+	excess := math.Exp(latency.mean - w.tolerated())
 	if excess > math.Exp(w.baseline.noiseOf(latency)) {
 		w.resize(max(w.oneLess(w.size/min(1+w.nextStep(false), excess)), min(w.size, 1)), Latency, now)
 		w.dipAfterCut(false, now)
 		return
 	}
-	w.dip.lastGood, w.hungBefore = max(w.dip.lastGood, w.size), false
+	w.dip.lastGood, w.doubt.hungBefore = max(w.dip.lastGood, w.size), false
+	w.hasTimedOut = w.hasTimedOut && (w.slots() < w.bounds.Ceiling || w.failures.count > 0)
 	// A round's own spread is no reason to grow: a queue that is building up widens it.
 	if usualNoise := w.baseline.noiseOf(logLatency{count: latency.count}); excess < math.Exp(usualNoise) && !w.failures.areTimeoutsMounting() {
 		w.grow(min(1/(excess*excess), safeShareOfTimeout*float64(w.bounds.Timeout)/float64(latency.typical())), now)
@@ -98,7 +106,7 @@ func (w *Window) cutForFailures(now time.Time) {
 		w.endDip(1, NotLoad, now) // other clients fill the handler, and each gap gives them the place
 		return
 	}
-	f, afterGrowth := &w.failures, w.trend.growing
+	f, afterGrowth := &w.failures, w.hasJustGrown()
 	unloaded := float64(w.baseline.typical()) / float64(w.bounds.Timeout)
 	w.resize(w.oneLess(min(w.size/(1+w.nextStep(false)), f.capacity(w.size, unloaded))), f.cause, now)
 	if afterGrowth || w.size < 1 {
@@ -120,22 +128,12 @@ func (w *Window) cutForFailures(now time.Time) {
 func (w *Window) postponeGrowth(now time.Time) {
 	t, f := &w.trend, &w.failures
 	t.growAfter = min(max(t.growAfter, w.accepted)+acceptedPerFailure*f.count, w.accepted+longestWait)
-	t.growAt = now.Add(acceptedPerFailure * f.longestBreak)
+	t.growAt = now.Add(min(acceptedPerFailure*f.longestBreak, 2*delivery.LongestBreak))
 	// Timeouts come rounds late, and a quota allows bursts, so the size before may be too large as well.
 	switch t.safe = max(w.size, t.grownFrom); {
 	case f.cause == Timeouts:
 		t.safe = min(t.safe, float64(f.mostServed))
 	case w.size < 1:
 		t.safe = w.size
-	}
-}
-
-// afterOutage undoes what the refusals at its start did.
-func (w *Window) afterOutage(now time.Time) {
-	if w.failures.cause != Refusals {
-		return
-	}
-	if w.failures.restart(); w.size < w.dip.lastGood {
-		w.endDip(w.dip.lastGood, NotLoad, now)
 	}
 }

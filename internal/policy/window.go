@@ -25,6 +25,7 @@ const (
 	Timeouts   Cause = "timeouts"
 	Measuring  Cause = "measuring"
 	NotLoad    Cause = "not_load"
+	LongJobs   Cause = "long_jobs"
 )
 
 // Causes has each cause in words.
@@ -36,6 +37,7 @@ var Causes = map[Cause]string{
 	Timeouts:   "lowered, since requests timed out",
 	Measuring:  "halved for a moment, to measure the handler under less load",
 	NotLoad:    "restored, since fewer requests did not help",
+	LongJobs:   "raised, since long jobs filled it",
 }
 
 const (
@@ -63,13 +65,14 @@ type Window struct {
 	failures failures
 	follower follower
 	dip      dip
+	doubt    doubt
 
-	hungBefore bool      // since the last full round in which the handler kept up
-	endedAt    time.Time // of the latest request
-	accepted   int
-	latestTook time.Duration // of the latest accepted request
-	refused    int           // since that one
-	abandoned  int           // timeouts since that one, on which the handler may still be working
+	hasTimedOut bool      // since it was last at its ceiling and the handler kept up
+	endedAt     time.Time // of the latest request
+	accepted    int
+	latestTook  time.Duration // of the latest accepted request
+	refused     int           // since that one
+	abandoned   int           // timeouts since that one, on which the handler may still be working
 }
 
 // Size is the number of requests that may run at once, or below 1 the share of the time that one does.
@@ -117,11 +120,14 @@ func (w *Window) room(inFlight int, now time.Time) (fits bool, retryAt time.Time
 	if now.Before(w.gapEndsAt) {
 		return false, w.gapEndsAt
 	}
-	return inFlight == 0 || inFlight+w.abandoned < w.slots(), time.Time{}
+	if inFlight == 0 || inFlight+w.abandoned < w.slots() {
+		return true, time.Time{}
+	}
+	return w.passLongJobs(inFlight, now)
 }
 
 func (w *Window) start(t *Try, inFlight int, now time.Time) {
-	t.size, t.acceptedBefore = w.size, w.accepted
+	t.size, t.acceptedBefore, w.doubt.movedAt = w.size, w.accepted, now
 	w.follower.start(t)
 	if !t.Probe && !t.goesAlone {
 		w.round.start(t, inFlight >= w.slots(), now)
@@ -139,11 +145,13 @@ func (w *Window) end(t Try, r *delivery.Result, s sign, inFlight int, now time.T
 	case s == worked:
 		w.failures.add(t, false)
 		w.afterAccepted(took, now)
+		w.undoOutage(t, now)
 	case s == refusedForLoad:
+		w.noteRefusal(now)
 		w.afterRefusal(t, breakOf(r), inFlight, took)
 	case s == timedOutInACrowd && t.size <= w.size*(1+4*leastStep):
 		// It comes rounds later, and is news unless it began in a much larger window.
-		w.abandoned++
+		w.abandoned, w.hasTimedOut = w.abandoned+1, true
 		w.failures.addTimeout(t, w.accepted-t.acceptedBefore)
 	}
 }
@@ -177,17 +185,17 @@ func (w *Window) afterAccepted(took time.Duration, now time.Time) {
 	if w.size < 1 {
 		w.gapEndsAt = now.Add(min(w.gap(), longestGap))
 	}
-	// A handler that answered nothing may have hung, or have been too slowed down. Only the second time shows which.
-	if f := &w.failures; f.cause == Timeouts && f.exceed() && f.mostServed == 0 && !w.hungBefore {
-		w.hungBefore = true
-		f.restart()
-	}
+	w.doubt.movedAt, w.doubt.stalls = now, 0
+	w.excuseHang()
 	// A break is too costly to wait for more of them, if it follows growth.
-	if !w.dip.isOn() && (w.failures.exceed() || w.failures.longestBreak > 0 && w.trend.growing) {
+	if !w.dip.isOn() && (w.failures.exceed() || w.failures.longestBreak > 0 && w.hasJustGrown()) {
 		w.cutForFailures(now)
 		return
 	}
+	w.failures.longestBreak = 0
 	switch latency, complete := w.round.latency(now); {
+	case !complete && w.round.isOvertaken(w.accepted):
+		w.newRound(now)
 	case !complete:
 	case w.dip.isOn():
 		w.afterDip(latency, now)
@@ -195,6 +203,20 @@ func (w *Window) afterAccepted(took time.Duration, now time.Time) {
 		w.afterRound(latency, now)
 	}
 }
+
+// harmless is a latency that never lowers the window. Whoever sets a number cares only that requests end in time.
+func (w *Window) harmless() time.Duration {
+	switch {
+	case w.bounds.Auto:
+		return 0
+	case w.hasTimedOut:
+		return w.bounds.Timeout / 3
+	default:
+		return w.bounds.Timeout * 3 / 4
+	}
+}
+
+func (w *Window) tolerated() float64 { return w.baseline.tolerated(w.bounds.Timeout, w.harmless()) }
 
 func (w *Window) gap() time.Duration { return time.Duration(float64(w.latestTook) * (1/w.size - 1)) }
 
@@ -211,7 +233,7 @@ func (w *Window) newRound(now time.Time) {
 		least = 2 // so that it ends when those of larger windows do
 	}
 	least = max(least, w.slots(), min(int(samplePerVariance*w.baseline.variance), 2*w.slots()+leastSample))
-	w.round = round{number: w.round.number + 1, least: least, enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
+	w.round = round{number: w.round.number + 1, acceptedBefore: w.accepted, least: least, enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
 	w.failures.isSingle = w.Size() == 1 && !w.dip.isOn()
 	if w.dip.isOn() && w.dip.forFailures {
 		w.round.lasts, w.round.enough = failureDipTime, failureDipSample

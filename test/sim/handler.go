@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"amqp-supervisor/internal/balance"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/webhook"
 )
@@ -72,10 +73,12 @@ type Handler struct {
 	inFlight    int
 	tries       []*Try
 	workers
+	script    Script
+	instances *balance.Balancer
 }
 
 func newHandler() *Handler {
-	return &Handler{OnTry: func(Try) {}, condition: Working, killed: make(chan struct{})}
+	return &Handler{OnTry: func(Try) {}, instances: balance.New("", nil, nil), condition: Working, killed: make(chan struct{})}
 }
 
 // Set changes the handler's condition. Going down breaks the requests in flight.
@@ -146,6 +149,17 @@ func (sender) BatchSize(*delivery.Message) int { return 1 }
 
 func (s sender) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	s.mu.Lock()
+	instances := s.instances
+	s.mu.Unlock()
+	result, _ := instances.Send(ctx, r.Messages, func(balance.Route) (delivery.Result, bool) {
+		result := s.sendToOne(ctx, r)
+		return result, result.Reach != delivery.NotSent
+	})
+	return result
+}
+
+func (s sender) sendToOne(ctx context.Context, r delivery.Request) delivery.Result {
+	s.mu.Lock()
 	now, killed := time.Now(), s.killed
 	result, takes := s.plan(r, now)
 	var tries []*Try
@@ -211,6 +225,9 @@ func (s sender) plan(r delivery.Request, now time.Time) (delivery.Result, time.D
 	case s.condition == Hanging, now.Before(s.frozenUntil):
 		return timedOut, never
 	}
+	if s.script != nil {
+		return s.script(r, now)
+	}
 	for _, m := range r.Messages {
 		switch kind := Kind(string(m.Body)); kind {
 		case Crash, Crash502:
@@ -253,30 +270,4 @@ func (h *Handler) untilDue(body string, now time.Time) time.Duration {
 		wait -= now.Sub(h.tries[first].At)
 	}
 	return wait
-}
-
-// SetWorkers has accepted requests take job each, on so many workers. The others wait, even if they are abandoned, or draw 429.
-func (h *Handler) SetWorkers(count int, job time.Duration, refuses bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.workers = workers{freeAt: make([]time.Time, count), job: job, refuses: refuses}
-}
-
-type workers struct {
-	freeAt  []time.Time // empty for as many as are needed
-	job     time.Duration
-	refuses bool
-}
-
-func (w *workers) work(now time.Time) (delivery.Result, time.Duration) {
-	if len(w.freeAt) == 0 {
-		return answer(200), WorkTime
-	}
-	slices.SortFunc(w.freeAt, time.Time.Compare)
-	wait := max(w.freeAt[0].Sub(now), 0)
-	if wait > 0 && w.refuses {
-		return answer(429), time.Millisecond
-	}
-	w.freeAt[0] = now.Add(wait + w.job)
-	return answer(200), wait + w.job
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/test/expect"
 )
@@ -60,6 +61,32 @@ func TestAPacedQueueIsOKAndNobodyPays(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRefusalsWithinABatchLowerTheWindow(t *testing.T) {
+	Run(t, "concurrency: auto, batch: {size: 3}", func(t *testing.T, w *World) {
+		w.Handler.SetWorkers(4, 200*time.Millisecond, true)
+		w.Handler.SetScript(func(r delivery.Request, now time.Time) (delivery.Result, time.Duration) {
+			each, takes := w.Handler.work(now)
+			whole := answer(207)
+			whole.Each = slices.Repeat([]delivery.Result{each}, len(r.Messages))
+			return whole, takes
+		})
+		sendBacklog(w, 2400)
+		totals := w.After(time.Minute).Totals
+		expect.Equal(t, totals.Ack, 2400)
+		expect.Equal(t, totals.Hold < 240, true)
+	})
+}
+
+func TestSlowerJobsAloneLeaveANumberAsItIs(t *testing.T) {
+	Run(t, "concurrency: 16", func(t *testing.T, w *World) {
+		sendBacklog(w, 2000)
+		for _, job := range []time.Duration{1, 8, 2, 12} {
+			w.Handler.SetWorkers(16, job*time.Second, false)
+			expect.Equal(t, w.After(time.Minute).Window.Cause, "config")
+		}
+	})
 }
 
 func TestPrefetchFollowsTheWindowAndReturnsNothing(t *testing.T) {

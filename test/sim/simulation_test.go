@@ -89,13 +89,13 @@ func (c *checker) pass(d time.Duration) {
 		report, unacked := c.After(min(time.Until(end), time.Second)), c.Broker.Unacked()
 		tries := c.Handler.Tries()
 		moving := slices.ContainsFunc(tries, func(try Try) bool { return !try.Ended || time.Since(try.At) < 2*time.Second })
-		if moving || unacked+c.Broker.Counts(Queue).Ready == 0 || report.State == health.Paused || report.Status != health.OK || c.stillSince.IsZero() {
+		notDue := report.Unacked > 0 && report.State == health.Idle && strings.Contains(report.Reason, "is due at") && c.Broker.Counts(Queue).Ready == 0
+		if moving || notDue || unacked+c.Broker.Counts(Queue).Ready == 0 || report.State == health.Paused || report.Status != health.OK || c.stillSince.IsZero() {
 			c.stillSince = time.Now()
 		}
 		still := time.Since(c.stillSince)
 		// Only stall_after tells a broker that delivers nothing from a slow one.
-		notDue := report.Unacked > 0 && report.State == health.Idle && strings.Contains(report.Reason, "is due at") && c.Broker.Counts(Queue).Ready == 0
-		if !notDue && (report.Unacked > 0 && still > 4*time.Second || still > 15*time.Second) {
+		if report.Unacked > 0 && still > 4*time.Second || still > 15*time.Second {
 			c.violated("health is ok while nothing can move", fmt.Sprintf("%s, %s, after %s", report.State, report.Reason, still))
 		}
 	}
