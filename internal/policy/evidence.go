@@ -19,7 +19,8 @@ const (
 type inquiry struct {
 	since       time.Time // zero unless one is open
 	startedThen uint64
-	suspects    int  // unanswered messages that may have taken others along
+	unanswered  int  // messages
+	suspects    int  // of those, the ones that may have taken others along
 	witnessed   bool // another request has shown how the handler is
 	outage      bool
 	handlerDown bool
@@ -149,6 +150,7 @@ func (b *Breaker) observeSilence(f *Finding, h *History, r *delivery.Result, now
 	if b.inquiry.since.IsZero() {
 		b.inquiry = inquiry{since: now, startedThen: b.started}
 	}
+	b.inquiry.unanswered++
 	// One that merely hangs while others are answered cannot be why they fail.
 	if f.isSuspect = !r.TimedOut || !h.singledOut; f.isSuspect {
 		b.inquiry.suspects++
@@ -184,7 +186,8 @@ func (b *Breaker) Conclude(f *Finding, h *History) {
 		others--
 	}
 	b.weigh(f, h)
-	f.Pending, f.Company = false, others > 0 && !f.NoOverlap
+	// A first try is excused by any other that went unanswered: both may have been lost with an instance that vanished.
+	f.Pending, f.Company = false, others > 0 && !f.NoOverlap || f.FirstTime && b.inquiry.unanswered > 1
 	f.NeedsWitness = f.NeedsWitness && !b.inquiry.witnessed && !f.Company && !f.Outage && !f.HandlerDown
 	h.singledOut = h.singledOut || b.overtook(f.try) && !f.HandlerDown && !f.Outage
 }
