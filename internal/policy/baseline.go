@@ -61,8 +61,20 @@ func (b *baseline) margin(l logLatency) float64 {
 }
 
 // tolerated is the logarithm of the latency above which the handler is overloaded.
-func (b *baseline) tolerated(timeout, harmless time.Duration) float64 {
-	unloaded := math.Exp(b.mean)
-	limit := min(max(tolerance*unloaded, unloaded+float64(latencySlack)), (unloaded+float64(timeout))/2)
-	return math.Log(max(limit, float64(harmless)))
+func (w *Window) tolerated() float64 {
+	unloaded := math.Exp(w.baseline.mean)
+	limit := min(max(tolerance*unloaded, unloaded+float64(latencySlack)), (unloaded+float64(w.bounds.Timeout))/2)
+	return math.Log(max(limit, float64(w.harmless())))
+}
+
+// harmless is a latency that never lowers the window. Whoever sets a number cares only that requests end in time.
+func (w *Window) harmless() time.Duration {
+	switch {
+	case w.bounds.Auto:
+		return 0
+	case w.hasTimedOut:
+		return w.bounds.Timeout / 3
+	default:
+		return w.bounds.Timeout * 3 / 4
+	}
 }

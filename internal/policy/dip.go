@@ -42,7 +42,7 @@ type dip struct {
 	measured  bool       // the baseline is known to be of an unloaded handler
 	sharedAt  time.Time  // of the next shared one, if one is planned
 	capped    float64    // what the window may reach until then, if there is such a bound
-	trusted   float64    // the baseline that the last shared one found, or any lower since
+	trusted   float64    // the baseline's mean as the last shared one found it, or any lower since
 }
 
 func (d *dip) isOn() bool { return d.depth > 0 }
@@ -117,7 +117,7 @@ func (w *Window) halve(above logLatency, now time.Time) {
 		w.resize(max(w.size/2, min(w.size, 1)), Measuring, now)
 	}
 	w.failures.restart()
-	w.newRound(now)
+	w.newRound()
 }
 
 func (w *Window) afterDip(latency logLatency, now time.Time) {
@@ -142,7 +142,7 @@ func (w *Window) judgeFailureDip() (deeper, notLoad bool) {
 	f := &w.failures
 	unexplained := f.all.share() > f.allowance()
 	if f.cause == Refusals && w.follower.showsLoad() {
-		w.dip.from = max(w.dip.from, min(w.dip.lastGood, 1))
+		w.dip.from = max(w.dip.from, min(w.dip.lastGood, 1)) // the gaps were only for measuring
 		return false, false
 	}
 	// Where many failed, half as many requests may be too many still.
@@ -158,6 +158,7 @@ func (w *Window) judgeFailureDip() (deeper, notLoad bool) {
 	return false, true
 }
 
+// judgeLatencyDip takes the dip's latency into the baseline. notLoad says that, by the new baseline, the size before was fine.
 func (w *Window) judgeLatencyDip(latency logLatency) (deeper, notLoad bool) {
 	d, b := &w.dip, &w.baseline
 	if latency.count == 0 {
@@ -189,5 +190,5 @@ func (w *Window) endDip(size float64, cause Cause, now time.Time) {
 	w.resize(size, cause, now)
 	w.dip.depth, w.dip.lastGood, w.trend.step = 0, w.size, leastStep
 	w.failures.restart()
-	w.newRound(now)
+	w.newRound()
 }

@@ -32,6 +32,20 @@ type round struct {
 	completeAt    time.Time
 }
 
+func (w *Window) newRound() {
+	least := leastSample
+	if w.dip.isOn() && w.dip.shared {
+		least = 2 // so that it ends when those of larger windows do
+	}
+	least = max(least, w.slots(), min(int(samplePerVariance*w.baseline.variance), 2*w.slots()+leastSample))
+	w.round = round{number: w.round.number + 1, acceptedBefore: w.accepted, least: least, enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
+	w.failures.isSingle = w.Size() == 1 && !w.dip.isOn()
+	if w.dip.isOn() && w.dip.forFailures {
+		w.round.lasts, w.round.enough = failureDipTime, failureDipSample
+		w.round.least = max(w.round.least, min(int(failuresToExpect/w.dip.failedBefore), longestFailureDip*max(w.slots(), 2)))
+	}
+}
+
 func (r *round) start(t *Try, fills bool, now time.Time) {
 	t.round, r.filled = r.number, r.filled || fills
 	if !r.closed.IsZero() {

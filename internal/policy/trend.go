@@ -49,7 +49,7 @@ func (w *Window) nextStep(grow bool) float64 {
 }
 
 func (w *Window) afterRound(latency logLatency, now time.Time) {
-	defer w.newRound(now)
+	defer w.newRound()
 	w.baseline.follow(latency)
 	if latency.count == 0 || !w.round.filled {
 		return // the window did not limit the requests, so they say nothing of it
@@ -117,7 +117,7 @@ func (w *Window) cutForFailures(now time.Time) {
 	}
 	w.dip.failedBefore = f.all.share()
 	f.restart()
-	w.newRound(now)
+	w.newRound()
 	w.dipAfterCut(true, now)
 	if f.cause == Refusals && afterGrowth && !w.dip.isOn() && w.slots() > 2 {
 		w.resize(float64(w.slots()-1), Refusals, now) // for a round, so that a client that has no place can get one

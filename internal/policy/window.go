@@ -104,7 +104,7 @@ func (w *Window) Configure(b Bounds, sameHandler bool, now time.Time) {
 	}
 	w.dip = dip{lastGood: w.size}
 	w.cause, w.changedAt = Configured, now
-	w.newRound(now)
+	w.newRound()
 }
 
 // room reports whether another request fits. If time alone can change that, it says when.
@@ -134,7 +134,7 @@ func (w *Window) start(t *Try, inFlight int, now time.Time) {
 	}
 }
 
-// end takes in a result. The window moves only when a request is accepted: until then, failures may be an outage.
+// end takes in a result. Failures lower the window only once a request is accepted: until then, they may be an outage.
 func (w *Window) end(t Try, r *delivery.Result, s sign, inFlight int, now time.Time) {
 	took := now.Sub(t.Began)
 	w.endedAt = now
@@ -195,7 +195,7 @@ func (w *Window) afterAccepted(took time.Duration, now time.Time) {
 	w.failures.longestBreak = 0
 	switch latency, complete := w.round.latency(now); {
 	case !complete && w.round.isOvertaken(w.accepted):
-		w.newRound(now)
+		w.newRound()
 	case !complete:
 	case w.dip.isOn():
 		w.afterDip(latency, now)
@@ -204,39 +204,11 @@ func (w *Window) afterAccepted(took time.Duration, now time.Time) {
 	}
 }
 
-// harmless is a latency that never lowers the window. Whoever sets a number cares only that requests end in time.
-func (w *Window) harmless() time.Duration {
-	switch {
-	case w.bounds.Auto:
-		return 0
-	case w.hasTimedOut:
-		return w.bounds.Timeout / 3
-	default:
-		return w.bounds.Timeout * 3 / 4
-	}
-}
-
-func (w *Window) tolerated() float64 { return w.baseline.tolerated(w.bounds.Timeout, w.harmless()) }
-
 func (w *Window) gap() time.Duration { return time.Duration(float64(w.latestTook) * (1/w.size - 1)) }
 
 func (w *Window) resize(size float64, cause Cause, now time.Time) {
 	was := w.Size()
 	if w.size = min(max(size, leastSize), float64(w.bounds.Ceiling)); w.Size() != was {
 		w.cause, w.changedAt = cause, now
-	}
-}
-
-func (w *Window) newRound(now time.Time) {
-	least := leastSample
-	if w.dip.isOn() && w.dip.shared {
-		least = 2 // so that it ends when those of larger windows do
-	}
-	least = max(least, w.slots(), min(int(samplePerVariance*w.baseline.variance), 2*w.slots()+leastSample))
-	w.round = round{number: w.round.number + 1, acceptedBefore: w.accepted, least: least, enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
-	w.failures.isSingle = w.Size() == 1 && !w.dip.isOn()
-	if w.dip.isOn() && w.dip.forFailures {
-		w.round.lasts, w.round.enough = failureDipTime, failureDipSample
-		w.round.least = max(w.round.least, min(int(failuresToExpect/w.dip.failedBefore), longestFailureDip*max(w.slots(), 2)))
 	}
 }

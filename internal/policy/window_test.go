@@ -65,8 +65,8 @@ func idleForAnHour(w *world) {
 
 // warmsUp is a new instance, whose jobs start ten times as slow as they end up.
 func warmsUp(w *world) {
-	for slow := time.Duration(10); slow > 0; slow-- {
-		w.server.job = logNormal(slow*100*ms, 0.2)
+	for job := second; job > 0; job -= 100 * ms {
+		w.server.job = logNormal(job, 0.2)
 		w.run(3 * second)
 	}
 }

@@ -16,7 +16,7 @@ import (
 func TestJobsThatWaitForAWorkerPayNothing(t *testing.T) {
 	s := newScene(t)
 	workers := make(chan struct{}, 2)
-	s.handler.Answer(func(r *rig.Request) int {
+	s.handler.Answer(func(*rig.Request) int {
 		workers <- struct{}{}
 		time.Sleep(50 * time.Millisecond)
 		<-workers

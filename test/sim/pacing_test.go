@@ -82,8 +82,8 @@ func TestRefusalsWithinABatchLowerTheWindow(t *testing.T) {
 func TestSlowerJobsAloneLeaveANumberAsItIs(t *testing.T) {
 	Run(t, "concurrency: 16", func(t *testing.T, w *World) {
 		sendBacklog(w, 2000)
-		for _, job := range []time.Duration{1, 8, 2, 12} {
-			w.Handler.SetWorkers(16, job*time.Second, false)
+		for _, seconds := range []int{1, 8, 2, 12} {
+			w.Handler.SetWorkers(16, time.Duration(seconds)*time.Second, false)
 			expect.Equal(t, w.After(time.Minute).Window.Cause, "config")
 		}
 	})
