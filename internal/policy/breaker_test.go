@@ -119,3 +119,30 @@ func TestProbesOfAHangingHandlerAreNeverCharged(t *testing.T) {
 	expect.Equal(t, b.try("b", timedOut), Retry)
 	expect.Equal(t, b.costs["b"], 2)
 }
+
+func (b *bench) finish(t Try, h *History, r *delivery.Result) Finding {
+	b.now = b.now.Add(time.Second)
+	b.End(t, r, b.now)
+	return b.Observe(t, h, r, Situation{AttemptsLeft: 3}, b.now)
+}
+
+func TestARequestIsNotOvertakenByOneThatBeganWithIt(t *testing.T) {
+	for gap, want := range map[time.Duration]bool{0: false, time.Microsecond: true} {
+		b, hung, other := newBench(), new(History), new(History)
+		first, _ := b.Start(hung, b.now)
+		second, _ := b.Start(other, b.now.Add(gap))
+		b.finish(second, other, status(200))
+		b.finish(first, hung, timedOut)
+		expect.Equal(t, hung.singledOut, want)
+	}
+}
+
+func TestAnUnansweredWitnessExcusesAFirstTry(t *testing.T) {
+	b, good, bad := newBench(), new(History), &History{singledOut: true}
+	first, _ := b.Start(good, b.now)
+	f := b.finish(first, good, timedOut)
+	witness, _ := b.Start(bad, b.now)
+	b.finish(witness, bad, timedOut)
+	b.Conclude(&f, good)
+	expect.Equal(t, b.Judge(&f, good), Resend)
+}

@@ -186,10 +186,10 @@ func (b *Breaker) Conclude(f *Finding, h *History) {
 		others--
 	}
 	b.weigh(f, h)
-	// A first try is excused by any other that went unanswered: both may have been lost with an instance that vanished.
-	f.Pending, f.Company = false, others > 0 && !f.NoOverlap || f.FirstTime && b.inquiry.unanswered > 1
-	f.NeedsWitness = f.NeedsWitness && !b.inquiry.witnessed && !f.Company && !f.Outage && !f.HandlerDown
 	h.singledOut = h.singledOut || b.overtook(f.try) && !f.HandlerDown && !f.Outage
+	// A witness that got no answer either excuses a first try.
+	f.Pending, f.Company = false, others > 0 && !f.NoOverlap || f.FirstTime && b.inquiry.unanswered > 1 && !h.singledOut
+	f.NeedsWitness = f.NeedsWitness && !b.inquiry.witnessed && !f.Company && !f.Outage && !f.HandlerDown
 }
 
 // CloseInquiry is for when no message awaits evidence.

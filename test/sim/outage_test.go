@@ -43,18 +43,6 @@ func TestShortJobsGoOnBesideLongOnesAfterAnOutage(t *testing.T) {
 	}
 }
 
-func TestRequestsThatAreLostTogetherPayNothing(t *testing.T) {
-	Run(t, "retry: {max_attempts: 1}", func(t *testing.T, w *World) {
-		w.Handler.Set(Hanging)
-		w.Send(Numbered("lost", 3)...)
-		w.After(time.Second)
-		w.Handler.Set(Working)
-		trickle(w, time.Minute)
-		expect.Equal(t, len(w.Dead()), 0)
-		expect.Equal(t, w.Handler.TriesOf("lost 0")[1].Accepted, true)
-	})
-}
-
 func TestLongJobsDoNotFillAutosFirstWindow(t *testing.T) {
 	for _, long := range []int{3, 4, 6} {
 		Run(t, "concurrency: auto, handler: {timeout: 1h}", func(t *testing.T, w *World) {

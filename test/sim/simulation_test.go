@@ -147,8 +147,12 @@ func (c *checker) checkBlame() {
 		lostOthers := slices.ContainsFunc(c.events, func(event string) bool { return strings.HasPrefix(event, "lost") || event == "cut" })
 		noWitness := slices.Contains(c.conditions, Hanging) && len(dead) <= len(c.conditions) &&
 			(lostOthers || len(unansweredSince(tries, last)) == 1 && (c.retriesInPlace() || last+1 < len(tries) && tries[last+1].Accepted))
+		// So does a hang that ends within the timeout, if there is room for later requests to overtake those that it caught.
+		overtaken := slices.ContainsFunc(tries[last:], func(try Try) bool {
+			return try.Accepted && try.At.After(tries[last].At) && try.At.Sub(tries[last].At) < timeout
+		})
 		switch {
-		case outagesOnly && !noWitness:
+		case outagesOnly && !noWitness && !overtaken:
 			c.violated("an outage dead-letters a message", body)
 		case badOnly && Kind(body) == "good":
 			c.violated("a good message is dead-lettered", body)
