@@ -362,7 +362,7 @@ func TestLookups(t *testing.T) {
 		expect.Equal(s.T, s.run(1, 0), "a")
 		s.locked(func() { expect.Equal(s.T, s.lookups, 1) })
 
-		s.locked(func() { s.pods = "b" })
+		s.locked(func() { s.pods, s.lookupIn = "b", time.Millisecond })
 		s.answer("a", refused, 0)
 		expect.Equal(s.T, s.run(3, outageLookupInterval), "aab")
 

@@ -55,15 +55,16 @@ type Dispatcher struct {
 	setup       atomic.Pointer[setup]       // written under mu
 	lastFlow    atomic.Pointer[health.Flow] // written under mu
 
-	mu       sync.Mutex // guards the rest, every entry that is not in a request or being settled, and each Subscription
-	traits   topology.Traits
-	ledger   ledger
-	breaker  policy.Breaker
-	memory   memory
-	sequence *sequence // nil unless the queue is ordered and may be a quorum queue
-	pace     pace
-	prefetch prefetch
-	activity activity
+	mu            sync.Mutex // guards the rest, every entry that is not in a request or being settled, and each Subscription
+	traits        topology.Traits
+	subscriptions []*Subscription // that are not drained
+	ledger        ledger
+	breaker       policy.Breaker
+	memory        memory
+	sequence      *sequence // nil unless the queue is ordered and may be a quorum queue
+	pace          pace
+	prefetch      prefetch
+	activity      activity
 }
 
 // New returns a dispatcher with no subscription yet.

@@ -232,3 +232,18 @@ func TestAttemptsInPlaceOutliveAChannelThatIsLostDuringARequest(t *testing.T) {
 		}
 	})
 }
+
+func TestARedeliveryThatOutrunsTheEndOfItsChannelKeepsItsDelay(t *testing.T) {
+	withFixture(t, "retry: {mode: memory, delays: [1m]}", always(status(500)), func(f *fixture) {
+		f.deliver(fresh, "m")
+		f.channel.Closed.Store(true)
+		defer f.sub.Drain()
+		defer close(f.deliveries)
+		f.subscribe()
+		f.deliver(redelivered, "m")
+		attempts, _ := f.after(time.Minute)
+		if len(attempts) != 2 || attempts[1].number != 2 || attempts[1].at != time.Minute {
+			f.t.Errorf("attempts: %+v", attempts)
+		}
+	})
+}

@@ -51,6 +51,7 @@ func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Deliver
 	}
 	s.drained, s.markDrained = context.WithCancel(context.Background())
 	s.released, s.cancel = context.WithCancel(context.Background())
+	d.subscriptions = append(d.subscriptions, s)
 	if d.sequence != nil {
 		s.burst = d.sequence.begin(prefetch)
 	}
@@ -160,6 +161,17 @@ func (s *Subscription) Drain() {
 func (s *Subscription) noteIfDrained() {
 	if s.unacked == 0 && (s.isReleased || s.hasEnded) {
 		s.markDrained()
+		s.d.subscriptions = slices.DeleteFunc(s.d.subscriptions, func(other *Subscription) bool { return other == s })
+	}
+}
+
+// releaseLost is for a redelivery, which can arrive before the end of the channel that had the
+// message is noticed. What is known of the message has to be in memory by then.
+func (s *Subscription) releaseLost(now time.Time) {
+	for _, other := range slices.Clone(s.d.subscriptions) {
+		if other != s && !other.isReleased && other.acker.IsLost() {
+			other.release(now)
+		}
 	}
 }
 
@@ -181,6 +193,9 @@ func (s *Subscription) receive(raw *amqp.Delivery) {
 	defer d.mu.Unlock()
 	if s.isReleased {
 		return
+	}
+	if raw.Redelivered && len(d.subscriptions) > 1 {
+		s.releaseLost(now)
 	}
 	s.acker.Expect(e.tag)
 	s.deliveries++

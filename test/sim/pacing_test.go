@@ -137,7 +137,9 @@ func TestLaterIsGivenUpAfterOneMoreTry(t *testing.T) {
 			expect.Equal(t, len(w.Dead()), 0)
 			w.After(7 * time.Minute)
 			expect.Equal(t, w.Dead(), []string{body})
-			expect.Equal(t, len(w.Handler.Tries()), 2)
+			if tries := w.Handler.Tries(); len(tries) != 2 {
+				t.Errorf("%s: %+v", mode, tries)
+			}
 		})
 	}
 }
