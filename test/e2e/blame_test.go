@@ -100,7 +100,7 @@ func TestSeveralHangingMessagesEndWhileTheOthersFlow(t *testing.T) {
 // forwarder accepts connections in the handler's place, and closes each after use has run.
 func (s *scene) forwarder(use func(net.Conn)) (stop func()) {
 	s.handler.Stop()
-	listener := rig.Must(net.Listen("tcp", s.handler.Addr))(s.T)
+	listener := rig.Listen(s.T, s.handler.Addr)
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go func() {

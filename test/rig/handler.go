@@ -53,7 +53,7 @@ func (h *Handler) URL() string { return "http://" + h.Addr }
 
 // Start listens again after Stop.
 func (h *Handler) Start() {
-	listener := listen(h.t, h.Addr)
+	listener := Listen(h.t, h.Addr)
 	if h.TLS != nil {
 		listener = tls.NewListener(listener, h.TLS)
 	}

@@ -33,8 +33,8 @@ func bindable(port int) bool {
 		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
-// listen waits for the address, since a forked child may still hold the listener that had it before.
-func listen(t testing.TB, addr string) (listener net.Listener) {
+// Listen waits for the address, since a forked child may still hold the listener that had it before.
+func Listen(t testing.TB, addr string) (listener net.Listener) {
 	t.Helper()
 	var err error
 	Poll(Patience, func() bool {
