@@ -40,8 +40,9 @@ type Health struct {
 
 // Log sets what is logged.
 type Log struct {
-	Level  string `key:"level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged."`
-	Format string `key:"format" default:"auto" enum:"auto,json,text" doc:"auto is text on a terminal and JSON elsewhere."`
+	Level    string `key:"level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged."`
+	Format   string `key:"format" default:"auto" enum:"auto,json,text" doc:"auto is text on a terminal and JSON elsewhere."`
+	Messages string `key:"messages" default:"sampled" enum:"sampled,failures,all" doc:"sampled: a few failures. failures: every failed attempt and dead letter. all: successes too."`
 }
 
 // Exchange is an exchange that queues bind to.

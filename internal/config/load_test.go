@@ -72,7 +72,7 @@ func TestMinimalExampleGetsTheDefaults(t *testing.T) {
 			ProbeInterval: 2 * time.Second, StallAfter: 10 * time.Second, FailAfter: time.Minute,
 			MaxOutage: 10 * time.Minute, ReconcileInterval: 30 * time.Second,
 		},
-		Log:             Log{Level: "info", Format: "auto"},
+		Log:             Log{Level: "info", Format: "auto", Messages: "sampled"},
 		ShutdownTimeout: 25 * time.Second,
 		Queues: []Queue{{
 			Name: "orders", Declare: true, Concurrency: Auto, MaxConcurrency: 256, PrefetchIsDerived: true, Prefetch: 256, DeadLetter: "queue", SidePrefix: "orders",

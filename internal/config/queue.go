@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -18,9 +19,11 @@ const (
 	FormatJSON        = "json"
 	FormatCloudEvents = "cloudevents"
 
-	OrderByRoutingKey   = "routing_key"
-	OrderByQueue        = "queue"
-	OrderByHeaderPrefix = "header:"
+	OrderByRoutingKey = "routing_key"
+	OrderByQueue      = "queue"
+
+	// HeaderPrefix starts a value that names one of a message's headers.
+	HeaderPrefix = "header:"
 )
 
 // Queue is one consumed queue and its handler.
@@ -37,10 +40,12 @@ type Queue struct {
 	Prefetch             int         `key:"prefetch" min:"1" max:"65535" doc:"Unacked messages held; by default 4 x the requests in flight x batch size, cut to 256 but never below one batch for each request."`
 	RateLimit            float64     `key:"rate_limit" min:"0" doc:"Requests a second from this process; 0 means no limit."`
 	OrderBy              string      `key:"order_by" doc:"routing_key, header:NAME or queue: messages of one key go one at a time."`
+	IDFrom               string      `key:"id_from" doc:"header:NAME: the id of a message that has no message_id."`
 	Batch                Batch       `key:"batch" doc:"Several messages in one request."`
 	Reply                bool        `key:"reply" doc:"Publish the handler's 2xx answer to the message's reply_to."`
 	Retry                Retry       `key:"retry" doc:"What follows a failed attempt."`
 	DeadLetter           string      `key:"dead_letter" default:"queue" enum:"queue,reject" doc:"queue: copy to the dead queue. reject: leave it to the queue's own dead-letter exchange."`
+	OwnersDeadQueue      string      `key:"dead_queue" doc:"With dead_letter: reject, the queue in which the dead-letter exchange puts dead letters."`
 	SidePrefix           string      `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name."`
 	Handler              Handler     `key:"handler" doc:"The webhook that receives the messages."`
 
@@ -110,8 +115,16 @@ func (q *Queue) AnswersLater() bool {
 // HasDeadQueue reports whether dead letters are copied to a queue of the supervisor's.
 func (q *Queue) HasDeadQueue() bool { return q.DeadLetter != DeadLetterReject }
 
-// DeadQueue is the name of the queue that holds dead letters.
-func (q *Queue) DeadQueue() string { return q.SidePrefix + ".dead" }
+// DeadQueue is the name of the queue that holds dead letters, or empty where that is not known.
+func (q *Queue) DeadQueue() string {
+	if q.HasDeadQueue() {
+		return q.SidePrefix + ".dead"
+	}
+	return q.OwnersDeadQueue
+}
+
+// IDHeader is the header that holds the id of a message with no message_id, or empty.
+func (q *Queue) IDHeader() string { return strings.TrimPrefix(q.IDFrom, HeaderPrefix) }
 
 // WaitQueue is the name of the queue in which messages wait for delay. The delay is written
 // in the largest unit that divides it, so that 60s and 1m name the same queue.

@@ -81,11 +81,26 @@ func (r *report) validatePrefetch(path string, q *Queue) {
 	}
 }
 
+func namesHeader(value string) bool {
+	name, found := strings.CutPrefix(value, HeaderPrefix)
+	return found && name != "" && name == strings.TrimSpace(name)
+}
+
 func (r *report) validateCombinations(path string, q *Queue) {
-	header, byHeader := strings.CutPrefix(q.OrderBy, OrderByHeaderPrefix)
-	if byHeader && (header == "" || header != strings.TrimSpace(header)) ||
-		!byHeader && !slices.Contains([]string{"", OrderByRoutingKey, OrderByQueue}, q.OrderBy) {
+	if !namesHeader(q.OrderBy) && !slices.Contains([]string{"", OrderByRoutingKey, OrderByQueue}, q.OrderBy) {
 		r.add(path+".order_by", "%q is not a key; write routing_key, header:NAME or queue", q.OrderBy)
+	}
+	if q.IDFrom != "" && !namesHeader(q.IDFrom) {
+		r.add(path+".id_from", "%q is not a header; write header:NAME", q.IDFrom)
+	}
+	switch at := path + ".dead_queue"; {
+	case q.OwnersDeadQueue == "":
+	case q.HasDeadQueue():
+		r.add(at, "names where a dead-letter exchange puts dead letters, so it needs dead_letter: reject; to name the supervisor's own dead queue, set side_prefix")
+	case q.OwnersDeadQueue == q.Name:
+		r.add(at, "is the queue itself; name the queue that its dead-letter exchange routes to")
+	default:
+		r.checkName(at, q.OwnersDeadQueue)
 	}
 	if !q.Batched() {
 		return

@@ -209,7 +209,7 @@ func (s *Subscription) receive(raw *amqp.Delivery) {
 }
 
 func orderKey(orderBy string, m *message.Message) string {
-	if header, byHeader := strings.CutPrefix(orderBy, config.OrderByHeaderPrefix); byHeader {
+	if header, byHeader := strings.CutPrefix(orderBy, config.HeaderPrefix); byHeader {
 		return m.Headers.Text(header)
 	}
 	if orderBy == config.OrderByRoutingKey {

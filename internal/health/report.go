@@ -45,13 +45,14 @@ type QueueHealth struct {
 // QueueReport is all that is shown of a queue.
 type QueueReport struct {
 	QueueHealth
-	Status  Status `json:"status"`
-	Handler string `json:"handler"`
-	Unacked int    `json:"unacked"`
-	Waiting *int   `json:"waiting"` // in wait queues; nil where there are none, or they are not counted yet
-	Dead    *int   `json:"dead"`
-	Totals  Totals `json:"totals"`
-	Risks   []Risk `json:"risks,omitempty"`
+	Status    Status `json:"status"`
+	Handler   string `json:"handler"`
+	Unacked   int    `json:"unacked"`
+	Waiting   *int   `json:"waiting"` // in wait queues; nil where there are none, or they are not counted yet
+	Dead      *int   `json:"dead"`
+	DeadQueue string `json:"dead_queue,omitempty"` // where its dead letters are, if that is known
+	Totals    Totals `json:"totals"`
+	Risks     []Risk `json:"risks,omitempty"`
 
 	Window    Window             `json:"window"`
 	Addresses []delivery.Address `json:"addresses,omitempty"` // where the handler's name has several

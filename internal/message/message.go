@@ -197,6 +197,14 @@ func isRecord(name string) bool {
 	return strings.HasPrefix(name, ownPrefix) && name != frame.HeaderUndecodable && name != frame.HeaderRawTable && name != frame.HeaderRawLength
 }
 
+// PublishersID is the message id or, where there is none, the header idHeader as text. It may be empty.
+func (m *Message) PublishersID(idHeader string) string {
+	if m.MessageID != "" || idHeader == "" {
+		return m.MessageID
+	}
+	return m.Headers.Text(idHeader)
+}
+
 // ID is the message id, or else one made up on first use and kept over retries.
 func (m *Message) ID() string {
 	if m.MessageID != "" {

@@ -60,7 +60,7 @@ func (q *queue) report(known *snapshot, facts *health.Facts, verdict health.Verd
 			Backlog: facts.Backlog, InFlight: facts.InFlight,
 		},
 		Status: verdict.Status, Handler: settings.Handler.URL.String(), Unacked: facts.Unacked, Totals: q.Meter.Totals(), Risks: known.risks,
-		Window: facts.Window, Addresses: facts.Addresses, Responses: q.Meter.Responses(),
+		Window: facts.Window, Addresses: facts.Addresses, Responses: q.Meter.Responses(), DeadQueue: settings.DeadQueue(),
 	}
 	if last := q.Meter.LastSuccess(); !last.IsZero() {
 		report.LastSuccess = new(last.UTC())
