@@ -35,13 +35,14 @@ type Options struct {
 
 type daemon struct {
 	Options
-	log        *slog.Logger
-	level      slog.LevelVar
-	metrics    *metrics.Metrics
-	supervisor *recovery.Supervisor
-	booted     *config.Config
-	current    atomic.Pointer[config.Config]
-	status     atomic.Pointer[httpapi.ConfigStatus]
+	log         *slog.Logger
+	level       slog.LevelVar
+	metrics     *metrics.Metrics
+	supervisor  *recovery.Supervisor
+	deadLetters *deadletter.Service
+	booted      *config.Config
+	current     atomic.Pointer[config.Config]
+	status      atomic.Pointer[httpapi.ConfigStatus]
 }
 
 // Run serves cfg until ctx ends, and then returns within the shutdown timeout. seen is the
@@ -64,10 +65,11 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues))
 	connections := pool.New(cfg.Broker, d.log)
 	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, tracer, d.log))
+	d.deadLetters = deadletter.NewService(connections, d.supervisor.Traits)
 	d.apply(cfg)
 
 	server := (&httpapi.API{
-		Version: o.Version, Supervisor: d.supervisor, DeadLetters: deadletter.NewService(connections),
+		Version: o.Version, Supervisor: d.supervisor, DeadLetters: d.deadLetters,
 		Metrics: d.metrics.Handler(d.supervisor.Report), Events: events.Events, Log: d.log,
 		Config:     func() httpapi.ConfigStatus { return *d.status.Load() },
 		AdminToken: func() config.Secret { return d.current.Load().HTTP.AdminToken },
@@ -109,6 +111,7 @@ func (d *daemon) shutdown(flushSpans func(context.Context)) {
 	go func() {
 		defer done()
 		d.log.Info("shutting down", "timeout", timeout.String())
+		d.deadLetters.Close(min(timeout/4, 5*time.Second))
 		d.supervisor.Shutdown(drain, flush)
 		spans, cancel := context.WithTimeout(exit, 3*time.Second)
 		defer cancel()

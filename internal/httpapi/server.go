@@ -2,7 +2,6 @@
 package httpapi
 
 import (
-	"context"
 	"encoding/json"
 	"log/slog"
 	"net/http"
@@ -30,12 +29,6 @@ type Supervisor interface {
 	SetPaused(name string, paused bool) error
 }
 
-// DeadLetters looks at and replays dead letters.
-type DeadLetters interface {
-	List(ctx context.Context, q *config.Queue, limit int) (deadletter.Listing, error)
-	Replay(ctx context.Context, q *config.Queue, limit int, report func(deadletter.Progress)) (deadletter.Progress, error)
-}
-
 // ConfigStatus says how the running config relates to its file.
 type ConfigStatus struct {
 	LoadedAt     time.Time `json:"loaded_at"`
@@ -48,7 +41,7 @@ type ConfigStatus struct {
 type API struct {
 	Version     string
 	Supervisor  Supervisor
-	DeadLetters DeadLetters
+	DeadLetters *deadletter.Service
 	Metrics     http.Handler
 	Events      func() []journal.Event
 	Config      func() ConfigStatus
@@ -77,7 +70,11 @@ func (a *API) routes() http.Handler {
 		r.Post("/pause", a.withQueue(a.setPaused(true)))
 		r.Post("/resume", a.withQueue(a.setPaused(false)))
 		r.Get("/dead", a.withQueue(a.listDead))
+		r.Get("/dead/summary", a.withQueue(a.summarizeDead))
+		r.Get("/dead/export", a.withQueue(a.exportDead))
 		r.Post("/dead/replay", a.withQueue(a.replayDead))
+		r.Post("/dead/drop", a.withQueue(a.dropDead))
+		r.Post("/dead/import", a.withQueue(a.importDead))
 	})
 	mountPage(r)
 	return r

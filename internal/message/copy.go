@@ -1,6 +1,7 @@
 package message
 
 import (
+	"crypto/rand"
 	"maps"
 	"time"
 
@@ -48,6 +49,7 @@ func DueAt(p amqp.Publishing, due time.Time) amqp.Publishing {
 func (m *Message) DeadLetter(f Failure) amqp.Publishing {
 	p := m.Copy()
 	maps.Copy(p.Headers, amqp.Table{headerStatus: int64(f.Status), headerError: f.Error, headerFailedAt: f.At})
+	p.Headers[headerLetter], p.Headers[headerPlace] = letterID(rand.Text()), f.At.UnixNano()
 	delete(p.Headers, headerLaterSince)
 	delete(p.Headers, headerNotBefore)
 	return p

@@ -31,6 +31,9 @@ const (
 	headerStatus     = ownPrefix + "status"
 	headerError      = ownPrefix + "error"
 	headerFailedAt   = ownPrefix + "failed-at"
+	headerLetter     = ownPrefix + "letter"
+	headerPlace      = ownPrefix + "place"
+	headerLap        = ownPrefix + "lap"
 	movedPrefix      = ownPrefix + "moved-"
 )
 
@@ -105,13 +108,20 @@ type Failure struct {
 // FromDelivery reads a delivery from queue, and takes over its header table.
 func FromDelivery(queue string, d *amqp.Delivery) Message {
 	// Our copies come through the default exchange. Other publishers' claims are not believed.
-	return read(queue, d, d.Exchange == "" && d.Headers[headerQueue] == queue)
-}
-
-// FromDeadLetter reads a delivery from the dead queue of queue.
-func FromDeadLetter(queue string, d *amqp.Delivery) (Message, Failure) {
-	failure := failureOf(d)
-	return read(queue, d, d.Headers[headerQueue] != nil), failure
+	if d.Exchange != "" || d.Headers[headerQueue] != queue {
+		return read(queue, d)
+	}
+	m := read(queue, d)
+	m.restore()
+	m.KeyChanged = d.RoutingKey == queue && m.RoutingKey != queue
+	failed, death := d.Headers[headerError] != nil, lastDeath(d.Headers)
+	switch {
+	case failed && d.RoutingKey != queue && d.RoutingKey == m.RoutingKey:
+		m.Condemned = new(failureOf(d))
+	case failed, death["queue"] == queue && death["reason"] == "rejected":
+		m.StartOver() // it is a dead letter that someone has moved back
+	}
+	return m
 }
 
 func failureOf(d *amqp.Delivery) Failure {
@@ -128,7 +138,7 @@ func ReturnsOf(d *amqp.Delivery) int64 {
 	return int64(integer(d.Headers["x-delivery-count"]))
 }
 
-func read(queue string, d *amqp.Delivery, isCopy bool) Message {
+func read(queue string, d *amqp.Delivery) Message {
 	h := Headers(d.Headers)
 	m := Message{
 		Queue: queue, Exchange: d.Exchange, RoutingKey: d.RoutingKey, Headers: h, Body: d.Body, Redelivered: d.Redelivered,
@@ -141,14 +151,6 @@ func read(queue string, d *amqp.Delivery, isCopy bool) Message {
 	m.Returns = ReturnsOf(d)
 	delete(h, "x-delivery-count")
 	delete(h, "x-acquired-count")
-	if isCopy {
-		m.restore()
-		m.KeyChanged = d.RoutingKey == queue && m.RoutingKey != queue
-		// A letter that someone moves back comes under the queue's name, and gets another try.
-		if d.RoutingKey != queue && d.RoutingKey == m.RoutingKey && h[headerError] != nil {
-			m.Condemned = new(failureOf(d))
-		}
-	}
 	return m
 }
 
@@ -158,9 +160,7 @@ func (m *Message) restore() {
 	m.Exchange, m.RoutingKey = shortText(h[headerExchange]), shortText(h[headerRoutingKey])
 	m.UserID, m.Expiration, m.MadeUpID = shortText(h[headerUserID]), shortText(h[headerExpiration]), shortText(h[headerID])
 	m.Attempts, m.Deferrals = integer(h[headerAttempts]), integer(h[headerDeferrals])
-	if priority, moved := h[headerPriority]; moved {
-		m.Priority = uint8(min(integer(priority), math.MaxUint8))
-	}
+	m.restorePriority()
 	// A retry that an operator has moved back by hand has no x-death, and goes at once.
 	if h["x-death"] != nil {
 		m.DueAt, _ = asInt64(h[headerDue])
@@ -176,6 +176,27 @@ func (m *Message) restore() {
 			m.Headers[name] = value
 		}
 	}
+}
+
+func (m *Message) restorePriority() {
+	if priority, moved := m.Headers[headerPriority]; moved {
+		m.Priority = uint8(min(integer(priority), math.MaxUint8))
+	}
+}
+
+// StartOver gives a message all its attempts again.
+func (m *Message) StartOver() {
+	m.Attempts, m.Deferrals, m.LaterSince, m.NotBefore, m.DueAt = 0, 0, 0, 0, 0
+}
+
+// lastDeath is the broker's record of the latest time that it dead-lettered a message, or nil.
+func lastDeath(h amqp.Table) amqp.Table {
+	deaths, _ := h["x-death"].([]any)
+	if len(deaths) == 0 {
+		return nil
+	}
+	last, _ := deaths[0].(amqp.Table)
+	return last
 }
 
 // isMoved reports whether a copy carries a header of the publisher's under movedPrefix. Such a

@@ -70,7 +70,7 @@ func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publis
 	if err != nil {
 		return err
 	}
-	if !c.await(confirm) {
+	if !c.conn.awaitConfirm(confirm) {
 		c.unconfirmed.Store(true)
 		ch.Close()
 	}
@@ -131,16 +131,16 @@ func (c *publishChannel) forgetReturns() {
 	clear(c.returned)
 }
 
-// await reports whether the confirm came. It never gives up during an alarm, and allows at least
+// awaitConfirm reports whether the confirm came. It never gives up during an alarm, and allows at least
 // confirmTimeout after one.
-func (c *publishChannel) await(confirm *amqp.DeferredConfirmation) bool {
+func (c *Conn) awaitConfirm(confirm *amqp.DeferredConfirmation) bool {
 	for wasBlocked := false; ; {
 		select {
 		case <-confirm.Done():
 			return true
 		case <-time.After(confirmTimeout):
 		}
-		blocked := c.conn.Alarm() != ""
+		blocked := c.Alarm() != ""
 		if !blocked && !wasBlocked {
 			return false
 		}

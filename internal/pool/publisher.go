@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"strings"
 	"sync"
@@ -12,11 +11,13 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"amqp-supervisor/internal/frame"
 )
 
 const maxPublishes = 128
+
+// Headroom is what a copy leaves free in its header frame. On the way out of a wait queue the broker
+// adds x-death and its kin, with queue names in them.
+const Headroom = 2048
 
 // DirectReplyPrefix starts the routing keys that the broker takes for a requester's address.
 const DirectReplyPrefix = "amq.rabbitmq.reply-to."
@@ -140,10 +141,7 @@ func (p *Publisher) send(ctx context.Context, pub Publication) error {
 		return err
 	}
 	key, message := pub.route()
-	if frame.HeaderSize(&message)+pub.Headroom > conn.frameMax() {
-		return fmt.Errorf("%w: its headers do not fit in the broker's frame_max of %d", ErrTooLarge, conn.frameMax())
-	}
-	if err := conn.checkBody(message.Body); err != nil {
+	if err := cmp.Or(conn.CheckHeaders(&message, pub.Headroom), conn.checkBody(message.Body)); err != nil {
 		return err
 	}
 	_, err = runDetached(ctx, p.turns, func() (none struct{}, err error) {

@@ -17,7 +17,6 @@ import (
 type knowledge struct {
 	found   topology.Found
 	reading *management.Reading // the one that traits rest on; nil where policies are not checked
-	traits  topology.Traits
 	// proven is the last plan that the broker took whole. Its exchanges and bindings stand in
 	// while those of a reload are fatal, which is to say that they close the connection.
 	proven *topology.Plan
@@ -78,8 +77,8 @@ func (l *loop) assess() {
 		}
 	}
 	l.setTraits(evidence.Traits(now))
-	l.known.link.RefusesRetries = l.traits.Bounded && !l.traits.DropsHead && !l.traits.NoWaitQueues && len(l.applied.plan.Waits) > 0
-	l.known.link.SingleActive, l.known.link.Difference = l.traits.SingleActive, ""
+	l.known.link.RefusesRetries = l.known.traits.Bounded && !l.known.traits.DropsHead && !l.known.traits.NoWaitQueues && len(l.applied.plan.Waits) > 0
+	l.known.link.SingleActive, l.known.link.Difference = l.known.traits.SingleActive, ""
 	if l.found.Difference != nil {
 		l.known.link.Difference = "it differs from the config: " + pool.Describe(l.found.Difference)
 	}
@@ -93,8 +92,8 @@ func (l *loop) setTraits(traits topology.Traits) {
 		traits.Full = int64(*ready+l.Dispatcher.Flow().Unacked+l.found.Depths.Waiting) >= traits.MaxLength-traits.MaxLength/10
 	}
 	l.watch.SingleActive, l.watch.Classic = traits.SingleActive, traits.Type == config.TypeClassic
-	if traits != l.traits {
-		l.traits = traits
+	if traits != l.known.traits {
+		l.known.traits = traits
 		l.Dispatcher.SetTraits(traits)
 	}
 }

@@ -14,14 +14,14 @@ func (l *loop) refresh(s *session) error {
 	switch {
 	case s.sub.Ordered() != l.applied.Ordered():
 		return nil // it is about to be replaced
-	case l.traits.SingleActive:
+	case l.known.traits.SingleActive:
 		return l.handOver(s)
 	case !s.sub.Ordered():
 		if err := l.handOver(s); !errors.Is(err, pool.ErrNoChannel) {
 			return err
 		}
 		return l.replaceConsumer(s)
-	case l.traits.Type == config.TypeClassic || l.traits.MayAutoDelete:
+	case l.known.traits.Type == config.TypeClassic || l.known.traits.MayAutoDelete:
 		// On one channel, tags give the order of what both consumers get. On two, nothing does.
 		return l.replaceConsumer(s)
 	case s.sub.Sample().Unacked == 0:
@@ -81,7 +81,7 @@ func (l *loop) handOver(s *session) (err error) {
 func (l *loop) noteRefresh(s *session) {
 	sample := s.sub.Sample()
 	s.subscribed = sample.At
-	if l.traits.SingleActive {
+	if l.known.traits.SingleActive {
 		l.known.link.Subscribed = sample.At // it may be a standby from now on
 	}
 	l.watch.Refreshed(sample)

@@ -32,7 +32,7 @@ func (l *loop) awaitTurn(ch Channel, counts *pool.Counts) error {
 	l.sleep(l.ctx, time.Until(g.leftAt.Add(requeueTime)))
 	// With a single active consumer, the broker itself makes the new one wait.
 	surelyDropped := g.leftAt.Add(heartbeatsToDrop*l.supervisor.Heartbeat + time.Second)
-	for g.lost && !l.traits.SingleActive && time.Now().Before(surelyDropped) && (counts == nil || counts.Consumers > g.others) {
+	for g.lost && !l.known.traits.SingleActive && time.Now().Before(surelyDropped) && (counts == nil || counts.Consumers > g.others) {
 		l.known.link.Connecting = l.known.link.Connecting.Continue(time.Now(), "waiting for the broker to drop the previous consumer, which holds earlier messages")
 		l.beat()
 		l.sleep(l.ctx, requeueTime)

@@ -42,13 +42,13 @@ func (l *loop) mayGetPlaceholder() bool { return !time.Now().Before(l.placeholde
 func (l *loop) keepQueue() bool {
 	now, old := time.Now(), l.placeholder
 	switch {
-	case !l.traits.MayAutoDelete:
+	case !l.known.traits.MayAutoDelete:
 		l.dropPlaceholder()
 		return true
 	case old.exists() && now.Before(old.dueAt), !l.mayGetPlaceholder():
 		return old.exists()
 	}
-	next := placeholder{dueAt: now.Add(min(l.health().ReconcileInterval, l.traits.ConsumerTimeout/2))}
+	next := placeholder{dueAt: now.Add(min(l.health().ReconcileInterval, l.known.traits.ConsumerTimeout/2))}
 	var countsReturns bool
 	var err error
 	if l.work(func() { countsReturns, err = l.openPlaceholder(&next) }); err != nil {
@@ -83,7 +83,7 @@ func (l *loop) openPlaceholder(p *placeholder) (countsReturns bool, err error) {
 	}
 	p.conn = conn
 	p.consumer, err = p.channel.Consume(l.name, l.supervisor.Broker.NewTag(l.name), 1)
-	if err != nil || l.traits.Type != "" {
+	if err != nil || l.known.traits.Type != "" {
 		return false, err
 	}
 	first := p.consumer.Peek(deliveryTime)

@@ -42,6 +42,7 @@ type snapshot struct {
 	link   health.Link
 	depths *topology.Depths // nil until they are counted
 	risks  []health.Risk
+	traits topology.Traits
 }
 
 func (s *Supervisor) newQueue(cfg *config.Queue, plan topology.Plan) *queue {

@@ -24,13 +24,13 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
 		l.watch.Forget()
 	}
-	if l.traits.MayAutoDelete {
+	if l.known.traits.MayAutoDelete {
 		l.work(l.supervisor.Broker.SoundChannelLimit)
 	}
 	l.Dispatcher.BeginWith(nil)
 	var err error
 	switch {
-	case l.placeholder.exists() && l.applied.Ordered() && !l.traits.SingleActive:
+	case l.placeholder.exists() && l.applied.Ordered() && !l.known.traits.SingleActive:
 		err = l.consumeAfterFirst(&s.intake, l.takeOverInOrder)
 	case l.mayTakeNoCopies(counts):
 		err = l.consumeAfterFirst(&s.intake, l.lookAtFirst)
@@ -52,19 +52,19 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 
 // mayTakeNoCopies reports whether messages may be near a delivery limit with no way to renew them.
 func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
-	if !l.traits.CountsReturns() || counts != nil && counts.Ready == 0 {
+	if !l.known.traits.CountsReturns() || counts != nil && counts.Ready == 0 {
 		return false
 	}
 	// Widening the prefetch takes a new consumer, which would queue up behind a standby.
-	if l.traits.SingleActive && (l.applied.Ordered() || counts == nil || counts.Consumers > 0) {
+	if l.known.traits.SingleActive && (l.applied.Ordered() || counts == nil || counts.Consumers > 0) {
 		return false
 	}
 	// The real limit is worth a moment, since it decides what happens to the first messages.
 	l.work(l.supervisor.Management.AwaitFirst)
-	if l.assessIfNews(); !l.traits.CountsReturns() {
+	if l.assessIfNews(); !l.known.traits.CountsReturns() {
 		return false
 	}
-	t := l.traits
+	t := l.known.traits
 	// A quorum queue that has been full refuses messages until a fifth of it is free.
 	if t.Bounded && (counts == nil || t.MaxLength == topology.NoLimit || int64(counts.Ready) >= t.MaxLength*4/5) {
 		return true

@@ -164,7 +164,7 @@ func (l *loop) keepCurrent(s *session) error {
 
 // wantsSubscription keeps a consumer through a pause where the queue would expire without one.
 func (l *loop) wantsSubscription() bool {
-	return !l.isPaused() || l.traits.Expires && l.Meter.Totals().Subscriptions > 0
+	return !l.isPaused() || l.known.traits.Expires && l.Meter.Totals().Subscriptions > 0
 }
 
 func (l *loop) recheckGap() time.Duration {
@@ -182,7 +182,7 @@ func (l *loop) probe(s *session) (health.Action, error) {
 		return health.Wait, err
 	}
 	l.known.link.Backlog = &counts.Ready
-	l.setTraits(l.traits)
+	l.setTraits(l.known.traits)
 	if s.sub == nil {
 		return health.Wait, nil
 	}

@@ -131,6 +131,14 @@ func (s *Supervisor) Queue(name string) (*config.Queue, error) {
 	return nil, ErrUnknownQueue
 }
 
+// Traits is what has been found out about a queue, and empty for one that is not configured.
+func (s *Supervisor) Traits(name string) topology.Traits {
+	if q := s.view.Load().byName[name]; q != nil {
+		return q.snapshot.Load().traits
+	}
+	return topology.Traits{}
+}
+
 // Shutdown stops intake and lets requests in flight finish. Those that have not when drain
 // ends are cut short, and acks are then given until flush ends.
 func (s *Supervisor) Shutdown(drain, flush context.Context) {

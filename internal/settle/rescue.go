@@ -89,7 +89,7 @@ func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead b
 		case ownQueue:
 			err = s.Requeue(ctx, d, d.Copy())
 		case waitQueue:
-			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.WaitQueue(d.Settings.WaitDelays()[0]), Message: d.Copy(), Headroom: brokerHeadroom})
+			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.WaitQueue(d.Settings.WaitDelays()[0]), Message: d.Copy(), Headroom: pool.Headroom})
 		case deadQueue:
 			cause := fmt.Sprintf("the broker would drop it at the queue's delivery limit of %d: it was returned %d times, as by restarts or lost connections",
 				danger.Traits.DeliveryLimit, danger.Returns)

@@ -32,7 +32,11 @@ type Found struct {
 }
 
 // Depths counts the messages in a queue's wait queues and its dead queue.
-type Depths struct{ Waiting, Dead int }
+type Depths struct {
+	Waiting, Dead int
+	// DeadIsRead says that the dead queue has a consumer, and so may hold more than was counted.
+	DeadIsRead bool
+}
 
 // Side is a wait or dead queue.
 type Side struct {

@@ -101,6 +101,15 @@ func correct(guess *pool.Shape, refusal error) bool {
 	return true
 }
 
+// TypeOf asks the broker for a queue's type, and is empty where it does not tell.
+func TypeOf(ch Declarer, name string) (string, error) {
+	found, err := askType(ch, name)
+	if errors.Is(err, pool.ErrCannotAsk) {
+		return "", nil
+	}
+	return found.Type, err
+}
+
 func askType(ch Declarer, name string) (Look, error) {
 	err := ch.AskType(name)
 	if err != nil && !pool.IsRefusal(err) {

@@ -40,6 +40,9 @@ func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 		if p.Dead != nil {
 			read = append(read, p.Dead.Name)
 		}
+		if p.OwnersDead != "" {
+			read = append(read, p.OwnersDead)
+		}
 		if p.Publishes {
 			write = append(write, defaultExchange)
 		}

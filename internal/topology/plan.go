@@ -42,13 +42,14 @@ type Binding struct {
 
 // Plan is all that one consumed queue needs.
 type Plan struct {
-	Exchanges []Exchange
-	Queue     Queue
-	Bindings  []Binding
-	Waits     []Queue
-	HighWaits []Queue // declared only when a message needs one
-	Dead      *Queue
-	Publishes bool // to the default exchange
+	Exchanges  []Exchange
+	Queue      Queue
+	Bindings   []Binding
+	Waits      []Queue
+	HighWaits  []Queue // declared only when a message needs one
+	Dead       *Queue
+	OwnersDead string // the queue behind the dead-letter exchange, where the config names it
+	Publishes  bool   // to the default exchange
 }
 
 // For plans a queue. Its exchanges are those of the config that it binds to.
@@ -73,7 +74,8 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 	if q.HasDeadQueue() {
 		plan.Dead = new(deadQueue(q))
 	}
-	plan.Publishes = len(plan.Waits) > 0 || plan.Dead != nil || q.Reply
+	plan.OwnersDead = q.OwnersDeadQueue
+	plan.Publishes = len(plan.Waits) > 0 || q.DeadQueue() != "" || q.Reply
 	return plan
 }
 

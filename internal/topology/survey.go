@@ -87,6 +87,14 @@ func (s survey) plan(p *Plan) Found {
 			return explain(err, "queue", q.Name, advice)
 		})
 	}
+	if p.OwnersDead != "" {
+		s.queue(Queue{Name: p.OwnersDead, Passive: true}, ownHints, func() error {
+			if err := s.AskType(p.OwnersDead); pool.Code(err) == amqp.AccessRefused {
+				return explain(err, "reading dead queue", p.OwnersDead, permissionHints)
+			}
+			return nil
+		})
+	}
 	return found
 }
 

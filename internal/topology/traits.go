@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -31,9 +32,10 @@ type Traits struct {
 	// allows for a policy that cannot be seen.
 	DeliveryLimit, LowestDeliveryLimit int64
 
-	Bounded   bool // it can be full, by MaxLength or in bytes
-	MaxLength int64
-	DropsHead bool // when full, instead of refusing
+	Bounded     bool // it can be full, by MaxLength or in bytes
+	MaxLength   int64
+	LimitsBytes bool
+	DropsHead   bool // when full, instead of refusing
 	// Full says that it drops its head so soon that a copy or a returned message would cost another.
 	Full bool
 
@@ -43,6 +45,8 @@ type Traits struct {
 	NoWaitQueues  bool // they are missing, or would lose messages
 	DeadMayDrop   bool // the dead queue may drop its oldest letter for a new one
 	DeadMaxLength int64
+	// DeadSurvives is how often a dead letter is known to survive being returned: 0 where policies cannot be seen.
+	DeadSurvives int64
 }
 
 // Assumed gives a queue's traits before anything has been seen of it.
@@ -62,6 +66,8 @@ func (k Knowledge) Traits(now time.Time) Traits {
 	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
 		t.ConsumerTimeout = config.Milliseconds(ms)
 	}
+	_, t.LimitsBytes = q.Limit("max-length-bytes")
+	t.DeadSurvives = k.deadSurvives()
 	_, expires := q.Limit("expires")
 	t.Expires = expires && q.Type == definitions.Quorum
 	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
@@ -73,6 +79,23 @@ func (k Knowledge) Traits(now time.Time) Traits {
 		t.DeadMayDrop, t.DeadMaxLength = dead.DropsHead() && (dead.IsBounded() || k.Definitions == nil), maxLength(&dead)
 	}
 	return t
+}
+
+func (k Knowledge) deadSurvives() int64 {
+	var dead definitions.Settings
+	switch listed, isListed := k.listed(k.Plan.OwnersDead); {
+	case k.Definitions != nil && k.Plan.Dead != nil:
+		dead = k.Side(*k.Plan.Dead)
+	case isListed:
+		dead = k.settings(listed)
+	default:
+		return 0
+	}
+	limit, _ := k.deliveryLimits(&dead)
+	if limit == NoLimit {
+		return math.MaxInt32
+	}
+	return limit
 }
 
 func maxLength(q *definitions.Settings) int64 {

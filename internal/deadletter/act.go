@@ -1,0 +1,168 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/time/rate"
+)
+
+// Outcome is what a replay, a drop or an import has done.
+type Outcome struct {
+	Progress
+	Look string // of a dry run
+}
+
+// choose finds the letters that a request is about. With a look, they are exactly those that were shown.
+func (j *job) choose(ctx context.Context, r Request) (chosen []entry, look string, err error) {
+	found := j.service.readings.find(r, r.Look != "")
+	if found == nil {
+		if found, err = j.read(ctx, r.Filter, nil); err != nil {
+			return nil, "", err
+		}
+		if r.Look != "" && !found.narrowTo(r.Look) {
+			return nil, "", ErrChanged
+		}
+	}
+	chosen = found.choose(r.Filter)
+	j.plan(len(chosen))
+	return chosen, cmp.Or(r.Look, found.look), nil
+}
+
+// Count is a dry run of Replay or Drop.
+func (s *Service) Count(ctx context.Context, r Request) (Outcome, error) {
+	looks := make(chan string, 1)
+	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
+		_, look, err := j.choose(ctx, r)
+		looks <- look
+		return err
+	})
+	if err != nil {
+		return Outcome{Progress: progress}, err
+	}
+	return Outcome{progress, <-looks}, nil
+}
+
+// Replay moves letters back to their queue, oldest first and with fresh attempts, at most perSecond
+// if that is above 0. It takes only those that were there when it began, so it ends even if they fail
+// again. It may be cancelled at any time: a letter is acked only once its copy is confirmed.
+func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Outcome, error) {
+	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
+		defer s.readings.forget(r.Queue.Name)
+		target, err := j.newTarget()
+		if err != nil {
+			return err
+		}
+		chosen, _, err := j.choose(ctx, r)
+		if err != nil {
+			return err
+		}
+		v := &replay{target: target, pace: rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), 1+int(min(perSecond/100, maxPortion)))}
+		if err := j.inOrder(ctx, chosen, v.act); err != nil {
+			return err
+		}
+		return target.refusal
+	})
+	return Outcome{Progress: progress}, err
+}
+
+type replay struct {
+	*target
+	pace *rate.Limiter
+}
+
+func (v *replay) act(ctx context.Context, p *lap, l letter) error {
+	var err error
+	if delay := v.pace.Reserve().Delay(); delay > 0 {
+		err = cmp.Or(p.drain(), sleep(ctx, delay))
+	}
+	if err = cmp.Or(err, v.awaitRoom(ctx, p.outbox)); err != nil {
+		return errors.Join(err, p.keep(l))
+	}
+	return v.send(p.outbox, l.Message, func(refusal error) {
+		if refusal == nil {
+			p.remove(l)
+		} else {
+			p.keepLater(l)
+		}
+	})
+}
+
+// Drop discards letters.
+func (s *Service) Drop(ctx context.Context, r Request) (Outcome, error) {
+	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
+		defer s.readings.forget(r.Queue.Name)
+		// With nothing to put back, this works under an alarm too, and may be what ends it.
+		if r.Filter.ChoosesAll() && r.Look == "" {
+			return j.lap(ctx, &dropper{all: true}, !j.queue.HasDeadQueue())
+		}
+		chosen, _, err := j.choose(ctx, r)
+		if err != nil || len(chosen) == 0 {
+			return err
+		}
+		v := &dropper{ids: make(map[string]bool, len(chosen))}
+		for _, e := range chosen {
+			v.ids[e.id] = true
+		}
+		return j.lap(ctx, v, true)
+	})
+	progress.Chosen = max(progress.Chosen, progress.Handled)
+	return Outcome{Progress: progress}, err
+}
+
+type dropper struct {
+	all bool
+	ids map[string]bool // that are still to come
+}
+
+func (v *dropper) visit(_ context.Context, p *lap, l letter) error {
+	if !v.all && !v.ids[l.ID] {
+		return p.keep(l)
+	}
+	p.remove(l)
+	if delete(v.ids, l.ID); !v.all && len(v.ids) == 0 {
+		p.stop()
+	}
+	return nil
+}
+
+func (*dropper) end(context.Context, *lap, bool) error { return nil }
+
+// Export gives each letter to write as a line, oldest first, and keeps it. write is called on the caller's goroutine.
+func (s *Service) Export(ctx context.Context, r Request, write func(line []byte) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	lines, ended := make(chan []byte), make(chan error, 1)
+	go func() {
+		_, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
+			chosen, _, err := j.choose(ctx, r)
+			if err != nil {
+				return err
+			}
+			return j.inOrder(ctx, chosen, func(ctx context.Context, p *lap, l letter) error {
+				line, err := formatLine(l.Letter)
+				if err != nil {
+					return errors.Join(fmt.Errorf("letter %s: %w", l.ID, err), p.keep(l))
+				}
+				select {
+				case lines <- line:
+				case <-ctx.Done():
+				}
+				return cmp.Or(p.keep(l), ctx.Err())
+			})
+		})
+		ended <- err
+	}()
+	for {
+		select {
+		case line := <-lines:
+			if err := write(line); err != nil {
+				return err
+			}
+		case err := <-ended:
+			return err
+		}
+	}
+}

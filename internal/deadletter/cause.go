@@ -1,0 +1,90 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	maxCauses = 200
+	// blank stands for a part of an error that varies.
+	blank = "*"
+)
+
+// Cause is a group of letters that failed in the same way.
+type Cause struct {
+	ID string `json:"id"`
+	failing
+	Count int       `json:"count"`
+	First time.Time `json:"first,omitzero"`
+	Last  time.Time `json:"last,omitzero"`
+}
+
+type failing struct {
+	Status     int    `json:"status"`
+	Error      string `json:"error"` // with blanks
+	RoutingKey string `json:"routing_key"`
+}
+
+// variablePart is a word with a digit in it, such as a count, a duration, an address or an id.
+var variablePart = regexp.MustCompile(`\[?[\w.:@/-]*\d(?:[\w.:@/\]-]*\w)?`)
+
+func causeOf(l letter) failing {
+	status := strconv.Itoa(l.Failure.Status)
+	text := variablePart.ReplaceAllStringFunc(l.Failure.Error, func(part string) string {
+		if part == status {
+			return part
+		}
+		return blank
+	})
+	return failing{l.Failure.Status, fmt.Sprintf("%.300s", text), l.RoutingKey}
+}
+
+func newCause(f failing) *Cause {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", f.Status, f.Error, f.RoutingKey))
+	return &Cause{ID: fmt.Sprintf("%x", sum[:6]), failing: f}
+}
+
+// Summary is the causes of the letters that match a filter, largest first.
+type Summary struct {
+	About
+	Causes     []Cause `json:"causes"`
+	MoreCauses int     `json:"more_causes"` // that are left out
+}
+
+// Summarize groups letters by cause.
+func (s *Service) Summarize(ctx context.Context, r Request) (Summary, error) {
+	found := s.readings.find(r, r.Look != "")
+	if found == nil {
+		var read *reading
+		if _, err := s.run(ctx, r, func(ctx context.Context, j *job) (err error) {
+			read, err = j.read(ctx, r.Filter, newShelf(0, time.Time{}))
+			return err
+		}); err != nil {
+			return Summary{}, err
+		}
+		found = s.readings.add(read)
+	}
+	chosen := found.choose(r.Filter)
+	groups := map[*Cause]int{}
+	causes := []Cause{}
+	for _, e := range chosen {
+		at := e.failedAt()
+		i, known := groups[e.cause]
+		if !known {
+			i, causes = len(causes), append(causes, *e.cause)
+			groups[e.cause] = i
+		}
+		c := &causes[i]
+		c.Count, c.First, c.Last = c.Count+1, cmp.Or(c.First, at), at
+	}
+	slices.SortStableFunc(causes, func(a, b Cause) int { return b.Count - a.Count })
+	shown := min(len(causes), maxCauses)
+	return Summary{found.about(len(chosen)), causes[:shown], len(causes) - shown}, nil
+}

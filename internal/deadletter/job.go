@@ -1,0 +1,109 @@
+package deadletter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/definitions"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
+)
+
+// job is one call's work on the broker. It has a connection of its own, so that neither its
+// traffic nor its failure disturbs a queue.
+type job struct {
+	service *Service
+	queue   *config.Queue
+	traits  topology.Traits
+	conn    *pool.Conn
+	// cannotPublish is why no copy can be made, as found before any letter was taken.
+	cannotPublish error
+	spent         map[string]bool // the ids of the letters that it has removed
+
+	// The caller's goroutine reads these.
+	progress   tracker
+	planned    chan Progress
+	publishing atomic.Pointer[pool.Conn]
+}
+
+func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) error {
+	conn, release, err := j.service.pool.DialOrBorrow(ctx, "dead letters of "+j.queue.Name)
+	if err != nil {
+		return fmt.Errorf("cannot connect to the broker: %w", err)
+	}
+	defer release()
+	j.conn = conn
+	if alarm := j.service.pool.Publisher().CheckAlarm(ctx); alarm != "" {
+		j.cannotPublish = alarmError(alarm, "try again when it has ended")
+	} else {
+		j.publishing.Store(conn)
+		j.cannotPublish = j.tryPublishing()
+	}
+	return do(ctx, j)
+}
+
+// tryPublishing meets a refusal while no letter is in hand, since a refusal closes the channel.
+func (j *job) tryPublishing() error {
+	ch, err := j.conn.Pipeline()
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	receipt, err := ch.Send("", amqp.Publishing{})
+	if err == nil {
+		err = ch.Await(receipt)
+	}
+	if pool.Code(err) == amqp.AccessRefused {
+		return fmt.Errorf("%w; grant write on amq.default", err)
+	}
+	if errors.Is(err, pool.ErrUnroutable) {
+		return nil
+	}
+	return err
+}
+
+func (j *job) blockedBy() (alarm string) {
+	if conn := j.publishing.Load(); conn != nil {
+		return conn.Alarm()
+	}
+	return ""
+}
+
+func alarmError(alarm, advice string) error {
+	return fmt.Errorf("%w for an alarm (%s); %s", pool.ErrAlarm, alarm, advice)
+}
+
+// plan says how many letters the job is about.
+func (j *job) plan(chosen int) {
+	j.progress.update(func(p *Progress) { p.Chosen = chosen })
+	j.planned <- j.progress.get()
+}
+
+// countsReturns reports whether the dead queue may have a delivery limit. It asks each time, since
+// the queue may have been made anew.
+func (j *job) countsReturns() (bool, error) {
+	var kind string
+	err := j.conn.WithSpare(func(spare *pool.Spare) (err error) {
+		kind, err = topology.TypeOf(spare, j.queue.DeadQueue())
+		return err
+	})
+	if kind == definitions.Stream {
+		return false, fmt.Errorf("%q: %w", j.queue.DeadQueue(), topology.ErrStream)
+	}
+	return kind != definitions.Classic, err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,266 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"strconv"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/message"
+)
+
+// letter is a dead letter in hand.
+type letter struct {
+	*message.Letter
+	tag uint64
+}
+
+// visitor is given each of the queue's letters once, in the order in which the broker has them.
+type visitor interface {
+	// visit must lead to lap.keep or lap.remove for the letter, at the latest in end.
+	visit(context.Context, *lap, letter) error
+	// end is told whether the lap has seen every letter.
+	end(ctx context.Context, p *lap, whole bool) error
+}
+
+// lap is one pass over the letters that were in the dead queue when it began.
+type lap struct {
+	*keeper
+	job     *job
+	visitor visitor
+	stopped bool
+	began   time.Time
+
+	seen, total int
+	lastPlace   int64
+	stamps      map[[sha256.Size]byte]bool
+	ids         map[string]int // how many letters have asked for each
+}
+
+// errCrowded means that another reader began at the same moment.
+var errCrowded = errors.New("two readers")
+
+// lap waits until the dead queue has no consumer, and then reads it. keeps says whether any letter may have to stay.
+func (j *job) lap(ctx context.Context, v visitor, keeps bool) error {
+	counting, err := j.countsReturns()
+	if err != nil {
+		return err
+	}
+	if keeps && counting {
+		if err := j.checkKeeping(); err != nil {
+			return err
+		}
+	}
+	for deadline := time.Now().Add(busyAfter); time.Now().Before(deadline); {
+		if err := j.tryLap(ctx, v, counting); !errors.Is(err, errCrowded) {
+			return err
+		}
+		over := j.progress.waitFor(otherReader)
+		err := sleep(ctx, 20*time.Millisecond+mathrand.N(200*time.Millisecond))
+		if over(); err != nil {
+			return err
+		}
+	}
+	return ErrBusy
+}
+
+func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
+	ch, err := j.conn.Pipeline()
+	if err != nil {
+		return err
+	}
+	p := &lap{
+		keeper: newKeeper(j, ch, counting, rand.Text()[:10]), job: j, visitor: v, began: time.Now(),
+		stamps: map[[sha256.Size]byte]bool{}, ids: map[string]int{},
+	}
+	defer p.close()
+	for id := range j.spent {
+		p.ids[id] = 1
+	}
+	switch counts, err := ch.Inspect(p.queue); {
+	case err != nil:
+		return err
+	case counts.Consumers > 0:
+		return errCrowded
+	case counts.Ready == 0:
+		return v.end(ctx, p, true)
+	}
+	return p.run(ctx)
+}
+
+func (p *lap) run(ctx context.Context) error {
+	if _, err := p.ask(1); err != nil {
+		return err
+	}
+	portion, _, err := p.receive()
+	if err != nil {
+		return err
+	}
+	counts, err := p.ch.Inspect(p.queue)
+	if err != nil {
+		return err
+	}
+	if counts.Consumers > 1 {
+		for i := range portion {
+			err = cmp.Or(err, p.keep(p.decode(&portion[i])))
+		}
+		return cmp.Or(err, p.finish(), errCrowded)
+	}
+	p.total = len(portion) + counts.Ready
+	whole, err := p.readAll(ctx, portion)
+	if err == nil {
+		err = p.visitor.end(ctx, p, whole)
+	}
+	if err == nil {
+		err = p.finish()
+	}
+	if err == nil && !whole {
+		return ctx.Err()
+	}
+	return err
+}
+
+// readAll asks for each portion before it works on the one before, and never for more than is left to see.
+func (p *lap) readAll(ctx context.Context, portion []amqp.Delivery) (whole bool, err error) {
+	for asked := 0; ; asked = 0 {
+		goOn := ctx.Err() == nil && !p.stopped || p.needsWholeLap()
+		if left := p.total - p.seen - len(portion); goOn && left > 0 {
+			if asked, err = p.ask(left); err != nil {
+				return false, err
+			}
+		}
+		if err := p.work(ctx, portion, asked); err != nil {
+			return false, err
+		}
+		if portion = nil; asked == 0 {
+			if !goOn || p.seen >= p.total {
+				return p.seen >= p.total, nil
+			}
+			continue
+		}
+		var dry bool
+		if portion, dry, err = p.receive(); err != nil {
+			return false, err
+		}
+		if dry {
+			return true, p.work(ctx, portion, 0)
+		}
+	}
+}
+
+func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) error {
+	metOwnCopy := false
+	for i := range portion {
+		l := p.decode(&portion[i])
+		var err error
+		switch {
+		case l.Lap == p.name:
+			metOwnCopy = true
+			err = p.keepAgain(l)
+		case l.Headers[canaryHeader] != nil, p.isDouble(l):
+			p.seen++
+			p.ack(l.tag)
+		case l.Foreign:
+			p.seen++
+			err = p.keep(l)
+		default:
+			// A letter of high priority that has just come is served ahead of those that were counted.
+			if l.Priority == 0 || !l.Stamped || l.Place < p.began.UnixNano() {
+				p.seen++
+			}
+			p.identify(l)
+			err = p.visitor.visit(ctx, p, l)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	p.job.progress.update(func(now *Progress) { now.Read, now.Of = p.seen, p.total })
+	if metOwnCopy {
+		return p.recount(asked)
+	}
+	return p.flush()
+}
+
+// recount ends the lap where letters have gone meanwhile, as by a purge or an expiry, and only its own copies are left.
+func (p *lap) recount(asked int) error {
+	if err := p.drain(); err != nil {
+		return err
+	}
+	counts, err := p.ch.Inspect(p.queue)
+	if counts.Ready+asked <= p.copies {
+		p.total = p.seen
+	}
+	return err
+}
+
+func (p *lap) decode(d *amqp.Delivery) letter {
+	read := message.FromDeadLetter
+	if p.shared {
+		read = message.FromRejected
+	}
+	l := letter{read(p.job.queue.Name, d), d.DeliveryTag}
+	if !l.Stamped {
+		// It sorts after the stamped letters of its second, which were ahead of it when they got theirs.
+		p.lastPlace = max(p.lastPlace+1, time.Now().UnixNano())
+		l.Place = p.lastPlace
+	}
+	return l
+}
+
+// isDouble recognises a letter that a crash has left twice, as the original and as its renewal.
+func (p *lap) isDouble(l letter) bool {
+	if !l.Stamped || l.Foreign {
+		return false
+	}
+	content := l.Digest()
+	stamp := sha256.Sum256(fmt.Appendf(content[:], "%s %d", l.ID, l.Place))
+	double := p.stamps[stamp]
+	p.stamps[stamp] = true
+	return double
+}
+
+// identify numbers the ids of letters that are the same in every byte.
+func (p *lap) identify(l letter) {
+	for wanted := l.ID; p.ids[l.ID] > 0; {
+		p.ids[wanted]++
+		l.ID = wanted + "-" + strconv.Itoa(p.ids[wanted])
+	}
+	p.ids[l.ID] = 1
+}
+
+// finish puts back what was set aside, and acks all that is due.
+func (p *lap) finish() error {
+	if err := p.drain(); err != nil {
+		return err
+	}
+	if p.needsWholeLap() {
+		if err := p.flyCanary(); err != nil {
+			return err
+		}
+	}
+	if err := p.keepLast(); err != nil {
+		return err
+	}
+	// A classic queue takes back unharmed what the acks make it send, so its consumer stays until the channel closes.
+	return p.flushAll(p.counting)
+}
+
+// remove takes a letter out of the dead queue for good.
+func (p *lap) remove(l letter) {
+	p.ack(l.tag)
+	if !l.Stamped {
+		p.job.spent[l.ID] = true
+	}
+	p.job.progress.handled()
+}
+
+// stop ends the lap early. The letters in hand are still visited.
+func (p *lap) stop() { p.stopped = true }

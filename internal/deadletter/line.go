@@ -1,0 +1,146 @@
+package deadletter
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"amqp-supervisor/internal/message"
+)
+
+// MaxImportBytes bounds a line, and one request's lines together. It has room for a message of 128 MiB in base64.
+const MaxImportBytes = 192 << 20
+
+// exported is a whole letter as a line of JSON. An import reads the message from it, and ignores how it failed.
+type exported struct {
+	ID         string             `json:"id,omitempty"`
+	Queue      string             `json:"queue,omitempty"`
+	Attempts   int                `json:"attempts"`
+	Status     int                `json:"status"`
+	Error      string             `json:"error"`
+	FailedAt   time.Time          `json:"failed_at,omitzero"`
+	Exchange   shortText          `json:"exchange"`
+	RoutingKey shortText          `json:"routing_key"`
+	MadeUpID   shortText          `json:"made_up_id,omitempty"`
+	Properties exportedProperties `json:"properties"`
+	Headers    table              `json:"headers"`
+	Body       *string            `json:"body,omitempty"`
+	BodyBase64 *[]byte            `json:"body_base64,omitempty"`
+}
+
+type exportedProperties struct {
+	ContentType     shortText `json:"content_type,omitempty"`
+	ContentEncoding shortText `json:"content_encoding,omitempty"`
+	MessageID       shortText `json:"message_id,omitempty"`
+	CorrelationID   shortText `json:"correlation_id,omitempty"`
+	ReplyTo         shortText `json:"reply_to,omitempty"`
+	Type            shortText `json:"type,omitempty"`
+	AppID           shortText `json:"app_id,omitempty"`
+	UserID          shortText `json:"user_id,omitempty"`
+	Expiration      shortText `json:"expiration,omitempty"`
+	Priority        uint8     `json:"priority,omitempty"`
+	Timestamp       timestamp `json:"timestamp,omitzero"`
+}
+
+// pair lists the text properties of both forms side by side.
+func (e *exportedProperties) pair(p *message.Properties) map[*shortText]*string {
+	return map[*shortText]*string{
+		&e.ContentType: &p.ContentType, &e.ContentEncoding: &p.ContentEncoding, &e.MessageID: &p.MessageID, &e.CorrelationID: &p.CorrelationID,
+		&e.ReplyTo: &p.ReplyTo, &e.Type: &p.Type, &e.AppID: &p.AppID, &e.UserID: &p.UserID, &e.Expiration: &p.Expiration,
+	}
+}
+
+func formatLine(l *message.Letter) ([]byte, error) {
+	e := exported{
+		ID: l.ID, Queue: l.Queue, Attempts: l.Attempts, Status: l.Failure.Status, Error: l.Failure.Error, FailedAt: presentable(l.Failure.At),
+		Exchange: shortText(l.Exchange), RoutingKey: shortText(l.RoutingKey), MadeUpID: shortText(l.MadeUpID), Headers: table(l.Headers),
+		Properties: exportedProperties{Priority: l.Priority, Timestamp: timestamp{l.Timestamp}},
+	}
+	for to, from := range e.Properties.pair(&l.Properties) {
+		*to = shortText(*from)
+	}
+	if utf8.Valid(l.Body) {
+		e.Body = new(string(l.Body))
+	} else {
+		e.BodyBase64 = &l.Body
+	}
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(e)
+	return line.Bytes(), err
+}
+
+// Line is a message that has been read from an export.
+type Line struct {
+	message.Message
+	Number int
+}
+
+// LineError names a line that cannot be imported.
+type LineError struct {
+	Number int
+	Err    error
+}
+
+func (e *LineError) Error() string { return "line " + strconv.Itoa(e.Number) + ": " + e.Err.Error() }
+func (e *LineError) Unwrap() error { return e.Err }
+
+// ReadLines hands use each line of an export with its text, which is valid during that call. It skips blank lines.
+func ReadLines(in io.Reader, use func(line Line, text []byte) error) error {
+	lines := bufio.NewScanner(in)
+	lines.Buffer(nil, MaxImportBytes)
+	number := 1
+	for ; lines.Scan(); number++ {
+		text := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		if len(text) == 0 {
+			continue
+		}
+		m, err := parseLine(text)
+		if err != nil {
+			return cmp.Or(lines.Err(), error(&LineError{number, err}))
+		}
+		if err := use(Line{m, number}, text); err != nil {
+			return err
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return &LineError{number, fmt.Errorf("it is longer than %d MiB", MaxImportBytes>>20)}
+	}
+	return lines.Err()
+}
+
+func parseLine(text []byte) (m message.Message, _ error) {
+	if !utf8.Valid(text) {
+		return m, errors.New("it is not UTF-8")
+	}
+	var e exported
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&e); err != nil {
+		return m, fmt.Errorf("it is not a letter as dead export writes it, one on each line: %w", err)
+	}
+	switch {
+	case decoder.InputOffset() < int64(len(text)):
+		return m, errors.New("something follows the letter; put each on a line of its own")
+	case (e.Body == nil) == (e.BodyBase64 == nil):
+		return m, errors.New("it needs either body or body_base64")
+	case e.Body != nil:
+		m.Body = []byte(*e.Body)
+	default:
+		m.Body = *e.BodyBase64
+	}
+	m.Exchange, m.RoutingKey, m.MadeUpID, m.Headers = string(e.Exchange), string(e.RoutingKey), string(e.MadeUpID), message.Headers(e.Headers)
+	m.Priority, m.Timestamp = e.Properties.Priority, e.Properties.Timestamp.Time
+	for from, to := range e.Properties.pair(&m.Properties) {
+		*to = string(*from)
+	}
+	return m, nil
+}

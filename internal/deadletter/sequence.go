@@ -1,0 +1,104 @@
+package deadletter
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	// Letters that come before their turn wait in memory up to this size. The rest wait for another lap.
+	maxEarlyBytes = 32 << 20
+	// A slow job starts a new lap after this long, to stay clear of the broker's consumer timeout.
+	longestActing = 45 * time.Second
+)
+
+// sequence hands chosen letters to an action oldest first, however the broker has them.
+type sequence struct {
+	// act must lead to lap.keep or lap.remove for the letter. Its error ends the sequence.
+	act func(context.Context, *lap, letter) error
+
+	ranks map[string]int // by id, of the letters that are still to come
+	ends  []int          // by rank, the size of all up to that one
+	next  int
+	err   error
+
+	// Of the present lap.
+	early    map[int]letter
+	passed   map[int]bool
+	actingAt time.Time
+}
+
+// inOrder takes as many laps as the disorder needs, which is one unless looks were interrupted or letters came during them.
+func (j *job) inOrder(ctx context.Context, chosen []entry, act func(context.Context, *lap, letter) error) error {
+	s := &sequence{act: act, ranks: make(map[string]int, len(chosen)), ends: make([]int, len(chosen)+1)}
+	for rank, e := range chosen {
+		s.ranks[e.id], s.ends[rank+1] = rank, s.ends[rank]+e.size
+	}
+	for len(s.ranks) > 0 && s.err == nil {
+		s.early, s.passed, s.actingAt = map[int]letter{}, map[int]bool{}, time.Time{}
+		if err := j.lap(ctx, s, true); err != nil {
+			return err
+		}
+	}
+	return s.err
+}
+
+func (s *sequence) visit(ctx context.Context, p *lap, l letter) error {
+	rank, chosen := s.ranks[l.ID]
+	switch {
+	case !chosen:
+		return p.keep(l)
+	case s.ends[rank]-s.ends[s.next] > maxEarlyBytes:
+		s.passed[rank] = true
+		return p.keep(l)
+	}
+	s.early[rank] = l
+	s.advance(ctx, p, func(int) bool { return false })
+	return p.ch.Err()
+}
+
+// advance acts on the letters whose turn it is, and skips those that are gone.
+func (s *sequence) advance(ctx context.Context, p *lap, isGone func(rank int) bool) {
+	for ; s.next < len(s.ends)-1; s.next++ {
+		if s.err != nil || ctx.Err() != nil || !s.actingAt.IsZero() && time.Since(s.actingAt) > longestActing {
+			p.stop()
+			return
+		}
+		l, here := s.early[s.next]
+		if !here {
+			if isGone(s.next) {
+				continue
+			}
+			return
+		}
+		if s.actingAt.IsZero() {
+			s.actingAt = time.Now()
+		}
+		delete(s.early, s.next)
+		delete(s.ranks, l.ID)
+		s.err = s.act(ctx, p, l)
+	}
+	p.stop()
+}
+
+func (s *sequence) end(ctx context.Context, p *lap, whole bool) error {
+	if whole {
+		isGone := func(rank int) bool {
+			_, here := s.early[rank]
+			return !here && !s.passed[rank]
+		}
+		s.advance(ctx, p, isGone)
+		maps.DeleteFunc(s.ranks, func(_ string, rank int) bool { return rank < s.next })
+	}
+	for _, rank := range slices.Sorted(maps.Keys(s.early)) {
+		if err := p.keep(s.early[rank]); err != nil {
+			return err
+		}
+	}
+	if s.err == nil {
+		s.err = ctx.Err()
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+// Package deadletter finds, replays, drops, exports and imports dead letters, with the broker as
+// the only store.
+//
+// AMQP cannot browse a queue, so all of it is done in laps: a lap takes the letters one after
+// another, and puts back those that are to stay. The keeper does that without loss.
+package deadletter
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
+)
+
+// Why dead letters cannot be had just now, or at all.
+var (
+	ErrNoDeadQueue = errors.New("this queue has dead_letter: reject, so its dead letters are with its own dead-letter exchange; set dead_queue to the queue that it routes them to")
+	ErrBusy        = errors.New("the dead queue is being read, by a replay, another replica or some other consumer; try again when that has ended")
+	ErrChanged     = errors.New("the dead letters have changed since they were shown, so nothing was done; look again")
+)
+
+const (
+	// A job waits this long for its turn at a dead queue.
+	busyAfter      = 20 * time.Second
+	reportInterval = 250 * time.Millisecond
+)
+
+// Service serves the dead queues, one job at a time for each: a second would not see the
+// letters that the first is holding.
+type Service struct {
+	pool     *pool.Pool
+	traits   func(queue string) topology.Traits
+	readings readings
+	running  sync.RWMutex // each job holds it for reading
+
+	mu    sync.Mutex
+	turns map[string]chan struct{} // by dead queue
+}
+
+// NewService returns a service that uses p's broker. traits says what is known of a consumed queue.
+func NewService(p *pool.Pool, traits func(queue string) topology.Traits) *Service {
+	return &Service{pool: p, traits: traits, turns: map[string]chan struct{}{}}
+}
+
+// Close gives the jobs, whose contexts have ended, some time to put their letters back. No job starts after it.
+func (s *Service) Close(patience time.Duration) {
+	ended := make(chan struct{})
+	go func() {
+		s.running.Lock()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(patience):
+	}
+}
+
+// Request names the letters that a call is about.
+type Request struct {
+	Queue  *config.Queue
+	Filter Filter
+	// Look is from an earlier answer under the same filter, and stands for the letters that it was about.
+	Look string
+	// Report, if set, is called now and then on the caller's goroutine.
+	Report func(Progress)
+}
+
+// run does a job that uses the dead queue.
+func (s *Service) run(ctx context.Context, r Request, do func(context.Context, *job) error) (Progress, error) {
+	if r.Queue.DeadQueue() == "" {
+		return Progress{}, ErrNoDeadQueue
+	}
+	return s.watch(ctx, r, func(ctx context.Context, j *job) error {
+		release, err := s.takeTurn(ctx, j)
+		if err != nil {
+			return err
+		}
+		defer release()
+		return j.connect(ctx, do)
+	})
+}
+
+// watch runs a job and reports on it. If an alarm blocks the job, it returns early: the job cannot
+// put its letters back until the alarm ends, and stops by itself then.
+func (s *Service) watch(ctx context.Context, r Request, do func(context.Context, *job) error) (Progress, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	j := &job{service: s, queue: r.Queue, traits: s.traits(r.Queue.Name), planned: make(chan Progress, 1), spent: map[string]bool{}}
+	ended := make(chan error, 1)
+	go func() {
+		s.running.RLock()
+		defer s.running.RUnlock()
+		ended <- do(ctx, j)
+	}()
+	report := func(p Progress) {
+		if r.Report != nil {
+			r.Report(p)
+		}
+	}
+	ticks := time.NewTicker(reportInterval)
+	defer ticks.Stop()
+	for {
+		select {
+		case p := <-j.planned:
+			report(p)
+		case <-ticks.C:
+			if alarm := j.blockedBy(); alarm != "" {
+				return j.progress.get(), alarmError(alarm, "the letters in hand go on once it ends, and the rest stay in the dead queue")
+			}
+			report(j.progress.get())
+		case err := <-ended:
+			if len(j.planned) > 0 {
+				report(<-j.planned)
+			}
+			return j.progress.get(), inWords(err)
+		}
+	}
+}
+
+func (s *Service) takeTurn(ctx context.Context, j *job) (release func(), err error) {
+	s.mu.Lock()
+	turn := s.turns[j.queue.DeadQueue()]
+	if turn == nil {
+		turn = make(chan struct{}, 1)
+		s.turns[j.queue.DeadQueue()] = turn
+	}
+	s.mu.Unlock()
+	defer j.progress.waitFor(otherReader)()
+	select {
+	case turn <- struct{}{}:
+		return func() { <-turn }, nil
+	case <-time.After(busyAfter):
+		return nil, ErrBusy
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// describedError is an error in words for an operator.
+type describedError struct{ error }
+
+func (e describedError) Error() string { return pool.Describe(e.error) }
+func (e describedError) Unwrap() error { return e.error }
+
+func inWords(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.Canceled):
+		return errors.New("it was interrupted, by its client or by a shutdown")
+	default:
+		return describedError{err}
+	}
+}

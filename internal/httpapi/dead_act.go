@@ -1,0 +1,142 @@
+package httpapi
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/deadletter"
+)
+
+// An import's client has this long to send its lines.
+const importReadTimeout = 2 * time.Minute
+
+// ActionResult is the body of a replay, a drop or an import, or one line of its stream. It has the
+// count of its own kind.
+type ActionResult struct {
+	Step
+	Replayed *int   `json:"replayed,omitempty"`
+	Dropped  *int   `json:"dropped,omitempty"`
+	Imported *int   `json:"imported,omitempty"`
+	Total    int    `json:"total"` // that were chosen
+	DryRun   bool   `json:"dry_run,omitempty"`
+	Look     string `json:"look,omitempty"` // of a dry run
+	Note     string `json:"note,omitempty"`
+	After    *Fate  `json:"after,omitempty"`
+}
+
+func replayResult(s Step) ActionResult {
+	return ActionResult{Step: s, Replayed: &s.Handled, Total: s.Chosen}
+}
+
+func dropResult(s Step) ActionResult {
+	return ActionResult{Step: s, Dropped: &s.Handled, Total: max(s.Chosen, s.Handled)}
+}
+
+// startAction answers a bad request or a dry run itself, and then returns nil.
+func (a *API) startAction(w http.ResponseWriter, r *http.Request, q *query, request *deadletter.Request, result func(Step) ActionResult) *stream {
+	out, dryRun := &stream{ResponseWriter: w, wanted: acceptsStream(r)}, q.flag("dry_run")
+	request.Report = func(p deadletter.Progress) { writeLine(out, result(Step{Progress: p})) }
+	if !q.isValid(w) {
+		return nil
+	}
+	if !dryRun {
+		return out
+	}
+	outcome, err := a.DeadLetters.Count(r.Context(), *request)
+	last := result(lastStep(outcome.Progress, err))
+	last.DryRun, last.Look = true, outcome.Look
+	endStream(out, last, err)
+	return nil
+}
+
+func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Queue) {
+	q := newQuery(r)
+	request, perSecond := q.letters(queue, 0, math.MaxInt32), q.rate()
+	q.flag("all") // which is what no filter means here
+	out := a.startAction(w, r, q, &request, replayResult)
+	if out == nil {
+		return
+	}
+	before := a.queueReport(queue.Name).Totals
+	outcome, err := a.DeadLetters.Replay(r.Context(), request, perSecond)
+	log := a.Log.With("queue", queue.Name, "filter", request.Filter.String(), "replayed", outcome.Handled, "of", outcome.Chosen)
+	switch {
+	case err == nil:
+		log.Info("dead letters replayed")
+	case r.Context().Err() != nil:
+		log.Info("replay interrupted")
+	default:
+		log.Warn("replay failed", "error", err.Error())
+	}
+	last := replayResult(lastStep(outcome.Progress, err))
+	if outcome.Handled > 0 {
+		writeLine(out, replayResult(Step{Progress: outcome.Progress}))
+		last.After, last.Note = a.follow(r.Context(), queue.Name, before, outcome.Handled)
+	}
+	endStream(out, last, err)
+}
+
+func (a *API) dropDead(w http.ResponseWriter, r *http.Request, queue *config.Queue) {
+	q := newQuery(r)
+	request := q.letters(queue, 0, math.MaxInt32)
+	if q.flag("all") != request.Filter.ChoosesAll() {
+		q.refuse(errors.New("give either a filter or all=true"))
+	}
+	out := a.startAction(w, r, q, &request, dropResult)
+	if out == nil {
+		return
+	}
+	outcome, err := a.DeadLetters.Drop(r.Context(), request)
+	log := a.Log.With("queue", queue.Name, "filter", request.Filter.String(), "dropped", outcome.Handled, "client", r.RemoteAddr)
+	if err != nil {
+		log = log.With("error", err.Error())
+	}
+	log.Warn("dead letters dropped")
+	endStream(out, dropResult(lastStep(outcome.Progress, err)), err)
+}
+
+func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Queue) {
+	q := newQuery(r)
+	more := q.flag("more") // more lines follow, so the client does not wait to hear what became of these
+	if !q.isValid(w) {
+		return
+	}
+	out := &stream{ResponseWriter: w}
+	lines, err := readImport(w, r)
+	if out.allowWrite(); err != nil {
+		status := http.StatusBadRequest
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			status, err = http.StatusRequestEntityTooLarge, fmt.Errorf("an import takes %d MiB at a time; supervisor dead import sends a larger file in parts", deadletter.MaxImportBytes>>20)
+		}
+		respond(w, status, Problem{err.Error() + "; nothing was sent"})
+		return
+	}
+	before := a.queueReport(queue.Name).Totals
+	outcome, err := a.DeadLetters.Import(r.Context(), deadletter.Request{Queue: queue, Report: func(deadletter.Progress) { out.allowWrite() }}, lines)
+	a.Log.Info("letters imported", "queue", queue.Name, "imported", outcome.Handled, "of", outcome.Chosen)
+	result := ActionResult{Step: lastStep(outcome.Progress, err), Imported: &outcome.Handled, Total: outcome.Chosen}
+	if outcome.Handled > 0 && !more {
+		result.After, result.Note = a.follow(r.Context(), queue.Name, before, outcome.Handled)
+	}
+	endStream(out, result, err)
+}
+
+func readImport(w http.ResponseWriter, r *http.Request) (lines []deadletter.Line, err error) {
+	if r.ContentLength > deadletter.MaxImportBytes {
+		return nil, new(http.MaxBytesError)
+	}
+	deadlines := http.NewResponseController(w)
+	_, _ = deadlines.SetReadDeadline(time.Now().Add(importReadTimeout)), deadlines.SetWriteDeadline(time.Time{})
+	err = deadletter.ReadLines(http.MaxBytesReader(w, r.Body, deadletter.MaxImportBytes), func(line deadletter.Line, _ []byte) error {
+		lines = append(lines, line)
+		return nil
+	})
+	if err == nil && len(lines) == 0 {
+		err = errors.New("the request's body has no letters")
+	}
+	return lines, err
+}

@@ -1,0 +1,63 @@
+package httpapi
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"amqp-supervisor/internal/health"
+)
+
+// The answer to a replay or an import waits this long to see what becomes of the messages.
+const followTime = 2 * time.Second
+
+// Fate is what this process has seen on a queue since messages were sent to it. The counts take in
+// other messages that came meanwhile, and leave out those that other replicas got.
+type Fate struct {
+	State    health.State `json:"state"`
+	Reason   string       `json:"reason"`
+	Accepted int          `json:"accepted"`
+	Failed   int          `json:"failed"` // attempts that will be made again
+	Dead     int          `json:"dead"`
+}
+
+func (a *API) queueReport(name string) health.QueueReport {
+	for _, q := range a.Supervisor.Report().Queues {
+		if q.Name == name {
+			return q
+		}
+	}
+	return health.QueueReport{}
+}
+
+// follow watches a queue until it has dealt with as many messages as were sent, or plainly will not.
+func (a *API) follow(ctx context.Context, queue string, before health.Totals, sent int) (*Fate, string) {
+	ctx, cancel := context.WithTimeout(ctx, followTime)
+	defer cancel()
+	for {
+		q := a.queueReport(queue)
+		since := func(now, then uint64) int { return int(now - min(now, then)) }
+		fate := &Fate{q.State, q.Reason, since(q.Totals.Ack, before.Ack), since(q.Totals.Retry, before.Retry), since(q.Totals.Dead, before.Dead)}
+		if fate.Accepted+fate.Dead >= sent || fate.State == health.Paused || ctx.Err() != nil {
+			return fate, fate.describe(sent)
+		}
+		time.Sleep(25 * time.Millisecond)
+	}
+}
+
+func (f *Fate) describe(sent int) string {
+	counts := fmt.Sprintf("So far on this queue, in this process: %d accepted, %d failed attempts, %d dead again.", f.Accepted, f.Failed, f.Dead)
+	unsettled := f.Accepted+f.Dead < sent
+	switch {
+	case f.State == health.Paused:
+		return fmt.Sprintf("The queue is paused, so they wait in it (%s).", f.Reason)
+	case f.Dead > 0 || f.Failed > 0:
+		return "The handler still fails. " + counts
+	case unsettled && f.State != health.Flowing && f.State != health.Idle:
+		return fmt.Sprintf("They wait, since the queue is %s (%s). %s", f.State, f.Reason, counts)
+	case unsettled:
+		return counts + " The rest are on their way, or with other replicas."
+	default:
+		return counts
+	}
+}

@@ -1,0 +1,144 @@
+package message
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// Letter is a message in a dead queue.
+type Letter struct {
+	Message
+	Failure Failure
+
+	// ID and Place are stored with a letter, and Stamped says so. One that lacks them, such as a
+	// letter of format 1, has an ID made from its content, and no Place until its reader gives it one.
+	ID      string
+	Place   int64 // orders the letters that failed within one second
+	Stamped bool
+	Lap     string // the reading of the dead queue that last copied it
+	Foreign bool   // it is another queue's, in a dead queue that they share
+
+	stored amqp.Delivery
+}
+
+const letterIDLength = 16
+
+func letterID(base32Text string) string { return strings.ToLower(base32Text[:letterIDLength]) }
+
+// FromDeadLetter reads a delivery from the supervisor's own dead queue for queue.
+func FromDeadLetter(queue string, d *amqp.Delivery) *Letter {
+	l := readLetter(queue, d, d.Headers[headerQueue] != nil)
+	l.identify()
+	return l
+}
+
+// FromRejected reads a delivery from the queue behind the dead-letter exchange of queue.
+func FromRejected(queue string, d *amqp.Delivery) *Letter {
+	death, hasRecord := lastDeath(d.Headers), d.Headers[headerQueue] == queue
+	l := readLetter(queue, d, hasRecord)
+	if l.Foreign = death["queue"] != queue; l.Foreign {
+		return l
+	}
+	if !hasRecord {
+		l.Exchange, l.Expiration = shortText(death["exchange"]), shortText(death["original-expiration"])
+		if keys, _ := death["routing-keys"].([]any); len(keys) > 0 {
+			l.RoutingKey = shortText(keys[0])
+		}
+		maps.DeleteFunc(l.Headers, func(name string, _ any) bool { return name != "CC" && steersBroker(name) })
+	}
+	if l.Failure.Error == "" {
+		l.Failure.Error = "dead-lettered by the broker as " + shortText(death["reason"])
+		l.Failure.At, _ = death["time"].(time.Time)
+	}
+	l.identify()
+	return l
+}
+
+func readLetter(queue string, d *amqp.Delivery, hasRecord bool) *Letter {
+	h := d.Headers
+	l := &Letter{Message: read(queue, d), Failure: failureOf(d), ID: shortText(h[headerLetter]), Lap: text(h[headerLap]), stored: *d}
+	l.Place, _ = asInt64(h[headerPlace])
+	l.Stamped = l.ID != "" && l.Place != 0
+	if hasRecord {
+		l.restore()
+		return l
+	}
+	l.Headers = maps.Clone(l.Headers)
+	if l.Lap != "" {
+		l.undoRenewal()
+	}
+	return l
+}
+
+func (l *Letter) identify() {
+	if !l.Stamped {
+		sum := l.Digest()
+		l.ID, l.Place = letterID(base32.StdEncoding.EncodeToString(sum[:])), 0
+	}
+}
+
+// Digest is the same for a letter and each renewal of it.
+func (l *Letter) Digest() (sum [sha256.Size]byte) {
+	about := fmt.Appendf(nil, "%q %q %q %d %d %q %d", l.Exchange, l.RoutingKey, l.MadeUpID, l.Attempts, l.Failure.Status, l.Failure.Error, l.Failure.At.Unix())
+	hash := sha256.New()
+	hash.Write(l.Headers.AppendJSON(l.AppendProperties(about)))
+	hash.Write(l.Body)
+	hash.Sum(sum[:0])
+	return sum
+}
+
+// Renewal is a copy of the letter as it is stored, to take its place with a fresh delivery count. It
+// carries the stamp, and lap unless that is empty. What a copy cannot keep moves to a header.
+func (l *Letter) Renewal(lap string) amqp.Publishing {
+	d := &l.stored
+	h := make(amqp.Table, len(d.Headers)+3)
+	maps.Copy(h, d.Headers)
+	if d.UserId != "" {
+		h[headerUserID] = d.UserId
+	}
+	if others, has := h["CC"]; has {
+		h[movedPrefix+"CC"] = others
+		delete(h, "CC")
+	}
+	if lap != "" {
+		h[headerLap] = lap
+		if h[headerRoutingKey] == nil {
+			h[headerExchange], h[headerRoutingKey] = d.Exchange, d.RoutingKey
+		}
+		if !l.Foreign {
+			h[headerLetter], h[headerPlace] = l.ID, l.Place
+		}
+	}
+	return amqp.Publishing{
+		Headers: h, Body: d.Body, DeliveryMode: amqp.Persistent, Expiration: d.Expiration,
+		ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, MessageId: d.MessageId, CorrelationId: d.CorrelationId,
+		ReplyTo: d.ReplyTo, Type: d.Type, AppId: d.AppId, Priority: d.Priority, Timestamp: d.Timestamp,
+	}
+}
+
+// WithoutPriority moves a renewal's priority to a header, so that it does not go ahead of other letters.
+func WithoutPriority(renewal amqp.Publishing) amqp.Publishing {
+	if renewal.Priority != 0 {
+		renewal.Headers[headerPriority], renewal.Priority = int64(renewal.Priority), 0
+	}
+	return renewal
+}
+
+// undoRenewal is restore for a letter that has no record.
+func (l *Letter) undoRenewal() {
+	h := l.Headers
+	l.Exchange, l.RoutingKey, l.UserID = shortText(h[headerExchange]), shortText(h[headerRoutingKey]), shortText(h[headerUserID])
+	l.restorePriority()
+	if others, moved := h[movedPrefix+"CC"]; moved {
+		h["CC"] = others
+	}
+	for _, name := range [...]string{headerExchange, headerRoutingKey, headerUserID, headerPriority, movedPrefix + "CC", headerLetter, headerPlace, headerLap} {
+		delete(h, name)
+	}
+}
