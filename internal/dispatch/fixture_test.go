@@ -93,7 +93,7 @@ func (f *fixture) deliver(d amqp.Delivery, bodies ...string) {
 
 func (f *fixture) Send(_ context.Context, r delivery.Request) delivery.Result {
 	items := r.Messages
-	a := attempt{string(items[0].Body), items[0].ID(), items[0].Attempts + 1, time.Since(f.began)}
+	a := attempt{string(items[0].Body), items[0].ID(""), items[0].Attempts + 1, time.Since(f.began)}
 	f.records.Lock()
 	f.attempts = append(f.attempts, a)
 	f.records.Unlock()

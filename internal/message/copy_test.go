@@ -133,9 +133,9 @@ func TestOnlyALetterUnderItsFirstKeyIsCondemned(t *testing.T) {
 
 func TestMadeUpIDIsKeptOverRetries(t *testing.T) {
 	m, other := Message{Queue: "q"}, Message{Queue: "q"}
-	id := m.ID()
-	if retried := FromDelivery("q", deliver(m.Copy(), "q")); retried.ID() != id || other.ID() == id || retried.MessageID != "" {
-		t.Errorf("first %s, retried %+v, another message's %s", id, retried, other.ID())
+	id := m.ID("")
+	if retried := FromDelivery("q", deliver(m.Copy(), "q")); retried.ID("") != id || other.ID("") == id || retried.MessageID != "" {
+		t.Errorf("first %s, retried %+v, another message's %s", id, retried, other.ID(""))
 	}
 }
 
@@ -163,7 +163,7 @@ func TestForgedRecords(t *testing.T) {
 		headerQueue: "q", headerAttempts: int64(math.MaxInt64), headerDeferrals: int8(-1), headerExchange: []byte("x"),
 		headerRoutingKey: long, headerUserID: long, headerID: long, movedPrefix + "own": 1,
 	}})
-	expect.Equal(t, []int{m.Attempts, m.Deferrals, len(m.Exchange), len(m.RoutingKey), len(m.UserID), len(m.ID()), len(m.Headers)},
+	expect.Equal(t, []int{m.Attempts, m.Deferrals, len(m.Exchange), len(m.RoutingKey), len(m.UserID), len(m.ID("")), len(m.Headers)},
 		[]int{math.MaxInt32 - 1, 0, 0, 255, 255, 255, 0})
 }
 

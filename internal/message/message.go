@@ -3,7 +3,6 @@
 package message
 
 import (
-	"crypto/rand"
 	"math"
 	"strings"
 	"time"
@@ -216,25 +215,6 @@ func steersBroker(name string) bool {
 
 func isRecord(name string) bool {
 	return strings.HasPrefix(name, ownPrefix) && name != frame.HeaderUndecodable && name != frame.HeaderRawTable && name != frame.HeaderRawLength
-}
-
-// PublishersID is the message id or, where there is none, the header idHeader as text. It may be empty.
-func (m *Message) PublishersID(idHeader string) string {
-	if m.MessageID != "" || idHeader == "" {
-		return m.MessageID
-	}
-	return m.Headers.Text(idHeader)
-}
-
-// ID is the message id, or else one made up on first use and kept over retries.
-func (m *Message) ID() string {
-	if m.MessageID != "" {
-		return m.MessageID
-	}
-	if m.MadeUpID == "" {
-		m.MadeUpID = "msg_" + rand.Text()
-	}
-	return m.MadeUpID
 }
 
 // Keys lists the routing keys that the message was published with, as far as a consumer sees them.

@@ -36,24 +36,24 @@ func (c *Client) appendFixedHeaders(head []byte) []byte {
 func (c *Client) encode(buf *buffers, items []*delivery.Message, tracing traceHeaders, bearer string) (head, body []byte) {
 	head = buf.head[:0]
 	head = append(head, c.start...)
-	first := items[0]
+	first, idHeader := items[0], c.queue.IDHeader()
 	contentType, encoding := "application/json", ""
 	switch {
 	case c.queue.Batched():
-		buf.body = appendBatch(buf.body[:0], items)
+		buf.body = appendBatch(buf.body[:0], items, idHeader)
 		body = buf.body
 	case c.queue.Handler.Format == config.FormatJSON:
-		buf.body = appendEnvelope(buf.body[:0], first)
+		buf.body = appendEnvelope(buf.body[:0], first, idHeader)
 		body = buf.body
 	case c.queue.Handler.Format == config.FormatCloudEvents:
-		event := toCloudEvent(first)
+		event := toCloudEvent(first, idHeader)
 		head = event.appendHeaders(head, c.queue.Handler.Headers)
 		body, contentType, encoding = event.data, event.contentType, first.ContentEncoding
 	default:
 		body, contentType, encoding = first.Body, first.ContentType, first.ContentEncoding
 	}
 	if !c.queue.Batched() {
-		head = appendMessageHeaders(head, first)
+		head = appendMessageHeaders(head, first, idHeader)
 	}
 	if _, fixed := c.queue.Handler.Headers["Content-Type"]; !fixed {
 		if contentType == "" || !isPrintable(contentType) {
@@ -65,7 +65,7 @@ func (c *Client) encode(buf *buffers, items []*delivery.Message, tracing traceHe
 		head = appendEncoded(head, "Content-Encoding", encoding)
 	}
 	if len(c.signingKeys) > 0 {
-		head = appendSignature(head, c.signingKeys, webhookID(items, c.queue.Batched()), time.Now(), body)
+		head = appendSignature(head, c.signingKeys, webhookID(items, idHeader, c.queue.Batched()), time.Now(), body)
 	}
 	if bearer != "" {
 		head = appendHeader(head, "Authorization", "Bearer "+bearer)
@@ -75,13 +75,13 @@ func (c *Client) encode(buf *buffers, items []*delivery.Message, tracing traceHe
 	return buf.head, body
 }
 
-func appendMessageHeaders(head []byte, m *delivery.Message) []byte {
+func appendMessageHeaders(head []byte, m *delivery.Message, idHeader string) []byte {
 	head = appendEncoded(head, "X-Amqp-Exchange", m.Exchange)
 	head = appendEncoded(head, "X-Amqp-Routing-Key", m.RoutingKey)
 	head = appendNumber(head, "X-Amqp-Attempt", m.Attempts+1)
 	head = appendHeader(head, "X-Amqp-Redelivered", strconv.FormatBool(m.Redelivered))
 	for _, optional := range [...][2]string{
-		{"X-Amqp-Message-Id", m.MessageID}, {"Idempotency-Key", m.MessageID}, {"X-Amqp-Correlation-Id", m.CorrelationID},
+		{"X-Amqp-Message-Id", m.MessageID}, {"Idempotency-Key", m.PublishersID(idHeader)}, {"X-Amqp-Correlation-Id", m.CorrelationID},
 		{"X-Amqp-Reply-To", m.ReplyTo}, {"X-Amqp-Type", m.Type}, {"X-Amqp-App-Id", m.AppID}, {"X-Amqp-User-Id", m.UserID},
 	} {
 		if optional[1] != "" {

@@ -45,7 +45,7 @@ func TestBatchIDDependsOnItsMembersAlone(t *testing.T) {
 		for i := range ids {
 			batch[i].MessageID = ids[i]
 		}
-		return webhookID(batch, true)
+		return webhookID(batch, "", true)
 	}
 	expect.Equal(t, []bool{id("a", "b") == id("b", "a"), id("a", "b") == id("a", "c"), id("a", "b") == id("a\nb")}, []bool{true, false, false})
 }
