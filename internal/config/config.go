@@ -38,6 +38,13 @@ type Health struct {
 	ReconcileInterval time.Duration `key:"reconcile_interval" default:"30s" min:"10ms" doc:"How often exchanges, queues and bindings are asserted again."`
 }
 
+// Values of log.messages.
+const (
+	LogSampled  = "sampled"
+	LogFailures = "failures"
+	LogAll      = "all"
+)
+
 // Log sets what is logged.
 type Log struct {
 	Level    string `key:"level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged."`

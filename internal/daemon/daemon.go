@@ -64,7 +64,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	}
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues))
 	connections := pool.New(cfg.Broker, d.log)
-	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, tracer, d.log))
+	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, tracer, d.log, d.logMessages))
 	d.deadLetters = deadletter.NewService(connections, d.supervisor.Traits)
 	d.apply(cfg)
 

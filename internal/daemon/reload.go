@@ -99,6 +99,8 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 	return changes
 }
 
+func (d *daemon) logMessages() string { return d.current.Load().Log.Messages }
+
 func needsRestart(booted, next *config.Config) []string {
 	var keys []string
 	was, is := reflect.ValueOf(booted.Broker), reflect.ValueOf(next.Broker)

@@ -14,8 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
@@ -36,6 +34,8 @@ type Parts struct {
 	Settler   *settle.Settler
 	Meter     Meter
 	Log       *slog.Logger
+	// LogMessages gives the log.messages in force.
+	LogMessages func() string
 }
 
 // setup is the config in force, with its sender. A reload replaces it whole.
@@ -51,7 +51,6 @@ type Dispatcher struct {
 	abort       context.CancelFunc
 	changed     chan struct{}
 	idleWorkers chan *request
-	failureLogs *rate.Limiter
 	setup       atomic.Pointer[setup]       // written under mu
 	lastFlow    atomic.Pointer[health.Flow] // written under mu
 
@@ -65,14 +64,12 @@ type Dispatcher struct {
 	pace          pace
 	prefetch      prefetch
 	activity      activity
+	log           messageLog
 }
 
 // New returns a dispatcher with no subscription yet.
 func New(q *config.Queue, parts Parts) *Dispatcher {
-	d := &Dispatcher{
-		parts: parts, changed: make(chan struct{}, 1), idleWorkers: make(chan *request),
-		failureLogs: rate.NewLimiter(rate.Every(30*time.Second), 3),
-	}
+	d := &Dispatcher{parts: parts, changed: make(chan struct{}, 1), idleWorkers: make(chan *request), log: newMessageLog()}
 	d.aborted, d.abort = context.WithCancel(context.Background())
 	d.Configure(q)
 	d.SetTraits(topology.Assumed(q))
@@ -113,7 +110,7 @@ func (d *Dispatcher) chooseSequence() {
 // update makes a change under the lock, and starts what may start after it.
 func (d *Dispatcher) update(change func(now time.Time)) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlockAndLog()
 	now := time.Now()
 	change(now)
 	d.schedule(now)

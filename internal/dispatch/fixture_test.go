@@ -36,6 +36,8 @@ type fixture struct {
 	began  time.Time
 	answer func(attempt) delivery.Result
 
+	logMessages string // set before the first delivery
+
 	channel    *acks.Recorder
 	sub        *Subscription
 	deliveries chan amqp.Delivery
@@ -45,6 +47,7 @@ type fixture struct {
 	attempts   []attempt
 	copies     []pool.Publication
 	publishErr error
+	logged     []logLine
 }
 
 func withFixture(t *testing.T, keys string, answer func(attempt) delivery.Result, test func(*fixture)) {
@@ -54,9 +57,12 @@ func withFixture(t *testing.T, keys string, answer func(attempt) delivery.Result
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		log := slog.New(slog.DiscardHandler)
-		f := &fixture{t: t, began: time.Now(), answer: answer}
-		f.Dispatcher = New(&cfg.Queues[0], Parts{NewSender: func(*config.Queue) delivery.Sender { return f }, Settler: settle.New(f, f, log), Meter: f, Log: log})
+		f := &fixture{t: t, began: time.Now(), answer: answer, logMessages: config.LogAll}
+		log := slog.New(slog.NewJSONHandler(f, nil))
+		f.Dispatcher = New(&cfg.Queues[0], Parts{
+			NewSender: func(*config.Queue) delivery.Sender { return f }, Settler: settle.New(f, f, log), Meter: f,
+			Log: log, LogMessages: func() string { return f.logMessages },
+		})
 		f.subscribe()
 		defer time.Sleep(2 * workerIdleTime)
 		defer f.unsubscribe()

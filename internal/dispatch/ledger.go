@@ -29,6 +29,7 @@ const (
 type entry struct {
 	delivery.Message
 	history    policy.History
+	lastTry    lastTry
 	sub        *Subscription
 	tag        uint64
 	key        string

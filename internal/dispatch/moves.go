@@ -126,7 +126,7 @@ func lastFailure(result *delivery.Result, now time.Time) message.Failure {
 func (d *Dispatcher) deadLetter(e *entry, result *delivery.Result, last message.Failure) {
 	failed, outcome := &failure{result: *result}, delivery.Outcome("")
 	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
-		done, err := d.parts.Settler.DeadLetter(ctx, unacked, last, failed.result.Reason)
+		done, err := d.parts.Settler.DeadLetter(ctx, unacked, last)
 		if done {
 			outcome = delivery.Dead
 		}
@@ -136,19 +136,30 @@ func (d *Dispatcher) deadLetter(e *entry, result *delivery.Result, last message.
 			d.delay(e, failed, d.queue().Retry.Delay(e.Attempts), delivery.Retry, now)
 			return
 		}
+		if outcome == delivery.Dead {
+			d.logDeadLetter(e, &failed.result, now)
+		}
 		d.afterSettling(e, outcome, err, now)
 	})
 }
 
-func (d *Dispatcher) ack(e *entry, reply *delivery.Reply, now time.Time) {
-	if reply == nil {
+func (d *Dispatcher) ack(e *entry, result *delivery.Result, now time.Time) {
+	if result.Reply == nil {
 		e.sub.acker.Ack(e.tag)
+		d.logTry(e, result, policy.Ack, now)
 		d.afterSettling(e, delivery.Ack, nil, now)
 		return
 	}
 	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
-		return d.parts.Settler.Reply(ctx, unacked, reply)
-	}, func(err error, now time.Time) { d.afterSettling(e, delivery.Ack, err, now) })
+		return d.parts.Settler.Reply(ctx, unacked, result.Reply)
+	}, func(err error, now time.Time) {
+		action := policy.Ack
+		if err != nil {
+			action = policy.ReturnToBroker
+		}
+		d.logTry(e, result, action, now)
+		d.afterSettling(e, delivery.Ack, err, now)
+	})
 }
 
 // requeue moves a message to the back of its queue. If the broker takes no copy, the original goes on.

@@ -20,6 +20,7 @@ func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) 
 			own = &result.Each[i]
 		}
 		e.request, e.Redelivered = nil, e.Redelivered || own.Reach != delivery.NotSent
+		e.lastTry = lastTry{e.Attempts + 1, now.Sub(r.try.Began)}
 		d.activity.note(now, own)
 		finding := d.breaker.Observe(r.try, &e.history, own, policy.Situation{
 			AttemptsLeft: d.queue().Retry.MaxAttempts - e.Attempts, Batched: result.Each == nil && len(r.entries) > 1,
@@ -48,10 +49,14 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 	if finding.Outcome == delivery.Hold || action == policy.Resend {
 		d.count(delivery.Hold)
 	}
+	// An ack may have to wait for its reply, and an undecided message comes here again.
+	if action != policy.Ack && action != policy.AwaitEvidence {
+		d.logTry(e, result, action, now)
+	}
 	retry := d.queue().Retry
 	switch action {
 	case policy.Ack:
-		d.ack(e, result.Reply, now)
+		d.ack(e, result, now)
 	case policy.ReturnToBroker:
 		if finding.ChannelLost {
 			d.ledger.dropBeforeTheirTurn(e.sub) // or the next message of its key would start

@@ -43,6 +43,9 @@ func (d *Dispatcher) rescue(e *entry, earlier *failure) {
 		}
 		return err
 	}, func(err error, now time.Time) {
+		if outcome == delivery.Dead {
+			d.logDeadLetter(e, &delivery.Result{Reason: danger.Cause()}, now)
+		}
 		if d.prefetch.rescues--; err == nil {
 			d.afterSettling(e, outcome, nil, now)
 		} else {

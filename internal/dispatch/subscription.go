@@ -190,7 +190,7 @@ func (s *Subscription) receive(raw *amqp.Delivery) {
 	}
 
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlockAndLog()
 	if s.isReleased {
 		return
 	}

@@ -35,20 +35,11 @@ func (d *Dispatcher) run(r *request) {
 		result := r.setup.sender.Send(d.aborted, delivery.Request{Messages: messages, Caution: r.caution})
 		now := time.Now()
 		d.parts.Meter.Request(now.Sub(r.try.Began), &result)
-		d.logFailure(r, &result)
 
 		d.mu.Lock()
 		d.finish(r, &result, now)
 		r = d.next(now)
 		d.schedule(now)
-		d.mu.Unlock()
-	}
-}
-
-func (d *Dispatcher) logFailure(r *request, result *delivery.Result) {
-	// A hold is logged as a change of state, and a dead letter when it is stored.
-	if result.Outcome == delivery.Retry && d.aborted.Err() == nil && d.failureLogs.Allow() {
-		first := r.entries[0]
-		d.parts.Log.Warn("attempt failed", "error", result.Reason, "message_id", first.MessageID, "attempt", first.Attempts+1)
+		d.unlockAndLog()
 	}
 }

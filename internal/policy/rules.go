@@ -28,6 +28,22 @@ const (
 	DeadLetter     Action = "dead-letter"
 )
 
+// Outcome is what an action comes to for the message. Hold stands for all by which it goes again at no cost.
+func (a Action) Outcome() delivery.Outcome {
+	switch a {
+	case Ack:
+		return delivery.Ack
+	case Retry:
+		return delivery.Retry
+	case Postpone:
+		return delivery.Later
+	case DeadLetter, GiveUp:
+		return delivery.Dead
+	default:
+		return delivery.Hold
+	}
+}
+
 // Case is all that the rules know of one message's try.
 type Case struct {
 	Reach   delivery.Reach

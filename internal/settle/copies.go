@@ -51,23 +51,12 @@ func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) err
 
 // DeadLetter moves a message to the dead queue, or rejects it to its queue's dead-letter exchange.
 // If it succeeds and is not done, the message comes once more, as Condemned.
-func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Failure, reason string) (done bool, err error) {
-	if d.Settings.HasDeadQueue() {
-		err = s.ackAfter(ctx, d, func(ctx context.Context) error { return s.publishDeadLetter(ctx, d, failure) })
-		done = err == nil
-	} else {
-		done, err = s.reject(ctx, d, failure)
+func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Failure) (done bool, err error) {
+	if !d.Settings.HasDeadQueue() {
+		return s.reject(ctx, d, failure)
 	}
-	if done {
-		s.logDeadLetter(d, reason)
-	}
-	return done, err
-}
-
-func (s *Settler) logDeadLetter(d Delivery, reason string) {
-	if s.logLimit.Allow() {
-		s.log.Warn("message dead-lettered", "error", reason, "message_id", d.MessageID, "attempts", d.Attempts)
-	}
+	err = s.ackAfter(ctx, d, func(ctx context.Context) error { return s.publishDeadLetter(ctx, d, failure) })
+	return err == nil, err
 }
 
 func (s *Settler) publishDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (err error) {

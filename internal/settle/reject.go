@@ -45,7 +45,7 @@ func (s *Settler) reject(ctx context.Context, d Delivery, failure message.Failur
 	}
 	if s.logLimit.Allow() {
 		s.log.Warn("retrying a message past its attempts, since the dead-letter exchange might not route it; dead_letter: queue would end it",
-			"routing_key", d.RoutingKey, "message_id", d.MessageID, "error", pool.Describe(err))
+			"routing_key", d.RoutingKey, "message_id", d.PublishersID(d.Settings.IDHeader()), "error", pool.Describe(err))
 	}
 	return false, fmt.Errorf("%w: %w", ErrCannotReject, err)
 }

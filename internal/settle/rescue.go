@@ -77,6 +77,12 @@ func (d Danger) NeedsRescue() bool {
 	return false
 }
 
+// Cause is the error of a dead letter that Rescue makes.
+func (d Danger) Cause() string {
+	return fmt.Sprintf("the broker would drop it at the queue's delivery limit of %d: it was returned %d times, as by restarts or lost connections",
+		d.Traits.DeliveryLimit, d.Returns)
+}
+
 // Rescue swaps a message for a copy before the broker would drop it, and reports whether that is
 // a dead letter. It tries each place once, briefly, since the original can still go to the handler.
 func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead bool, err error) {
@@ -91,11 +97,7 @@ func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead b
 		case waitQueue:
 			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.WaitQueue(d.Settings.WaitDelays()[0]), Message: d.Copy(), Headroom: pool.Headroom})
 		case deadQueue:
-			cause := fmt.Sprintf("the broker would drop it at the queue's delivery limit of %d: it was returned %d times, as by restarts or lost connections",
-				danger.Traits.DeliveryLimit, danger.Returns)
-			if err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: d.DeadLetter(message.Failure{Error: cause, At: time.Now()})}); err == nil {
-				s.logDeadLetter(d, cause)
-			}
+			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: d.DeadLetter(message.Failure{Error: danger.Cause(), At: time.Now()})})
 		}
 		if err == nil {
 			return r.where == deadQueue, nil
@@ -103,7 +105,7 @@ func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead b
 	}
 	if s.logLimit.Allow() {
 		s.log.Warn("a message nears the queue's delivery limit and cannot be copied; it stays here, and each restart brings it nearer",
-			"returns", danger.Returns, "message_id", d.MessageID, "error", pool.Describe(err))
+			"returns", danger.Returns, "message_id", d.PublishersID(d.Settings.IDHeader()), "error", pool.Describe(err))
 	}
 	return false, err
 }

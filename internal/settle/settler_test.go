@@ -96,7 +96,7 @@ func (f *fixture) settledAfter(d time.Duration) int {
 func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
 	for queue, settle := range map[string]func(*fixture, Delivery) error{
 		"q.dead": func(f *fixture, d Delivery) error {
-			_, err := f.DeadLetter(d.Released, d, message.Failure{}, "")
+			_, err := f.DeadLetter(d.Released, d, message.Failure{})
 			return err
 		},
 		"q.retry.2s": func(f *fixture, d Delivery) error { return f.Wait(d.Released, d, 2*time.Second) },
@@ -115,7 +115,7 @@ func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
 
 func TestRejectMakesNoCopy(t *testing.T) {
 	withFixture(t, "dead_letter: reject", func(t *testing.T, f *fixture) {
-		done, err := f.DeadLetter(t.Context(), f.deliver(t, message.Properties{}), message.Failure{}, "")
+		done, err := f.DeadLetter(t.Context(), f.deliver(t, message.Properties{}), message.Failure{})
 		expect.Equal(t, err, nil)
 		expect.Equal(t, done, true)
 		f.settledAfter(0)

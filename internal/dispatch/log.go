@@ -1,0 +1,97 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/policy"
+)
+
+// messageLog has the lines that say what became of single messages. They are made under the
+// dispatcher's lock and written after it, since a write can block.
+type messageLog struct {
+	pending           []slog.Record
+	failureSamples    *rate.Limiter
+	deadLetterSamples *rate.Limiter
+}
+
+func newMessageLog() messageLog {
+	return messageLog{
+		failureSamples:    rate.NewLimiter(rate.Every(30*time.Second), 3),
+		deadLetterSamples: rate.NewLimiter(rate.Every(10*time.Second), 5),
+	}
+}
+
+// lastTry is what a line says of a message's latest request. It is zero before the first in this process.
+type lastTry struct {
+	attempt int
+	took    time.Duration
+}
+
+// logTry records a try, once the policy has decided what follows from it.
+func (d *Dispatcher) logTry(e *entry, result *delivery.Result, action policy.Action, now time.Time) {
+	switch d.parts.LogMessages() {
+	case config.LogSampled:
+		// A hold is logged as a change of state, and a dead letter when it is stored.
+		if result.Outcome != delivery.Retry || d.aborted.Err() != nil || !d.log.failureSamples.AllowN(now, 1) {
+			return
+		}
+	case config.LogFailures:
+		if action == policy.Ack {
+			return
+		}
+	}
+	level, text := slog.LevelWarn, "attempt failed"
+	switch {
+	case action == policy.Ack:
+		level, text = slog.LevelInfo, "message accepted"
+	case action == policy.Postpone:
+		level, text = slog.LevelInfo, "message postponed"
+	case result.Outcome == delivery.Ack:
+		text = "message accepted but not acked"
+	}
+	d.addLine(slog.NewRecord(now, level, text, 0), e, result, action.Outcome(), slog.String("action", string(action)))
+}
+
+// logDeadLetter records a dead letter that the broker has taken.
+func (d *Dispatcher) logDeadLetter(e *entry, result *delivery.Result, now time.Time) {
+	if d.parts.LogMessages() != config.LogSampled || d.log.deadLetterSamples.AllowN(now, 1) {
+		d.addLine(slog.NewRecord(now, slog.LevelWarn, "message dead-lettered", 0), e, result, delivery.Dead, slog.Int("attempts", e.Attempts))
+	}
+}
+
+// addLine leaves out the result's Excerpt, in which a handler may echo the body.
+func (d *Dispatcher) addLine(line slog.Record, e *entry, result *delivery.Result, outcome delivery.Outcome, detail slog.Attr) {
+	line.AddAttrs(
+		// By this key the journal knows a line that it must not keep.
+		slog.String("message_id", cmp.Or(e.PublishersID(d.queue().IDHeader()), e.MadeUpID)),
+		slog.String("routing_key", e.RoutingKey),
+		slog.Int("attempt", cmp.Or(e.lastTry.attempt, e.Attempts)),
+		slog.Int("status", result.Status),
+		slog.Float64("duration_ms", float64(e.lastTry.took.Microseconds())/1000),
+		slog.String("outcome", string(outcome)),
+		detail,
+	)
+	if result.Reason != "" {
+		line.AddAttrs(slog.String("error", result.Reason))
+	}
+	d.log.pending = append(d.log.pending, line)
+}
+
+// unlockAndLog ends a change that may have made lines.
+func (d *Dispatcher) unlockAndLog() {
+	lines := d.log.pending
+	d.log.pending = nil
+	d.mu.Unlock()
+	for i := range lines {
+		if ctx, out := context.Background(), d.parts.Log.Handler(); out.Enabled(ctx, lines[i].Level) {
+			_ = out.Handle(ctx, lines[i]) // as in slog.Logger: there is nowhere to report it
+		}
+	}
+}
