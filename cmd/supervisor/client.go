@@ -17,37 +17,49 @@ import (
 	"amqp-supervisor/internal/httpapi"
 )
 
+const defaultAddr = "http://127.0.0.1:8080"
+
 // client talks to a running daemon.
 type client struct {
 	addr string
+	http *http.Client
 	out  terminal
 }
 
 // clientCommand gives cmd the --addr flag, and makes errors of run count as run-time ones.
 // A timeout of 0 is none.
 func clientCommand(cmd *cobra.Command, timeout time.Duration, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
-	c := new(client)
-	cmd.Flags().StringVar(&c.addr, "addr", "http://127.0.0.1:8080", "the daemon's `URL`")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !strings.Contains(c.addr, "://") {
-			c.addr = "http://" + c.addr
-		}
-		if _, err := url.Parse(c.addr); err != nil {
-			return errors.New("--addr is not a URL; write one such as http://127.0.0.1:8080")
-		}
-		c.out = terminal{cmd.OutOrStdout()}
-		ctx := cmd.Context()
-		if timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
-			defer cancel()
-		}
-		if err := run(ctx, c, args); err != nil {
-			return runError{err}
-		}
-		return nil
-	}
+	addr := cmd.Flags().String("addr", defaultAddr, "the daemon's `URL`; if repeated, the last counts")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runClient(cmd, *addr, timeout, run, args) }
 	return cmd
+}
+
+func runClient(cmd *cobra.Command, addr string, timeout time.Duration, run func(context.Context, *client, []string) error, args []string) error {
+	target, err := parseAddr(addr)
+	if err != nil {
+		return err
+	}
+	ctx := cmd.Context()
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	if err := run(ctx, &client{addr: target.String(), http: http.DefaultClient, out: terminal{cmd.OutOrStdout()}}, args); err != nil {
+		return runError{err}
+	}
+	return nil
+}
+
+func parseAddr(addr string) (*url.URL, error) {
+	if !strings.Contains(addr, "://") {
+		addr = "http://" + addr
+	}
+	target, err := url.Parse(addr)
+	if err != nil {
+		return nil, errors.New("--addr is not a URL; write one such as " + defaultAddr)
+	}
+	return target, nil
 }
 
 func queuePath(name, rest string) string { return "/api/v1/queues/" + url.PathEscape(name) + rest }
@@ -61,7 +73,7 @@ func (c *client) send(ctx context.Context, method, path string) (*http.Response,
 	if token := strings.TrimSpace(os.Getenv("SUPERVISOR_ADMIN_TOKEN")); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the daemon; is it running, and is --addr right? %w", err)
 	}

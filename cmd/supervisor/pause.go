@@ -10,18 +10,26 @@ import (
 )
 
 func newPause() *cobra.Command {
-	return pauseCommand("pause", "Stop a queue's intake in one process, until it ends")
+	return pauseCommand("pause", "Stop a queue's intake in one process or several, until they end")
 }
 
 func newResume() *cobra.Command {
-	return pauseCommand("resume", "Restart a queue's intake in one process")
+	return pauseCommand("resume", "Restart a queue's intake in one process or several")
 }
 
 func pauseCommand(verb, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " QUEUE", Short: short, Args: oneQueue}
-	return clientCommand(cmd, quickAnswer, func(ctx context.Context, c *client, args []string) error {
+	return replicasCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		return fetch(ctx, c, http.MethodPost, queuePath(args[0], "/"+verb), false, func(out terminal, result *httpapi.PauseResult) {
 			out.line("%s is %sd %s.", result.Queue, verb, result.Note)
 		})
+	}, func(ctx context.Context, out terminal, replicas []replica, args []string) error {
+		results, err := fetchAll[httpapi.PauseResult](ctx, replicas, http.MethodPost, queuePath(args[0], "/"+verb))
+		for _, r := range results {
+			if r.Answer != nil {
+				out.line("%s: %s is %sd until that process ends.", r.Replica, r.Answer.Queue, verb)
+			}
+		}
+		return err
 	})
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -40,12 +41,28 @@ func newHealthcheck() *cobra.Command {
 	})
 }
 
+const overviewPath = "/api/v1/queues"
+
 func newStatus() *cobra.Command {
 	var asJSON bool
-	cmd := &cobra.Command{Use: "status", Short: "Show the queues of a running daemon", Args: cobra.NoArgs}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print all that /api/v1/queues says")
-	return clientCommand(cmd, quickAnswer, func(ctx context.Context, c *client, _ []string) error {
-		return fetch(ctx, c, http.MethodGet, "/api/v1/queues", asJSON, printStatus)
+	cmd := &cobra.Command{Use: "status", Short: "Show the queues of one running daemon or several", Args: cobra.NoArgs}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print all that "+overviewPath+" says")
+	return replicasCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
+		return fetch(ctx, c, http.MethodGet, overviewPath, asJSON, printStatus)
+	}, func(ctx context.Context, out terminal, replicas []replica, _ []string) error {
+		if asJSON {
+			overviews, err := fetchAll[json.RawMessage](ctx, replicas, http.MethodGet, overviewPath)
+			return errors.Join(err, json.NewEncoder(out).Encode(overviews))
+		}
+		overviews, err := fetchAll[httpapi.Overview](ctx, replicas, http.MethodGet, overviewPath)
+		for _, o := range overviews {
+			if o.Answer != nil {
+				out.line("replica %s", o.Replica)
+				printStatus(out, o.Answer)
+				out.line("")
+			}
+		}
+		return err
 	})
 }
 

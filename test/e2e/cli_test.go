@@ -41,6 +41,9 @@ func TestExitStatuses(t *testing.T) {
 		{"check --config " + good + " --definitions " + good, "", 2, "export_definitions"},
 		{"healthcheck --addr " + nowhere, "", 1, "cannot reach"},
 		{"status --addr " + nowhere, "", 1, "cannot reach"},
+		{"status --all --addr " + nowhere, "", 1, nowhere + ": cannot reach"},
+		{"pause q --addr " + nowhere + " --addr %", "", 2, "not a URL"},
+		{"healthcheck --addr % --addr " + nowhere, "", 1, "cannot reach"},
 	} {
 		out, status := suite.Binary.Run(t, strings.Fields(c.env), strings.Fields(c.args)...)
 		equal(t, "exit status of "+c.args+": "+out, status, c.status)

@@ -84,7 +84,17 @@ func (b Binary) Start(t testing.TB, path string, env ...string) *Daemon {
 // StartLoggingTo is Start with another place for the log.
 func (b Binary) StartLoggingTo(t testing.TB, log io.Writer, path string, env ...string) *Daemon {
 	t.Helper()
-	addr := Loopback(FreePort())
+	return b.start(t, Loopback(FreePort()), log, path, env)
+}
+
+// StartAt is Start at a given address.
+func (b Binary) StartAt(t testing.TB, addr, path string) *Daemon {
+	t.Helper()
+	return b.start(t, addr, nil, path, nil)
+}
+
+func (b Binary) start(t testing.TB, addr string, log io.Writer, path string, env []string) *Daemon {
+	t.Helper()
 	cmd := b.Command(append(env, "SUPERVISOR_HTTP__LISTEN="+addr), "run", "--config", path)
 	cmd.Stderr = log
 	d := &Daemon{Process: Must(Spawn(cmd))(t), URL: "http://" + addr, Path: path, t: t, binary: b}
