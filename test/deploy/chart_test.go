@@ -1,12 +1,15 @@
 package deploy
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"amqp-supervisor/test/rig"
 )
 
 const (
@@ -42,7 +45,7 @@ func TestChartNeedsOnlyAQueueAndNoCustomResources(t *testing.T) {
 		kinds = append(kinds, o.Kind)
 	}
 	slices.Sort(kinds)
-	equal(t, "kinds", strings.Join(kinds, " "), "ConfigMap Deployment PodDisruptionBudget Service")
+	equal(t, "kinds", strings.Join(kinds, " "), "ConfigMap Deployment PodDisruptionBudget Service Service")
 	equal(t, "the queue", m.loadConfig(t).Queues[0].Name, "orders")
 	contains(t, m.find(t, "Deployment").text, "replicas: 2", "enableServiceLinks: false", "readOnlyRootFilesystem: true")
 }
@@ -70,7 +73,28 @@ func TestChartIsScrapedAsTheJobThatAlertsWatch(t *testing.T) {
 	m := render(t, oneQueue, "serviceMonitor: {enabled: true, labels: {release: prometheus}}")
 	monitor := m.find(t, "ServiceMonitor")
 	equal(t, "the added label", monitor.Metadata.Labels["release"], "prometheus")
-	contains(t, read(t, inRepo(alertRules)), `up{job="`+m.find(t, "Service").Metadata.Labels[monitor.Spec.JobLabel]+`"}`)
+	var scraped []string
+	for _, service := range m.all("Service") {
+		for _, port := range service.Spec.Ports {
+			if port.Name == monitor.Spec.Endpoints[0].Port {
+				scraped = append(scraped, service.Metadata.Name)
+				contains(t, read(t, inRepo(alertRules)), `up{job="`+service.Metadata.Labels[monitor.Spec.JobLabel]+`"}`)
+			}
+		}
+	}
+	equal(t, "the services that are scraped", strings.Join(scraped, " "), "shop-supervisor")
+}
+
+func TestChartHasANameForAllPods(t *testing.T) {
+	const listen = "config: {http: {listen: ':9090'}}"
+	m := render(t, oneQueue, listen)
+	headless := slices.DeleteFunc(m.all("Service"), func(o object) bool { return o.Spec.ClusterIP != "None" }).find(t, "Service")
+	equal(t, "pods that are not ready", headless.Spec.PublishesNotReady, true)
+	equal(t, "the port, which nothing maps", headless.Spec.Ports[0].Port, 9090)
+	var selector map[string]string
+	rig.Check(t, headless.Spec.Selector.Decode(&selector))
+	equal(t, "it selects the pods", maps.Equal(selector, m.find(t, "Deployment").Spec.Template.Metadata.Labels), true)
+	contains(t, output(t, helm(t, []string{"install", "--dry-run=client", "shop"}, oneQueue, listen)), "status --all --addr "+headless.Metadata.Name+":9090")
 }
 
 func TestChartFollowsShutdownTimeoutAndPort(t *testing.T) {

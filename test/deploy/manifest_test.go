@@ -25,9 +25,17 @@ type object struct {
 	Metadata   metadata
 	Data       map[string]string
 	Spec       struct {
-		Replicas *int
-		JobLabel string `yaml:"jobLabel"`
-		Template struct {
+		Replicas          *int
+		JobLabel          string    `yaml:"jobLabel"`
+		ClusterIP         string    `yaml:"clusterIP"`
+		PublishesNotReady bool      `yaml:"publishNotReadyAddresses"`
+		Selector          yaml.Node // its shape depends on the kind
+		Ports             []struct {
+			Name string
+			Port int
+		}
+		Endpoints []struct{ Port string }
+		Template  struct {
 			Metadata metadata
 			Spec     pod
 		}
@@ -76,11 +84,15 @@ func parseManifest(t *testing.T, text string) (objects manifest) {
 
 func (m manifest) find(t *testing.T, kind string) *object {
 	t.Helper()
-	at := slices.IndexFunc(m, func(o object) bool { return o.Kind == kind })
-	if at < 0 {
+	all := m.all(kind)
+	if len(all) == 0 {
 		t.Fatalf("there is no %s", kind)
 	}
-	return &m[at]
+	return &all[0]
+}
+
+func (m manifest) all(kind string) manifest {
+	return slices.DeleteFunc(slices.Clone(m), func(o object) bool { return o.Kind != kind })
 }
 
 // loadConfig loads the file that the image would read, with only the variables and mounted

@@ -4,6 +4,10 @@
 {{- $name | replace "." "-" | trunc 54 | trimSuffix "-" -}}
 {{- end -}}
 
+{{- define "supervisor.replicasName" -}}
+{{- include "supervisor.name" . }}-replicas
+{{- end -}}
+
 {{- define "supervisor.selector" -}}
 app.kubernetes.io/name: amqp-supervisor
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
