@@ -18,7 +18,7 @@ archive() {
   mkdir "$work/$folder"
   (cd "$root" && CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -o "$work/$folder/supervisor" \
     -ldflags "-s -w -X main.version=$version -X main.commit=$commit" ./cmd/supervisor)
-  cp -R "$root"/{*.md,docs,configs,deploy/prometheus/alerts.yaml} "$work/$folder"
+  cp -R "$root"/{*.md,docs,configs,deploy/prometheus/alerts.yaml,deploy/grafana/dashboard.json} "$work/$folder"
   tar -C "$work" --owner=0 --group=0 --numeric-owner -czf "$out/$folder.tar.gz" "$folder"
 }
 
@@ -29,7 +29,7 @@ package() {
   install -m 644 "$from/$name.service" "$tree/lib/systemd/system"
   install -m 644 "$from/supervisor.yaml" "$tree/etc/$name"
   install -m 600 "$from/environment" "$tree/etc/$name"
-  cp -R "$built"/{*.md,docs,configs,alerts.yaml} "$tree/usr/share/doc/$name"
+  cp -R "$built"/{*.md,docs,configs,alerts.yaml,dashboard.json} "$tree/usr/share/doc/$name"
   install -m 755 "$from"/DEBIAN/{postinst,prerm,postrm} "$tree/DEBIAN"
   install -m 644 "$from"/DEBIAN/{control,conffiles} "$tree/DEBIAN"
   # To dpkg, it is ~ that marks a pre-release.

@@ -1,9 +1,7 @@
 package deploy
 
 import (
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -48,26 +46,7 @@ func TestRunbookHasEveryStateAndAlert(t *testing.T) {
 }
 
 func TestAlertsSelectSeriesThatTheBinaryServes(t *testing.T) {
-	// Depths are served only once a broker has told them, and the check of policies once there is an API to ask.
-	yaml := fmt.Sprintf("broker: {urls: [%q], management: {url: %[2]q}}\nqueues: [{name: orders, handler: {url: %[2]q}}]", startBroker(t).URL(), rig.NewHandler(t).URL())
-	daemon := rig.Must(rig.Build(t.TempDir()))(t).Start(t, rig.WriteConfig(t, yaml)).AwaitOK()
-	daemon.AwaitQueue("orders", "counted", func(q *health.QueueReport) bool { return q.Dead != nil && q.Backlog != nil })
-	_, page := daemon.Get("/metrics")
-
-	selector, matcher := regexp.MustCompile(`(supervisor_\w+)(\{.*?\})?`), regexp.MustCompile(`\w+="[^"]*"`)
 	for _, r := range rules(t) {
-		selectors := selector.FindAllStringSubmatch(r.Expr, -1)
-		if len(selectors) == 0 && !strings.Contains(r.Expr, "up{") {
-			t.Errorf("%s selects none of the daemon's series", r.Alert)
-		}
-		for _, s := range selectors {
-			served := regexp.MustCompile(`(?m)^`+s[1]+`[{ ].*`).FindAllString(page, -1)
-			for _, label := range matcher.FindAllString(s[2], -1) {
-				served = slices.DeleteFunc(served, func(series string) bool { return !strings.Contains(series, label) })
-			}
-			if len(served) == 0 {
-				t.Errorf("%s selects %s, which /metrics does not have", r.Alert, s[0])
-			}
-		}
+		equal(t, "what "+r.Alert+" needs and /metrics lacks", strings.Join(unserved(r.Expr, served(t)), " "), "")
 	}
 }

@@ -59,6 +59,9 @@ func testArchives(t *testing.T, dist string, broker *rig.Broker) {
 		cmd.Dir = filepath.Join(unpacked, folder(runtime.GOOS, runtime.GOARCH))
 		return cmd
 	}
+	for _, file := range []string{alertRules, dashboardFile} {
+		equal(t, "the archive has "+file, read(t, filepath.Join(command().Dir, filepath.Base(file))) == read(t, inRepo(file)), true)
+	}
 	contains(t, output(t, command("version")), "supervisor "+version+" ")
 	contains(t, output(t, command("check", "--config", "configs/minimal.yaml")), "orders")
 	path := filepath.Join(t.TempDir(), "supervisor.yaml")
