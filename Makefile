@@ -39,7 +39,7 @@ bench: ## Measure rate, CPU, memory and latency; BENCH_PEER names a peer's launc
 bench-handlers: ## Measure the use made of six handlers; ONLY=gunicorn or ONLY=/ours picks runs
 	$(BENCHMARK) 'Handlers/$(ONLY)'
 
-bounds: ## Measure recovery times, memory and 1,000 queues
-	$(BENCHMARK) 'Memory|Recovery|ManyQueues'
+bounds: ## Measure recovery times, memory, 1,000 queues and 100,000 dead letters
+	$(BENCHMARK) 'Memory|Recovery|ManyQueues|DeadLetters'
 
 include deploy/deploy.mk

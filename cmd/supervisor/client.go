@@ -64,8 +64,15 @@ func parseAddr(addr string) (*url.URL, error) {
 
 func queuePath(name, rest string) string { return "/api/v1/queues/" + url.PathEscape(name) + rest }
 
-func (c *client) send(ctx context.Context, method, path string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.addr, "/")+path, nil)
+func oneQueue(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("name one queue: %s", cmd.UseLine())
+	}
+	return nil
+}
+
+func (c *client) send(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.addr, "/")+path, body)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +89,7 @@ func (c *client) send(ctx context.Context, method, path string) (*http.Response,
 
 // open returns the body of a 200, and the daemon's own words for anything else.
 func (c *client) open(ctx context.Context, method, path string) (io.ReadCloser, error) {
-	resp, err := c.send(ctx, method, path)
+	resp, err := c.send(ctx, method, path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -91,13 +98,18 @@ func (c *client) open(ctx context.Context, method, path string) (io.ReadCloser, 
 	}
 	defer resp.Body.Close()
 	var problem httpapi.Problem
+	_ = json.NewDecoder(resp.Body).Decode(&problem) // what is not the daemon's has only a status
+	return nil, refusal(resp.StatusCode, problem.Error)
+}
+
+func refusal(status int, reason string) error {
 	switch {
-	case resp.StatusCode == http.StatusUnauthorized:
-		return nil, errors.New("the admin token is missing or wrong; set SUPERVISOR_ADMIN_TOKEN to the daemon's http.admin_token")
-	case json.NewDecoder(resp.Body).Decode(&problem) == nil && problem.Error != "":
-		return nil, errors.New(problem.Error)
+	case status == http.StatusUnauthorized:
+		return errors.New("the admin token is missing or wrong; set SUPERVISOR_ADMIN_TOKEN to the daemon's http.admin_token")
+	case reason != "":
+		return errors.New(reason)
 	default:
-		return nil, fmt.Errorf("the daemon answers %d", resp.StatusCode)
+		return fmt.Errorf("the daemon answers %d", status)
 	}
 }
 

@@ -26,7 +26,7 @@ const quickAnswer = 5 * time.Second
 func newHealthcheck() *cobra.Command {
 	cmd := &cobra.Command{Use: "healthcheck", Short: "Exit 0 if /healthz answers 200, else 1", Args: cobra.NoArgs}
 	return clientCommand(cmd, quickAnswer, func(ctx context.Context, c *client, _ []string) error {
-		resp, err := c.send(ctx, http.MethodGet, "/healthz")
+		resp, err := c.send(ctx, http.MethodGet, "/healthz", nil)
 		if err != nil {
 			return err
 		}

@@ -67,12 +67,22 @@ func deliver(p amqp.Publishing, queue string) *amqp.Delivery {
 	}
 }
 
+// unstamped checks and removes what format 2 adds to a dead letter.
+func unstamped(t *testing.T, p amqp.Publishing) amqp.Publishing {
+	t.Helper()
+	expect.Equal(t, len(text(p.Headers["x-supervisor-letter"])), 16)
+	expect.Equal(t, p.Headers["x-supervisor-place"], any(failure.At.UnixNano()))
+	delete(p.Headers, "x-supervisor-letter")
+	delete(p.Headers, "x-supervisor-place")
+	return p
+}
+
 func TestStoredFormat(t *testing.T) {
 	m, stored := failed(), storedDeadLetter()
-	expect.Equal(t, m.DeadLetter(failure), stored)
-	read, why := FromDeadLetter("orders", deliver(stored, "orders.dead"))
-	expect.Equal(t, read, m)
-	expect.Equal(t, why, failure)
+	expect.Equal(t, unstamped(t, m.DeadLetter(failure)), stored)
+	read := FromDeadLetter("orders", deliver(stored, "orders.dead"))
+	expect.Equal(t, read.Message, m)
+	expect.Equal(t, read.Failure, failure)
 
 	for _, name := range []string{"x-supervisor-status", "x-supervisor-error", "x-supervisor-failed-at"} {
 		delete(stored.Headers, name)
@@ -100,7 +110,7 @@ func TestStoredFormatOfLater(t *testing.T) {
 	expect.Equal(t, FromDelivery("orders", deliver(waiting, "orders")).NotBefore, 2000)
 	movedByHand := FromDelivery("orders", &amqp.Delivery{RoutingKey: "orders", Headers: waiting.Headers})
 	expect.Equal(t, []int64{movedByHand.LaterSince, movedByHand.NotBefore}, []int64{1000, 0})
-	expect.Equal(t, m.DeadLetter(failure), storedDeadLetter())
+	expect.Equal(t, unstamped(t, m.DeadLetter(failure)), storedDeadLetter())
 }
 
 func TestRetriesChangeNothing(t *testing.T) {

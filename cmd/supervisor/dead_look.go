@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/httpapi"
+)
+
+// look prints an answer by show or, with asJSON, as it came.
+func look[T any](ctx context.Context, c *client, s selection, route string, asJSON bool, show func(terminal, *T)) error {
+	s.params.Set("progress", "true")
+	answer, raw, err := follow[T](ctx, c, http.MethodGet, s.path(route), nil)
+	switch {
+	case err != nil:
+	case asJSON:
+		_, err = fmt.Fprintf(c.out, "%s\n", raw)
+	default:
+		show(c.out, &answer)
+	}
+	return err
+}
+
+func newDeadSummary() *cobra.Command {
+	cmd := &cobra.Command{Use: "summary QUEUE", Short: "Group dead letters by cause"}
+	asJSON := cmd.Flags().Bool("json", false, "print it as JSON")
+	return filterCommand(cmd, 0, "only so many of the oldest", nil, func(ctx context.Context, c *client, s selection) error {
+		return look(ctx, c, s, "/summary", *asJSON, printCauses)
+	})
+}
+
+func printCauses(out terminal, summary *deadletter.Summary) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if len(summary.Causes) > 0 {
+		fmt.Fprintln(table, "COUNT\tCAUSE\tSTATUS\tROUTING KEY\tFIRST\tLAST\tERROR")
+	}
+	for _, c := range summary.Causes {
+		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\t%s\t%s\n", c.Count, printable(c.ID), c.Status, printable(c.RoutingKey), moment(c.First), moment(c.Last), printable(c.Error))
+	}
+	table.Flush()
+	if summary.MoreCauses > 0 {
+		out.line("%d smaller causes are left out; a filter narrows them down.", summary.MoreCauses)
+	}
+	if summary.Matched == summary.Total {
+		out.line("%d dead letters.", summary.Total)
+	} else {
+		out.line("%d of %d dead letters match.", summary.Matched, summary.Total)
+	}
+}
+
+func moment(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.Format(time.RFC3339)
+}
+
+func newDeadList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list QUEUE", Short: "Show dead letters, oldest first, and leave them where they are"}
+	asJSON := cmd.Flags().Bool("json", false, "print them with properties, headers and up to 64 KiB of each body")
+	after := cmd.Flags().String("after", "", "the `CURSOR` that the page before ended with")
+	return filterCommand(cmd, 20, fmt.Sprintf("how many to show, up to %d", httpapi.MaxListLimit), nil, func(ctx context.Context, c *client, s selection) error {
+		if *after != "" {
+			s.params.Set("after", *after)
+		}
+		return look(ctx, c, s, "", *asJSON, printLetters)
+	})
+}
+
+func printLetters(out terminal, listing *deadletter.Listing) {
+	for i := range listing.Messages {
+		letter := &listing.Messages[i]
+		out.line("%s  id %q  routing key %q  attempts %d  letter %s", letter.FailedAt.Format(time.RFC3339), letter.MessageID, letter.RoutingKey, letter.Attempts, letter.ID)
+		out.line("  error: %s", letter.Error)
+		if letter.Body != nil {
+			out.line("  body (%d bytes): %.300s", letter.Size, *letter.Body)
+		} else {
+			out.line("  body (%d bytes): binary; see --json", letter.Size)
+		}
+	}
+	out.line("%d of %d dead letters shown.", len(listing.Messages), listing.Total)
+	if listing.Matched != listing.Total && listing.Look != "" {
+		out.line("The filter matches %d.", listing.Matched)
+	}
+	if listing.Next != "" {
+		out.line("For the next page, add --after=%s", listing.Next)
+	}
+}
+
+func newDeadExport() *cobra.Command {
+	cmd := &cobra.Command{Use: "export QUEUE", Short: "Write whole letters as JSON Lines, and leave them where they are"}
+	return filterCommand(cmd, 0, "only so many of the oldest", nil, func(ctx context.Context, c *client, s selection) error {
+		body, err := c.open(ctx, http.MethodGet, s.path("/export"))
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		if _, err := io.Copy(c.out, body); err != nil {
+			return fmt.Errorf("the export is not complete; if the daemon broke it off, its log says why: %w", err)
+		}
+		return nil
+	})
+}
