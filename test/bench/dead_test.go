@@ -51,9 +51,11 @@ func deadLetters(b *testing.B, w workload) {
 	defer d.Kill()
 	timed := func(want string, args ...string) (string, time.Duration) {
 		began := time.Now()
-		out, status := d.CLI(slices.Concat([]string{"dead", args[0], queue}, args[1:])...)
-		if status != 0 || !strings.Contains(out, want) {
-			b.Fatalf("dead %s exited with %d, and should say %q:\n%.2000s", args[0], status, want, out)
+		printed, err := suite.Binary.Command([]string{"SUPERVISOR_ADMIN_TOKEN=" + rig.AdminToken},
+			slices.Concat([]string{"dead", args[0], queue, "--addr", d.URL}, args[1:])...).CombinedOutput()
+		out := string(printed)
+		if err != nil || !strings.Contains(out, want) {
+			b.Fatalf("dead %s ended with %v, and should say %q:\n%s", args[0], err, want, out[max(len(out)-500, 0):])
 		}
 		return out[strings.LastIndex(strings.TrimSpace(out), "\n")+1:], time.Since(began)
 	}
