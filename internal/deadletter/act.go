@@ -55,12 +55,8 @@ func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Out
 		if err != nil {
 			return err
 		}
-		chosen, _, err := j.choose(ctx, r)
-		if err != nil {
-			return err
-		}
 		v := &replay{target: target, pace: rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), 1+int(min(perSecond/100, maxPortion)))}
-		if err := j.inOrder(ctx, chosen, v.act); err != nil {
+		if err := j.oldestFirst(ctx, r, v.act); err != nil {
 			return err
 		}
 		return target.refusal
@@ -117,8 +113,9 @@ type dropper struct {
 	ids map[string]bool // that are still to come
 }
 
-func (v *dropper) visit(_ context.Context, p *lap, l letter) error {
-	if !v.all && !v.ids[l.ID] {
+func (v *dropper) visit(ctx context.Context, p *lap, l letter) error {
+	// After an interruption, the few letters in hand go too if they cannot be put back safely.
+	if !v.all && !v.ids[l.ID] || ctx.Err() != nil && p.canCopy {
 		return p.keep(l)
 	}
 	p.remove(l)
@@ -137,11 +134,7 @@ func (s *Service) Export(ctx context.Context, r Request, write func(line []byte)
 	lines, ended := make(chan []byte), make(chan error, 1)
 	go func() {
 		_, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
-			chosen, _, err := j.choose(ctx, r)
-			if err != nil {
-				return err
-			}
-			return j.inOrder(ctx, chosen, func(ctx context.Context, p *lap, l letter) error {
+			return j.oldestFirst(ctx, r, func(ctx context.Context, p *lap, l letter) error {
 				line, err := formatLine(l.Letter)
 				if err != nil {
 					return errors.Join(fmt.Errorf("letter %s: %w", l.ID, err), p.keep(l))

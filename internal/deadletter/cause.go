@@ -51,6 +51,25 @@ func newCause(f failing) *Cause {
 	return &Cause{ID: fmt.Sprintf("%x", sum[:6]), failing: f}
 }
 
+// causes gives all letters of a cause the same value.
+type causes map[failing]*Cause
+
+// of remembers errors as they are written too, since most repeat and blanking is slow.
+func (known causes) of(l letter) *Cause {
+	written := failing{l.Failure.Status, l.Failure.Error, l.RoutingKey}
+	if cause := known[written]; cause != nil {
+		return cause
+	}
+	blanked := causeOf(l)
+	if known[blanked] == nil {
+		known[blanked] = newCause(blanked)
+	}
+	if len(known) < maxCauses {
+		known[written] = known[blanked]
+	}
+	return known[blanked]
+}
+
 // Summary is the causes of the letters that match a filter, largest first.
 type Summary struct {
 	About
@@ -73,18 +92,18 @@ func (s *Service) Summarize(ctx context.Context, r Request) (Summary, error) {
 	}
 	chosen := found.choose(r.Filter)
 	groups := map[*Cause]int{}
-	causes := []Cause{}
+	all := []Cause{}
 	for _, e := range chosen {
 		at := e.failedAt()
 		i, known := groups[e.cause]
 		if !known {
-			i, causes = len(causes), append(causes, *e.cause)
+			i, all = len(all), append(all, *e.cause)
 			groups[e.cause] = i
 		}
-		c := &causes[i]
+		c := &all[i]
 		c.Count, c.First, c.Last = c.Count+1, cmp.Or(c.First, at), at
 	}
-	slices.SortStableFunc(causes, func(a, b Cause) int { return b.Count - a.Count })
-	shown := min(len(causes), maxCauses)
-	return Summary{found.about(len(chosen)), causes[:shown], len(causes) - shown}, nil
+	slices.SortStableFunc(all, func(a, b Cause) int { return b.Count - a.Count })
+	shown := min(len(all), maxCauses)
+	return Summary{found.about(len(chosen)), all[:shown], len(all) - shown}, nil
 }

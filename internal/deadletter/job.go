@@ -25,6 +25,7 @@ type job struct {
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
 	cannotPublish error
 	spent         map[string]bool // the ids of the letters that it has removed
+	hasPlanned    bool
 
 	// The caller's goroutine reads these.
 	progress   tracker
@@ -79,10 +80,13 @@ func alarmError(alarm, advice string) error {
 	return fmt.Errorf("%w for an alarm (%s); %s", pool.ErrAlarm, alarm, advice)
 }
 
-// plan says how many letters the job is about.
+// plan says how many letters the job is about, as far as it knows. The first time is reported at once.
 func (j *job) plan(chosen int) {
 	j.progress.update(func(p *Progress) { p.Chosen = chosen })
-	j.planned <- j.progress.get()
+	if !j.hasPlanned {
+		j.hasPlanned = true
+		j.planned <- j.progress.get()
+	}
 }
 
 // countsReturns reports whether the dead queue may have a delivery limit. It asks each time, since

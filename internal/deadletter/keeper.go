@@ -2,9 +2,13 @@ package deadletter
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
@@ -31,18 +35,20 @@ type keeper struct {
 	canCopy  bool
 	survives int64 // returns, as far as is known
 
-	aside      []letter
-	asideBytes int
-	overflowed bool
-	copies     int // of this lap's, in the queue
-	returned   int
-	conn       *pool.Conn
+	aside       []letter
+	asideBytes  int
+	overflowed  bool
+	disordered  bool
+	lastRenewed uint64 // a tag
+	copies      int    // of this lap's, in the queue
+	returned    int
+	conn        *pool.Conn
 }
 
-func newKeeper(j *job, ch *pool.Pipeline, counting bool, name string) *keeper {
+func newKeeper(j *job, ch *pool.Pipeline, counting bool) *keeper {
 	r := newReader(ch, j.queue.DeadQueue())
 	return &keeper{
-		reader: r, outbox: &outbox{ch: ch, settled: r.flush}, name: name, conn: j.conn,
+		reader: r, outbox: &outbox{ch: ch, settled: r.flush}, name: rand.Text()[:10], conn: j.conn,
 		counting: counting, shared: !j.queue.HasDeadQueue(), canCopy: j.cannotPublish == nil, survives: j.traits.DeadSurvives,
 	}
 }
@@ -125,7 +131,7 @@ func (k *keeper) keepAgain(l letter) error {
 
 func (k *keeper) noteRenewal(l letter, refusal error) error {
 	if refusal == nil {
-		k.copies++
+		k.copies, k.lastRenewed = k.copies+1, l.tag
 		k.ack(l.tag)
 	}
 	return refusal
@@ -147,8 +153,24 @@ func (k *keeper) takeAside() (aside []letter) {
 // sizeOf is about what a letter in hand takes of memory.
 func sizeOf(l letter) int { return len(l.Body) + 2048 }
 
-// needsWholeLap reports whether the canary is to fly, for which the queue must be empty.
-func (k *keeper) needsWholeLap() bool { return k.shared && !k.overflowed && len(k.aside) > 0 }
+// rotates reports whether letters go back at the end of the queue. Such a lap goes on even if nobody
+// waits for it any more, and so leaves them in the order in which it found them.
+func (k *keeper) rotates() bool { return k.counting && k.canCopy }
+
+// A lap that is cut short leaves newer letters ahead of older ones. The sign of that is a returned
+// letter at the head, and later laps hand it on by starting their names with this.
+const disorderMark = "~"
+
+func (k *keeper) noteHead(head *amqp.Delivery) {
+	if k.counting && (head.Redelivered || strings.HasPrefix(message.LapOf(head), disorderMark)) {
+		k.disordered, k.name = true, disorderMark+k.name
+	}
+}
+
+// leaveSign returns the letter that was renewed last. It is then there twice, until the next lap.
+func (k *keeper) leaveSign() {
+	k.dueToAck = slices.DeleteFunc(k.dueToAck, func(tag uint64) bool { return tag == k.lastRenewed })
+}
 
 func (k *keeper) drain() error { return k.outbox.drain() }
 

@@ -3,10 +3,8 @@ package deadletter
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
 	"errors"
-	"fmt"
+	"hash/maphash"
 	mathrand "math/rand/v2"
 	"strconv"
 	"time"
@@ -40,7 +38,7 @@ type lap struct {
 
 	seen, total int
 	lastPlace   int64
-	stamps      map[[sha256.Size]byte]bool
+	stamps      map[stamp]bool
 	ids         map[string]int // how many letters have asked for each
 }
 
@@ -77,8 +75,8 @@ func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
 		return err
 	}
 	p := &lap{
-		keeper: newKeeper(j, ch, counting, rand.Text()[:10]), job: j, visitor: v, began: time.Now(),
-		stamps: map[[sha256.Size]byte]bool{}, ids: map[string]int{},
+		keeper: newKeeper(j, ch, counting), job: j, visitor: v, began: time.Now(),
+		stamps: map[stamp]bool{}, ids: map[string]int{},
 	}
 	defer p.close()
 	for id := range j.spent {
@@ -111,26 +109,26 @@ func (p *lap) run(ctx context.Context) error {
 		for i := range portion {
 			err = cmp.Or(err, p.keep(p.decode(&portion[i])))
 		}
-		return cmp.Or(err, p.finish(), errCrowded)
+		return cmp.Or(err, p.finish(true), errCrowded)
 	}
 	p.total = len(portion) + counts.Ready
+	if len(portion) > 0 {
+		p.noteHead(&portion[0])
+	}
 	whole, err := p.readAll(ctx, portion)
 	if err == nil {
 		err = p.visitor.end(ctx, p, whole)
 	}
 	if err == nil {
-		err = p.finish()
+		err = p.finish(whole)
 	}
-	if err == nil && !whole {
-		return ctx.Err()
-	}
-	return err
+	return cmp.Or(err, ctx.Err())
 }
 
 // readAll asks for each portion before it works on the one before, and never for more than is left to see.
 func (p *lap) readAll(ctx context.Context, portion []amqp.Delivery) (whole bool, err error) {
 	for asked := 0; ; asked = 0 {
-		goOn := ctx.Err() == nil && !p.stopped || p.needsWholeLap()
+		goOn := ctx.Err() == nil && !p.stopped || p.rotates() && !p.job.service.hurrying.Load()
 		if left := p.total - p.seen - len(portion); goOn && left > 0 {
 			if asked, err = p.ask(left); err != nil {
 				return false, err
@@ -215,15 +213,22 @@ func (p *lap) decode(d *amqp.Delivery) letter {
 	return l
 }
 
+// stamp tells a letter from any other. It takes in the message, since a publisher may have copied the headers of a letter.
+type stamp struct {
+	place int64
+	rest  uint64
+}
+
+var stampSeed = maphash.MakeSeed()
+
 // isDouble recognises a letter that a crash has left twice, as the original and as its renewal.
 func (p *lap) isDouble(l letter) bool {
 	if !l.Stamped || l.Foreign {
 		return false
 	}
-	content := l.Digest()
-	stamp := sha256.Sum256(fmt.Appendf(content[:], "%s %d", l.ID, l.Place))
-	double := p.stamps[stamp]
-	p.stamps[stamp] = true
+	own := stamp{l.Place, maphash.Bytes(stampSeed, l.Body) ^ maphash.Comparable(stampSeed, [...]string{l.ID, l.MessageID, l.RoutingKey})}
+	double := p.stamps[own]
+	p.stamps[own] = true
 	return double
 }
 
@@ -237,17 +242,20 @@ func (p *lap) identify(l letter) {
 }
 
 // finish puts back what was set aside, and acks all that is due.
-func (p *lap) finish() error {
+func (p *lap) finish(whole bool) error {
 	if err := p.drain(); err != nil {
 		return err
 	}
-	if p.needsWholeLap() {
+	if p.shared && !p.overflowed && len(p.aside) > 0 {
 		if err := p.flyCanary(); err != nil {
 			return err
 		}
 	}
 	if err := p.keepLast(); err != nil {
 		return err
+	}
+	if !whole {
+		p.leaveSign()
 	}
 	// A classic queue takes back unharmed what the acks make it send, so its consumer stays until the channel closes.
 	return p.flushAll(p.counting)
@@ -262,5 +270,5 @@ func (p *lap) remove(l letter) {
 	p.job.progress.handled()
 }
 
-// stop ends the lap early. The letters in hand are still visited.
+// stop says that the visitor needs no more letters. It may still be given some.
 func (p *lap) stop() { p.stopped = true }

@@ -87,12 +87,12 @@ func (r *reading) narrowTo(look string) bool {
 type indexer struct {
 	*reading
 	filter Filter
-	causes map[failing]*Cause
+	causes causes
 	shown  *shelf // or nil
 }
 
 func (j *job) read(ctx context.Context, f Filter, shown *shelf) (*reading, error) {
-	v := &indexer{&reading{queue: j.queue.Name, scope: f.scope(), at: time.Now()}, f, map[failing]*Cause{}, shown}
+	v := &indexer{&reading{queue: j.queue.Name, scope: f.scope(), at: time.Now()}, f, causes{}, shown}
 	if err := j.lap(ctx, v, true); err != nil {
 		return nil, err
 	}
@@ -106,29 +106,13 @@ func (v *indexer) visit(_ context.Context, p *lap, l letter) error {
 	v.total++
 	if idHeader := p.job.queue.IDHeader(); v.filter.inScope(l, idHeader) {
 		e := entryOf(l)
-		e.cause = v.causeFor(l)
+		e.cause = v.causes.of(l)
 		v.entries = append(v.entries, e)
 		if v.shown != nil && v.filter.admits(e.cause) {
 			v.shown.offer(e, l, idHeader)
 		}
 	}
 	return p.keep(l)
-}
-
-// causeFor remembers errors as they are written too, since most repeat and blanking is slow.
-func (v *indexer) causeFor(l letter) *Cause {
-	written := failing{l.Failure.Status, l.Failure.Error, l.RoutingKey}
-	if cause := v.causes[written]; cause != nil {
-		return cause
-	}
-	blanked := causeOf(l)
-	if v.causes[blanked] == nil {
-		v.causes[blanked] = newCause(blanked)
-	}
-	if len(v.causes) < maxCauses {
-		v.causes[written] = v.causes[blanked]
-	}
-	return v.causes[blanked]
 }
 
 func (*indexer) end(context.Context, *lap, bool) error { return nil }

@@ -1,6 +1,7 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,13 +12,12 @@ const (
 	// Letters that come before their turn wait in memory up to this size. The rest wait for another lap.
 	maxEarlyBytes = 32 << 20
 	// A slow job starts a new lap after this long, to stay clear of the broker's consumer timeout.
-	longestActing = 45 * time.Second
+	longestActing = 4 * time.Minute
 )
 
 // sequence hands chosen letters to an action oldest first, however the broker has them.
 type sequence struct {
-	// act must lead to lap.keep or lap.remove for the letter. Its error ends the sequence.
-	act func(context.Context, *lap, letter) error
+	act action
 
 	ranks map[string]int // by id, of the letters that are still to come
 	ends  []int          // by rank, the size of all up to that one
@@ -31,7 +31,7 @@ type sequence struct {
 }
 
 // inOrder takes as many laps as the disorder needs, which is one unless looks were interrupted or letters came during them.
-func (j *job) inOrder(ctx context.Context, chosen []entry, act func(context.Context, *lap, letter) error) error {
+func (j *job) inOrder(ctx context.Context, chosen []entry, act action) error {
 	s := &sequence{act: act, ranks: make(map[string]int, len(chosen)), ends: make([]int, len(chosen)+1)}
 	for rank, e := range chosen {
 		s.ranks[e.id], s.ends[rank+1] = rank, s.ends[rank]+e.size
@@ -50,7 +50,7 @@ func (s *sequence) visit(ctx context.Context, p *lap, l letter) error {
 	switch {
 	case !chosen:
 		return p.keep(l)
-	case s.ends[rank]-s.ends[s.next] > maxEarlyBytes:
+	case p.stopped, s.ends[rank]-s.ends[s.next] > maxEarlyBytes:
 		s.passed[rank] = true
 		return p.keep(l)
 	}
@@ -73,9 +73,7 @@ func (s *sequence) advance(ctx context.Context, p *lap, isGone func(rank int) bo
 			}
 			return
 		}
-		if s.actingAt.IsZero() {
-			s.actingAt = time.Now()
-		}
+		s.actingAt = cmp.Or(s.actingAt, time.Now())
 		delete(s.early, s.next)
 		delete(s.ranks, l.ID)
 		s.err = s.act(ctx, p, l)
@@ -96,9 +94,6 @@ func (s *sequence) end(ctx context.Context, p *lap, whole bool) error {
 		if err := p.keep(s.early[rank]); err != nil {
 			return err
 		}
-	}
-	if s.err == nil {
-		s.err = ctx.Err()
 	}
 	return nil
 }

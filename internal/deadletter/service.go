@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"amqp-supervisor/internal/config"
@@ -25,7 +26,7 @@ var (
 
 const (
 	// A job waits this long for its turn at a dead queue.
-	busyAfter      = 20 * time.Second
+	busyAfter      = 30 * time.Second
 	reportInterval = 250 * time.Millisecond
 )
 
@@ -36,6 +37,7 @@ type Service struct {
 	traits   func(queue string) topology.Traits
 	readings readings
 	running  sync.RWMutex // each job holds it for reading
+	hurrying atomic.Bool
 
 	mu    sync.Mutex
 	turns map[string]chan struct{} // by dead queue
@@ -46,8 +48,10 @@ func NewService(p *pool.Pool, traits func(queue string) topology.Traits) *Servic
 	return &Service{pool: p, traits: traits, turns: map[string]chan struct{}{}}
 }
 
-// Close gives the jobs, whose contexts have ended, some time to put their letters back. No job starts after it.
+// Close gives the jobs, whose contexts have ended, half of patience to finish their laps, and the
+// rest to put back the letters in hand. No job starts after it.
 func (s *Service) Close(patience time.Duration) {
+	defer time.AfterFunc(patience/2, func() { s.hurrying.Store(true) }).Stop()
 	ended := make(chan struct{})
 	go func() {
 		s.running.Lock()

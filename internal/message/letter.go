@@ -45,6 +45,8 @@ func FromRejected(queue string, d *amqp.Delivery) *Letter {
 	if l.Foreign = death["queue"] != queue; l.Foreign {
 		return l
 	}
+	// Most letters here have no stamp, so one that came with its own would go ahead of older ones.
+	l.Stamped = l.Stamped && l.Lap != ""
 	if !hasRecord {
 		l.Exchange, l.Expiration = shortText(death["exchange"]), shortText(death["original-expiration"])
 		if keys, _ := death["routing-keys"].([]any); len(keys) > 0 {
@@ -60,9 +62,12 @@ func FromRejected(queue string, d *amqp.Delivery) *Letter {
 	return l
 }
 
+// LapOf names the reading of a dead queue that last copied a letter, or is empty.
+func LapOf(d *amqp.Delivery) string { return text(d.Headers[headerLap]) }
+
 func readLetter(queue string, d *amqp.Delivery, hasRecord bool) *Letter {
 	h := d.Headers
-	l := &Letter{Message: read(queue, d), Failure: failureOf(d), ID: shortText(h[headerLetter]), Lap: text(h[headerLap]), stored: *d}
+	l := &Letter{Message: read(queue, d), Failure: failureOf(d), ID: shortText(h[headerLetter]), Lap: LapOf(d), stored: *d}
 	l.Place, _ = asInt64(h[headerPlace])
 	l.Stamped = l.ID != "" && l.Place != 0
 	if hasRecord {
@@ -78,13 +83,12 @@ func readLetter(queue string, d *amqp.Delivery, hasRecord bool) *Letter {
 
 func (l *Letter) identify() {
 	if !l.Stamped {
-		sum := l.Digest()
+		sum := l.digest()
 		l.ID, l.Place = letterID(base32.StdEncoding.EncodeToString(sum[:])), 0
 	}
 }
 
-// Digest is the same for a letter and each renewal of it.
-func (l *Letter) Digest() (sum [sha256.Size]byte) {
+func (l *Letter) digest() (sum [sha256.Size]byte) {
 	about := fmt.Appendf(nil, "%q %q %q %d %d %q %d", l.Exchange, l.RoutingKey, l.MadeUpID, l.Attempts, l.Failure.Status, l.Failure.Error, l.Failure.At.Unix())
 	hash := sha256.New()
 	hash.Write(l.Headers.AppendJSON(l.AppendProperties(about)))

@@ -106,7 +106,8 @@ func (p *Pipeline) Portion(queue string, size int) (*Portion, error) {
 	if err := p.setPrefetch(size); err != nil {
 		return nil, err
 	}
-	s, err := p.startStream(queue, p.conn.pool.NewTag(queue))
+	// When the channel closes, a quorum queue on RabbitMQ 3 takes back the portions in the order of their tags.
+	s, err := p.startStream(queue, p.conn.pool.tag(queue, fmt.Sprintf("%012d", p.conn.pool.tags.Add(1))))
 	if err != nil {
 		return nil, err
 	}

@@ -142,7 +142,11 @@ func (p *Pool) Publisher() *Publisher { return p.publisher }
 // NewTag returns a consumer tag that no process has used before. To fit in 255 bytes, it
 // shortens the readable part (prefix, host and queue) and keeps the unique suffix.
 func (p *Pool) NewTag(queue string) string {
-	unique := "." + p.nonce + "-" + strconv.FormatUint(p.tags.Add(1), 10)
+	return p.tag(queue, strconv.FormatUint(p.tags.Add(1), 10))
+}
+
+func (p *Pool) tag(queue, serial string) string {
+	unique := "." + p.nonce + "-" + serial
 	label := p.cfg.TagPrefix + "." + p.host + "." + queue
 	return strings.ToValidUTF8(label[:min(len(label), 255-len(unique))], "") + unique
 }

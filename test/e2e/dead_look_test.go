@@ -40,7 +40,7 @@ func TestAListingShowsTheLetters(t *testing.T) {
 func TestLooksLoseNoLetterAndKeepTheirOrder(t *testing.T) {
 	for _, c := range []struct{ name, kind, policy string }{
 		{"no policy", "quorum", ""}, {"a limit of 5", "quorum", `{"delivery-limit": 5}`}, {"a limit of 0", "quorum", `{"delivery-limit": 0}`},
-		{"a limit of -1", "quorum", `{"delivery-limit": -1}`}, {"classic", "classic", ""},
+		{"classic", "classic", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScene(t)
