@@ -134,8 +134,36 @@ func (b *tab) eval(script string) {
 
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf(`document.querySelector(%q)?.checkVisibility() === true`, selector))
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	b.do(chromedp.MouseClickXY(b.aimAt(selector)))
+}
+
+// aimAt waits until the match would take a click, brings it into view, and returns its middle.
+func (b *tab) aimAt(selector string) (x, y float64) {
+	b.t.Helper()
+	var middle []float64
+	rig.Await(b.t, selector+" to take clicks", func() bool {
+		middle = run(b, chromedp.Evaluate[[]float64](fmt.Sprintf(`(node => {
+			if (!node?.checkVisibility() || node.matches(':disabled') || node.closest('.unsettled, [inert]')) return [];
+			if (!%[1]s(node)) node.scrollIntoView({block: 'center'});
+			const box = node.getBoundingClientRect();
+			return %[1]s(node) ? [box.x + box.width / 2, box.y + box.height / 2] : [];
+		})(document.querySelector(%[2]q))`, inSight, selector)))
+		return len(middle) == 2
+	})
+	return middle[0], middle[1]
+}
+
+// inSight is a function that tells whether a node's middle is on the screen, with nothing over it.
+const inSight = `(node => {
+	const box = node.getBoundingClientRect();
+	return node.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+})`
+
+func (b *tab) requireInSight(selectors ...string) {
+	b.t.Helper()
+	for _, selector := range selectors {
+		b.require(fmt.Sprintf(`%s(document.querySelector(%q))`, inSight, selector))
+	}
 }
 
 func (b *tab) press(keys string) {
@@ -197,6 +225,11 @@ func (b *tab) setColorScheme(scheme string) {
 	rig.Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	}))(b.t)
+}
+
+func (b *tab) setTimeZone(zone string) {
+	b.t.Helper()
+	rig.Must(chromedp.Call(b.ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: zone}))(b.t)
 }
 
 // screenshot saves a picture if SCREENSHOTS names a folder.

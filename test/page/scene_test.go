@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
+
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/test/rig"
 )
@@ -74,4 +76,24 @@ func (b *tab) giveToken(token string) {
 	b.t.Helper()
 	b.await(`document.activeElement.id === 'token-input' && document.querySelector('#token').open`)
 	b.press(token + "\r")
+}
+
+// signIn spares a test the token dialog.
+func (b *tab) signIn() {
+	b.t.Helper()
+	b.eval(fmt.Sprintf(`sessionStorage.setItem('admin-token /', %q)`, rig.AdminToken))
+}
+
+// tabTo presses Tab until the match has the focus, which must then be in sight.
+func (b *tab) tabTo(selector string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf(`document.querySelector(%q)?.matches(':disabled') === false`, selector))
+	for range 300 {
+		if run(b, chromedp.Evaluate[bool](fmt.Sprintf(`document.activeElement.matches(%q)`, selector))) {
+			b.requireInSight(":focus")
+			return
+		}
+		b.press("\t")
+	}
+	b.t.Fatalf("Tab does not reach %s", selector)
 }

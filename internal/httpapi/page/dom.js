@@ -6,8 +6,8 @@ export const clone = template => $(template).content.firstElementChild.cloneNode
 
 const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
-/** Spells out the characters that could hide or reorder text. */
-export const visible = text => text.replace(INVISIBLE, c => `\\u{${c.codePointAt(0).toString(16)}}`);
+/** Spells out the characters that could hide or reorder text. CRLF is a line's end like any other. */
+export const visible = text => text.replaceAll('\r\n', '\n').replace(INVISIBLE, c => `\\u{${c.codePointAt(0).toString(16)}}`);
 
 /** Leaves unchanged text alone, so that a selection in it lasts. */
 export function setText(node, text) {

@@ -2,8 +2,8 @@
 
 const exact = new Intl.NumberFormat('en');
 const rounded = new Intl.NumberFormat('en', {maximumFractionDigits: 1, notation: 'compact'});
-const timeOfDay = new Intl.DateTimeFormat('en', {timeStyle: 'medium', hourCycle: 'h23'});
-const dayAndTime = new Intl.DateTimeFormat('en', {dateStyle: 'medium', timeStyle: 'short', hourCycle: 'h23'});
+const timeOfDay = new Intl.DateTimeFormat('en', {timeStyle: 'long', hourCycle: 'h23'});
+const dayAndTime = new Intl.DateTimeFormat('en', {dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23'});
 
 export const plural = (count, noun) => `${exact.format(count)} ${noun}${count === 1 ? '' : 's'}`;
 
@@ -13,6 +13,7 @@ export function figure(value) {
   return value < 10 || value >= 100_000 ? rounded.format(value) : exact.format(Math.round(value));
 }
 
+/** In the browser's zone, which it names. */
 export function clock(time) {
   const date = new Date(time);
   return (date.toDateString() === new Date().toDateString() ? timeOfDay : dayAndTime).format(date);

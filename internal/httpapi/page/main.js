@@ -4,6 +4,8 @@ import {$} from './dom.js';
 import {showEvents} from './events.js';
 import {poll} from './poll.js';
 import {showQueues} from './queues.js';
+import {addressOf, currentRoute} from './route.js';
+import {steadily} from './steady.js';
 import {showSummary, showUnreachable} from './summary.js';
 
 const filter = $('#filter');
@@ -17,10 +19,19 @@ function showLists() {
   showEvents(latest, matches);
 }
 
-filter.oninput = showLists;
+filter.value = currentRoute().params.get('filter') ?? '';
+filter.oninput = () => {
+  history.replaceState(null, '', addressOf({}, {filter: filter.value}));
+  showLists();
+};
 
-poll(overview => {
+$('#to-events').onclick = event => {
+  event.preventDefault(); // the address holds the filter
+  $('#events').focus();
+};
+
+poll(overview => steadily(() => {
   showSummary(overview);
   latest = overview;
   showLists();
-}, error => showUnreachable(error, latest));
+}), error => steadily(() => showUnreachable(error, latest)));

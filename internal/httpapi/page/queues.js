@@ -6,13 +6,20 @@ import {$, clone, keyedList, setAttribute, setText, setTime, toast, visible} fro
 import {age, clock, figure} from './format.js';
 import {pacingOf} from './pacing.js';
 import {refresh} from './poll.js';
-import {hintFor, problemsFirst, rank, toneOf} from './states.js';
+import {hintFor, isProblem, problemsFirst, rank, toneOf} from './states.js';
+import {unsettle} from './steady.js';
 import {draw, recentMean, record} from './trend.js';
 
 const show = keyedList($('#queues'), ({queue}) => queue.name, ({queue}) => createRow(queue.name));
 
+// An owner's dead queue is not counted, so what this process has sent there stands in.
+const wordsOf = ({name, state, reason, dead, totals}) => [name, state, reason, (dead ?? totals.dead) ? 'dead letters' : ''];
+
+// The broker's count leaves out what it has delivered, which can be all that a held queue has.
+const backlogOf = ({backlog, unacked}) => unacked ? backlog + unacked : backlog;
+
 export function showQueues(overview, matches) {
-  const rows = problemsFirst(overview.queues).map(queue => ({queue, overview, shown: matches(queue.name, queue.state, queue.reason)}));
+  const rows = problemsFirst(overview.queues).map(queue => ({queue, overview, shown: matches(...wordsOf(queue))}));
   show(rows);
   $('#no-match').hidden = rows.some(row => row.shown);
 }
@@ -26,7 +33,7 @@ function createRow(name) {
   view.onclick = () => openDeadLetters(name);
 
   function update({queue, overview: {admin, now, received}, shown}) {
-    record(samples, queue, received);
+    record(samples, backlogOf(queue), queue.totals, received);
     node.hidden = !shown;
     setAttribute(node, 'data-tone', toneOf(queue));
     showWords(node, queue, now);
@@ -37,6 +44,7 @@ function createRow(name) {
     $('.buttons', node).hidden = !admin;
     view.hidden = queue.dead === null; // not at zero: the count lags behind other replicas
     view.classList.toggle('muted', !queue.dead);
+    if (toggle.textContent && toggle.textContent !== action) unsettle(node);
     setText(toggle, action);
     setAttribute(toggle, 'aria-label', `${action} ${visible(name)} in this process`);
     toggle.onclick = () => pause(name, !paused);
@@ -61,7 +69,9 @@ function showWords(node, queue, now) {
   setText($('.facts', node), `${queue.in_flight} in flight · ${queue.unacked} unacked · ${success}`);
 }
 
-function showFigures(node, {backlog, waiting, dead}, samples) {
+function showFigures(node, queue, samples) {
+  const backlog = backlogOf(queue), {waiting, dead} = queue;
+  $('.stuck', node).hidden = !backlog || !isProblem(queue);
   const rate = recentMean(samples, 'rate'), errors = recentMean(samples, 'errors');
   for (const [series, value] of Object.entries({backlog, rate, errors, waiting, dead})) {
     const cell = $(`.${series} dd`, node), chart = $('svg', cell);

@@ -11,7 +11,7 @@ const LEAST_GAP = 1000;
 const AVERAGED_SAMPLES = 6;
 
 /** Adds a sample, with rates taken from the totals. A rate is null at first, and across a restart. */
-export function record(samples, {backlog, totals}, at) {
+export function record(samples, backlog, totals, at) {
   const last = samples.at(-1), failed = totals.retry + totals.hold + totals.dead;
   if (last && at - last.at < LEAST_GAP) return;
   const comparable = last && totals.ack >= last.accepted && failed >= last.failed;

@@ -1,0 +1,87 @@
+package page
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/test/rig"
+)
+
+func TestAClickNeverLandsOnARowThatHasJustMoved(t *testing.T) {
+	d := newScene(t).start(withAdmin + `queues: [{name: bystander}, {name: rested, paused: true}]`).AwaitOK()
+	b := open(t, d.URL+"/")
+	b.signIn()
+
+	x, y := b.aimAt(row(1, ".toggle"))
+	b.do(chromedp.MouseClickXY(x, y))
+	b.awaitTexts(".queue .name", "bystander", "rested")
+	b.do(chromedp.MouseClickXY(x, y))
+	b.awaitText("#toast", "the click was ignored")
+
+	// However slow a double click is, its second half does nothing.
+	x, y = b.aimAt(row(1, ".toggle"))
+	b.do(chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
+	b.click(row(2, ".toggle"))
+	b.awaitText("#toast", "Paused rested")
+	if b.requestsFor("bystander/pause") != 0 {
+		t.Fatal("a click that was meant for another row paused this one")
+	}
+}
+
+func TestFocusStaysOnScreenAfterResume(t *testing.T) {
+	var queues strings.Builder
+	for i := range 20 {
+		fmt.Fprintf(&queues, "{name: above.%d, retry: {mode: memory}, dead_letter: reject}, ", i)
+	}
+	d := newScene(t).start(withAdmin + "queues: [" + queues.String() + "{name: sinking, paused: true}]").AwaitOK()
+	b := open(t, d.URL+"/")
+	b.signIn()
+
+	b.tabTo(row(1, ".toggle"))
+	b.press("\r")
+	b.awaitTexts(row(21, ".name"), "sinking")
+	b.requireInSight(row(21, ".toggle:focus"))
+}
+
+func TestPrefetchedMessagesOfAHeldQueueShowAsStuck(t *testing.T) {
+	s := newScene(t)
+	s.handler.Stop()
+	d := s.start(`queues: [{name: held}]`)
+	s.Send("held", rig.Numbers(20)...)
+	d.AwaitQueue("held", "to hold all", func(q *health.QueueReport) bool { return q.Unacked == 20 && q.Backlog != nil && *q.Backlog == 0 })
+	b := open(t, d.URL+"/")
+
+	b.awaitTexts(".backlog dd", "20 stuck")
+	s.handler.Start()
+	b.awaitTexts(".backlog dd", "0")
+}
+
+func TestTheFilterFindsDeadLettersAndOutlastsAReload(t *testing.T) {
+	s := newScene(t)
+	s.handler.Always(http.StatusBadRequest)
+	d := s.start(`queues: [{name: clean}, {name: littered}]`)
+	s.Send("littered", "bad")
+	b := open(t, d.URL+"/")
+
+	b.click("#filter")
+	b.press("dead")
+	b.awaitTexts(".queue .name", "littered")
+	b.click("#to-events")
+	b.do(chromedp.Reload())
+	b.awaitTexts(".queue .name", "littered")
+	b.require(`document.querySelector('#filter').value === 'dead'`)
+}
+
+func TestTimesNameTheirZone(t *testing.T) {
+	b := open(t, newScene(t).start(`queues: [{name: timed, paused: true}]`).URL+"/")
+	b.setTimeZone("Asia/Tokyo")
+	b.do(chromedp.Reload())
+	for _, selector := range []string{"#process", ".since", ".event time"} {
+		b.awaitText(selector, "GMT+9")
+	}
+}
