@@ -19,5 +19,7 @@ func mountPage(r chi.Router) {
 		w.Header().Set("Content-Security-Policy", pagePolicy)
 		http.ServeFileFS(w, r, page, "page/index.html")
 	})
-	r.Method(http.MethodGet, "/page/{file}", http.FileServerFS(page))
+	for _, folder := range []string{"/page", "/page/dead"} {
+		r.Method(http.MethodGet, folder+"/{file}", http.FileServerFS(page))
+	}
 }

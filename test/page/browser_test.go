@@ -54,7 +54,10 @@ func open(t *testing.T, url string) *tab {
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true), chromedp.WithListener(b.record))
 	b.ctx = ctx
 	t.Cleanup(func() {
-		b.judge(url)
+		if b.judge(url); t.Failed() {
+			text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.body.innerText`))
+			t.Logf("the page shows %.2000q", text)
+		}
 		closeTab()
 	})
 	rig.Check(t, chromedp.Do(b.ctx))
@@ -98,7 +101,8 @@ func (b *tab) judge(base string) {
 		b.t.Errorf("the console says: %s", complaint)
 	}
 	for _, url := range b.requests {
-		if !strings.HasPrefix(url, base) || strings.Contains(url, rig.AdminToken) {
+		isOwn := strings.HasPrefix(url, base) || strings.HasPrefix(url, "data:") // the icon in a date field
+		if !isOwn || strings.Contains(url, rig.AdminToken) {
 			b.t.Errorf("the page asked for %s", url)
 		}
 	}
@@ -171,6 +175,14 @@ func (b *tab) press(keys string) {
 	b.do(chromedp.KeyEvent(keys))
 }
 
+// fill types over what a field holds.
+func (b *tab) fill(selector, text string) {
+	b.t.Helper()
+	b.click(selector)
+	b.eval(`document.activeElement.select()`)
+	b.press(text)
+}
+
 func (b *tab) require(condition string) {
 	b.t.Helper()
 	if !run(b, chromedp.Evaluate[bool](condition)) {
@@ -212,12 +224,14 @@ func (b *tab) awaitTexts(selector string, want ...string) {
 
 func (b *tab) desktop() { b.do(chromedp.EmulateViewport(1280, 860)) }
 
+func (b *tab) phone() { b.do(chromedp.EmulateViewport(360, 780)) }
+
 // requireFitsPhone leaves the tab at a phone's size.
 func (b *tab) requireFitsPhone() {
 	b.t.Helper()
-	b.do(chromedp.EmulateViewport(360, 780))
+	b.phone()
 	// Cards clip what overflows them, so each is measured too.
-	b.require(`[...document.querySelectorAll('html, dialog, .card, .queue, .about, pre')].every(node => node.scrollWidth <= node.clientWidth)`)
+	b.require(`[...document.querySelectorAll('html, dialog, .card, .queue, .about, pre, #scope, #job')].every(node => node.scrollWidth <= node.clientWidth)`)
 }
 
 func (b *tab) setColorScheme(scheme string) {

@@ -54,7 +54,7 @@ func TestPortrait(t *testing.T) {
 		}
 	}
 	b.awaitText(row(1, ""), "payments.captured", "holding")
-	b.do(chromedp.EmulateViewport(1280, 846))
+	b.do(chromedp.EmulateViewport(1280, 820))
 	b.screenshot("status-page")
 	b.setColorScheme("dark")
 	b.screenshot("dark")
@@ -66,6 +66,7 @@ func TestPortrait(t *testing.T) {
 	b.desktop()
 	b.click(row(3, ".view"))
 	b.giveToken(rig.AdminToken)
-	b.click("#replay")
+	b.click(".opener")
+	b.awaitText(".contents", "receipt")
 	b.screenshot("dead-letters")
 }

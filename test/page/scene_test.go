@@ -5,6 +5,9 @@ package page
 import (
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -38,6 +41,12 @@ type scene struct {
 func newScene(t *testing.T) *scene {
 	t.Helper()
 	t.Parallel()
+	return newSoleScene(t)
+}
+
+// newSoleScene is for a test that disturbs the whole broker. No other runs beside it.
+func newSoleScene(t *testing.T) *scene {
+	t.Helper()
 	return &scene{T: t, Client: rig.NewClient(t, suite.Broker.URL()), proxy: rig.NewProxy(t, suite.Broker.Addr), handler: rig.NewHandler(t)}
 }
 
@@ -66,6 +75,11 @@ func (s *scene) start(yaml string, env ...string) *rig.Daemon {
 	return d
 }
 
+func reverseProxyTo(t *testing.T, d *rig.Daemon) http.Handler {
+	t.Helper()
+	return httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(d.URL))(t))
+}
+
 // row selects a part of the queue at a place in the list, counted from 1.
 func row(place int, part string) string {
 	return strings.TrimSpace(fmt.Sprintf(".queue:nth-child(%d) %s", place, part))
@@ -84,16 +98,21 @@ func (b *tab) signIn() {
 	b.eval(fmt.Sprintf(`sessionStorage.setItem('admin-token /', %q)`, rig.AdminToken))
 }
 
-// tabTo presses Tab until the match has the focus, which must then be in sight.
+// tabTo presses Tab or Shift+Tab until the match has the focus, which must then be in sight.
 func (b *tab) tabTo(selector string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf(`document.querySelector(%q)?.matches(':disabled') === false`, selector))
-	for range 300 {
-		if run(b, chromedp.Evaluate[bool](fmt.Sprintf(`document.activeElement.matches(%q)`, selector))) {
+	target := fmt.Sprintf(`document.querySelector(%q)`, selector)
+	b.await(target + `?.matches(':disabled') === false`)
+	var direction []chromedp.KeyOption
+	if run(b, chromedp.Evaluate[bool](`document.activeElement.compareDocumentPosition(`+target+`) === Node.DOCUMENT_POSITION_PRECEDING`)) {
+		direction = append(direction, chromedp.KeyModifiers(chromedp.ModifierShift))
+	}
+	for range 100 {
+		if run(b, chromedp.Evaluate[bool](`document.activeElement === `+target)) {
 			b.requireInSight(":focus")
 			return
 		}
-		b.press("\t")
+		b.do(chromedp.KeyEvent("\t", direction...))
 	}
 	b.t.Fatalf("Tab does not reach %s", selector)
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"syscall"
 	"testing"
@@ -61,7 +59,7 @@ func TestRatesAreChartedBehindAPathPrefix(t *testing.T) {
 		return http.StatusOK
 	})
 	d := s.start(withAdmin + `queues: [{name: busy, retry: {delays: [1h]}}]`)
-	front := httptest.NewServer(http.StripPrefix("/ops/supervisor", httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(d.URL))(t))))
+	front := httptest.NewServer(http.StripPrefix("/ops/supervisor", reverseProxyTo(t, d)))
 	t.Cleanup(front.Close)
 	b := open(t, front.URL+"/ops/supervisor/")
 

@@ -15,6 +15,12 @@ export function setText(node, text) {
   if (node.textContent !== shown) node.textContent = shown;
 }
 
+/** Hides the node while it has nothing to say. */
+export function setOptionalText(node, text) {
+  node.hidden = !text;
+  setText(node, text || '');
+}
+
 export function setAttribute(node, name, value) {
   if (node.getAttribute(name) !== value) node.setAttribute(name, value);
 }
@@ -54,6 +60,15 @@ function arrange(parent, nodes, movers) {
     if (node === next || node === inUse) next = node.nextSibling;
     else parent.insertBefore(node, next);
   }
+}
+
+/** Opens a dialog, and resolves to whether it was closed with a value. */
+export async function answerTo(dialog) {
+  dialog.returnValue = '';
+  $('.cancel', dialog).onclick = () => dialog.close();
+  dialog.showModal();
+  await new Promise(resolve => dialog.addEventListener('close', resolve, {once: true}));
+  return dialog.returnValue !== '';
 }
 
 let toastTimer;

@@ -5,7 +5,12 @@ const rounded = new Intl.NumberFormat('en', {maximumFractionDigits: 1, notation:
 const timeOfDay = new Intl.DateTimeFormat('en', {timeStyle: 'long', hourCycle: 'h23'});
 const dayAndTime = new Intl.DateTimeFormat('en', {dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23'});
 
-export const plural = (count, noun) => `${exact.format(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const number = exact.format;
+
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/** Joins those of the facts that are there. */
+export const dotted = (...facts) => facts.filter(Boolean).join(' · ');
 
 /** Fits a narrow column. A dash stands for what is not known. */
 export function figure(value) {
@@ -13,10 +18,17 @@ export function figure(value) {
   return value < 10 || value >= 100_000 ? rounded.format(value) : exact.format(Math.round(value));
 }
 
+const isToday = date => date.toDateString() === new Date().toDateString();
+
 /** In the browser's zone, which it names. */
 export function clock(time) {
   const date = new Date(time);
-  return (date.toDateString() === new Date().toDateString() ? timeOfDay : dayAndTime).format(date);
+  return (isToday(date) ? timeOfDay : dayAndTime).format(date);
+}
+
+export function period(first, last) {
+  const from = new Date(first), to = new Date(last);
+  return (isToday(from) && isToday(to) ? timeOfDay : dayAndTime).formatRange(from, to);
 }
 
 export function age(time, now) {

@@ -1,15 +1,17 @@
-// Joins the polling and the filter to the parts of the page.
+// Joins the polling and the address to the two views.
 
+import {mayLeave} from './dead/leaving.js';
+import {noteOverview, noteUnreachable, showDeadLetters} from './dead/view.js';
 import {$} from './dom.js';
 import {showEvents} from './events.js';
 import {poll} from './poll.js';
-import {showQueues} from './queues.js';
+import {focusQueue, showQueues} from './queues.js';
 import {addressOf, currentRoute} from './route.js';
 import {steadily} from './steady.js';
 import {showSummary, showUnreachable} from './summary.js';
 
 const filter = $('#filter');
-let latest;
+let latest, shown = {queue: null};
 
 function showLists() {
   if (!latest) return;
@@ -19,7 +21,19 @@ function showLists() {
   showEvents(latest, matches);
 }
 
-filter.value = currentRoute().params.get('filter') ?? '';
+function followAddress() {
+  const route = currentRoute(), left = shown.queue;
+  if (route.queue !== left && !mayLeave(shown)) return;
+  shown = route;
+  for (const part of document.querySelectorAll('[data-view]')) part.hidden = part.dataset.view !== (route.queue ? 'dead' : 'queues');
+  $('#dead-back').href = addressOf({}, {filter: filter.value});
+  showDeadLetters(route);
+  if (route.queue) return;
+  filter.value = route.params.get('filter') ?? '';
+  showLists();
+  if (left) focusQueue(left);
+}
+
 filter.oninput = () => {
   history.replaceState(null, '', addressOf({}, {filter: filter.value}));
   showLists();
@@ -30,8 +44,15 @@ $('#to-events').onclick = event => {
   $('#events').focus();
 };
 
+addEventListener('hashchange', followAddress);
+followAddress();
+
 poll(overview => steadily(() => {
   showSummary(overview);
   latest = overview;
   showLists();
-}), error => steadily(() => showUnreachable(error, latest)));
+  noteOverview(overview);
+}), error => steadily(() => {
+  showUnreachable(error, latest);
+  noteUnreachable();
+}));

@@ -4,7 +4,10 @@ import {fetchOverview} from './api.js';
 
 const INTERVAL = 2000;
 
-let wake = () => {};
+let wake = () => {}, latest;
+
+/** A queue as the latest answer had it. */
+export const latestReport = name => latest?.queues.find(queue => queue.name === name);
 
 /** Cuts the wait for the next poll short. */
 export const refresh = () => wake();
@@ -12,7 +15,7 @@ export const refresh = () => wake();
 export async function poll(onOverview, onFailure) {
   for (;;) {
     const woken = new Promise(resolve => { wake = resolve; });
-    await fetchOverview().then(onOverview).catch(onFailure);
+    await fetchOverview().then(overview => onOverview(latest = overview)).catch(onFailure);
     setTimeout(wake, INTERVAL);
     await woken;
   }

@@ -1,11 +1,11 @@
 // The list of queues.
 
 import {setPaused} from './api.js';
-import {openDeadLetters} from './dead.js';
 import {$, clone, keyedList, setAttribute, setText, setTime, toast, visible} from './dom.js';
 import {age, clock, figure} from './format.js';
 import {pacingOf} from './pacing.js';
 import {refresh} from './poll.js';
+import {addressOf} from './route.js';
 import {hintFor, isProblem, problemsFirst, rank, toneOf} from './states.js';
 import {unsettle} from './steady.js';
 import {draw, recentMean, record} from './trend.js';
@@ -24,13 +24,18 @@ export function showQueues(overview, matches) {
   $('#no-match').hidden = rows.some(row => row.shown);
 }
 
+export function focusQueue(name) {
+  const address = addressOf({queue: name});
+  Array.from(document.querySelectorAll('.view')).find(link => link.hash === address)?.focus();
+}
+
 function createRow(name) {
   const node = clone('#queue-template'), samples = [];
   const toggle = $('.toggle', node), view = $('.view', node), showPacing = pacingOf(node);
   let lastRank;
   setText($('.name', node), name);
   view.ariaLabel = `Dead letters of ${visible(name)}`;
-  view.onclick = () => openDeadLetters(name);
+  view.href = addressOf({queue: name});
 
   function update({queue, overview: {admin, now, received}, shown}) {
     record(samples, backlogOf(queue), queue.totals, received);
@@ -42,7 +47,7 @@ function createRow(name) {
 
     const paused = queue.state === 'paused', action = paused ? 'Resume' : 'Pause';
     $('.buttons', node).hidden = !admin;
-    view.hidden = queue.dead === null; // not at zero: the count lags behind other replicas
+    view.hidden = !queue.dead_queue;
     view.classList.toggle('muted', !queue.dead);
     if (toggle.textContent && toggle.textContent !== action) unsettle(node);
     setText(toggle, action);

@@ -3,14 +3,16 @@
 const ROUTE = /^#\/(?:queues\/([^/?]+)\/dead)?(?:\?(.*))?$/;
 
 /** `queue` is null for the list of queues, which is also where a garbled address leads. */
-export function currentRoute() {
-  const [, name, query] = location.hash.match(ROUTE) ?? [], params = new URLSearchParams(query);
+export function routeAt(hash) {
+  const [, name, query] = hash.match(ROUTE) ?? [], params = new URLSearchParams(query);
   try {
     return {queue: name ? decodeURIComponent(name) : null, params};
   } catch {
     return {queue: null, params};
   }
 }
+
+export const currentRoute = () => routeAt(location.hash);
 
 /** The address of a route with some parameters changed. An empty value removes one. */
 export function addressOf({queue, params}, changes = {}) {
@@ -20,4 +22,8 @@ export function addressOf({queue, params}, changes = {}) {
     else query.delete(name);
   }
   return `#/${queue ? `queues/${encodeURIComponent(queue)}/dead` : ''}${query.size ? `?${query}` : ''}`;
+}
+
+export function go(route, changes) {
+  location.hash = addressOf(route, changes);
 }

@@ -1,6 +1,6 @@
 // The admin token, which stays in this tab.
 
-import {$} from './dom.js';
+import {$, answerTo} from './dom.js';
 
 // Daemons behind one proxy share an origin, and must not get each other's tokens.
 const KEY = `admin-token ${location.pathname}`;
@@ -13,14 +13,16 @@ export function forgetToken() {
   forget.hidden = true;
 }
 
-export async function askToken(lastWasWrong) {
+let asking = null;
+
+/** Calls that need the token at the same time share one question. */
+export const askToken = lastWasWrong => asking ??= ask(lastWasWrong).finally(() => { asking = null; });
+
+async function ask(lastWasWrong) {
   $('#token-wrong').hidden = !lastWasWrong;
-  dialog.returnValue = '';
-  dialog.showModal();
-  await new Promise(resolve => dialog.addEventListener('close', resolve, {once: true}));
-  const token = input.value.trim();
+  const given = await answerTo(dialog), token = input.value.trim();
   input.value = '';
-  if (!dialog.returnValue) throw new Error('no token was given');
+  if (!given) throw new Error('no token was given');
   sessionStorage.setItem(KEY, token);
   forget.hidden = false;
   return token;
@@ -28,4 +30,3 @@ export async function askToken(lastWasWrong) {
 
 forget.hidden = savedToken() === null;
 forget.onclick = forgetToken;
-$('#token-cancel').onclick = () => dialog.close();
