@@ -51,6 +51,7 @@ func (s *Service) Count(ctx context.Context, r Request) (Outcome, error) {
 func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Outcome, error) {
 	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.readings.forget(r.Queue.Name)
+		j.removes = true
 		target, err := j.newTarget()
 		if err != nil {
 			return err
@@ -90,6 +91,7 @@ func (v *replay) act(ctx context.Context, p *lap, l letter) error {
 func (s *Service) Drop(ctx context.Context, r Request) (Outcome, error) {
 	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.readings.forget(r.Queue.Name)
+		j.removes = true
 		// With nothing to put back, this works under an alarm too, and may be what ends it.
 		if r.Filter.ChoosesAll() && r.Look == "" {
 			return j.lap(ctx, &dropper{all: true}, !j.queue.HasDeadQueue())

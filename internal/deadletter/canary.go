@@ -34,10 +34,10 @@ func (p *lap) flyCanary() error {
 			return err
 		}
 		if p.survives = max(p.survives, canary.Returns); sent >= needed {
-			p.ack(canary.tag)
+			p.acks.ack(canary.tag)
 			return nil
 		}
-		if err := p.ch.Requeue(canary.tag); err != nil {
+		if err := p.acks.requeue(canary.tag); err != nil {
 			return err
 		}
 	}

@@ -65,14 +65,14 @@ var Criteria = []Criterion{
 		part := []byte(text)
 		return func(l letter, _ string) bool { return bytes.Contains(l.Body, part) }, nil
 	})},
-	{"search", "`TEXT` in an id, the routing key, the error, a header's value or the body", each(func(text string, _ time.Time) (test, error) {
-		part := []byte(text)
+	{"search", "`TEXT` in an id, the routing key, the error, a header's value or the body, in upper or lower case", each(func(text string, _ time.Time) (test, error) {
+		text = strings.ToLower(text)
 		return func(l letter, _ string) bool {
-			texts := []string{l.ID, l.MessageID, l.MadeUpID, l.CorrelationID, l.RoutingKey, l.Failure.Error}
+			texts := []string{l.ID, l.MessageID, l.MadeUpID, l.CorrelationID, l.RoutingKey, l.Failure.Error, string(l.Body)}
 			for name := range l.Headers {
 				texts = append(texts, l.Headers.Text(name))
 			}
-			return bytes.Contains(l.Body, part) || slices.ContainsFunc(texts, func(s string) bool { return strings.Contains(s, text) })
+			return slices.ContainsFunc(texts, func(s string) bool { return strings.Contains(strings.ToLower(s), text) })
 		}, nil
 	})},
 	{"since", "failed at or after `TIME`: RFC 3339, a date in UTC, or an age such as 2h", each(func(value string, now time.Time) (test, error) {

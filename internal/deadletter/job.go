@@ -25,6 +25,7 @@ type job struct {
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
 	cannotPublish error
 	spent         map[string]bool // the ids of the letters that it has removed
+	removes       bool            // letters
 	hasPlanned    bool
 
 	// The caller's goroutine reads these.

@@ -42,13 +42,12 @@ type keeper struct {
 	lastRenewed uint64 // a tag
 	copies      int    // of this lap's, in the queue
 	returned    int
-	conn        *pool.Conn
 }
 
 func newKeeper(j *job, ch *pool.Pipeline, counting bool) *keeper {
-	r := newReader(ch, j.queue.DeadQueue())
+	r := newReader(j.conn, ch, j.queue.DeadQueue(), counting || j.removes)
 	return &keeper{
-		reader: r, outbox: &outbox{ch: ch, settled: r.flush}, name: rand.Text()[:10], conn: j.conn,
+		reader: r, outbox: &outbox{ch: ch, settled: r.acks.flush}, name: rand.Text()[:10],
 		counting: counting, shared: !j.queue.HasDeadQueue(), canCopy: j.cannotPublish == nil, survives: j.traits.DeadSurvives,
 	}
 }
@@ -132,16 +131,16 @@ func (k *keeper) keepAgain(l letter) error {
 func (k *keeper) noteRenewal(l letter, refusal error) error {
 	if refusal == nil {
 		k.copies, k.lastRenewed = k.copies+1, l.tag
-		k.ack(l.tag)
+		k.acks.ack(l.tag)
 	}
 	return refusal
 }
 
 func (k *keeper) setAside(l letter) (fits bool) {
-	if len(k.aside) > 0 && k.asideBytes+sizeOf(l) > maxAsideBytes {
+	if len(k.aside) > 0 && k.asideBytes+inHand(l.Size) > maxAsideBytes {
 		return false
 	}
-	k.aside, k.asideBytes = append(k.aside, l), k.asideBytes+sizeOf(l)
+	k.aside, k.asideBytes = append(k.aside, l), k.asideBytes+inHand(l.Size)
 	return true
 }
 
@@ -149,9 +148,6 @@ func (k *keeper) takeAside() (aside []letter) {
 	aside, k.aside, k.asideBytes = k.aside, nil, 0
 	return aside
 }
-
-// sizeOf is about what a letter in hand takes of memory.
-func sizeOf(l letter) int { return len(l.Body) + 2048 }
 
 // rotates reports whether letters go back at the end of the queue. Such a lap goes on even if nobody
 // waits for it any more, and so leaves them in the order in which it found them.
@@ -169,7 +165,7 @@ func (k *keeper) noteHead(head *amqp.Delivery) {
 
 // leaveSign returns the letter that was renewed last. It is then there twice, until the next lap.
 func (k *keeper) leaveSign() {
-	k.dueToAck = slices.DeleteFunc(k.dueToAck, func(tag uint64) bool { return tag == k.lastRenewed })
+	k.acks.due = slices.DeleteFunc(k.acks.due, func(tag uint64) bool { return tag == k.lastRenewed })
 }
 
 func (k *keeper) drain() error { return k.outbox.drain() }
@@ -205,7 +201,9 @@ func (k *keeper) keepLast() error {
 // close returns the unacked letters. It then lets the next lap see them all: a quorum queue takes
 // them back only after the close has been answered.
 func (k *keeper) close() {
-	k.ch.Close()
+	for _, ch := range k.acks.channels {
+		ch.Close()
+	}
 	if k.returned == 0 || !k.counting {
 		return
 	}

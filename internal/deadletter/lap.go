@@ -20,6 +20,9 @@ type letter struct {
 	tag uint64
 }
 
+// inHand is about what a letter of that size takes of memory once it is decoded.
+func inHand(size int) int { return size + 3<<10 }
+
 // visitor is given each of the queue's letters once, in the order in which the broker has them.
 type visitor interface {
 	// visit must lead to lap.keep or lap.remove for the letter, at the latest in end.
@@ -164,7 +167,7 @@ func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) erro
 			err = p.keepAgain(l)
 		case l.Headers[canaryHeader] != nil, p.isDouble(l):
 			p.seen++
-			p.ack(l.tag)
+			p.acks.ack(l.tag)
 		case l.Foreign:
 			p.seen++
 			err = p.keep(l)
@@ -184,7 +187,7 @@ func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) erro
 	if metOwnCopy {
 		return p.recount(asked)
 	}
-	return p.flush()
+	return p.acks.flush()
 }
 
 // recount ends the lap where letters have gone meanwhile, as by a purge or an expiry, and only its own copies are left.
@@ -263,7 +266,7 @@ func (p *lap) finish(whole bool) error {
 
 // remove takes a letter out of the dead queue for good.
 func (p *lap) remove(l letter) {
-	p.ack(l.tag)
+	p.acks.ack(l.tag)
 	if !l.Stamped {
 		p.job.spent[l.ID] = true
 	}

@@ -28,7 +28,7 @@ type entry struct {
 }
 
 func entryOf(l letter) entry {
-	return entry{id: l.ID, second: l.Failure.At.Unix(), place: l.Place, size: sizeOf(l)}
+	return entry{id: l.ID, second: l.Failure.At.Unix(), place: l.Place, size: l.Size}
 }
 
 // compare orders letters oldest first.

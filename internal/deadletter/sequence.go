@@ -34,7 +34,7 @@ type sequence struct {
 func (j *job) inOrder(ctx context.Context, chosen []entry, act action) error {
 	s := &sequence{act: act, ranks: make(map[string]int, len(chosen)), ends: make([]int, len(chosen)+1)}
 	for rank, e := range chosen {
-		s.ranks[e.id], s.ends[rank+1] = rank, s.ends[rank]+e.size
+		s.ranks[e.id], s.ends[rank+1] = rank, s.ends[rank]+inHand(e.size)
 	}
 	for len(s.ranks) > 0 && s.err == nil {
 		s.early, s.passed, s.actingAt = map[int]letter{}, map[int]bool{}, time.Time{}

@@ -9,7 +9,7 @@ import (
 
 // Letters that failed side by side reach the dead queue in any order, but no further apart than this.
 const (
-	maxJitter        = 1024
+	maxJitterBytes   = maxEarlyBytes / 4
 	maxJitterSeconds = 2
 )
 
@@ -59,7 +59,7 @@ func (s *sorter) visit(ctx context.Context, p *lap, l letter) error {
 	e := entryOf(l)
 	at, _ := slices.BinarySearchFunc(s.held, e, func(held letter, e entry) int { return entryOf(held).compare(e) })
 	s.doubtful = s.doubtful || p.disordered || isOvertaking(e, s.held[at:]) || p.counting && l.Priority != 0
-	s.held, s.bytes = slices.Insert(s.held, at, l), s.bytes+e.size
+	s.held, s.bytes = slices.Insert(s.held, at, l), s.bytes+inHand(e.size)
 	if !s.doubtful {
 		s.passOn(ctx, p, maxEarlyBytes)
 	}
@@ -71,7 +71,7 @@ func (s *sorter) visit(ctx context.Context, p *lap, l letter) error {
 
 // isOvertaking reports whether a letter comes after more of the newer ones than jitter explains.
 func isOvertaking(e entry, newer []letter) bool {
-	return len(newer) > maxJitter || len(newer) > 0 && entryOf(newer[len(newer)-1]).second > e.second+maxJitterSeconds
+	return len(newer)*inHand(e.size) > maxJitterBytes || len(newer) > 0 && entryOf(newer[len(newer)-1]).second > e.second+maxJitterSeconds
 }
 
 // passOn acts on the oldest letters until no more than so many bytes are held, or the acting has to end.
@@ -87,7 +87,7 @@ func (s *sorter) passOn(ctx context.Context, p *lap, bytes int) {
 			p.job.plan(s.chosen)
 		}
 		oldest := s.held[0]
-		s.held[0], s.held, s.bytes = letter{}, s.held[1:], s.bytes-sizeOf(oldest)
+		s.held[0], s.held, s.bytes = letter{}, s.held[1:], s.bytes-inHand(oldest.Size)
 		s.err = s.act(ctx, p, oldest)
 	}
 }

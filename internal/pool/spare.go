@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
+	"unicode"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -97,8 +99,8 @@ type Shape struct {
 	Arguments           amqp.Table
 }
 
-// ErrCannotAsk means that a question would not be harmless on this kind of broker.
-var ErrCannotAsk = errors.New("only RabbitMQ 3.10 and later can be asked about a queue")
+// ErrCannotAsk means that a question would not be harmless on this kind of broker, or for this name.
+var ErrCannotAsk = errors.New("the broker cannot be asked about this queue")
 
 // Version is RabbitMQ's, and empty for another broker.
 func (s *Spare) Version() string {
@@ -109,9 +111,18 @@ func (s *Spare) Version() string {
 	return version
 }
 
-func (s *Spare) canAsk() bool {
+// A refusal that names a queue and its virtual host fits in 255 bytes, as a rule, if those two fit in this.
+const shortNames = 64
+
+// canAsk allows for a fault of the broker: it closes the connection over a refusal that is not
+// ASCII, RabbitMQ 3 for most such text, and RabbitMQ 4 where the text is too long.
+func (s *Spare) canAsk(name string) bool {
 	var major, minor int
 	_, _ = fmt.Sscanf(s.Version(), "%d.%d", &major, &minor) // what cannot be read counts as old
+	names := name + s.conn.client.Config.Vhost
+	if strings.ContainsFunc(names, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return major > 3 && len(names) <= shortNames
+	}
 	return major > 3 || major == 3 && minor >= 10
 }
 
@@ -119,7 +130,7 @@ func (s *Spare) canAsk() bool {
 // first difference. It cannot create a queue: the broker validates arguments only for a new one,
 // and one of these is invalid.
 func (s *Spare) Compare(name string, shape Shape) error {
-	if !s.canAsk() {
+	if !s.canAsk(name) {
 		return ErrCannotAsk
 	}
 	arguments := amqp.Table{}
@@ -135,7 +146,7 @@ const Uncreatable = "x-max-age"
 // AskType returns a refusal that names the queue's type, and needs only permission to read. It asks
 // for a consumer that no queue accepts: a stream wants a prefetch, and the others take no offset.
 func (s *Spare) AskType(name string) error {
-	if !s.canAsk() {
+	if !s.canAsk(name) {
 		return ErrCannotAsk
 	}
 	defer func() {

@@ -1,6 +1,7 @@
 package settle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -16,10 +17,14 @@ const (
 	// A replay can take a letter just as one is added, so one count that does not grow proves nothing.
 	lettersToProveFull = 2
 	// The policy may have been lifted meanwhile, which only another letter shows.
-	fullMemory = time.Hour
+	fullMemory  = time.Hour
+	longestLook = 5 * time.Minute
 )
 
-var errDeadQueueFull = errors.New("it is full, and would drop its oldest letter; replay some, or lift the policy's length limit")
+var (
+	errDeadQueueFull = errors.New("it is full, and would drop its oldest letter; replay some, or lift the policy's length limit")
+	errDeadQueueRead = errors.New("it has a length limit and is being read, so its letters cannot be counted just now")
+)
 
 // deadRoom guards a dead queue that makes room by dropping its oldest letter. Letters take turns,
 // so that a count of them holds.
@@ -28,6 +33,18 @@ type deadRoom struct {
 	// The last count, and how many letters in a row have not raised it.
 	plateau, letters int
 	reachedAt        time.Time
+	readSince        time.Time // zero while the queue has no consumer
+}
+
+// isBeingRead reports whether a look may be holding letters, which the count leaves out. A consumer
+// that stays for longer is taken for one that removes what it gets.
+func (r *deadRoom) isBeingRead(counts pool.Counts) bool {
+	if counts.Consumers == 0 {
+		r.readSince = time.Time{}
+		return false
+	}
+	r.readSince = cmp.Or(r.readSince, time.Now())
+	return time.Since(r.readSince) < longestLook
 }
 
 func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Publication, maxLength int64) error {
@@ -40,6 +57,9 @@ func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Pu
 	// A missing queue shows at the publish, and a user who may not ask has to do without.
 	if err != nil && pool.Code(err) != amqp.NotFound && pool.Code(err) != amqp.AccessRefused {
 		return err
+	}
+	if r.isBeingRead(before) && (maxLength != topology.NoLimit || r.letters >= lettersToProveFull) {
+		return errDeadQueueRead
 	}
 	if before.Ready != r.plateau {
 		r.plateau, r.letters = before.Ready, 0

@@ -42,7 +42,7 @@ func lettersOfThreeCauses(w workload) []amqp.Publishing {
 // deadLetters keeps the queue paused, so that the time of a replay leaves out that of delivery.
 func deadLetters(b *testing.B, w workload) {
 	client, letters := rig.NewClient(b, suite.Broker.URL()), lettersOfThreeCauses(w)
-	fill(client, queue, w.kind, 0, w.size)
+	fillWith(client, queue, w.kind, nil)
 	defer client.Delete(queue)
 	defer client.Delete(queue + ".dead")
 	d := suite.Binary.Start(b, rig.WriteConfig(b, fmt.Sprintf(
@@ -60,11 +60,15 @@ func deadLetters(b *testing.B, w workload) {
 		return out[strings.LastIndex(strings.TrimSpace(out), "\n")+1:], time.Since(began)
 	}
 
-	began := time.Now()
-	for chunk := range slices.Chunk(letters, (5<<20)/w.size) {
-		client.Publish(queue+".dead", chunk...)
+	store := func() time.Duration {
+		began := time.Now()
+		for chunk := range slices.Chunk(letters, (5<<20)/w.size) {
+			client.Publish(queue+".dead", chunk...)
+		}
+		return time.Since(began)
 	}
-	publish := time.Since(began)
+
+	publish := store()
 	_, summary := timed(fmt.Sprint(w.count, " dead letters"), "summary")
 	_, search := timed("The filter matches 1.", "list", "--id", fmt.Sprint("m", w.count-7))
 	page, _ := timed(`"next"`, "list", "--json")
@@ -78,6 +82,8 @@ func deadLetters(b *testing.B, w workload) {
 	}
 	_, replay := timed(fmt.Sprintf("replayed %d of %[1]d", w.count), "replay")
 	client.AwaitDepth(queue, w.count)
-	fmt.Printf("%s, %s: publish %.1f s, summary %.1f s, search %.1f s, next page %d ms, replay %.1f s (%.1f times the publish), peak %.0f MiB\n",
-		w.name, w.kind, publish.Seconds(), summary.Seconds(), search.Seconds(), paging.Milliseconds(), replay.Seconds(), replay.Seconds()/publish.Seconds(), peakMiB(b, d.Process))
+	store()
+	_, third := timed(fmt.Sprintf("replayed %d of %[1]d", w.count/3), "replay", "--status", "500")
+	fmt.Printf("%s, %s: publish %.1f s, summary %.1f s, search %.1f s, next page %d ms, replay %.1f s (%.1f times the publish), replay of a third %.1f s, peak %.0f MiB\n",
+		w.name, w.kind, publish.Seconds(), summary.Seconds(), search.Seconds(), paging.Milliseconds(), replay.Seconds(), replay.Seconds()/publish.Seconds(), third.Seconds(), peakMiB(b, d.Process))
 }

@@ -52,7 +52,7 @@ func TestACrashDuringAReplayRepeatsFewAndLosesNone(t *testing.T) {
 	const count = 2000
 	d := s.start(pausedQuorum)
 	s.Publish(s.q+".dead", s.storedLetters(count, nil)...)
-	s.interruptAt(count+1200, func() { d.Signal(syscall.SIGKILL) }) // its first lap copies each letter once
+	s.interruptAt(1200, func() { d.Signal(syscall.SIGKILL) })
 	equal(t, "exit status", s.spawnDead(d, "replay").Wait(), 1)
 	s.AwaitConsumers(s.q+".dead", 0)
 
@@ -140,7 +140,7 @@ func TestFiltersChooseTheSameLettersForEveryCommand(t *testing.T) {
 		"--routing-key|order.paid|--header|customer=c1": "1",
 		"--header|n=21|--header|customer=c1":            "21",
 		"--contains|2|--status|400":                     "21 22 23",
-		"--search|celery":                               "23",
+		"--search|Celery":                               "23",
 		"--since|2026-01-06T08:00:00+01:00":             "21 22 23",
 		"--until|2026-01-05|--status|0":                 "0 6 12",
 		"--since|1h":                                    "",

@@ -13,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/test/rig"
 )
@@ -197,7 +198,7 @@ func TestLargeLettersArePagedAndReplayedInOrderFromAScrambledQueue(t *testing.T)
 	s := newScene(t)
 	d := s.start("broker: {urls: ['" + suite.Broker.URL() + "']}\n" + queue("paused: true"))
 	padding := strings.Repeat(" ", 200_000) // in all, more than a replay holds in memory
-	letters := s.storedLetters(200, func(i int, m *message.Message, _ *message.Failure) { m.Body = []byte(fmt.Sprint(i, padding)) })
+	letters := s.storedLetters(200, func(i int, m *message.Message, _ *message.Failure) { m.Body = fmt.Append(nil, i, padding) })
 	slices.Reverse(letters)
 	s.Publish(s.q+".dead", letters...)
 	first := s.list(d, "limit=1")
@@ -275,4 +276,47 @@ func TestDeadLettersUnderAnAlarm(t *testing.T) {
 	contains(t, s.dead(sighted, "drop", "--limit", "5", "--yes"), "dropped 5 of 5")
 	contains(t, s.dead(blind, "drop", "--all", "--yes"), "dropped 1995 of 1995")
 	s.AwaitDepth(s.q+".dead", 0)
+}
+
+func TestALookMakesNoRoomInAFullDeadQueueThatDropsItsOldest(t *testing.T) {
+	s := newScene(t).inOwnVHost()
+	suite.Broker.SetPolicy(t, s.vhost, "full", `\.dead$`, `{"max-length": 10, "overflow": "drop-head"}`)
+	s.handler.Always(400)
+	d := s.start("broker: {urls: ['<BROKER>'], management: {url: '<API>'}}\n" + queue("type: quorum"))
+	d.AwaitQueue(s.q, "known to be at risk", func(q *health.QueueReport) bool { return len(q.Risks) > 0 })
+	s.Publish(s.q+".dead", s.storedLetters(10, nil)...)
+
+	// A slow replay holds letters in hand, which the broker's count leaves out.
+	replay := s.spawnDead(d, "replay", "--rate", "0.01")
+	s.handler.AwaitRequests(1)
+	s.Send(s.q, "new", "newer")
+	d.AwaitState(s.q, health.Blocked, "is being read")
+	replay.Signal(syscall.SIGINT)
+	d.AwaitState(s.q, health.Blocked, "it is full")
+	contains(t, bodiesOf(s.listAll(d)), "1 2 3 4 5 6 7 8 9 ")
+}
+
+func TestALargeReplayKeepsItsOrderAfterALookThatWasCutShort(t *testing.T) {
+	for name, signal := range map[string]syscall.Signal{"a crash": syscall.SIGKILL, "a shutdown": syscall.SIGTERM} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			const count = 50
+			direct := "broker: {urls: ['" + suite.Broker.URL() + "']}\n" + pausedQuorum
+			d, padding := s.start("shutdown_timeout: 2s\n"+pausedQuorum), strings.Repeat(" ", 1<<20)
+			s.Publish(s.q+".dead", s.storedLetters(count, func(i int, m *message.Message, _ *message.Failure) { m.Body = fmt.Append(nil, i, padding) })...)
+			// More letters than a replay sorts in memory stay ahead of the oldest. A body is about eight frames.
+			s.interruptAt(3*8, func() {
+				d.Signal(signal)
+				time.Sleep(300 * time.Millisecond) // the proxy stalls for longer than this shutdown lets a lap go on
+			})
+			s.spawnDead(d, "summary").Wait()
+			d.Wait()
+			s.AwaitConsumers(s.q+".dead", 0)
+
+			next := s.start(direct)
+			equal(t, "letters", answer[deadletter.Summary](s, next, "GET", "/summary").Total, count)
+			s.dead(next, "replay")
+			equal(t, "the order of the replay", s.takeBodies(s.q, count), numbersUpTo(count))
+		})
+	}
 }

@@ -246,3 +246,16 @@ func TestQuorumQueueThatExpiresKeepsItsConsumerInAPause(t *testing.T) {
 	s.handler.AwaitAccepted("m")
 	s.awaitRisk(d, s.q, "x-expires")
 }
+
+func TestAQueueWhoseNameTheBrokerCannotPutInARefusalIsConsumed(t *testing.T) {
+	s := newScene(t)
+	s.q += strings.Repeat("日", 60)
+	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum", "x-max-length": 100})
+	s.handler.Answer(failing("bad", 400))
+	d := s.start(queue("declare: false"))
+	s.Send(s.q, "bad", "good")
+	s.handler.AwaitAccepted("good")
+	s.AwaitDepth(s.q+".dead", 1)
+	equal(t, "the letters", bodiesOf(s.listAll(d)), "bad")
+	equal(t, "reconnects", d.Overview().Broker.Reconnects, 0)
+}

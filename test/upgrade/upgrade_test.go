@@ -128,8 +128,11 @@ func (s *scene) checkDelivered(requests, old []*rig.Request, prefix string, atte
 // checkListed wants each dead letter shown with the failure that the release met between from and to.
 func (s *scene) checkListed(d *rig.Daemon, from, to time.Time) {
 	s.Helper()
-	var listing deadletter.Listing
+	var listing, again deadletter.Listing
 	rig.Check(s.T, json.Unmarshal([]byte(s.dead(d, "list", "--json")), &listing))
+	// The first look has stamped the letters of a quorum queue, which must change no id, order or content.
+	rig.Check(s.T, json.Unmarshal([]byte(s.dead(d, "list", "--json")), &again))
+	expect.Equal(s.T, again.Messages, listing.Messages)
 	var keys []string
 	for _, letter := range listing.Messages {
 		keys = append(keys, letter.RoutingKey)
