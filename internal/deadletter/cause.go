@@ -8,11 +8,13 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
 const (
-	maxCauses = 200
+	maxCauses   = 200
+	excerptSize = 200 // of a handler's answer in an error
 	// blank stands for a part of an error that varies.
 	blank = "*"
 )
@@ -32,8 +34,8 @@ type failing struct {
 	RoutingKey string `json:"routing_key"`
 }
 
-// variablePart is a word with a digit in it, such as a count, a duration, an address or an id.
-var variablePart = regexp.MustCompile(`\[?[\w.:@/-]*\d(?:[\w.:@/\]-]*\w)?`)
+// variablePart is a word with a digit or an @ in it, such as a count, a duration, an address or an id.
+var variablePart = regexp.MustCompile(`\[?[\w.:@/+-]*[\d@](?:[\w.:@/\]-]*\w)?`)
 
 func causeOf(l letter) failing {
 	status := strconv.Itoa(l.Failure.Status)
@@ -43,7 +45,11 @@ func causeOf(l letter) failing {
 		}
 		return blank
 	})
-	return failing{l.Failure.Status, fmt.Sprintf("%.300s", text), l.RoutingKey}
+	if len(l.Failure.Error) > excerptSize {
+		// The handler's answer was cut, and where depends on the length of its variable parts.
+		text = strings.ToValidUTF8(text[:min(len(text), 2*excerptSize)&^31], "") + "…"
+	}
+	return failing{l.Failure.Status, text, l.RoutingKey}
 }
 
 func newCause(f failing) *Cause {

@@ -42,7 +42,7 @@ var rules = []rule{
 
 	{"delivery-limit", consumed, both(discards, allowsNoReturn), true, "a message is dropped at its first return, as at any restart"},
 	{"delivery-limit", consumed, both(discards, isLow), false, "a message that restarts have returned nearly that often is copied, or dead-lettered if it must keep its order"},
-	{"delivery-limit", dead, either(isLow, allowsNoReturn), true, "each look at the dead letters counts as a delivery, and they are dropped at that many"},
+	{"delivery-limit", dead, either(isLow, allowsNoReturn), true, "a dead letter is dropped once other tools, such as the management UI, have looked at it that often"},
 
 	{"consumer-timeout", consumed, isOutlasted, false, "a message can stay unacked for longer, and then the requests in flight are repeated"},
 }

@@ -17,8 +17,7 @@ const (
 	// A replay can take a letter just as one is added, so one count that does not grow proves nothing.
 	lettersToProveFull = 2
 	// The policy may have been lifted meanwhile, which only another letter shows.
-	fullMemory  = time.Hour
-	longestLook = 5 * time.Minute
+	fullMemory = time.Hour
 )
 
 var (
@@ -36,15 +35,14 @@ type deadRoom struct {
 	readSince        time.Time // zero while the queue has no consumer
 }
 
-// isBeingRead reports whether a look may be holding letters, which the count leaves out. A consumer
-// that stays for longer is taken for one that removes what it gets.
+// isBeingRead reports whether a look may be holding letters, which the count leaves out.
 func (r *deadRoom) isBeingRead(counts pool.Counts) bool {
 	if counts.Consumers == 0 {
 		r.readSince = time.Time{}
 		return false
 	}
 	r.readSince = cmp.Or(r.readSince, time.Now())
-	return time.Since(r.readSince) < longestLook
+	return time.Since(r.readSince) < topology.LongestLook
 }
 
 func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Publication, maxLength int64) error {

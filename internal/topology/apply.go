@@ -126,7 +126,9 @@ func (p *Plan) ApplyWaitAndDeadQueues(ch Declarer, f *Found) error {
 		counts, err := side.apply(ch, q)
 		side.Refused = err != nil
 		f.Sides[q.Name], *depth = side, *depth+counts.Ready
-		depths.DeadIsRead = depths.DeadIsRead || depth == &depths.Dead && counts.Consumers > 0
+		if depth == &depths.Dead && counts.Consumers > 0 {
+			depths.allowForLook(f.Depths)
+		}
 		if err == nil {
 			return nil
 		}

@@ -34,8 +34,20 @@ type Found struct {
 // Depths counts the messages in a queue's wait queues and its dead queue.
 type Depths struct {
 	Waiting, Dead int
-	// DeadIsRead says that the dead queue has a consumer, and so may hold more than was counted.
-	DeadIsRead bool
+	// deadReadSince is when the dead queue was first seen with a consumer, and zero while it has none.
+	deadReadSince time.Time
+}
+
+// LongestLook is how long a consumer of a dead queue is taken for a look, which holds letters that
+// the broker's count leaves out. One that stays for longer is taken to remove them.
+const LongestLook = 5 * time.Minute
+
+// allowForLook keeps the count from before a look.
+func (d *Depths) allowForLook(before Depths) {
+	d.deadReadSince = cmp.Or(before.deadReadSince, time.Now())
+	if time.Since(d.deadReadSince) < LongestLook {
+		d.Dead = max(d.Dead, before.Dead)
+	}
 }
 
 // Side is a wait or dead queue.

@@ -14,6 +14,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/test/rig"
@@ -68,8 +69,11 @@ func TestASlowReplayCanBeInterruptedAndRepeatsNone(t *testing.T) {
 	s := newScene(t)
 	d := s.start(pausedQuorum)
 	s.Publish(s.q+".dead", s.storedLetters(20, nil)...)
+	d.AwaitQueue(s.q, "counted", func(q *health.QueueReport) bool { return q.Dead != nil && *q.Dead == 20 })
 	replay := s.spawnDead(d, "replay", "--rate", "0.01")
 	s.AwaitDepth(s.q, 1)
+	s.awaitProbes(3)
+	equal(t, "the count while the letters are in hand", *d.Queue(s.q).Dead, 20)
 	replay.Signal(syscall.SIGINT)
 	d.AwaitLog("replay interrupted")
 	contains(t, s.dead(d, "replay"), "replayed 19 of 19")
