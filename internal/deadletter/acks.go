@@ -42,7 +42,7 @@ func (a *acks) addChannel(ch *pool.Pipeline) {
 	a.channels = append(a.channels, &channel{Pipeline: ch, base: a.next() - 1, lowest: a.next()})
 }
 
-// expect returns a delivery with its number for a tag.
+// expect returns the delivery with its number in place of its channel's tag.
 func (a *acks) expect(d amqp.Delivery) amqp.Delivery {
 	ch := a.newest()
 	ch.unacked++

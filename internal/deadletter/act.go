@@ -51,7 +51,7 @@ func (s *Service) Count(ctx context.Context, r Request) (Outcome, error) {
 func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Outcome, error) {
 	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.readings.forget(r.Queue.Name)
-		j.removes = true
+		j.removes, j.keepsNone = true, r.Filter.ChoosesAll() && j.queue.HasDeadQueue()
 		target, err := j.newTarget()
 		if err != nil {
 			return err
@@ -94,7 +94,8 @@ func (s *Service) Drop(ctx context.Context, r Request) (Outcome, error) {
 		j.removes = true
 		// With nothing to put back, this works under an alarm too, and may be what ends it.
 		if r.Filter.ChoosesAll() && r.Look == "" {
-			return j.lap(ctx, &dropper{all: true}, !j.queue.HasDeadQueue())
+			j.keepsNone = j.queue.HasDeadQueue()
+			return j.lap(ctx, &dropper{all: true})
 		}
 		chosen, _, err := j.choose(ctx, r)
 		if err != nil || len(chosen) == 0 {
@@ -104,7 +105,7 @@ func (s *Service) Drop(ctx context.Context, r Request) (Outcome, error) {
 		for _, e := range chosen {
 			v.ids[e.id] = true
 		}
-		return j.lap(ctx, v, true)
+		return j.lap(ctx, v)
 	})
 	progress.Chosen = max(progress.Chosen, progress.Handled)
 	return Outcome{Progress: progress}, err

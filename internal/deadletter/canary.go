@@ -5,6 +5,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/message"
 )
 
 const (
@@ -14,49 +16,58 @@ const (
 	maxCanaryReturns = 50
 )
 
+// A delivery limit that a canary has met stands for this long. The broker may dead-letter a canary that it drops.
+const limitMemory = time.Hour
+
+// isCanary does not go by the header alone, which a publisher could set. Any real letter has a record of its death.
+func isCanary(d *amqp.Delivery) bool {
+	return d.Headers[canaryHeader] != nil && len(d.Body) == 0 && !message.IsDeadLettered(d)
+}
+
+// sendCanary publishes an empty message to the dead queue.
+func (k *keeper) sendCanary() (taken bool, _ error) {
+	err := k.outbox.send(k.queue, amqp.Publishing{Headers: amqp.Table{canaryHeader: k.name}}, func(refusal error) { taken = refusal == nil })
+	err = cmp.Or(err, k.drain())
+	return taken, err
+}
+
 // flyCanary finds out how many returns a letter survives, so that other queues' letters need not be
-// copied. While the lap holds every letter, it publishes an empty message and returns it again and again.
+// copied. While the lap holds every letter, it returns a canary again and again.
 func (p *lap) flyCanary() error {
 	var needed int64
 	for _, l := range p.aside {
 		needed = max(needed, min(l.Returns+1+spareReturns, maxCanaryReturns))
 	}
+	dead := p.job.dead
+	if time.Since(dead.limitAt) < limitMemory && needed > dead.limit {
+		return nil
+	}
 	if counts, err := p.ch.Inspect(p.queue); err != nil || counts.Ready > 0 {
 		return err
 	}
-	// If the queue refuses it, none comes.
-	if err := cmp.Or(p.outbox.send(p.queue, amqp.Publishing{Headers: amqp.Table{canaryHeader: p.name}}, func(error) {}), p.drain()); err != nil {
+	if taken, err := p.sendCanary(); !taken {
 		return err
 	}
-	for sent := int64(0); ; sent++ {
-		canary, err := p.awaitCanary()
-		if canary == nil {
-			return err
+	_, err := p.ask(1)
+	for returns := int64(0); err == nil; {
+		var portion []amqp.Delivery
+		if portion, _, err = p.receive(); len(portion) == 0 {
+			dead.limit, dead.limitAt = returns-1, time.Now()
+			break
 		}
-		if p.survives = max(p.survives, canary.Returns); sent >= needed {
-			p.acks.ack(canary.tag)
-			return nil
-		}
-		if err := p.acks.requeue(canary.tag); err != nil {
-			return err
-		}
-	}
-}
-
-// awaitCanary returns nil if the broker has dropped it. It sets aside the letters that arrive meanwhile.
-func (p *lap) awaitCanary() (*letter, error) {
-	for deadline := time.Now().Add(2 * idleTime); time.Now().Before(deadline); {
-		d, found, err := p.get()
+		l := p.decode(&portion[0])
 		switch {
-		case err != nil:
-			return nil, err
-		case !found:
-			time.Sleep(5 * time.Millisecond)
-		case d.Headers[canaryHeader] != nil:
-			return new(p.decode(&d)), nil
+		case !isCanary(&portion[0]): // a letter that has just come
+			p.setAside(l)
+			_, err = p.ask(1)
+		case returns >= needed, p.live == nil:
+			p.survives = max(p.survives, l.Returns)
+			p.acks.ack(l.number)
+			return nil
 		default:
-			p.aside = append(p.aside, p.decode(&d))
+			returns++
+			err = p.acks.requeue(l.number)
 		}
 	}
-	return nil, nil
+	return err
 }

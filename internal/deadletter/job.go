@@ -22,10 +22,13 @@ type job struct {
 	queue   *config.Queue
 	traits  topology.Traits
 	conn    *pool.Conn
+	dead    *deadQueue // nil for an import
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
 	cannotPublish error
 	spent         map[string]bool // the ids of the letters that it has removed
 	removes       bool            // letters
+	keepsNone     bool            // unless it fails
+	lapTook       time.Duration   // the last one
 	hasPlanned    bool
 
 	// The caller's goroutine reads these.
@@ -45,7 +48,11 @@ func (j *job) connect(ctx context.Context, do func(context.Context, *job) error)
 		j.cannotPublish = alarmError(alarm, "try again when it has ended")
 	} else {
 		j.publishing.Store(conn)
-		j.cannotPublish = j.tryPublishing()
+		if err := j.tryPublishing(); pool.Code(err) == amqp.AccessRefused {
+			j.cannotPublish = fmt.Errorf("%w; grant write on amq.default", err)
+		} else if err != nil {
+			return err
+		}
 	}
 	return do(ctx, j)
 }
@@ -60,9 +67,6 @@ func (j *job) tryPublishing() error {
 	receipt, err := ch.Send("", amqp.Publishing{})
 	if err == nil {
 		err = ch.Await(receipt)
-	}
-	if pool.Code(err) == amqp.AccessRefused {
-		return fmt.Errorf("%w; grant write on amq.default", err)
 	}
 	if errors.Is(err, pool.ErrUnroutable) {
 		return nil

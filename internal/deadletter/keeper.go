@@ -3,12 +3,10 @@ package deadletter
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
@@ -18,6 +16,8 @@ import (
 const (
 	// A returned letter must survive this many more returns, by crashes or by other tools.
 	spareReturns = 2
+	// Where a letter cannot be copied and no policy can be seen, the delivery limit is taken to be this.
+	unseenLimit = 2
 	// The keeper sets aside letters up to this size in all.
 	maxAsideBytes = 32 << 20
 )
@@ -27,6 +27,7 @@ const (
 // that is known to be safe, and is otherwise renewed: swapped for a confirmed copy, whose count is 0.
 type keeper struct {
 	*reader
+	job    *job
 	outbox *outbox
 	name   string // marks this lap's copies
 
@@ -35,29 +36,44 @@ type keeper struct {
 	canCopy  bool
 	survives int64 // returns, as far as is known
 
-	aside       []letter
-	asideBytes  int
-	overflowed  bool
-	disordered  bool
-	lastRenewed uint64 // a tag
-	copies      int    // of this lap's, in the queue
-	returned    int
+	aside      []letter
+	asideBytes int
+	overflowed bool
+	overfull   bool // the lap must end, before it takes more letters that cannot be copied
+	disorder
+	copies   int // of this lap's, in the queue
+	returned int
 }
 
 func newKeeper(j *job, ch *pool.Pipeline, counting bool) *keeper {
-	r := newReader(j.conn, ch, j.queue.DeadQueue(), counting || j.removes)
+	r := newReader(j.conn, ch, j.queue.DeadQueue())
 	return &keeper{
-		reader: r, outbox: &outbox{ch: ch, settled: r.acks.flush}, name: rand.Text()[:10],
+		reader: r, job: j, outbox: &outbox{ch: ch, settled: r.acks.flush}, name: rand.Text()[:10],
 		counting: counting, shared: !j.queue.HasDeadQueue(), canCopy: j.cannotPublish == nil, survives: j.traits.DeadSurvives,
 	}
 }
 
+var errOverfull = errors.New("the dead queue is past its length limit, so a look cannot copy its letters, and returning them again could lose them; " +
+	"lift the limit, replay or drop them all, or have broker.management.url show that it has no delivery limit")
+
 // checkKeeping refuses a lap that could put letters back neither way.
-func (j *job) checkKeeping() error {
-	if j.cannotPublish == nil || j.traits.DeadSurvives >= topology.OutOfReach {
+func (k *keeper) checkKeeping(letters int) error {
+	j := k.job
+	switch longest := j.traits.DeadMaxLength; {
+	case !k.counting, j.keepsNone, k.survives >= topology.OutOfReach:
 		return nil
+	case !k.canCopy:
+		return fmt.Errorf("a look has to copy the letters, since the dead queue may have a delivery limit (broker.management.url would show), and %w", j.cannotPublish)
+	// A quorum queue takes a few more than its limit.
+	case longest > 0 && int64(letters) > longest+longest/5+1:
+		return errOverfull
+	case j.dead.overfull:
+		taken, err := k.sendCanary()
+		if j.dead.overfull = !taken; !taken {
+			return cmp.Or(err, errOverfull)
+		}
 	}
-	return fmt.Errorf("a look has to copy the letters, since the dead queue may have a delivery limit (broker.management.url would show), and %w", j.cannotPublish)
+	return nil
 }
 
 type way uint8
@@ -82,7 +98,7 @@ func (k *keeper) wayBack(l letter, ending bool) way {
 	case k.shared && !k.overflowed:
 		return atTheEnd
 	// Its copy would go ahead of the letters that are still to be read.
-	case l.Priority != 0 && !k.overflowed:
+	case l.Priority != 0 && k.hasRoomFor(l):
 		return atTheEnd
 	default:
 		return byRenewal
@@ -95,7 +111,8 @@ func (k *keeper) keep(l letter) error {
 		k.returned++
 		return nil
 	case atTheEnd:
-		if k.setAside(l) {
+		if k.hasRoomFor(l) {
+			k.setAside(l)
 			return nil
 		}
 		k.overflowed = true
@@ -107,19 +124,30 @@ func (k *keeper) keep(l letter) error {
 		}
 		return nil
 	default:
-		return k.outbox.send(k.queue, message.WithoutPriority(l.Renewal(k.name)), func(refusal error) {
+		return k.outbox.send(k.queue, message.WithoutPriority(l.Renewal(k.mark())), func(refusal error) {
 			if k.noteRenewal(l, refusal) != nil {
+				k.overfull = k.overfull || errors.Is(refusal, pool.ErrNacked) && l.Returns >= k.mostReturns()
 				k.keepLater(l) // a full queue may have room by the end
 			}
 		})
 	}
 }
 
-// keepLater is keep for where nothing may be published just now.
+// keepLater is keep for where nothing may be published just now. With no room to set the letter aside, it has to be returned.
 func (k *keeper) keepLater(l letter) {
-	if !k.setAside(l) {
-		k.returned++
+	if k.hasRoomFor(l) {
+		k.setAside(l)
+	} else {
+		k.returnUnwillingly(l)
 	}
+}
+
+// mostReturns is how often a letter may be returned where there is no other way.
+func (k *keeper) mostReturns() int64 { return cmp.Or(k.survives, unseenLimit) }
+
+func (k *keeper) returnUnwillingly(l letter) {
+	k.returned++
+	k.job.dead.overfull = k.job.dead.overfull || k.counting && l.Returns+1 >= k.mostReturns()
 }
 
 // keepAgain is keep for a copy that this lap has made.
@@ -130,18 +158,22 @@ func (k *keeper) keepAgain(l letter) error {
 
 func (k *keeper) noteRenewal(l letter, refusal error) error {
 	if refusal == nil {
-		k.copies, k.lastRenewed = k.copies+1, l.tag
-		k.acks.ack(l.tag)
+		k.copies++
+		k.acks.ack(l.number)
+		if l.Stamped && !l.Foreign {
+			k.lastRenewed = l.number
+		}
 	}
 	return refusal
 }
 
-func (k *keeper) setAside(l letter) (fits bool) {
-	if len(k.aside) > 0 && k.asideBytes+inHand(l.Size) > maxAsideBytes {
-		return false
-	}
+func (k *keeper) hasRoomFor(l letter) bool {
+	return len(k.aside) == 0 || k.asideBytes+inHand(l.Size) <= maxAsideBytes
+}
+
+func (k *keeper) setAside(l letter) {
 	k.aside, k.asideBytes = append(k.aside, l), k.asideBytes+inHand(l.Size)
-	return true
+	k.markDisorder()
 }
 
 func (k *keeper) takeAside() (aside []letter) {
@@ -149,24 +181,8 @@ func (k *keeper) takeAside() (aside []letter) {
 	return aside
 }
 
-// rotates reports whether letters go back at the end of the queue. Such a lap goes on even if nobody
-// waits for it any more, and so leaves them in the order in which it found them.
+// rotates reports whether letters go back at the end of the queue.
 func (k *keeper) rotates() bool { return k.counting && k.canCopy }
-
-// A lap that is cut short leaves newer letters ahead of older ones. The sign of that is a returned
-// letter at the head, and later laps hand it on by starting their names with this.
-const disorderMark = "~"
-
-func (k *keeper) noteHead(head *amqp.Delivery) {
-	if k.counting && (head.Redelivered || strings.HasPrefix(message.LapOf(head), disorderMark)) {
-		k.disordered, k.name = true, disorderMark+k.name
-	}
-}
-
-// leaveSign returns the letter that was renewed last. It is then there twice, until the next lap.
-func (k *keeper) leaveSign() {
-	k.acks.due = slices.DeleteFunc(k.acks.due, func(tag uint64) bool { return tag == k.lastRenewed })
-}
 
 func (k *keeper) drain() error { return k.outbox.drain() }
 
@@ -182,13 +198,13 @@ func (k *keeper) keepLast() error {
 			k.returned++
 			continue
 		}
-		renewal := l.Renewal(k.name)
+		renewal := l.Renewal(k.mark())
 		if k.conn.CheckHeaders(&renewal, 0) != nil {
 			renewal = l.Renewal("")
 		}
 		err := k.outbox.send(k.queue, renewal, func(refusal error) {
 			if k.noteRenewal(l, refusal) != nil {
-				k.returned++
+				k.returnUnwillingly(l)
 			}
 		})
 		if err != nil {

@@ -17,7 +17,7 @@ import (
 // letter is a dead letter in hand.
 type letter struct {
 	*message.Letter
-	tag uint64
+	number uint64 // among the deliveries of its lap
 }
 
 // inHand is about what a letter of that size takes of memory once it is decoded.
@@ -34,7 +34,6 @@ type visitor interface {
 // lap is one pass over the letters that were in the dead queue when it began.
 type lap struct {
 	*keeper
-	job     *job
 	visitor visitor
 	stopped bool
 	began   time.Time
@@ -48,16 +47,20 @@ type lap struct {
 // errCrowded means that another reader began at the same moment.
 var errCrowded = errors.New("two readers")
 
-// lap waits until the dead queue has no consumer, and then reads it. keeps says whether any letter may have to stay.
-func (j *job) lap(ctx context.Context, v visitor, keeps bool) error {
+// After a long lap a job lets go for this long, so that others get a turn and new letters can be counted.
+const breathingTime = 3 * time.Second
+
+// lap waits until the dead queue has no consumer, and then reads it.
+func (j *job) lap(ctx context.Context, v visitor) error {
+	if j.lapTook >= longestActing {
+		if err := sleep(ctx, breathingTime); err != nil {
+			return err
+		}
+	}
+	defer func(began time.Time) { j.lapTook = time.Since(began) }(time.Now())
 	counting, err := j.countsReturns()
 	if err != nil {
 		return err
-	}
-	if keeps && counting {
-		if err := j.checkKeeping(); err != nil {
-			return err
-		}
 	}
 	for deadline := time.Now().Add(busyAfter); time.Now().Before(deadline); {
 		if err := j.tryLap(ctx, v, counting); !errors.Is(err, errCrowded) {
@@ -78,20 +81,27 @@ func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
 		return err
 	}
 	p := &lap{
-		keeper: newKeeper(j, ch, counting), job: j, visitor: v, began: time.Now(),
+		keeper: newKeeper(j, ch, counting), visitor: v, began: time.Now(),
 		stamps: map[stamp]bool{}, ids: map[string]int{},
 	}
 	defer p.close()
 	for id := range j.spent {
 		p.ids[id] = 1
 	}
-	switch counts, err := ch.Inspect(p.queue); {
+	counts, err := ch.Inspect(p.queue)
+	switch {
 	case err != nil:
 		return err
 	case counts.Consumers > 0:
 		return errCrowded
 	case counts.Ready == 0:
-		return v.end(ctx, p, true)
+		return cmp.Or(v.end(ctx, p, true), ctx.Err())
+	}
+	if err := p.checkKeeping(counts.Ready); err != nil {
+		return err
+	}
+	if counting || j.removes {
+		p.spread(j.service.pool, counts.Ready)
 	}
 	return p.run(ctx)
 }
@@ -112,12 +122,9 @@ func (p *lap) run(ctx context.Context) error {
 		for i := range portion {
 			err = cmp.Or(err, p.keep(p.decode(&portion[i])))
 		}
-		return cmp.Or(err, p.finish(true), errCrowded)
+		return cmp.Or(err, p.finish(false), errCrowded)
 	}
 	p.total = len(portion) + counts.Ready
-	if len(portion) > 0 {
-		p.noteHead(&portion[0])
-	}
 	whole, err := p.readAll(ctx, portion)
 	if err == nil {
 		err = p.visitor.end(ctx, p, whole)
@@ -125,14 +132,17 @@ func (p *lap) run(ctx context.Context) error {
 	if err == nil {
 		err = p.finish(whole)
 	}
+	if err == nil && p.overfull {
+		return errOverfull
+	}
 	return cmp.Or(err, ctx.Err())
 }
 
 // readAll asks for each portion before it works on the one before, and never for more than is left to see.
 func (p *lap) readAll(ctx context.Context, portion []amqp.Delivery) (whole bool, err error) {
-	for asked := 0; ; asked = 0 {
-		goOn := ctx.Err() == nil && !p.stopped || p.rotates() && !p.job.service.hurrying.Load()
-		if left := p.total - p.seen - len(portion); goOn && left > 0 {
+	for {
+		goesOn, asked := p.goesOn(ctx), 0
+		if left := p.total - p.seen - len(portion); goesOn && left > 0 {
 			if asked, err = p.ask(left); err != nil {
 				return false, err
 			}
@@ -140,34 +150,48 @@ func (p *lap) readAll(ctx context.Context, portion []amqp.Delivery) (whole bool,
 		if err := p.work(ctx, portion, asked); err != nil {
 			return false, err
 		}
-		if portion = nil; asked == 0 {
-			if !goOn || p.seen >= p.total {
-				return p.seen >= p.total, nil
+		portion = nil
+		switch {
+		case asked > 0:
+			var dry bool
+			if portion, dry, err = p.receive(); err != nil {
+				return false, err
 			}
-			continue
+			if dry {
+				return true, p.work(ctx, portion, 0)
+			}
+		case p.seen >= p.total:
+			return true, nil
+		case !goesOn:
+			return false, nil
 		}
-		var dry bool
-		if portion, dry, err = p.receive(); err != nil {
-			return false, err
-		}
-		if dry {
-			return true, p.work(ctx, portion, 0)
-		}
+	}
+}
+
+func (p *lap) goesOn(ctx context.Context) bool {
+	switch {
+	case p.overfull, p.job.service.hurrying.Load():
+		return false
+	case p.rotates():
+		return true // even if nobody waits for it any more, so as to leave the letters in the order in which it found them
+	default:
+		return ctx.Err() == nil && !p.stopped
 	}
 }
 
 func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) error {
 	metOwnCopy := false
 	for i := range portion {
+		p.noteDisorder(&portion[i])
 		l := p.decode(&portion[i])
 		var err error
 		switch {
-		case l.Lap == p.name:
+		case p.isOwnCopy(l):
 			metOwnCopy = true
 			err = p.keepAgain(l)
-		case l.Headers[canaryHeader] != nil, p.isDouble(l):
+		case isCanary(&portion[i]), p.isDouble(l):
 			p.seen++
-			p.acks.ack(l.tag)
+			p.acks.ack(l.number)
 		case l.Foreign:
 			p.seen++
 			err = p.keep(l)
@@ -184,10 +208,14 @@ func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) erro
 		}
 	}
 	p.job.progress.update(func(now *Progress) { now.Read, now.Of = p.seen, p.total })
-	if metOwnCopy {
+	switch {
+	case metOwnCopy:
 		return p.recount(asked)
+	case p.seen <= 1:
+		return p.drain() // a full queue then shows before many letters are in hand
+	default:
+		return p.acks.flush()
 	}
-	return p.acks.flush()
 }
 
 // recount ends the lap where letters have gone meanwhile, as by a purge or an expiry, and only its own copies are left.
@@ -257,7 +285,7 @@ func (p *lap) finish(whole bool) error {
 	if err := p.keepLast(); err != nil {
 		return err
 	}
-	if !whole {
+	if !whole && !p.overfull {
 		p.leaveSign()
 	}
 	// A classic queue takes back unharmed what the acks make it send, so its consumer stays until the channel closes.
@@ -266,7 +294,7 @@ func (p *lap) finish(whole bool) error {
 
 // remove takes a letter out of the dead queue for good.
 func (p *lap) remove(l letter) {
-	p.acks.ack(l.tag)
+	p.acks.ack(l.number)
 	if !l.Stamped {
 		p.job.spent[l.ID] = true
 	}

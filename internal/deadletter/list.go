@@ -103,7 +103,7 @@ func (s *Service) List(ctx context.Context, r Request, page Page) (Listing, erro
 		}
 		if _, missing := found.list(r.Filter, page, size); missing != nil {
 			v := newFetcher(missing, size)
-			if err := j.lap(ctx, v, true); err != nil {
+			if err := j.lap(ctx, v); err != nil {
 				return err
 			}
 			found.shelf.Store(v.shelf)

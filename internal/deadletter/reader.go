@@ -14,6 +14,7 @@ const (
 	maxPortion           = 256
 	maxPortionBytes      = 4 << 20
 	maxUnackedPerChannel = 1024
+	maxMoreChannels      = 128
 	// After this long without a delivery, the reader asks whether any is to come.
 	idleTime = 200 * time.Millisecond
 	// It gives up on a queue that has letters and delivers none for this long.
@@ -29,26 +30,35 @@ type reader struct {
 	ch    *pool.Pipeline // the first channel, which also publishes
 	queue string
 	acks  *acks
-	// spreads says that there will be acks, whose cost to the broker grows with what their channel has unacked.
-	spreads bool
+	// moreChannels is how many it may still open. What an ack costs the broker grows with what its channel has unacked.
+	moreChannels int
 
 	live *pool.Portion
 	size int // of the next portion
 }
 
-func newReader(conn *pool.Conn, ch *pool.Pipeline, queue string, spreads bool) *reader {
-	return &reader{conn: conn, ch: ch, queue: queue, acks: newAcks(ch), spreads: spreads, size: 1}
+func newReader(conn *pool.Conn, ch *pool.Pipeline, queue string) *reader {
+	return &reader{conn: conn, ch: ch, queue: queue, acks: newAcks(ch), size: 1}
+}
+
+// spread allows more channels for a queue of that length. It asks first, since the broker reveals a
+// limit only by closing the connection.
+func (r *reader) spread(p *pool.Pool, letters int) {
+	if wanted := min(letters/maxUnackedPerChannel, maxMoreChannels); wanted > 1 && p.CanSpareChannels(wanted) {
+		r.moreChannels = wanted
+	}
 }
 
 // ask orders the next portion, of at most wanted letters, and returns how many that is. The last
 // letter comes alone, since the last portion is acked only at the end.
 func (r *reader) ask(wanted int) (int, error) {
-	if r.spreads && r.acks.newest().unacked > maxUnackedPerChannel {
+	if r.moreChannels > 0 && r.acks.newest().unacked > maxUnackedPerChannel {
 		switch ch, err := r.conn.Pipeline(); {
 		case err == nil:
 			r.acks.addChannel(ch)
+			r.moreChannels--
 		case errors.Is(err, pool.ErrNoChannel):
-			r.spreads = false
+			r.moreChannels = 0
 		default:
 			return 0, err
 		}
@@ -108,15 +118,6 @@ func (r *reader) cancel() (rest []amqp.Delivery, err error) {
 	r.live = nil
 	r.acks.release()
 	return rest, nil
-}
-
-// get takes one message outside any portion.
-func (r *reader) get() (amqp.Delivery, bool, error) {
-	d, found, err := r.acks.newest().Get(r.queue)
-	if found {
-		d = r.acks.expect(d)
-	}
-	return d, found, err
 }
 
 // flushAll acks the live portion too, and waits until the broker has the acks. With cancel, that

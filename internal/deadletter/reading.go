@@ -93,7 +93,7 @@ type indexer struct {
 
 func (j *job) read(ctx context.Context, f Filter, shown *shelf) (*reading, error) {
 	v := &indexer{&reading{queue: j.queue.Name, scope: f.scope(), at: time.Now()}, f, causes{}, shown}
-	if err := j.lap(ctx, v, true); err != nil {
+	if err := j.lap(ctx, v); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(v.entries, entry.compare)

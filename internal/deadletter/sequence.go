@@ -38,7 +38,7 @@ func (j *job) inOrder(ctx context.Context, chosen []entry, act action) error {
 	}
 	for len(s.ranks) > 0 && s.err == nil {
 		s.early, s.passed, s.actingAt = map[int]letter{}, map[int]bool{}, time.Time{}
-		if err := j.lap(ctx, s, true); err != nil {
+		if err := j.lap(ctx, s); err != nil {
 			return err
 		}
 	}
@@ -54,7 +54,9 @@ func (s *sequence) visit(ctx context.Context, p *lap, l letter) error {
 		s.passed[rank] = true
 		return p.keep(l)
 	}
-	s.early[rank] = l
+	if s.early[rank] = l; rank != s.next {
+		p.markDisorder()
+	}
 	s.advance(ctx, p, func(int) bool { return false })
 	return p.ch.Err()
 }

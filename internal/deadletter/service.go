@@ -39,13 +39,23 @@ type Service struct {
 	running  sync.RWMutex // each job holds it for reading
 	hurrying atomic.Bool
 
-	mu    sync.Mutex
-	turns map[string]chan struct{} // by dead queue
+	mu         sync.Mutex
+	deadQueues map[string]*deadQueue
+}
+
+// deadQueue is what the jobs on one dead queue share. Whoever has the turn may use the rest.
+type deadQueue struct {
+	turn chan struct{}
+	// overfull says that the queue has refused the copies of letters that must be returned no more.
+	overfull bool
+	// The delivery limit at which a canary was last dropped, and when.
+	limit   int64
+	limitAt time.Time
 }
 
 // NewService returns a service that uses p's broker. traits says what is known of a consumed queue.
 func NewService(p *pool.Pool, traits func(queue string) topology.Traits) *Service {
-	return &Service{pool: p, traits: traits, turns: map[string]chan struct{}{}}
+	return &Service{pool: p, traits: traits, deadQueues: map[string]*deadQueue{}}
 }
 
 // Close gives the jobs, whose contexts have ended, half of patience to finish their laps, and the
@@ -127,16 +137,16 @@ func (s *Service) watch(ctx context.Context, r Request, do func(context.Context,
 
 func (s *Service) takeTurn(ctx context.Context, j *job) (release func(), err error) {
 	s.mu.Lock()
-	turn := s.turns[j.queue.DeadQueue()]
-	if turn == nil {
-		turn = make(chan struct{}, 1)
-		s.turns[j.queue.DeadQueue()] = turn
+	j.dead = s.deadQueues[j.queue.DeadQueue()]
+	if j.dead == nil {
+		j.dead = &deadQueue{turn: make(chan struct{}, 1)}
+		s.deadQueues[j.queue.DeadQueue()] = j.dead
 	}
 	s.mu.Unlock()
 	defer j.progress.waitFor(otherReader)()
 	select {
-	case turn <- struct{}{}:
-		return func() { <-turn }, nil
+	case j.dead.turn <- struct{}{}:
+		return func() { <-j.dead.turn }, nil
 	case <-time.After(busyAfter):
 		return nil, ErrBusy
 	case <-ctx.Done():

@@ -26,7 +26,7 @@ func (j *job) oldestFirst(ctx context.Context, r Request, act action) error {
 		return j.inOrder(ctx, chosen, act)
 	}
 	s := &sorter{filter: r.Filter, act: act, causes: causes{}}
-	if err := j.lap(ctx, s, true); err != nil || s.err != nil {
+	if err := j.lap(ctx, s); err != nil || s.err != nil {
 		return cmp.Or(err, s.err)
 	}
 	j.plan(s.chosen)
@@ -58,7 +58,8 @@ func (s *sorter) visit(ctx context.Context, p *lap, l letter) error {
 	s.chosen++
 	e := entryOf(l)
 	at, _ := slices.BinarySearchFunc(s.held, e, func(held letter, e entry) int { return entryOf(held).compare(e) })
-	s.doubtful = s.doubtful || p.disordered || isOvertaking(e, s.held[at:]) || p.counting && l.Priority != 0
+	s.doubtful = s.doubtful || p.metDisorder || isOvertaking(e, s.held[at:]) || p.counting && l.Priority != 0
+	p.markDisorder()
 	s.held, s.bytes = slices.Insert(s.held, at, l), s.bytes+inHand(e.size)
 	if !s.doubtful {
 		s.passOn(ctx, p, maxEarlyBytes)

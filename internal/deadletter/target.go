@@ -13,14 +13,19 @@ import (
 	"amqp-supervisor/internal/topology"
 )
 
-// A replay or an import stops when its queue has been full for this long.
-const fullPatience = 10 * time.Second
+const (
+	// A replay or an import stops when its queue has been full for this long.
+	fullPatience = 10 * time.Second
+	// Others publish to the queue too, so a count of it holds only for this long.
+	countLife = 20 * time.Millisecond
+)
 
 // target is the consumed queue, as a replay or an import publishes to it.
 type target struct {
-	job     *job
-	room    int   // messages that may go before the queue is counted again
-	refusal error // the first
+	job       *job
+	room      int // messages that may go before the queue is counted again
+	countedAt time.Time
+	refusal   error // the first
 }
 
 func (j *job) newTarget() (*target, error) {
@@ -49,11 +54,15 @@ func (t *target) count() (ready int, err error) {
 // It also ends the job after a refusal.
 func (t *target) awaitRoom(ctx context.Context, out *outbox) error {
 	traits := &t.job.traits
+	if time.Since(t.countedAt) > countLife {
+		t.room = 0
+	}
 	for deadline := time.Now().Add(fullPatience); traits.Bounded && t.room == 0 && t.refusal == nil; {
 		if err := out.drain(); err != nil {
 			return err
 		}
 		ready, err := t.count()
+		t.countedAt = time.Now()
 		if t.room = roomIn(traits, ready); err != nil || t.room > 0 {
 			return cmp.Or(err, t.refusal)
 		}

@@ -65,6 +65,11 @@ func FromRejected(queue string, d *amqp.Delivery) *Letter {
 	return l
 }
 
+// IsDeadLettered reports whether a delivery has the supervisor's record or the broker's.
+func IsDeadLettered(d *amqp.Delivery) bool {
+	return d.Headers[headerQueue] != nil || d.Headers["x-death"] != nil
+}
+
 // LapOf names the reading of a dead queue that last copied a letter, or is empty.
 func LapOf(d *amqp.Delivery) string { return text(d.Headers[headerLap]) }
 

@@ -64,15 +64,6 @@ func countsOf(queue amqp.Queue) Counts {
 	return Counts{Ready: queue.Messages, Consumers: queue.Consumers}
 }
 
-// Get takes one message, unacked, if there is one.
-func (c *Channel) Get(queue string) (delivery amqp.Delivery, found bool, err error) {
-	err = c.call("basic.get", declareTimeout, func() (err error) {
-		delivery, found, err = c.raw.Get(queue, false)
-		return err
-	})
-	return delivery, found, err
-}
-
 // Ack settles a delivery and, if multiple, all before it. The broker sends no reply, so
 // the socket's write deadline is the only one needed.
 func (c *Channel) Ack(tag uint64, multiple bool) error { return c.raw.Ack(tag, multiple) }

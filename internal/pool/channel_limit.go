@@ -17,6 +17,8 @@ const (
 	channelCountLag = 50 * time.Millisecond
 	// How often to find out whether the limit has been raised, or another process has made room.
 	roomCheckInterval = 5 * time.Second
+	// With this many channels to spare, no limit is near.
+	channelMargin = 8
 )
 
 var channelLimitText = regexp.MustCompile(`channels opened (for user|on node) .* limit of \((\d+)\)`)
@@ -125,12 +127,17 @@ func (p *Pool) hasRoom(reserved int) bool {
 // SoundChannelLimit finds out whether a limit is near, for a queue that would not outlast the
 // connection that is closed over it.
 func (p *Pool) SoundChannelLimit() {
-	const margin = 8
 	p.channelLimit.soundings.Do(func() {
 		if !p.channelLimit.isKnown() {
-			p.tryChannels(margin, (*Conn).openWithinLimit)
+			p.tryChannels(channelMargin, (*Conn).openWithinLimit)
 		}
 	})
+}
+
+// CanSpareChannels finds out whether so many more channels can be opened at no risk to a connection.
+func (p *Pool) CanSpareChannels(count int) bool {
+	defer p.channelLimit.awaitCount()
+	return !p.channelLimit.isKnown() && p.tryChannels(count+channelMargin, (*Conn).open)
 }
 
 // tryChannels asks for channels on a connection that can be lost at no cost.

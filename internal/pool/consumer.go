@@ -32,7 +32,7 @@ type Consumer struct {
 }
 
 // Consume subscribes to a queue. The channel must have had no deliveries and get none from
-// elsewhere, Get included, because the Consumer expects every delivery tag from 1 on.
+// elsewhere, because the Consumer expects every delivery tag from 1 on.
 func (c *Channel) Consume(queue, tag string, prefetch int) (*Consumer, error) {
 	if err := c.setPrefetch(prefetch); err != nil {
 		return nil, err

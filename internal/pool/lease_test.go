@@ -108,8 +108,7 @@ func TestOwnConnectionStaysOpenUntilLeftAndReleased(t *testing.T) {
 			_, releaseOlder := s.conn(lease)
 			_, releaseNewer := s.conn(lease)
 			ch := rig.Must(conn.Channel())(t)
-			delivery, _, err := ch.Get(s.q)
-			rig.Check(t, err)
+			delivery := rig.Must(ch.Consume(s.q, "draining", 1))(t).Peek(rig.Patience)
 
 			leave(lease)
 			var releases sync.WaitGroup

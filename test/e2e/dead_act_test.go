@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"math"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -95,6 +97,40 @@ func TestAReplayDoesNotOverfillItsQueue(t *testing.T) {
 			s.handler.AwaitAccepted(rig.Numbers(100)...)
 		})
 	}
+}
+
+func TestASlowReplayCountsItsQueueAnewForEachLetter(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, amqp.Table{"x-max-length": 20})
+	d := s.start(queue("declare: false, paused: true"))
+	s.Publish(s.q+".dead", s.storedLetters(8, nil)...)
+	replay := s.spawnDead(d, "replay", "--rate", "1")
+	rig.Await(t, "the first letter", func() bool { return s.Inspect(s.q).Messages > 0 })
+	s.Send(s.q, rig.Numbers(17)...)
+	rig.Await(t, "the replay to wait or end", func() bool { return replay.Exited() || strings.Contains(replay.Output.String(), "waiting for room") })
+	equal(t, "the replay has ended", replay.Exited(), false)
+}
+
+func TestAReplayOfLettersThatHaveGoneEndsWithItsClient(t *testing.T) {
+	s := newScene(t)
+	d := s.start(pausedQuorum)
+	s.Publish(s.q+".dead", s.storedLetters(3, nil)...)
+	look := s.list(d, "").Look
+	s.takeAll(s.q+".dead", 3)
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	s.proxy.Filter(func(f *rig.Frame) bool {
+		if f.Method() == rig.BasicConsume { // with which it asks for the dead queue's type
+			leave()
+		}
+		return true
+	})
+	request := rig.Must(http.NewRequestWithContext(ctx, http.MethodPost, d.URL+s.deadRoute("/replay?look="+look), nil))(t)
+	request.Header.Set("Authorization", "Bearer "+rig.AdminToken)
+	if resp, err := http.DefaultClient.Do(request); err == nil {
+		resp.Body.Close()
+	}
+	d.AwaitLog(`"replayed":0,"of":3`)
 }
 
 func TestAReplayThatIsRefusedKeepsTheRest(t *testing.T) {

@@ -320,3 +320,48 @@ func TestALargeReplayKeepsItsOrderAfterALookThatWasCutShort(t *testing.T) {
 		})
 	}
 }
+
+func TestALookUnderAChannelLimitLosesNoLetter(t *testing.T) {
+	s := newScene(t)
+	s.setPolicy(`{"delivery-limit": 0}`)
+	d := s.start(s.limitedUser("max-channels", 4) + pausedQuorum)
+	s.Publish(s.q+".dead", s.storedLetters(3000, nil)...)
+	equal(t, "exported", strings.Count(s.dead(d, "export"), "\n"), 3000)
+	s.AwaitDepth(s.q+".dead", 3000)
+}
+
+func TestLooksAtADeadQueueFarPastItsLimitEndBeforeTheyLoseLetters(t *testing.T) {
+	s := newScene(t)
+	d := s.start(pausedQuorum)
+	s.Publish(s.q+".dead", s.storedLetters(300, nil)...)
+	suite.Broker.SetPolicy(t, s.vhost, "full-"+s.q, "^"+s.q+`\.dead$`, `{"max-length": 30, "delivery-limit": 2, "overflow": "reject-publish"}`)
+	rig.Await(t, "the policy", func() bool { return !s.Route("", s.q+".dead", amqp.Publishing{}) })
+	count := s.Inspect(s.q + ".dead").Messages
+	for range 5 {
+		d.CLI("dead", "summary", s.q)
+	}
+	s.deadFails(d, 1, "past its length limit", "summary")
+	contains(t, s.dead(d, "replay"), fmt.Sprintf("replayed %d of %[1]d", count))
+}
+
+func TestALetterWithACanarysHeaderIsNoCanary(t *testing.T) {
+	s := newScene(t)
+	s.handler.Always(400)
+	d := s.start("")
+	s.Publish(s.q, amqp.Publishing{Headers: amqp.Table{"x-supervisor-canary": "mine"}})
+	s.AwaitDepth(s.q+".dead", 1)
+	equal(t, "letters", len(s.listAll(d)), 1)
+}
+
+func TestALargeReplayKeepsItsOrderAfterOneLetterWasExported(t *testing.T) {
+	s := newScene(t)
+	d, padding := s.start("broker: {urls: ['"+suite.Broker.URL()+"']}\n"+pausedQuorum), strings.Repeat(" ", 1<<20)
+	s.Publish(s.q+".dead", s.storedLetters(36, func(i int, m *message.Message, _ *message.Failure) {
+		if m.Body, m.MessageID = fmt.Append(nil, i), fmt.Sprint("m", i); i > 0 {
+			m.Body = append(m.Body, padding...)
+		}
+	})...)
+	s.dead(d, "export", "--id", "m0")
+	s.dead(d, "replay")
+	equal(t, "the order of the replay", s.takeBodies(s.q, 36), numbersUpTo(36))
+}

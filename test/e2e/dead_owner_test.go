@@ -12,9 +12,9 @@ import (
 )
 
 // startWithOwnersDeadQueue makes s.q and a neighbour, whose letters alternate in one dead queue.
-func (s *scene) startWithOwnersDeadQueue(kind string, count int) *rig.Daemon {
+func (s *scene) startWithOwnersDeadQueue(arguments amqp.Table, count int) *rig.Daemon {
 	s.Helper()
-	s.Declare(s.q+".dlq", amqp.Table{"x-queue-type": kind})
+	s.Declare(s.q+".dlq", arguments)
 	s.Do(func(ch *amqp.Channel) error {
 		rig.Check(s.T, ch.ExchangeDeclare(s.q+".dlx", "fanout", true, false, false, false, nil))
 		rig.Check(s.T, ch.ExchangeDeclare(s.q+".x", "topic", true, false, false, false, nil))
@@ -49,7 +49,7 @@ func TestTheCommandsWorkOnAnOwnersDeadQueueAndLeaveOtherLettersAlone(t *testing.
 	for _, kind := range []string{"quorum", "classic"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newScene(t)
-			d := s.startWithOwnersDeadQueue(kind, 6)
+			d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": kind}, 6)
 			letters := s.listAll(d)
 			equal(t, "the letters", bodiesOf(letters), numbersUpTo(6))
 			for _, l := range letters {
@@ -81,7 +81,7 @@ func TestLooksLoseNoLetterOfAnOwnersDeadQueue(t *testing.T) {
 		t.Run(policy, func(t *testing.T) {
 			s := newScene(t)
 			suite.Broker.SetPolicy(t, s.vhost, "dlq-"+s.q, "^"+s.q+`\.dlq$`, policy)
-			d := s.startWithOwnersDeadQueue("quorum", 3)
+			d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": looks > 20}, 3)
 			ids := idsOf(s.listAll(d))
 			for range looks {
 				equal(t, "the ids", fmt.Sprint(idsOf(s.listAll(d))), fmt.Sprint(ids))
@@ -108,11 +108,22 @@ func TestWithoutDeadQueueTheCommandsSayWhatToSet(t *testing.T) {
 func TestAUserWhoMayNotPublishCostsNoLetterAReturn(t *testing.T) {
 	s := newScene(t).inOwnVHost()
 	s.setPolicy(`{"delivery-limit": 0}`)
-	d := s.startWithOwnersDeadQueue("quorum", 1)
+	d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": "quorum"}, 1)
 	suite.Broker.AddUser(t, s.vhost, "reader-"+s.q, "secret", "^$", "^$", ".*")
 	reader := s.start("broker: {urls: ['<BROKER>'], username: reader-<Q>, password: secret}\n" +
 		queue("declare: false, dead_letter: reject, dead_queue: <Q>.dlq, retry: {mode: memory}"))
 	s.deadFails(reader, 1, "grant write on amq.default", "list")
 	equal(t, "letters", answer[deadletter.Summary](s, d, "GET", "/summary").Total, 1)
 	s.AwaitDepth(s.q+".dlq", 2)
+}
+
+func TestACanaryThatIsDeadLetteredIsNotSentAgain(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q+".beyond", nil)
+	d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 2, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q + ".beyond"}, 1)
+	for range 4 {
+		equal(t, "the letters", bodiesOf(s.listAll(d)), "0")
+	}
+	s.AwaitDepth(s.q+".dlq", 2)
+	equal(t, "messages behind the dead queue", s.Inspect(s.q+".beyond").Messages, 1)
 }
