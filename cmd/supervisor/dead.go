@@ -18,7 +18,7 @@ func newDead() *cobra.Command {
 	dead := &cobra.Command{
 		Use: "dead", Short: "Find, replay, drop, export and import dead letters", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("write dead summary, list, replay, drop, export or import, and a queue; see supervisor dead --help")
+			return errors.New("write dead list QUEUE, or summary, replay, drop, export or import in place of list; see supervisor dead --help")
 		},
 	}
 	dead.AddCommand(newDeadSummary(), newDeadList(), newDeadReplay(), newDeadDrop(), newDeadExport(), newDeadImport())

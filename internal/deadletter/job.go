@@ -98,8 +98,12 @@ func (j *job) plan(chosen int) {
 // the queue may have been made anew.
 func (j *job) countsReturns() (bool, error) {
 	var kind string
-	err := j.conn.WithSpare(func(spare *pool.Spare) (err error) {
-		kind, err = topology.TypeOf(spare, j.queue.DeadQueue())
+	err := j.conn.WithSpare(func(spare *pool.Spare) error {
+		// The question costs a line in the broker's log, and is not worth that for an empty queue.
+		counts, err := spare.Inspect(j.queue.DeadQueue())
+		if err == nil && counts != (pool.Counts{}) {
+			kind, err = topology.TypeOf(spare, j.queue.DeadQueue())
+		}
 		return err
 	})
 	if kind == definitions.Stream {

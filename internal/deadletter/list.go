@@ -154,7 +154,7 @@ func newShelf(least int, from time.Time) *shelf {
 	return &shelf{letters: map[string]shelved{}, least: least, from: from}
 }
 
-func shelvedSize(e entry) int { return min(e.size, 2*PreviewSize) + 512 }
+func shelvedSize(e entry) int { return min(e.size, PreviewSize) + 512 }
 
 func (s *shelf) offer(e entry, l letter, idHeader string) {
 	if !s.from.IsZero() && e.second < s.from.Unix() || s.tooNew != nil && e.compare(*s.tooNew) >= 0 {

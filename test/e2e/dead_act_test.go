@@ -120,7 +120,7 @@ func TestAReplayOfLettersThatHaveGoneEndsWithItsClient(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	s.proxy.Filter(func(f *rig.Frame) bool {
-		if f.Method() == rig.BasicConsume { // with which it asks for the dead queue's type
+		if f.Method() == rig.BasicPublish { // with which it tests for an alarm, before its lap
 			leave()
 		}
 		return true

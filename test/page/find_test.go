@@ -142,7 +142,7 @@ func TestMarkupStaysText(t *testing.T) {
 	s := newScene(t)
 	s.handler.Always(http.StatusUnprocessableEntity)
 	const markup = `<img src=x onerror=alert(1)><script>alert(2)</script>`
-	name := "a/b%2F?#" + markup + "\u202e" + strings.Repeat("W", 80)
+	name := "a/b%2F?#" + markup + strings.Repeat("W", 80)
 	d := s.start(withAdmin + fmt.Sprintf("queues: [{name: %q}, {name: %q}]", name, "left\u202eright"))
 	s.Publish(name, amqp.Publishing{
 		MessageId: markup, Body: []byte(markup + "\x1b[31m\u2066one\r\ntwo\rthree" + strings.Repeat("x", 70_000) + "the end"),
