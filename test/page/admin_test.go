@@ -3,7 +3,6 @@ package page
 import (
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"amqp-supervisor/internal/health"
@@ -40,7 +39,7 @@ func TestPauseAndResumeByKeyboard(t *testing.T) {
 	s.handler.AwaitAccepted("kept")
 	b.awaitTexts(".queue .name", "first", "__proto__")
 
-	b.do(chromedp.Reload())
+	b.reload()
 	b.require(`sessionStorage.length === 1 && localStorage.length === 0 && document.cookie === ''`)
 	b.click("#forget-token")
 	b.require(`sessionStorage.length === 0`)

@@ -131,6 +131,17 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	run(b, chromedp.Steps(steps...))
 }
 
+// reload waits for the new document itself: chromedp's Reload can return while the old one is still going.
+func (b *tab) reload() {
+	b.t.Helper()
+	b.eval(`window.outgoing = true`)
+	b.do(chromedp.Reload())
+	rig.Await(b.t, "the new document", func() bool {
+		loaded, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`!window.outgoing && document.readyState === 'complete'`))
+		return err == nil && loaded
+	})
+}
+
 func (b *tab) eval(script string) {
 	b.t.Helper()
 	b.do(chromedp.Evaluate[chromedp.Void](script))

@@ -102,7 +102,7 @@ func TestTheAddressKeepsFilterCausePageAndLetter(t *testing.T) {
 	s := newScene(t)
 	b := s.openLetters(s.startWithOrders("linked", 180).URL)
 	b.setTimeZone("Asia/Tokyo")
-	b.do(chromedp.Reload())
+	b.reload()
 	b.awaitTexts(".cause .count", "120", "60")
 	b.awaitText(".cause", "status 400", "status 422", "GMT+9")
 
@@ -118,7 +118,7 @@ func TestTheAddressKeepsFilterCausePageAndLetter(t *testing.T) {
 	b.click(letter(10, ".opener"))
 	b.awaitText(".contents", "order-179")
 
-	b.do(chromedp.Reload())
+	b.reload()
 	b.awaitText(".contents", "order-179", "GMT+9")
 	b.requireInSight(".opener[aria-expanded=true]")
 	b.awaitTexts(".cause[aria-current=true] .count", "60")
@@ -165,7 +165,7 @@ func TestMarkupStaysText(t *testing.T) {
 	b.click("#filters button")
 	b.awaitLetters(markup)
 	b.click(".opener")
-	b.do(chromedp.Reload())
+	b.reload()
 	b.awaitTexts("#dead-queue", name)
 	b.awaitText(".headers", "<i>name</i>\n"+markup, "__proto__\nkept", "id\n9007199254740993")
 	b.awaitText(".body", markup+`\u{1b}[31m\u{2066}one`+"\n"+`two\u{d}three`)

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"amqp-supervisor/internal/health"
@@ -30,7 +29,7 @@ func TestAReplaySaysWhatBecameOfTheLetters(t *testing.T) {
 	b.awaitOutcome("bad", "Replayed 12 of 12, and", "died again", "still fails")
 	b.screenshot("failed-again")
 	d.AwaitQueue("relapsing", "to see all fail again", func(q *health.QueueReport) bool { return q.Totals.Dead == 2*count })
-	b.do(chromedp.Reload())
+	b.reload()
 	b.awaitLetters(orderIDs(1, count)...)
 
 	d.Call(http.MethodPost, "/api/v1/queues/relapsing/pause", rig.AdminToken)

@@ -72,7 +72,7 @@ func TestTheFilterFindsDeadLettersAndOutlastsAReload(t *testing.T) {
 	b.press("dead")
 	b.awaitTexts(".queue .name", "littered")
 	b.click("#to-events")
-	b.do(chromedp.Reload())
+	b.reload()
 	b.awaitTexts(".queue .name", "littered")
 	b.require(`document.querySelector('#filter').value === 'dead'`)
 }
@@ -80,7 +80,7 @@ func TestTheFilterFindsDeadLettersAndOutlastsAReload(t *testing.T) {
 func TestTimesNameTheirZone(t *testing.T) {
 	b := open(t, newScene(t).start(`queues: [{name: timed, paused: true}]`).URL+"/")
 	b.setTimeZone("Asia/Tokyo")
-	b.do(chromedp.Reload())
+	b.reload()
 	for _, selector := range []string{"#process", ".since", ".event time"} {
 		b.awaitText(selector, "GMT+9")
 	}
