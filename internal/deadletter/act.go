@@ -9,12 +9,6 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Outcome is what a replay, a drop or an import has done.
-type Outcome struct {
-	Progress
-	Look string // of a dry run
-}
-
 // choose finds the letters that a request is about. With a look, they are exactly those that were shown.
 func (j *job) choose(ctx context.Context, r Request) (chosen []entry, look string, err error) {
 	found := j.service.readings.find(r, r.Look != "")
@@ -31,25 +25,24 @@ func (j *job) choose(ctx context.Context, r Request) (chosen []entry, look strin
 	return chosen, cmp.Or(r.Look, found.look), nil
 }
 
-// Count is a dry run of Replay or Drop.
-func (s *Service) Count(ctx context.Context, r Request) (Outcome, error) {
-	looks := make(chan string, 1)
-	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
-		_, look, err := j.choose(ctx, r)
-		looks <- look
+// Count is a dry run of Replay or Drop. It also gives the look that stands for the letters.
+func (s *Service) Count(ctx context.Context, r Request) (Progress, string, error) {
+	var look string
+	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) (err error) {
+		_, look, err = j.choose(ctx, r)
 		return err
 	})
 	if err != nil {
-		return Outcome{Progress: progress}, err
+		return progress, "", err // the job may still be running
 	}
-	return Outcome{progress, <-looks}, nil
+	return progress, look, nil
 }
 
 // Replay moves letters back to their queue, oldest first and with fresh attempts, at most perSecond
 // if that is above 0. It takes only those that were there when it began, so it ends even if they fail
 // again. It may be cancelled at any time: a letter is acked only once its copy is confirmed.
-func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Outcome, error) {
-	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
+func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Progress, error) {
+	return s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.readings.forget(r.Queue.Name)
 		j.removes, j.keepsNone = true, r.Filter.ChoosesAll() && j.queue.HasDeadQueue()
 		target, err := j.newTarget()
@@ -62,7 +55,6 @@ func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Out
 		}
 		return target.refusal
 	})
-	return Outcome{Progress: progress}, err
 }
 
 type replay struct {
@@ -88,8 +80,8 @@ func (v *replay) act(ctx context.Context, p *lap, l letter) error {
 }
 
 // Drop discards letters.
-func (s *Service) Drop(ctx context.Context, r Request) (Outcome, error) {
-	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
+func (s *Service) Drop(ctx context.Context, r Request) (Progress, error) {
+	return s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.readings.forget(r.Queue.Name)
 		j.removes = true
 		// With nothing to put back, this works under an alarm too, and may be what ends it.
@@ -107,8 +99,6 @@ func (s *Service) Drop(ctx context.Context, r Request) (Outcome, error) {
 		}
 		return j.lap(ctx, v)
 	})
-	progress.Chosen = max(progress.Chosen, progress.Handled)
-	return Outcome{Progress: progress}, err
 }
 
 type dropper struct {

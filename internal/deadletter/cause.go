@@ -10,11 +10,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"amqp-supervisor/internal/delivery"
 )
 
 const (
-	maxCauses   = 200
-	excerptSize = 200 // of a handler's answer in an error
+	maxCauses = 200
 	// blank stands for a part of an error that varies.
 	blank = "*"
 )
@@ -45,9 +46,9 @@ func causeOf(l letter) failing {
 		}
 		return blank
 	})
-	if len(l.Failure.Error) > excerptSize {
+	if len(l.Failure.Error) > delivery.ExcerptSize {
 		// The handler's answer was cut, and where depends on the length of its variable parts.
-		text = strings.ToValidUTF8(text[:min(len(text), 2*excerptSize)&^31], "") + "…"
+		text = strings.ToValidUTF8(text[:min(len(text), 2*delivery.ExcerptSize)&^31], "") + "…"
 	}
 	return failing{l.Failure.Status, text, l.RoutingKey}
 }

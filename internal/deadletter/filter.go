@@ -177,6 +177,8 @@ func (f Filter) scope() string {
 
 func (f Filter) inScope(l letter, idHeader string) bool { return allOf(f.tests)(l, idHeader) }
 
+func (f Filter) namesCauses() bool { return len(f.given[byCause]) > 0 }
+
 func (f Filter) admits(c *Cause) bool {
-	return len(f.given[byCause]) == 0 || slices.Contains(f.given[byCause], c.ID)
+	return !f.namesCauses() || slices.Contains(f.given[byCause], c.ID)
 }

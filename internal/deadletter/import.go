@@ -9,12 +9,12 @@ import (
 )
 
 // Import publishes messages to a queue in order, with fresh attempts. It needs no dead queue.
-func (s *Service) Import(ctx context.Context, r Request, lines []Line) (Outcome, error) {
+func (s *Service) Import(ctx context.Context, r Request, lines []Line) (Progress, error) {
 	progress, err := s.watch(ctx, r, func(ctx context.Context, j *job) error {
 		return j.connect(ctx, func(ctx context.Context, j *job) error { return j.publishAll(ctx, lines) })
 	})
 	progress.Chosen = len(lines)
-	return Outcome{Progress: progress}, err
+	return progress, err
 }
 
 func (j *job) publishAll(ctx context.Context, lines []Line) error {

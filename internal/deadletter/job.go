@@ -112,6 +112,12 @@ func (j *job) countsReturns() (bool, error) {
 	return kind != definitions.Classic, err
 }
 
+// waitFor sleeps, and shows why meanwhile.
+func (j *job) waitFor(ctx context.Context, what string, d time.Duration) error {
+	defer j.progress.waitFor(what)()
+	return sleep(ctx, d)
+}
+
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

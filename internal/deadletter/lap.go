@@ -66,9 +66,7 @@ func (j *job) lap(ctx context.Context, v visitor) error {
 		if err := j.tryLap(ctx, v, counting); !errors.Is(err, errCrowded) {
 			return err
 		}
-		over := j.progress.waitFor(otherReader)
-		err := sleep(ctx, 20*time.Millisecond+mathrand.N(200*time.Millisecond))
-		if over(); err != nil {
+		if err := j.waitFor(ctx, otherReader, 20*time.Millisecond+mathrand.N(200*time.Millisecond)); err != nil {
 			return err
 		}
 	}

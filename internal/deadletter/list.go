@@ -84,12 +84,13 @@ func (s *Service) List(ctx context.Context, r Request, page Page) (Listing, erro
 	size := r.Filter.Limit
 	r.Filter.Limit = 0
 	found := s.readings.find(r, r.Look != "" || page.After.id != "")
+	var listing Listing
+	var missing []entry
 	if found != nil {
-		if listing, missing := found.list(r.Filter, page, size); missing == nil {
+		if listing, missing = found.list(r.Filter, page, size); missing == nil {
 			return listing, nil
 		}
 	}
-	var listing Listing
 	_, err := s.run(ctx, r, func(ctx context.Context, j *job) (err error) {
 		if found == nil {
 			var from time.Time
@@ -101,13 +102,15 @@ func (s *Service) List(ctx context.Context, r Request, page Page) (Listing, erro
 			}
 			s.readings.add(found)
 		}
-		if _, missing := found.list(r.Filter, page, size); missing != nil {
-			v := newFetcher(missing, size)
-			if err := j.lap(ctx, v); err != nil {
-				return err
-			}
-			found.shelf.Store(v.shelf)
+		// The job before this one may have changed the shelf.
+		if listing, missing = found.list(r.Filter, page, size); missing == nil {
+			return nil
 		}
+		v := newFetcher(missing, size)
+		if err := j.lap(ctx, v); err != nil {
+			return err
+		}
+		found.shelf.Store(v.shelf)
 		listing, _ = found.list(r.Filter, page, size) // what is missing still has gone
 		return nil
 	})

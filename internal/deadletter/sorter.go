@@ -52,7 +52,7 @@ type sorter struct {
 }
 
 func (s *sorter) visit(ctx context.Context, p *lap, l letter) error {
-	if !s.filter.inScope(l, p.job.queue.IDHeader()) || !s.filter.admits(s.causes.of(l)) {
+	if !s.filter.inScope(l, p.job.queue.IDHeader()) || s.filter.namesCauses() && !s.filter.admits(s.causes.of(l)) {
 		return p.keep(l)
 	}
 	s.chosen++

@@ -69,9 +69,7 @@ func (t *target) awaitRoom(ctx context.Context, out *outbox) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("%q is at its length limit with %d messages, and has made no room for %s", t.job.queue.Name, ready, fullPatience)
 		}
-		over := t.job.progress.waitFor("room in the queue, which is at its length limit")
-		err = sleep(ctx, 20*time.Millisecond)
-		if over(); err != nil {
+		if err := t.job.waitFor(ctx, "room in the queue, which is at its length limit", 20*time.Millisecond); err != nil {
 			return err
 		}
 	}

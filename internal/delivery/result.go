@@ -59,3 +59,6 @@ type Reply struct {
 	ContentEncoding string
 	Body            []byte
 }
+
+// ExcerptSize is the most bytes of a Result's Excerpt.
+const ExcerptSize = 200

@@ -46,9 +46,9 @@ func (a *API) startAction(w http.ResponseWriter, r *http.Request, q *query, requ
 	if !dryRun {
 		return out
 	}
-	outcome, err := a.DeadLetters.Count(r.Context(), *request)
-	last := result(lastStep(outcome.Progress, err))
-	last.DryRun, last.Look = true, outcome.Look
+	progress, look, err := a.DeadLetters.Count(r.Context(), *request)
+	last := result(lastStep(progress, err))
+	last.DryRun, last.Look = true, look
 	endStream(out, last, err)
 	return nil
 }
@@ -62,8 +62,8 @@ func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 		return
 	}
 	before := a.queueReport(queue.Name).Totals
-	outcome, err := a.DeadLetters.Replay(r.Context(), request, perSecond)
-	log := a.Log.With("queue", queue.Name, "filter", request.Filter.String(), "replayed", outcome.Handled, "of", outcome.Chosen)
+	progress, err := a.DeadLetters.Replay(r.Context(), request, perSecond)
+	log := a.Log.With("queue", queue.Name, "filter", request.Filter.String(), "replayed", progress.Handled, "of", progress.Chosen)
 	switch {
 	case err == nil:
 		log.Info("dead letters replayed")
@@ -72,10 +72,10 @@ func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	default:
 		log.Warn("replay failed", "error", err.Error())
 	}
-	last := replayResult(lastStep(outcome.Progress, err))
-	if outcome.Handled > 0 {
-		writeLine(out, replayResult(Step{Progress: outcome.Progress}))
-		last.After, last.Note = a.follow(r.Context(), queue.Name, before, outcome.Handled)
+	last := replayResult(lastStep(progress, err))
+	if progress.Handled > 0 {
+		writeLine(out, replayResult(Step{Progress: progress}))
+		last.After, last.Note = a.follow(r.Context(), queue.Name, before, progress.Handled)
 	}
 	endStream(out, last, err)
 }
@@ -90,13 +90,13 @@ func (a *API) dropDead(w http.ResponseWriter, r *http.Request, queue *config.Que
 	if out == nil {
 		return
 	}
-	outcome, err := a.DeadLetters.Drop(r.Context(), request)
-	log := a.Log.With("queue", queue.Name, "filter", request.Filter.String(), "dropped", outcome.Handled, "client", r.RemoteAddr)
+	progress, err := a.DeadLetters.Drop(r.Context(), request)
+	log := a.Log.With("queue", queue.Name, "filter", request.Filter.String(), "dropped", progress.Handled, "client", r.RemoteAddr)
 	if err != nil {
 		log = log.With("error", err.Error())
 	}
 	log.Warn("dead letters dropped")
-	endStream(out, dropResult(lastStep(outcome.Progress, err)), err)
+	endStream(out, dropResult(lastStep(progress, err)), err)
 }
 
 func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Queue) {
@@ -116,11 +116,11 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 		return
 	}
 	before := a.queueReport(queue.Name).Totals
-	outcome, err := a.DeadLetters.Import(r.Context(), deadletter.Request{Queue: queue, Report: func(deadletter.Progress) { out.allowWrite() }}, lines)
-	a.Log.Info("letters imported", "queue", queue.Name, "imported", outcome.Handled, "of", outcome.Chosen)
-	result := ActionResult{Step: lastStep(outcome.Progress, err), Imported: &outcome.Handled, Total: outcome.Chosen}
-	if outcome.Handled > 0 && !more {
-		result.After, result.Note = a.follow(r.Context(), queue.Name, before, outcome.Handled)
+	progress, err := a.DeadLetters.Import(r.Context(), deadletter.Request{Queue: queue, Report: func(deadletter.Progress) { out.allowWrite() }}, lines)
+	a.Log.Info("letters imported", "queue", queue.Name, "imported", progress.Handled, "of", progress.Chosen)
+	result := ActionResult{Step: lastStep(progress, err), Imported: &progress.Handled, Total: progress.Chosen}
+	if progress.Handled > 0 && !more {
+		result.After, result.Note = a.follow(r.Context(), queue.Name, before, progress.Handled)
 	}
 	endStream(out, result, err)
 }

@@ -106,11 +106,11 @@ type Failure struct {
 
 // FromDelivery reads a delivery from queue, and takes over its header table.
 func FromDelivery(queue string, d *amqp.Delivery) Message {
+	m := read(queue, d)
 	// Our copies come through the default exchange. Other publishers' claims are not believed.
 	if d.Exchange != "" || d.Headers[headerQueue] != queue {
-		return read(queue, d)
+		return m
 	}
-	m := read(queue, d)
 	m.restore()
 	m.KeyChanged = d.RoutingKey == queue && m.RoutingKey != queue
 	failed, death := d.Headers[headerError] != nil, lastDeath(d.Headers)

@@ -15,10 +15,6 @@ import (
 
 const maxPublishes = 128
 
-// Headroom is what a copy leaves free in its header frame. On the way out of a wait queue the broker
-// adds x-death and its kin, with queue names in them.
-const Headroom = 2048
-
 // DirectReplyPrefix starts the routing keys that the broker takes for a requester's address.
 const DirectReplyPrefix = "amq.rabbitmq.reply-to."
 

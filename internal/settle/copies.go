@@ -31,7 +31,7 @@ func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) err
 	defer s.copied.Store(true)
 	due := time.Now().Add(delay)
 	return s.ackAfter(ctx, d, func(ctx context.Context) error {
-		pub := pool.Publication{Queue: d.Settings.WaitQueue(delay), Message: message.DueAt(d.Copy(), due), Headroom: pool.Headroom}
+		pub := pool.Publication{Queue: d.Settings.WaitQueue(delay), Message: message.DueAt(d.Copy(), due), Headroom: brokerHeadroom}
 		if d.Priority >= topology.HighPriority {
 			if high, exists := topology.HighWaitQueue(d.Settings, delay); exists {
 				if err := s.waitWithPriority(ctx, d, high, pub); !errors.Is(err, errNoHighWait) {
@@ -75,7 +75,7 @@ func (s *Settler) publishDeadLetter(ctx context.Context, d Delivery, failure mes
 
 // Requeue swaps a message for a fresh copy at the back of its queue.
 func (s *Settler) Requeue(ctx context.Context, d Delivery, fresh amqp.Publishing) error {
-	return s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.Name, Message: fresh, Headroom: pool.Headroom})
+	return s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
 }
 
 // tryCopy tries once, briefly, for where the original can go on just as well.

@@ -1,7 +1,6 @@
 package settle
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -32,17 +31,7 @@ type deadRoom struct {
 	// The last count, and how many letters in a row have not raised it.
 	plateau, letters int
 	reachedAt        time.Time
-	readSince        time.Time // zero while the queue has no consumer
-}
-
-// isBeingRead reports whether a look may be holding letters, which the count leaves out.
-func (r *deadRoom) isBeingRead(counts pool.Counts) bool {
-	if counts.Consumers == 0 {
-		r.readSince = time.Time{}
-		return false
-	}
-	r.readSince = cmp.Or(r.readSince, time.Now())
-	return time.Since(r.readSince) < topology.LongestLook
+	reader           topology.DeadReader
 }
 
 func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Publication, maxLength int64) error {
@@ -56,7 +45,7 @@ func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Pu
 	if err != nil && pool.Code(err) != amqp.NotFound && pool.Code(err) != amqp.AccessRefused {
 		return err
 	}
-	if r.isBeingRead(before) && (maxLength != topology.NoLimit || r.letters >= lettersToProveFull) {
+	if r.reader.IsLooking(before) && (maxLength != topology.NoLimit || r.letters >= lettersToProveFull) {
 		return errDeadQueueRead
 	}
 	if before.Ready != r.plateau {

@@ -37,7 +37,7 @@ func (s *Settler) reject(ctx context.Context, d Delivery, failure message.Failur
 	}
 	cannotPass := func(err error) bool { return IsTooLarge(err) || errors.Is(err, pool.ErrNacked) }
 	if err = s.checkKeys(ctx, d); err == nil {
-		pub := pool.Publication{Queue: d.Queue, Keys: d.Keys(), Message: d.DeadLetter(failure), Headroom: pool.Headroom}
+		pub := pool.Publication{Queue: d.Queue, Keys: d.Keys(), Message: d.DeadLetter(failure), Headroom: brokerHeadroom}
 		err = s.ackAfter(ctx, d, func(ctx context.Context) error { return s.publishUntilConfirmed(ctx, d, pub, cannotPass) })
 		if !cannotPass(err) {
 			return false, err

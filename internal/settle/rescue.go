@@ -95,7 +95,7 @@ func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead b
 		case ownQueue:
 			err = s.Requeue(ctx, d, d.Copy())
 		case waitQueue:
-			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.WaitQueue(d.Settings.WaitDelays()[0]), Message: d.Copy(), Headroom: pool.Headroom})
+			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.WaitQueue(d.Settings.WaitDelays()[0]), Message: d.Copy(), Headroom: brokerHeadroom})
 		case deadQueue:
 			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: d.DeadLetter(message.Failure{Error: danger.Cause(), At: time.Now()})})
 		}

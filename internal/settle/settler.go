@@ -26,6 +26,8 @@ const (
 	maxPublishes = 16
 	// How long an optional copy may take, and any copy once its subscription is released.
 	copyGrace = 2 * time.Second
+	// On the way out of a wait queue the broker adds x-death and its kin, with queue names in them.
+	brokerHeadroom = 2048
 )
 
 // Publisher gets a message confirmed by the broker.

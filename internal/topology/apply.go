@@ -119,36 +119,40 @@ func (f *Found) identify(ch Declarer, q Queue) (err error) {
 
 // ApplyWaitAndDeadQueues asserts the wait queues and the dead queue, and counts what they hold.
 func (p *Plan) ApplyWaitAndDeadQueues(ch Declarer, f *Found) error {
-	var depths Depths
+	depths := Depths{deadReader: f.Depths.deadReader}
 	f.sides = nil
-	apply := func(q Queue, kind string, depth *int) error {
+	apply := func(q Queue, kind string) (pool.Counts, error) {
 		side := f.Sides[q.Name]
 		counts, err := side.apply(ch, q)
 		side.Refused = err != nil
-		f.Sides[q.Name], *depth = side, *depth+counts.Ready
-		if depth == &depths.Dead && counts.Consumers > 0 {
-			depths.allowForLook(f.Depths)
-		}
+		f.Sides[q.Name] = side
 		if err == nil {
-			return nil
+			return counts, nil
 		}
 		err = explain(err, kind, q.Name, p.sideHints())
 		if isQueueLimit(err) {
 			f.sides = cmp.Or(f.sides, err) // no change of config is needed, and the queue itself is there
-			return nil
+			return counts, nil
 		}
-		return f.bear(&f.sides, err)
+		return counts, f.bear(&f.sides, err)
 	}
 	// Where there is room for only some, the dead queue matters most: retries can wait in place.
+	var dead pool.Counts
 	if p.Dead != nil {
-		if err := apply(*p.Dead, "dead queue", &depths.Dead); err != nil {
+		var err error
+		if dead, err = apply(*p.Dead, "dead queue"); err != nil {
 			return err
 		}
 	}
+	if depths.Dead = dead.Ready; depths.deadReader.IsLooking(dead) {
+		depths.Dead = max(depths.Dead, f.Depths.Dead)
+	}
 	for _, q := range p.Waits {
-		if err := apply(q, "wait queue", &depths.Waiting); err != nil {
+		counts, err := apply(q, "wait queue")
+		if err != nil {
 			return err
 		}
+		depths.Waiting += counts.Ready
 	}
 	planned := p.WaitAndDeadQueues()
 	maps.DeleteFunc(f.Sides, func(name string, _ Side) bool {

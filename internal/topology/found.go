@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/definitions"
+	"amqp-supervisor/internal/pool"
 )
 
 // Found is what AMQP has shown of a plan's queues. The zero value knows nothing, and Apply takes a Clone of it.
@@ -34,20 +35,25 @@ type Found struct {
 // Depths counts the messages in a queue's wait queues and its dead queue.
 type Depths struct {
 	Waiting, Dead int
-	// deadReadSince is when the dead queue was first seen with a consumer, and zero while it has none.
-	deadReadSince time.Time
+	deadReader    DeadReader
 }
 
-// LongestLook is how long a consumer of a dead queue is taken for a look, which holds letters that
-// the broker's count leaves out. One that stays for longer is taken to remove them.
-const LongestLook = 5 * time.Minute
+// A consumer of a dead queue that stays for longer than this is taken to remove what it gets.
+const longestLook = 5 * time.Minute
 
-// allowForLook keeps the count from before a look.
-func (d *Depths) allowForLook(before Depths) {
-	d.deadReadSince = cmp.Or(before.deadReadSince, time.Now())
-	if time.Since(d.deadReadSince) < LongestLook {
-		d.Dead = max(d.Dead, before.Dead)
+// DeadReader follows whether a look may be holding letters, which the broker's count leaves out.
+type DeadReader struct {
+	since time.Time // zero while the queue has no consumer
+}
+
+// IsLooking takes the latest counts of the dead queue.
+func (r *DeadReader) IsLooking(counts pool.Counts) bool {
+	if counts.Consumers == 0 {
+		r.since = time.Time{}
+		return false
 	}
+	r.since = cmp.Or(r.since, time.Now())
+	return time.Since(r.since) < longestLook
 }
 
 // Side is a wait or dead queue.

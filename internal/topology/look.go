@@ -51,7 +51,8 @@ func look(ch Declarer, name string, guess pool.Shape) (Look, error) {
 			return Look{Type: definitions.Stream}, nil
 		}
 	}
-	return askType(ch, name)
+	kind, err := TypeOf(ch, name)
+	return Look{Type: kind}, err
 }
 
 // isMissing reports whether Compare got as far as trying to create the queue.
@@ -103,20 +104,12 @@ func correct(guess *pool.Shape, refusal error) bool {
 
 // TypeOf asks the broker for a queue's type, and is empty where it does not tell.
 func TypeOf(ch Declarer, name string) (string, error) {
-	found, err := askType(ch, name)
-	if errors.Is(err, pool.ErrCannotAsk) {
-		return "", nil
-	}
-	return found.Type, err
-}
-
-func askType(ch Declarer, name string) (Look, error) {
 	err := ch.AskType(name)
-	if err != nil && !pool.IsRefusal(err) {
-		return Look{}, err
+	if err != nil && !pool.IsRefusal(err) && !errors.Is(err, pool.ErrCannotAsk) {
+		return "", err
 	}
 	if named := typeText.FindStringSubmatch(reasonOf(err)); named != nil {
-		return Look{Type: cmp.Or(named[1], definitions.Stream)}, nil
+		return cmp.Or(named[1], definitions.Stream), nil
 	}
-	return Look{}, nil
+	return "", nil
 }

@@ -73,10 +73,7 @@ func (s survey) plan(p *Plan) Found {
 		if err := p.applyQueue(s, &found); err != nil {
 			return err
 		}
-		if err := s.AskType(p.Queue.Name); pool.Code(err) == amqp.AccessRefused {
-			return explain(err, "consuming queue", p.Queue.Name, permissionHints)
-		}
-		return nil
+		return s.mayRead("consuming queue", p.Queue.Name)
 	})
 	for _, q := range p.WaitAndDeadQueues() {
 		advice := p.sideHints()
@@ -88,14 +85,16 @@ func (s survey) plan(p *Plan) Found {
 		})
 	}
 	if p.OwnersDead != "" {
-		s.queue(Queue{Name: p.OwnersDead, Passive: true}, ownHints, func() error {
-			if err := s.AskType(p.OwnersDead); pool.Code(err) == amqp.AccessRefused {
-				return explain(err, "reading dead queue", p.OwnersDead, permissionHints)
-			}
-			return nil
-		})
+		s.queue(Queue{Name: p.OwnersDead, Passive: true}, ownHints, func() error { return s.mayRead("reading dead queue", p.OwnersDead) })
 	}
 	return found
+}
+
+func (s survey) mayRead(doing, queue string) error {
+	if err := s.AskType(queue); pool.Code(err) == amqp.AccessRefused {
+		return explain(err, doing, queue, permissionHints)
+	}
+	return nil
 }
 
 func (s survey) queue(q Queue, advice hints, compare func() error) {

@@ -23,7 +23,6 @@ import (
 const (
 	// MaxReplySize bounds the body of an answer that is published as a reply.
 	MaxReplySize = 1 << 20
-	excerptSize  = 200
 )
 
 // Classify gives a status its outcome.
@@ -66,7 +65,7 @@ func (c *Client) interpret(resp *httpconn.Response, items []*delivery.Message) d
 	case answer.Outcome != delivery.Ack:
 		// Secrets go first: cut in two, one would no longer be recognised.
 		excerpt := c.redact.Replace(string(resp.Body))
-		excerpt = strings.ToValidUTF8(excerpt[:min(len(excerpt), excerptSize)], "")
+		excerpt = strings.ToValidUTF8(excerpt[:min(len(excerpt), delivery.ExcerptSize)], "")
 		answer.Excerpt = strings.Join(strings.FieldsFunc(excerpt, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 	case c.repliesWith(resp.Status) && items[0].ReplyTo != "":
 		return reply(resp)

@@ -3,7 +3,7 @@
 const ROUTE = /^#\/(?:queues\/([^/?]+)\/dead)?(?:\?(.*))?$/;
 
 /** `queue` is null for the list of queues, which is also where a garbled address leads. */
-export function routeAt(hash) {
+function routeAt(hash) {
   const [, name, query] = hash.match(ROUTE) ?? [], params = new URLSearchParams(query);
   try {
     return {queue: name ? decodeURIComponent(name) : null, params};

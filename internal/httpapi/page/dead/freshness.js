@@ -2,7 +2,7 @@
 
 import {number, plural} from '../format.js';
 
-// The broker's count lags, and dips while anyone reads the queue. Only a difference that lasts means anything.
+// The broker's count lags. Only a difference that lasts means anything.
 const COUNT_SETTLES_IN = 12_000;
 
 /**
