@@ -22,7 +22,7 @@ import (
 // not multiply the cost of large messages.
 const ballastSize = 4 << 20
 
-// configFlag is the file that run and check read.
+// configFlag is the file that run, check and send read.
 type configFlag struct{ flag string }
 
 func (c *configFlag) addTo(cmd *cobra.Command) {

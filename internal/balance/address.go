@@ -75,7 +75,7 @@ func (a *address) fail(c choice, m *delivery.Message, r *delivery.Result, others
 	mayBeMessages := r.Reach == delivery.Answered && r.Outcome == delivery.Retry && !othersWork
 	switch {
 	case asksForBreak(r):
-		a.breakEnd = now.Add(min(r.RetryAfter, delivery.LongestBreak))
+		a.breakEnd = now.Add(r.Break())
 		a.gap, a.nextTrial = firstGap, a.breakEnd
 	case c.trial && a.isLeftOut(), !a.isLeftOut() && (down || a.count >= failuresToLeaveOut && !mayBeMessages):
 		gap := max(firstGap, a.gap) // it does not grow while all fail, so all are back soon after the first

@@ -180,7 +180,7 @@ func (d *decoder) decodeMap(path string, mapping document, target reflect.Value,
 	written := reflect.MakeMap(target.Type())
 	for _, name := range slices.Sorted(maps.Keys(mapping)) {
 		key, value := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
-		if err := setMapKey(key, name); err != nil {
+		if err := setMapKey(key, name, tag); err != nil {
 			d.add(join(path, name), "%v", err)
 			continue
 		}

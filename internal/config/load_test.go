@@ -78,14 +78,14 @@ func TestMinimalExampleGetsTheDefaults(t *testing.T) {
 			Name: "orders", Declare: true, Concurrency: Auto, MaxConcurrency: 256, PrefetchIsDerived: true, Prefetch: 256, DeadLetter: "queue", SidePrefix: "orders",
 			Batch:   Batch{Size: 1, Wait: 50 * time.Millisecond, MaxBytes: 1 << 20},
 			Retry:   Retry{Mode: "broker", Delays: []time.Duration{2 * time.Second, 30 * time.Second, 5 * time.Minute}, MaxAttempts: 10, GiveUpAfter: 24 * time.Hour},
-			Handler: Handler{URL: mustURL(t, "http://localhost:3000/orders"), Timeout: 20 * time.Second, MaxConnectionAge: 5 * time.Minute, Format: "raw"},
+			Handler: Handler{URL: mustURL(t, "http://localhost:3000/orders"), Timeout: 20 * time.Second, MaxConnectionAge: 5 * time.Minute, Format: "raw", Protocol: "http1", DefaultContentType: "application/octet-stream"},
 		}},
 	})
 }
 
 func TestProductionExampleHoweverItIsSaved(t *testing.T) {
 	text := readFile(t, "../../configs/production.yaml")
-	env := Env{"RABBITMQ_PASSWORD": "p@ss/#1", "WEBHOOK_SECRET": "whsec_YWJj"}
+	env := Env{"RABBITMQ_PASSWORD": "p@ss/#1", "WEBHOOK_SECRET": "whsec_YSBzZWNyZXQgdGhhdCBvbmx5IHRlc3RzIHVzZQ=="}
 	want := parse(t, text, env)
 	expect.Equal(t, want.Warnings, nil)
 	expect.Equal(t, want.Broker.Password, "p@ss/#1")

@@ -19,6 +19,10 @@ const (
 	FormatJSON        = "json"
 	FormatCloudEvents = "cloudevents"
 
+	ProtocolHTTP1   = "http1"
+	ProtocolHTTP2   = "http2"
+	ProtocolFastCGI = "fastcgi"
+
 	OrderByRoutingKey = "routing_key"
 	OrderByQueue      = "queue"
 
@@ -77,24 +81,30 @@ type Retry struct {
 
 // Handler is the webhook that receives a queue's messages.
 type Handler struct {
-	URL              URL               `key:"url" doc:"Where messages are posted, http or https."`
-	Timeout          time.Duration     `key:"timeout" default:"20s" min:"1ms" doc:"How long one request may take."`
-	MaxConnectionAge time.Duration     `key:"max_connection_age" default:"5m" min:"1ms" doc:"A connection that is older takes no further request."`
-	Format           string            `key:"format" default:"raw" enum:"raw,json,cloudevents" doc:"The shape of the request."`
-	Headers          map[string]Secret `key:"headers" doc:"Headers added to every request."`
-	OnStatus         map[int]string    `key:"on_status" enum:"ack,retry,hold,dead,later" doc:"Overrides the outcome of a status, such as {404: dead}."`
-	SigningSecrets   []Secret          `key:"signing_secrets" doc:"Standard Webhooks secrets (whsec_...); several while rotating."`
-	OAuth2           OAuth2            `key:"oauth2" doc:"Client credentials for a bearer token."`
-	TLS              TLS               `key:"tls" doc:"A private CA and a client certificate."`
+	URL                URL               `key:"url" doc:"Where messages are posted, http or https. Its path and query may hold {routing_key}, {type} and {header:NAME}."`
+	Protocol           string            `key:"protocol" default:"http1" enum:"http1,http2,fastcgi" doc:"What the handler speaks."`
+	Socket             string            `key:"socket" doc:"A Unix socket to connect to, instead of the URL's host."`
+	Script             string            `key:"script" doc:"With protocol: fastcgi, the script to run, by its path on the server."`
+	Timeout            time.Duration     `key:"timeout" default:"20s" min:"1ms" doc:"How long one request may take."`
+	MaxConnectionAge   time.Duration     `key:"max_connection_age" default:"5m" min:"1ms" doc:"A connection that is older takes no further request."`
+	Format             string            `key:"format" default:"raw" enum:"raw,json,cloudevents" doc:"The shape of the request."`
+	Decompress         bool              `key:"decompress" doc:"Unpack gzip and deflate bodies before they are sent."`
+	DefaultContentType string            `key:"default_content_type" default:"application/octet-stream" doc:"The type of a message that has none."`
+	Headers            map[string]Secret `key:"headers" names:"header" doc:"Headers added to every request."`
+	OnStatus           map[int]string    `key:"on_status" enum:"ack,retry,hold,dead,later" doc:"Overrides the outcome of a status, such as {404: dead}."`
+	SigningSecrets     []Secret          `key:"signing_secrets" doc:"Standard Webhooks secrets (whsec_...); several while rotating."`
+	OAuth2             OAuth2            `key:"oauth2" doc:"Client credentials for a bearer token."`
+	TLS                TLS               `key:"tls" doc:"A private CA and a client certificate."`
 }
 
 // OAuth2 holds client credentials.
 type OAuth2 struct {
-	TokenURL         URL      `key:"token_url" doc:"The token endpoint."`
-	ClientID         string   `key:"client_id" doc:"The client's id."`
-	ClientSecret     Secret   `key:"client_secret" doc:"The client's secret."`
-	ClientSecretFile string   `key:"client_secret_file" doc:"A file with the client's secret."`
-	Scopes           []string `key:"scopes" doc:"The scopes to ask for."`
+	TokenURL         URL               `key:"token_url" doc:"The token endpoint."`
+	ClientID         string            `key:"client_id" doc:"The client's id."`
+	ClientSecret     Secret            `key:"client_secret" doc:"The client's secret."`
+	ClientSecretFile string            `key:"client_secret_file" doc:"A file with the client's secret."`
+	Scopes           []string          `key:"scopes" doc:"The scopes to ask for."`
+	Params           map[string]Secret `key:"params" doc:"Added to the token request, such as {audience: shop}."`
 }
 
 // Ordered reports whether messages of one key must go one at a time.

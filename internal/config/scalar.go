@@ -59,11 +59,14 @@ func setScalar(target reflect.Value, text string, tag reflect.StructTag) error {
 	}
 }
 
-// setMapKey parses a key of on_status or of headers. Header names are made canonical so
+// setMapKey parses a key of on_status, headers or params. Header names are made canonical so
 // that a queue's own replaces the one in defaults, whatever their case.
-func setMapKey(key reflect.Value, text string) error {
+func setMapKey(key reflect.Value, text string, tag reflect.StructTag) error {
+	if tag.Get("names") == "header" {
+		text = textproto.CanonicalMIMEHeaderKey(text)
+	}
 	if key.Kind() == reflect.String {
-		key.SetString(textproto.CanonicalMIMEHeaderKey(text))
+		key.SetString(text)
 		return nil
 	}
 	if setScalar(key, text, `min:"200" max:"599"`) != nil {

@@ -41,6 +41,9 @@ type URL struct{ parsed *url.URL }
 // ParseURL parses text. Its error never repeats the text, which may hold a password.
 func ParseURL(text string) (URL, error) {
 	parsed, err := url.Parse(text)
+	if err != nil && hasPlaceholderBeforePath(text) {
+		return URL{}, errors.New("has a placeholder before its path; one may stand in a handler's path or query only, so that no message can choose the host")
+	}
 	if err != nil || parsed.Hostname() == "" || strings.Contains(parsed.Fragment, "@") {
 		return URL{}, errors.New("is not a URL; write scheme://host:port/path, and percent-encode any of #@/%? in a password")
 	}
@@ -57,7 +60,7 @@ func (u URL) String() string {
 	if !u.IsSet() {
 		return ""
 	}
-	return u.parsed.Scheme + "://" + u.parsed.Host + u.parsed.EscapedPath()
+	return u.parsed.Scheme + "://" + u.parsed.Host + u.path()
 }
 
 // GoString masks %#v.

@@ -2,14 +2,10 @@ package config
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // A declare that outgrows a frame closes the connection, and other queues share it.
@@ -111,74 +107,11 @@ func (r *report) validateCombinations(path string, q *Queue) {
 	if q.Reply {
 		r.add(path+".reply", "cannot go with batch.size above 1, since one answer cannot be the reply to several messages; drop one")
 	}
+	if q.Handler.URL.HasPlaceholders() {
+		r.add(path+".handler.url", "has a placeholder, which cannot go with batch.size above 1, since the messages of a batch share one URL; drop one")
+	}
 	if q.Handler.Format == FormatCloudEvents {
 		r.add(path+".handler.format", "cloudevents cannot go with batch.size above 1, since binary mode carries one event in a request; drop one")
-	}
-}
-
-func (r *report) validateHandler(path string, h *Handler) {
-	if !r.seen["defaults.handler.url"] {
-		r.checkHTTPURL(path+".url", h.URL)
-	}
-	for _, name := range slices.Sorted(maps.Keys(h.Headers)) {
-		switch at := join(path+".headers", name); {
-		case !httpguts.ValidHeaderFieldName(name):
-			r.add(at, "is not a header name; use letters, digits and hyphens")
-		case !httpguts.ValidHeaderFieldValue(h.Headers[name].Reveal()):
-			r.add(at, "has a line break or control character in its value; remove it")
-		case isReservedHeader(name):
-			r.add(at, "is set by the supervisor; remove it")
-		}
-	}
-	for _, status := range slices.Sorted(maps.Keys(h.OnStatus)) {
-		if h.OnStatus[status] == "" {
-			r.add(fmt.Sprintf("%s.on_status.%d", path, status), "has no outcome; write ack, retry, hold, dead or later")
-		}
-	}
-	for i, secret := range h.SigningSecrets {
-		if key, err := secret.SigningKey(); err != nil || len(key) == 0 {
-			r.add(index(path+".signing_secrets", i), "is not whsec_ followed by base64; make one with: echo whsec_$(openssl rand -base64 32)")
-		}
-	}
-	r.validateOAuth2(path+".oauth2", h)
-	r.checkTLS(path+".tls", h.TLS)
-}
-
-func isReservedHeader(name string) bool {
-	return strings.HasPrefix(name, "X-Amqp-") || slices.Contains([]string{
-		"Connection", "Content-Length", "Expect", "Idempotency-Key", "Traceparent", "Tracestate", "Transfer-Encoding",
-		"Upgrade", "Webhook-Id", "Webhook-Signature", "Webhook-Timestamp",
-	}, name)
-}
-
-func (r *report) validateOAuth2(path string, h *Handler) {
-	o := &h.OAuth2
-	r.readSecret(path+".client_secret_file", o.ClientSecretFile, &o.ClientSecret)
-	if !o.TokenURL.IsSet() && o.ClientID == "" && o.ClientSecret == "" && len(o.Scopes) == 0 {
-		return
-	}
-	r.checkHTTPURL(path+".token_url", o.TokenURL)
-	if o.ClientID == "" {
-		r.add(path+".client_id", "is required; write the client's id")
-	}
-	if o.ClientSecret == "" && o.ClientSecretFile == "" && h.TLS.CertFile == "" {
-		r.add(path+".client_secret", "is required; write it, or name a client_secret_file")
-	}
-	if h.Headers["Authorization"] != "" || h.URL.IsSet() && h.URL.parsed.User != nil {
-		r.add(path, "sets the Authorization header, and so does headers or the URL's user part; keep one")
-	}
-}
-
-func (r *report) checkHTTPURL(path string, u URL) {
-	switch {
-	case !u.IsSet():
-		r.add(path, "is required; write a URL such as http://localhost:3000/orders")
-	case u.parsed.Scheme != "http" && u.parsed.Scheme != "https":
-		r.add(path, "must start with http:// or https://")
-	case u.parsed.Port() != "" && !isPort(u.parsed.Port()):
-		r.add(path, "has a port above 65535")
-	case strings.Contains(u.parsed.RawQuery, " "):
-		r.add(path, "has a space in its query; write %%20")
 	}
 }
 

@@ -2,10 +2,11 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
-// warnings names the settings that can lose messages or outlast a timeout.
+// warnings names the settings that can lose messages, outlast a timeout, or are likely mistakes.
 func warnings(cfg *Config) []string {
 	var all []string
 	for i, u := range cfg.Broker.URLs {
@@ -15,7 +16,7 @@ func warnings(cfg *Config) []string {
 	}
 	for i := range cfg.Queues {
 		q := &cfg.Queues[i]
-		for _, text := range append(lossWarnings(q), timeWarnings(q, cfg.ShutdownTimeout)...) {
+		for _, text := range slices.Concat(lossWarnings(q), timeWarnings(q, cfg.ShutdownTimeout), handlerWarnings(&q.Handler)) {
 			all = append(all, fmt.Sprintf("queue %q: %s", q.Name, text))
 		}
 	}
@@ -42,6 +43,23 @@ func lossWarnings(q *Queue) []string {
 	}
 	if !q.Declare && len(q.Bindings) > 0 {
 		all = append(all, "bindings are not made with declare: false; the queue's owner must make them")
+	}
+	return all
+}
+
+// Standard Webhooks asks for keys of at least this many bytes.
+const shortestSigningKey = 24
+
+func handlerWarnings(h *Handler) []string {
+	var all []string
+	for i, secret := range h.SigningSecrets {
+		if key, _ := secret.SigningKey(); len(key) < shortestSigningKey {
+			all = append(all, fmt.Sprintf("%s is shorter than %d bytes, so signatures may be forged by guessing it; make one with: echo whsec_$(openssl rand -base64 32)",
+				index("handler.signing_secrets", i), shortestSigningKey))
+		}
+	}
+	if _, unknown := h.URL.splitTarget(); len(unknown) > 0 {
+		all = append(all, "handler.url "+notAPlaceholder+"; it is sent as text")
 	}
 	return all
 }

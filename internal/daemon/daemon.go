@@ -15,6 +15,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/descriptors"
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/journal"
 	"amqp-supervisor/internal/management"
@@ -22,6 +23,7 @@ import (
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/recovery"
 	"amqp-supervisor/internal/tracing"
+	"amqp-supervisor/internal/webhook"
 )
 
 // Options are the process's surroundings.
@@ -62,9 +64,13 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	if err != nil {
 		return err
 	}
+	budget, err := descriptors.OfProcess(cfg.Broker.MaxConnections)
+	if err != nil {
+		return err
+	}
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues))
 	connections := pool.New(cfg.Broker, d.log)
-	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, tracer, d.log, d.logMessages))
+	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, &webhook.Shared{Tracer: tracer, Descriptors: budget}, d.log, d.logMessages))
 	d.deadLetters = deadletter.NewService(connections, d.supervisor.Traits)
 	d.apply(cfg)
 

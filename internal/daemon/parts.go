@@ -4,8 +4,6 @@ import (
 	"context"
 	"log/slog"
 
-	"go.opentelemetry.io/otel/trace"
-
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/dispatch"
@@ -18,15 +16,15 @@ import (
 	"amqp-supervisor/internal/webhook"
 )
 
-// recoveryParts builds the way of a message: pool, dispatcher, sender and settler. tracer may be nil.
-func recoveryParts(connections *pool.Pool, cfg config.Broker, api *management.Watcher, m *metrics.Metrics, tracer trace.Tracer, log *slog.Logger, logMessages func() string) recovery.Parts {
-	newSender := func(q *config.Queue) delivery.Sender { return webhook.New(q, tracer) }
+// recoveryParts builds the way of a message: pool, dispatcher, sender and settler.
+func recoveryParts(connections *pool.Pool, cfg config.Broker, api *management.Watcher, m *metrics.Metrics, shared *webhook.Shared, log *slog.Logger, logMessages func() string) recovery.Parts {
+	newSender := func(q *config.Queue) delivery.Sender { return webhook.New(q, shared) }
 	return recovery.Parts{
 		Broker: broker{connections}, Heartbeat: cfg.Heartbeat, VHost: cfg.VHost(), Management: api, Log: log,
 		NewQueue: func(q *config.Queue, log *slog.Logger) recovery.QueueParts {
 			meter := m.NewMeter(q.Name)
 			settler := settle.New(connections.Publisher(), meter, log)
-			dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: logMessages})
+			dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: logMessages, Descriptors: shared.Descriptors})
 			return recovery.QueueParts{Dispatcher: dispatcher, Copies: settler, Meter: meter}
 		},
 	}

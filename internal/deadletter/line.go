@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -92,6 +93,13 @@ type LineError struct {
 
 func (e *LineError) Error() string { return "line " + strconv.Itoa(e.Number) + ": " + e.Err.Error() }
 func (e *LineError) Unwrap() error { return e.Err }
+
+// IsExport reports whether text starts with a letter: an object with the members that every exported one has.
+func IsExport(text []byte) bool {
+	var members map[string]json.RawMessage
+	err := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff")))).Decode(&members)
+	return err == nil && !slices.ContainsFunc([]string{"attempts", "exchange", "routing_key", "properties", "headers"}, func(name string) bool { return members[name] == nil })
+}
 
 // ReadLines hands use each line of an export with its text, which is valid during that call. It skips blank lines.
 func ReadLines(in io.Reader, use func(line Line, text []byte) error) error {

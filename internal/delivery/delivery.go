@@ -13,10 +13,17 @@ import (
 // Message is a message on its way to a handler.
 type Message struct {
 	message.Message
-	// Encoded is where a Sender may keep the part of the message's encoding that no attempt changes.
-	Encoded []byte
+	// Encoded is where a Sender may keep what no attempt changes.
+	Encoded Encoded
 	// FailedAt is where a Sender may note the address of a failed try, to avoid it at the next.
 	FailedAt netip.Addr
+}
+
+// Encoded is a message's part of a batch, as one Sender has worked it out.
+type Encoded struct {
+	By    Sender
+	Size  int
+	Start []byte // nil where it is not worth its memory
 }
 
 // Caution is how much a Sender does to learn whether the handler saw a request.

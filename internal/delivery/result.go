@@ -1,6 +1,9 @@
 package delivery
 
-import "time"
+import (
+	"strconv"
+	"time"
+)
 
 // Outcome is what a handler asks for with its status.
 type Outcome string
@@ -33,10 +36,12 @@ const LongestBreak = 5 * time.Minute
 // Result is what came of a request.
 type Result struct {
 	Reach   Reach
-	Outcome Outcome // Retry if unanswered, Hold if not sent
+	Outcome Outcome // Retry if unanswered; if not sent, Hold, or Dead for a message of which no request can be made
 	Status  int     // 0 where there was none
 	Reason  string  // safe to show anywhere
 	Excerpt string  // the start of a failure's body, for the dead letter alone
+	// ErrorOutput is the start of what a FastCGI script wrote to its error stream, whatever the outcome.
+	ErrorOutput string
 
 	// These describe an unanswered request.
 	TimedOut    bool
@@ -51,6 +56,28 @@ type Result struct {
 	Each []Result
 	// Reply is set where an accepted message's requester waits for one.
 	Reply *Reply
+}
+
+// Break is RetryAfter as far as a failure can ask for it.
+func (r *Result) Break() time.Duration { return min(r.RetryAfter, LongestBreak) }
+
+// IsUnsendable reports whether the fault is in a message, and nothing has been learnt of the handler.
+func (r *Result) IsUnsendable() bool { return r.Reach == NotSent && r.Outcome == Dead }
+
+// Label names what came of a request in a word: its status, or why there was none.
+func (r *Result) Label() string {
+	switch {
+	case r.Status != 0:
+		return strconv.Itoa(r.Status)
+	case r.IsUnsendable():
+		return "unsendable"
+	case r.Reach == NotSent:
+		return "not_sent"
+	case r.TimedOut:
+		return "timeout"
+	default:
+		return "broken"
+	}
 }
 
 // Reply is a handler's answer to a requester.

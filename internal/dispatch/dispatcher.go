@@ -16,6 +16,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/descriptors"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/policy"
 	"amqp-supervisor/internal/settle"
@@ -30,10 +31,11 @@ type Meter interface {
 
 // Parts are what a dispatcher works with.
 type Parts struct {
-	NewSender func(*config.Queue) delivery.Sender
-	Settler   *settle.Settler
-	Meter     Meter
-	Log       *slog.Logger
+	NewSender   func(*config.Queue) delivery.Sender
+	Settler     *settle.Settler
+	Meter       Meter
+	Log         *slog.Logger
+	Descriptors *descriptors.Budget // nil for no bound
 	// LogMessages gives the log.messages in force.
 	LogMessages func() string
 }
@@ -51,6 +53,7 @@ type Dispatcher struct {
 	abort       context.CancelFunc
 	changed     chan struct{}
 	idleWorkers chan *request
+	descriptors *descriptors.Share
 	setup       atomic.Pointer[setup]       // written under mu
 	lastFlow    atomic.Pointer[health.Flow] // written under mu
 
@@ -71,6 +74,7 @@ type Dispatcher struct {
 func New(q *config.Queue, parts Parts) *Dispatcher {
 	d := &Dispatcher{parts: parts, changed: make(chan struct{}, 1), idleWorkers: make(chan *request), log: newMessageLog()}
 	d.aborted, d.abort = context.WithCancel(context.Background())
+	d.descriptors = parts.Descriptors.NewShare(func() { d.update(func(time.Time) {}) })
 	d.Configure(q)
 	d.SetTraits(topology.Assumed(q))
 	d.UpdateFlow()

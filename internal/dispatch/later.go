@@ -8,6 +8,17 @@ import (
 	"amqp-supervisor/internal/delivery"
 )
 
+// retry has a message wait for its next delay, or for as long as its failure asks if that is longer.
+func (d *Dispatcher) retry(e *entry, result *delivery.Result, now time.Time) {
+	settings := d.queue().Retry
+	delay := settings.Delay(e.Attempts)
+	if asked := result.Break(); asked > delay {
+		delay, e.NotBefore = settings.Covering(asked), now.Add(asked).UnixMilli()
+	}
+	d.activity.failing.Until = now.Add(max(delay, result.Break()))
+	d.delay(e, &failure{result: *result}, delay, delivery.Retry, now)
+}
+
 // postpone has a message wait for as long as its handler asks, or else for its next delay.
 func (d *Dispatcher) postpone(e *entry, result *delivery.Result, now time.Time) {
 	e.Deferrals++
@@ -21,9 +32,13 @@ func (d *Dispatcher) giveUpAt(e *entry) time.Time {
 	return time.UnixMilli(e.LaterSince).Add(d.queue().Retry.GiveUpAfter)
 }
 
-// timeLeft is how long a postponed message has yet to wait. It is posted once more before it is given up.
+// timeLeft is how long a message has yet to wait. A postponed one is posted once more before it is given up.
 func (d *Dispatcher) timeLeft(e *entry, now time.Time) time.Duration {
-	return min(time.UnixMilli(e.NotBefore).Sub(now), d.giveUpAt(e).Sub(now))
+	left := time.UnixMilli(e.NotBefore).Sub(now)
+	if e.LaterSince == 0 {
+		return min(left, delivery.LongestBreak) // a failure has asked for it
+	}
+	return min(left, d.giveUpAt(e).Sub(now))
 }
 
 // afterDelay makes a message ready, unless its handler has asked for more time than that delay.

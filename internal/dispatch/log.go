@@ -16,15 +16,18 @@ import (
 // messageLog has the lines that say what became of single messages. They are made under the
 // dispatcher's lock and written after it, since a write can block.
 type messageLog struct {
-	pending           []slog.Record
-	failureSamples    *rate.Limiter
-	deadLetterSamples *rate.Limiter
+	pending            []slog.Record
+	failureSamples     *rate.Limiter
+	deadLetterSamples  *rate.Limiter
+	errorOutputSamples *rate.Limiter
+	shortageLoggedAt   time.Time
 }
 
 func newMessageLog() messageLog {
 	return messageLog{
-		failureSamples:    rate.NewLimiter(rate.Every(30*time.Second), 3),
-		deadLetterSamples: rate.NewLimiter(rate.Every(10*time.Second), 5),
+		failureSamples:     rate.NewLimiter(rate.Every(30*time.Second), 3),
+		deadLetterSamples:  rate.NewLimiter(rate.Every(10*time.Second), 5),
+		errorOutputSamples: rate.NewLimiter(rate.Every(time.Second), 10),
 	}
 }
 
@@ -66,11 +69,32 @@ func (d *Dispatcher) logDeadLetter(e *entry, result *delivery.Result, now time.T
 	}
 }
 
+// logErrorOutput records what a script has written to its error stream. FastCGI leaves the logging of that to the client.
+func (d *Dispatcher) logErrorOutput(e *entry, result *delivery.Result, now time.Time) {
+	if result.ErrorOutput != "" && (d.parts.LogMessages() != config.LogSampled || d.log.errorOutputSamples.AllowN(now, 1)) {
+		line := slog.NewRecord(now, slog.LevelWarn, "handler's error output", 0)
+		line.AddAttrs(d.idOf(e), slog.Int("status", result.Status), slog.String("output", result.ErrorOutput))
+		d.log.pending = append(d.log.pending, line)
+	}
+}
+
+func (d *Dispatcher) logShortOfDescriptors(now time.Time) {
+	if now.Sub(d.log.shortageLoggedAt) >= 10*time.Minute {
+		line := slog.NewRecord(now, slog.LevelWarn, "too few file descriptors, so fewer requests run at once; raise the limit of open files", 0)
+		line.AddAttrs(slog.Int("in_flight", d.breaker.InFlight()))
+		d.log.shortageLoggedAt, d.log.pending = now, append(d.log.pending, line)
+	}
+}
+
+// idOf has the key by which the journal knows a line that it must not keep.
+func (d *Dispatcher) idOf(e *entry) slog.Attr {
+	return slog.String("message_id", cmp.Or(e.PublishersID(d.queue().IDHeader()), e.MadeUpID))
+}
+
 // addLine leaves out the result's Excerpt, in which a handler may echo the body.
 func (d *Dispatcher) addLine(line slog.Record, e *entry, result *delivery.Result, outcome delivery.Outcome, detail slog.Attr) {
 	line.AddAttrs(
-		// By this key the journal knows a line that it must not keep.
-		slog.String("message_id", cmp.Or(e.PublishersID(d.queue().IDHeader()), e.MadeUpID)),
+		d.idOf(e),
 		slog.String("routing_key", e.RoutingKey),
 		slog.Int("attempt", cmp.Or(e.lastTry.attempt, e.Attempts)),
 		slog.Int("status", result.Status),

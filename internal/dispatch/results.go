@@ -14,6 +14,7 @@ func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) 
 	before := d.breaker.State()
 	d.breaker.End(r.try, result, now)
 	d.activity.lastActive = now
+	d.logErrorOutput(r.entries[0], result, now)
 	for i, e := range r.entries {
 		own := result
 		if result.Each != nil {
@@ -53,7 +54,6 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 	if action != policy.Ack && action != policy.AwaitEvidence {
 		d.logTry(e, result, action, now)
 	}
-	retry := d.queue().Retry
 	switch action {
 	case policy.Ack:
 		d.ack(e, result, now)
@@ -64,6 +64,10 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 		}
 		d.returnToBroker(e, now)
 	case policy.Resend:
+		if result.Reach == delivery.Unanswered && result.RetryAfter > 0 {
+			d.delayInPlace(e, &failure{result: *result, due: now.Add(result.Break())}, now)
+			return
+		}
 		d.resend(e, finding, now)
 	case policy.Isolate:
 		d.makeReady(e, now)
@@ -74,15 +78,14 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 		}
 	case policy.Defer:
 		e.Deferrals++
-		d.delay(e, &failure{result: *result}, retry.Delay(e.Deferrals), "", now)
+		d.delay(e, &failure{result: *result}, d.queue().Retry.Delay(e.Deferrals), "", now)
 	case policy.Postpone:
 		d.postpone(e, result, now)
 	case policy.GiveUp:
 		d.giveUp(e, *result, now)
 	case policy.Retry:
 		d.charge(e, result, finding, now)
-		d.activity.failing.Until = now.Add(retry.Delay(e.Attempts))
-		d.delay(e, &failure{result: *result}, retry.Delay(e.Attempts), delivery.Retry, now)
+		d.retry(e, result, now)
 	case policy.DeadLetter:
 		d.charge(e, result, finding, now)
 		e.history = policy.History{}

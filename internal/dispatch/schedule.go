@@ -81,7 +81,7 @@ func (d *Dispatcher) next(now time.Time) *request {
 		notBefore = d.pace.quietUntil
 	}
 	if !notBefore.After(now) {
-		notBefore = d.pace.take(now)
+		notBefore = d.takeRoom(now)
 	}
 	if notBefore.After(now) {
 		d.wakeAt(notBefore, now)
@@ -97,6 +97,21 @@ func (d *Dispatcher) next(now time.Time) *request {
 		d.ledger.move(r.entries[i], sending)
 	}
 	return r
+}
+
+// How often a queue that is short of file descriptors looks whether others have freed some.
+const descriptorPoll = 100 * time.Millisecond
+
+// takeRoom uses up a file descriptor and one request of the rate limit, or says when to try again.
+func (d *Dispatcher) takeRoom(now time.Time) (notBefore time.Time) {
+	if !d.descriptors.Take() {
+		d.logShortOfDescriptors(now)
+		return now.Add(descriptorPoll)
+	}
+	if notBefore = d.pace.take(now); notBefore.After(now) {
+		d.descriptors.Release()
+	}
+	return notBefore
 }
 
 // pick says which messages go next, and when: first, and those after it in its state.

@@ -34,7 +34,10 @@ func (d *Dispatcher) run(r *request) {
 		}
 		result := r.setup.sender.Send(d.aborted, delivery.Request{Messages: messages, Caution: r.caution})
 		now := time.Now()
-		d.parts.Meter.Request(now.Sub(r.try.Began), &result)
+		d.descriptors.Release()
+		if !result.IsUnsendable() {
+			d.parts.Meter.Request(now.Sub(r.try.Began), &result)
+		}
 
 		d.mu.Lock()
 		d.finish(r, &result, now)

@@ -1,112 +1,70 @@
+// Package httpconn speaks HTTP/1.1 straight to a handler.
+//
+// It exists for speed: a request runs on the caller's goroutine alone, where net/http hands it
+// between three. Answers are parsed by net/http.
 package httpconn
 
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/http"
-	"net/netip"
-	"os"
 	"syscall"
 	"time"
+
+	"amqp-supervisor/internal/transport"
 )
 
 const (
-	maxHeaderBytes = 64 << 10
-	// A body that nobody needs is read only to keep the connection, and only this far.
-	drainBytes   = 64 << 10
-	drainTimeout = 250 * time.Millisecond
-	// A request up to this size fits in the socket's buffers, so writing it cannot wait for the handler.
-	smallRequest = 128 << 10
+	// A connection that answered this recently is used without a look at whether it is still open.
+	trustedFor = time.Millisecond
+	// A body up to this size is copied behind the head, which saves a TLS record and a system call.
+	copiedBody = 4 << 10
 )
 
-// Why an answer was not read whole.
-var (
-	ErrBodyTooLarge    = errors.New("the answer's body is too large")
-	errHeadersTooLarge = fmt.Errorf("the answer's headers exceed %d KiB", maxHeaderBytes>>10)
-	errNotHTTP         = errors.New("the answer is not valid HTTP")
-)
+var errNotHTTP = fmt.Errorf("%w HTTP", transport.ErrUnreadable)
 
-// Request is one POST.
-type Request struct {
-	Head     []byte // from the request line to the empty line
-	Body     []byte
-	Deadline time.Time
-	Fresh    bool // do not use a kept-alive connection
-	Check    bool // on a new connection, send only if it stays open for a moment
-	// Address, if valid, is dialled in place of the URL's host, which remains the name for TLS.
-	Address netip.Addr
-	// ConnectTimeout, if set, bounds the opening of a TCP connection more tightly than usual.
-	ConnectTimeout time.Duration
-	// BodyLimit says how large a body may be that the caller needs for a status, or 0.
-	BodyLimit func(status int) int64
-}
-
-// Response is an answer.
-type Response struct {
-	Status  int
-	Header  http.Header
-	Body    []byte
-	BodyErr error // why Body is not whole
+// Protocol is HTTP/1.1. loadTLS is called for each connection, and is nil for plain HTTP.
+func Protocol(loadTLS func() (*tls.Config, error)) transport.Protocol {
+	return transport.Protocol{Open: func(ctx context.Context, socket net.Conn) (transport.Conn, error) {
+		cn := &conn{out: socket}
+		if loadTLS != nil {
+			settings, err := loadTLS()
+			if err != nil {
+				return nil, err
+			}
+			secured := tls.Client(socket, settings)
+			if err := secured.HandshakeContext(ctx); err != nil {
+				return nil, err
+			}
+			cn.out = secured
+		}
+		cn.limit = io.LimitedReader{R: cn.out, N: transport.MaxHeaderBytes}
+		cn.Stream = transport.Stream{Socket: socket, In: bufio.NewReader(&cn.limit)}
+		return cn, nil
+	}}
 }
 
 type conn struct {
-	address    netip.Addr // of the request that opened it
-	tcp        *net.TCPConn
-	stream     net.Conn
+	transport.Stream
+	out        net.Conn
 	limit      io.LimitedReader
-	in         *bufio.Reader
+	head       transport.Header
 	parts      net.Buffers // what is being written; kept here, it needs no allocation
 	partsSpace [2][]byte
-	watched    context.Context
-	unwatch    func() bool
-	opened     time.Time
-	lastUsed   time.Time // zero until it has served a request
-	reused     time.Time // when the present request took it from the idle ones
 }
 
-func (cn *conn) close() {
-	if cn.unwatch != nil {
-		cn.unwatch()
+// Reserve looks whether the other side has closed the connection, or sent anything unasked.
+func (cn *conn) Reserve(idle time.Duration) bool {
+	if idle < trustedFor {
+		return true
 	}
-	cn.tcp.Close()
-}
-
-// closeWith has the connection close when ctx ends, and reports whether it is still open. The
-// watch stays between requests, which mostly share one context, since setting it up costs CPU.
-func (cn *conn) closeWith(ctx context.Context) (open bool) {
-	if cn.watched == ctx {
-		return ctx.Err() == nil
-	}
-	open = cn.unwatch == nil || cn.unwatch()
-	cn.watched, cn.unwatch = ctx, context.AfterFunc(ctx, func() { cn.tcp.Close() })
-	return open
-}
-
-// staysOpen waits for checkTime, in which a server that expects a request does nothing.
-func (cn *conn) staysOpen() error {
-	if err := cn.tcp.SetReadDeadline(time.Now().Add(checkTime)); err != nil {
-		return err
-	}
-	cn.limit.N = maxHeaderBytes
-	switch _, err := cn.in.Peek(1); {
-	case err == nil, errors.Is(err, os.ErrDeadlineExceeded):
-		return nil // whatever it sent unasked is read as its answer
-	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
-		return errClosedEarly
-	default:
-		return err
-	}
-}
-
-// isQuiet reports, without waiting, whether the other side has neither closed the
-// connection nor sent anything unasked.
-func (cn *conn) isQuiet() bool {
-	raw, err := cn.tcp.SyscallConn()
+	raw, err := cn.Socket.(syscall.Conn).SyscallConn()
 	if err != nil {
 		return false
 	}
@@ -118,90 +76,80 @@ func (cn *conn) isQuiet() bool {
 	return quiet && err == nil
 }
 
-func (cn *conn) exchange(req *Request) (resp Response, reusable bool, err error) {
-	if err := cn.tcp.SetDeadline(req.Deadline); err != nil {
-		return resp, false, &ConnectError{err}
+// Greet asks about the server as a whole, which most answer without their application.
+func (cn *conn) Greet(deadline time.Time) error {
+	_ = cn.Socket.SetDeadline(deadline)
+	_, _ = io.WriteString(cn.out, "OPTIONS * HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n") // a failure shows in the read
+	parsed, err := cn.readHead()                                                                        //nolint:bodyclose // the connection is closed
+	if err == nil && RefusesVersion(parsed.StatusCode) {
+		return errNotHTTP
 	}
-	// A handler may answer, as with 413, without reading the request. So a failed write
-	// is not final, and a large one goes on beside the read.
-	if len(req.Head)+len(req.Body) <= smallRequest {
-		writeErr := cn.write(req)
-		resp, reusable, err = cn.read(req)
-		return resp, reusable && writeErr == nil, err
-	}
-	written := make(chan error, 1)
-	go func() { written <- cn.write(req) }()
-	resp, reusable, err = cn.read(req)
-	if resp.Status/100 != 2 {
-		cn.tcp.Close()
-		reusable = false
-	}
-	return resp, <-written == nil && reusable, err
-}
-
-func (cn *conn) write(req *Request) error {
-	cn.parts = append(cn.partsSpace[:0], req.Head, req.Body)
-	_, err := cn.parts.WriteTo(cn.stream)
 	return err
 }
 
-func (cn *conn) read(req *Request) (resp Response, reusable bool, err error) {
-	cn.limit.N = maxHeaderBytes
-	if _, err := cn.in.Peek(1); err != nil {
-		return resp, false, cn.unanswered(err)
+// RefusesVersion reports whether a status is one by which a server may say that it has no HTTP/1.1.
+func RefusesVersion(status int) bool {
+	return status == http.StatusHTTPVersionNotSupported || status == http.StatusUpgradeRequired
+}
+
+func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transport.Response, reusable bool, err error) {
+	written := cn.WriteAndRead(req, func() error { return cn.write(req) }, func() bool {
+		resp, reusable, err = cn.read(req)
+		return resp.Status/100 == 2
+	})
+	return resp, reusable && written, err
+}
+
+func (cn *conn) write(req *transport.Request) error {
+	head := append(append(append(cn.head[:0], "POST "...), req.Target...), " HTTP/1.1\r\n"...)
+	cn.head = append(head, req.Header...).WithNumber("Content-Length", len(req.Body)).End()
+	if len(req.Body) <= copiedBody {
+		cn.head = append(cn.head, req.Body...)
+		_, err := cn.out.Write(cn.head)
+		return err
 	}
-	var parsed *http.Response
-	for parsed == nil || parsed.StatusCode/100 == 1 && parsed.StatusCode != http.StatusSwitchingProtocols {
-		if parsed, err = http.ReadResponse(cn.in, nil); err != nil { //nolint:bodyclose // Close would read an endless body to its end
-			return resp, false, unreadable(err, &cn.limit)
-		}
+	cn.parts = append(cn.partsSpace[:0], cn.head, req.Body)
+	_, err := cn.parts.WriteTo(cn.out)
+	return err
+}
+
+func (cn *conn) read(req *transport.Request) (resp transport.Response, reusable bool, err error) {
+	parsed, err := cn.readHead() //nolint:bodyclose // Close would read an endless body to its end
+	if err != nil {
+		return resp, false, err
 	}
-	resp = Response{Status: parsed.StatusCode, Header: parsed.Header}
+	resp = transport.Response{Status: parsed.StatusCode, Header: parsed.Header}
 	if parsed.ContentLength != 0 {
-		resp.Body, resp.BodyErr = cn.readBody(parsed, req.BodyLimit(resp.Status))
-	}
-	return resp, resp.BodyErr == nil && !parsed.Close && resp.Status >= http.StatusOK && cn.in.Buffered() == 0, nil
-}
-
-func (cn *conn) readBody(parsed *http.Response, limit int64) ([]byte, error) {
-	cn.limit.N = math.MaxInt64
-	if limit == 0 {
-		limit = drainBytes
-		if err := cn.tcp.SetReadDeadline(time.Now().Add(drainTimeout)); err != nil {
-			return nil, err
+		cn.limit.N = math.MaxInt64
+		limit := req.BodyLimit(resp.Status)
+		if limit == 0 {
+			limit = transport.DrainBytes
+			_ = cn.Socket.SetReadDeadline(time.Now().Add(transport.DrainTimeout))
 		}
+		resp.Body, resp.BodyErr = transport.ReadBody(parsed.Body, limit)
 	}
-	body, err := io.ReadAll(io.LimitReader(parsed.Body, limit+1))
-	if int64(len(body)) > limit {
-		err = ErrBodyTooLarge
-	}
-	return body, err
+	return resp, resp.BodyErr == nil && !parsed.Close && resp.Status >= http.StatusOK && cn.In.Buffered() == 0, nil
 }
 
-func (cn *conn) unanswered(err error) error {
-	op, _ := errors.AsType[*net.OpError](err)
-	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, net.ErrClosed):
-		return err
-	case !cn.lastUsed.IsZero() && time.Since(cn.reused) < staleWithin:
-		return ErrStale
-	case cn.lastUsed.IsZero() && op != nil && op.Op == "remote error":
-		// In TLS 1.3 a refused client certificate shows only at the first read.
-		return &ConnectError{err}
-	default:
-		return err
+func (cn *conn) readHead() (*http.Response, error) {
+	cn.limit.N = transport.MaxHeaderBytes
+	if err := cn.AwaitAnswer(); err != nil {
+		return nil, err
 	}
-}
-
-// unreadable drops the parser's own errors, which quote the answer at any length.
-func unreadable(err error, limit *io.LimitedReader) error {
-	_, isNetwork := errors.AsType[*net.OpError](err)
-	switch {
-	case limit.N <= 0:
-		return errHeadersTooLarge
-	case isNetwork || errors.Is(err, io.ErrUnexpectedEOF):
-		return err
-	default:
-		return errNotHTTP
+	for {
+		// The parser's own errors quote the answer at any length.
+		parsed, err := http.ReadResponse(cn.In, nil)
+		_, isNetwork := errors.AsType[*net.OpError](err)
+		switch {
+		case err == nil && parsed.StatusCode/100 == 1 && parsed.StatusCode != http.StatusSwitchingProtocols:
+		case err == nil:
+			return parsed, nil
+		case cn.limit.N <= 0:
+			return nil, transport.ErrHeadersTooLarge
+		case isNetwork || errors.Is(err, io.ErrUnexpectedEOF):
+			return nil, err
+		default:
+			return nil, errNotHTTP
+		}
 	}
 }

@@ -25,8 +25,10 @@ func (m *Message) Copy() amqp.Publishing {
 			p.Headers[name] = value
 		}
 	}
-	if m.LaterSince != 0 {
-		p.Headers[headerLaterSince], p.Headers[headerNotBefore] = m.LaterSince, m.NotBefore
+	for name, value := range map[string]int64{headerLaterSince: m.LaterSince, headerNotBefore: m.NotBefore} {
+		if value != 0 {
+			p.Headers[name] = value
+		}
 	}
 	return p
 }

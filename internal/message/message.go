@@ -87,8 +87,8 @@ type Message struct {
 	Returns     int64 // as a quorum queue counts them against its delivery limit
 	MadeUpID    string
 
-	// In Unix milliseconds, if the handler has answered with later.
-	LaterSince int64 // the first time that it did
+	// In Unix milliseconds.
+	LaterSince int64 // when the handler first answered with later
 	NotBefore  int64 // the time that it last asked for
 
 	// Of a copy.

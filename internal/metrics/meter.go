@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,23 +24,15 @@ type Meter struct {
 	responses map[response]uint64
 }
 
-// response is a status, or why there was none.
+// response is what a result's Label depends on.
 type response struct {
-	status            int
-	notSent, timedOut bool
+	status   int
+	reach    delivery.Reach
+	timedOut bool
 }
 
 func (r response) String() string {
-	switch {
-	case r.status != 0:
-		return strconv.Itoa(r.status)
-	case r.notSent:
-		return "not_sent"
-	case r.timedOut:
-		return "timeout"
-	default:
-		return "broken"
-	}
+	return (&delivery.Result{Status: r.status, Reach: r.reach, TimedOut: r.timedOut}).Label()
 }
 
 // Request records one request to the handler.
@@ -49,7 +40,7 @@ func (m *Meter) Request(took time.Duration, result *delivery.Result) {
 	m.latency.Observe(took.Seconds())
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.responses[response{result.Status, result.Reach == delivery.NotSent, result.TimedOut}]++
+	m.responses[response{result.Status, result.Reach, result.TimedOut}]++
 }
 
 // Responses counts the requests by their status.

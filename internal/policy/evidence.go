@@ -52,6 +52,9 @@ func (b *Breaker) Observe(t Try, h *History, r *delivery.Result, s Situation, no
 		Reach: r.Reach, Outcome: r.Outcome, Status: r.Status, Situation: s,
 		Evidence: Evidence{Cost: 1, NoOverlap: !b.overlapped(t), OtherAddresses: r.OtherAddresses},
 	}}
+	if r.IsUnsendable() {
+		return f
+	}
 	if t.Number > b.inquiry.startedThen {
 		b.inquiry.witnessed = true
 	}

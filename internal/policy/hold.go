@@ -55,7 +55,7 @@ func (h *hold) extend(t Try, r *delivery.Result, before, after uint64, now time.
 		h.gap = min(h.gap*3/2, longestProbeGap)
 		h.probes++
 	}
-	if asked := now.Add(min(r.RetryAfter, delivery.LongestBreak)); r.RetryAfter > 0 {
+	if asked := now.Add(r.Break()); r.RetryAfter > 0 {
 		if began || t.Probe || asked.After(h.NextProbe) {
 			h.NextProbe = asked
 		}

@@ -161,7 +161,7 @@ func breakOf(r *delivery.Result) time.Duration {
 	if r.OtherAddresses {
 		return 0
 	}
-	return min(r.RetryAfter, delivery.LongestBreak)
+	return r.Break()
 }
 
 func (w *Window) afterRefusal(t Try, asksFor time.Duration, inFlight int, took time.Duration) {

@@ -1,29 +1,22 @@
 package webhook
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
+	"maps"
 	"net/http"
-	"net/netip"
-	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
-	"unicode"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/httpconn"
+	"amqp-supervisor/internal/transport"
 )
 
-const (
-	// MaxReplySize bounds the body of an answer that is published as a reply.
-	MaxReplySize = 1 << 20
-)
+// MaxReplySize bounds the body of an answer that is published as a reply.
+const MaxReplySize = 1 << 20
 
 // Classify gives a status its outcome.
 func Classify(status int, overrides map[int]string) delivery.Outcome {
@@ -46,9 +39,20 @@ func Classify(status int, overrides map[int]string) delivery.Outcome {
 	}
 }
 
+// statusOverrides is on_status, over what the rest of the config implies.
+func statusOverrides(h *config.Handler) map[int]string {
+	overrides := map[int]string{}
+	// Where the message chooses the URL, a 404 is about the message, and must not hold up others.
+	if h.URL.HasPlaceholders() {
+		overrides[http.StatusNotFound] = string(delivery.Retry)
+	}
+	maps.Copy(overrides, h.OnStatus)
+	return overrides
+}
+
 func (c *Client) byStatus(status int) delivery.Result {
-	answer := delivery.Result{Outcome: Classify(status, c.queue.Handler.OnStatus), Status: status}
-	if _, overridden := c.queue.Handler.OnStatus[status]; status == http.StatusGatewayTimeout && !overridden {
+	answer := delivery.Result{Outcome: Classify(status, c.onStatus), Status: status}
+	if _, overridden := c.onStatus[status]; status == http.StatusGatewayTimeout && !overridden {
 		answer.Reach = delivery.Unanswered
 	}
 	if answer.Outcome != delivery.Ack {
@@ -57,16 +61,14 @@ func (c *Client) byStatus(status int) delivery.Result {
 	return answer
 }
 
-func (c *Client) interpret(resp *httpconn.Response, items []*delivery.Message) delivery.Result {
+func (t *try) interpret() delivery.Result {
+	c, resp, items := t.Client, &t.answer, t.Messages
 	answer := c.byStatus(resp.Status)
 	switch {
 	case c.answersForEach(resp.Status):
 		answer = c.multiStatus(resp, len(items))
 	case answer.Outcome != delivery.Ack:
-		// Secrets go first: cut in two, one would no longer be recognised.
-		excerpt := c.redact.Replace(string(resp.Body))
-		excerpt = strings.ToValidUTF8(excerpt[:min(len(excerpt), delivery.ExcerptSize)], "")
-		answer.Excerpt = strings.Join(strings.FieldsFunc(excerpt, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+		answer.Excerpt = t.excerpt()
 	case c.repliesWith(resp.Status) && items[0].ReplyTo != "":
 		return reply(resp)
 	default:
@@ -92,7 +94,7 @@ func (c *Client) bodyLimit(status int) int64 {
 	return 0
 }
 
-func (c *Client) multiStatus(resp *httpconn.Response, size int) delivery.Result {
+func (c *Client) multiStatus(resp *transport.Response, size int) delivery.Result {
 	malformed := delivery.Result{Outcome: delivery.Retry, Status: resp.Status, Reason: `handler answers 207 without {"statuses": [...]} holding one status for each message`}
 	var body struct {
 		Statuses []int `json:"statuses"`
@@ -111,10 +113,10 @@ func (c *Client) multiStatus(resp *httpconn.Response, size int) delivery.Result 
 	return answer
 }
 
-func reply(resp *httpconn.Response) delivery.Result {
+func reply(resp *transport.Response) delivery.Result {
 	contentType, encoding := resp.Header.Get("Content-Type"), resp.Header.Get("Content-Encoding")
 	switch {
-	case errors.Is(resp.BodyErr, httpconn.ErrBodyTooLarge):
+	case errors.Is(resp.BodyErr, transport.ErrBodyTooLarge):
 		// The handler has done its work; another attempt would only repeat it.
 		return delivery.Result{Outcome: delivery.Dead, Status: resp.Status, Reason: fmt.Sprintf("handler's reply exceeds the limit of %d MiB", MaxReplySize>>20)}
 	case resp.BodyErr != nil:
@@ -133,42 +135,4 @@ func retryAfter(value string, now time.Time) time.Duration {
 		return max(at.Sub(now), 0)
 	}
 	return 0
-}
-
-func notSent(reason string) delivery.Result {
-	return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: reason}
-}
-
-func cannotConnect(err error) delivery.Result {
-	return notSent("cannot connect to the handler: " + err.Error())
-}
-
-// isDialError reports whether no TCP connection came about.
-func isDialError(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "dial"
-}
-
-// failed describes a request that got no status. sentBefore says that it had gone out already,
-// on a kept-alive connection that broke.
-func (c *Client) failed(ctx context.Context, address netip.Addr, err error, sentBefore bool) delivery.Result {
-	const broken = "handler closes the connection without an answer"
-	result := delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Reason: broken}
-	_, unsent := errors.AsType[*httpconn.ConnectError](err)
-	switch {
-	case unsent && sentBefore:
-		result.HandlerDown = true
-		return result
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return notSent("handler refuses connections")
-	case unsent:
-		return cannotConnect(err)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		result.TimedOut, result.Reason = true, fmt.Sprintf("handler does not answer within its timeout of %s", c.queue.Handler.Timeout)
-		return result
-	case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.ECONNRESET):
-		result.Reason = "request to the handler failed: " + err.Error()
-	}
-	result.SentTwice, result.HandlerDown = sentBefore, !c.http.Reachable(ctx, address)
-	return result
 }

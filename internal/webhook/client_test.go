@@ -6,27 +6,31 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/message"
-	"amqp-supervisor/test/expect"
+	"amqp-supervisor/test/rig"
 )
 
 // newClient serves the queue "orders" with the given keys, in flow style.
 func newClient(t testing.TB, url, keys string) *Client {
 	t.Helper()
-	cfg, err := config.Parse(fmt.Appendf(nil, "defaults: {handler: {url: %q}}\nqueues: [{name: orders, %s}]", url, keys), nil)
+	return newSharingClient(t, new(Shared), fmt.Sprintf("url: %q", url), keys)
+}
+
+// newSharingClient has the handler's keys as defaults, so that the queue's may add to them.
+func newSharingClient(t testing.TB, shared *Shared, handler, keys string) *Client {
+	t.Helper()
+	cfg, err := config.Parse(fmt.Appendf(nil, "defaults: {handler: {%s}}\nqueues: [{name: orders, %s}]", handler, keys), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := New(&cfg.Queues[0], nil)
+	c := New(&cfg.Queues[0], shared)
 	t.Cleanup(c.Close)
 	return c
 }
@@ -56,7 +60,9 @@ func blank(count int) []*delivery.Message { return items(make([]message.Message,
 func encoded(t *testing.T, c *Client, batch []*delivery.Message) (*http.Request, []byte) {
 	t.Helper()
 	ctx, _ := c.startSpan(batch)
-	head, body := c.encode(new(buffers), batch, traceHeadersOf(ctx), "")
+	var d draft
+	rig.Check(t, c.encode(&d, batch, traceHeadersOf(ctx), ""))
+	head, body := fmt.Appendf(nil, "POST %s HTTP/1.1\r\n%sContent-Length: %d\r\n\r\n", d.Target, d.Header, len(d.Body)), d.Body
 	wire := bufio.NewReader(io.MultiReader(bytes.NewReader(head), bytes.NewReader(body)))
 	req, err := http.ReadRequest(wire)
 	if err != nil {
@@ -73,83 +79,5 @@ func encoded(t *testing.T, c *Client, batch []*delivery.Message) (*http.Request,
 func hangUp(w http.ResponseWriter) {
 	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 		conn.Close()
-	}
-}
-
-func TestNoAnswer(t *testing.T) {
-	gone := httptest.NewServer(nil)
-	gone.Close()
-	expect.Equal(t, newClient(t, gone.URL, "").try(blank(1)), delivery.Result{Outcome: delivery.Hold, Reach: delivery.NotSent, Reason: "handler refuses connections"})
-
-	rude := serve(t, func(w http.ResponseWriter, _ *http.Request) { hangUp(w) })
-	expect.Equal(t, newClient(t, rude, "").try(blank(1)), delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Reason: "handler closes the connection without an answer"})
-
-	silent := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	expect.Equal(t, newClient(t, silent, "handler: {timeout: 500ms}").try(blank(1)),
-		delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, TimedOut: true, Reason: "handler does not answer within its timeout of 500ms"})
-}
-
-func TestAStaleConnectionCostsNoAttempt(t *testing.T) {
-	var requests atomic.Int32
-	seen := make(chan string, 3)
-	c := newClient(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
-		seen <- r.Header.Get("X-Amqp-Attempt") + " " + r.Header.Get("X-Amqp-Redelivered")
-		if requests.Add(1) == 2 {
-			hangUp(w)
-		}
-	}), "")
-	c.try(blank(1))
-	if answer := c.try(blank(1)); answer.Outcome != delivery.Ack {
-		t.Fatalf("got %+v", answer)
-	}
-	expect.Equal(t, []string{<-seen, <-seen, <-seen}, []string{"1 false", "1 false", "1 true"})
-}
-
-func TestAHandlerThatDiesOnARequestMayHaveSeenIt(t *testing.T) {
-	server := httptest.NewUnstartedServer(nil)
-	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength > 0 {
-			server.Listener.Close()
-			hangUp(w)
-		}
-	})
-	server.Start()
-	defer server.Close()
-	c := newClient(t, server.URL, "")
-	c.try(blank(1))
-	expect.Equal(t, c.try(items(message.Message{Body: []byte("poison")})), delivery.Result{
-		Reach: delivery.Unanswered, Outcome: delivery.Retry, HandlerDown: true, Reason: "handler closes the connection without an answer",
-	})
-}
-
-func TestARequestThatBreaksTwoConnectionsSaysSo(t *testing.T) {
-	var tries atomic.Int32
-	c := newClient(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength > 0 {
-			tries.Add(1)
-			hangUp(w)
-		}
-	}), "")
-	for caution, want := range map[delivery.Caution]int32{delivery.Routine: 2, delivery.NewConnection: 1, delivery.CheckFirst: 1} {
-		c.try(blank(1))
-		got := c.Send(t.Context(), delivery.Request{Messages: items(message.Message{Body: []byte("poison")}), Caution: caution})
-		if seen := tries.Swap(0); seen != want || got.SentTwice != (want == 2) || got.Reach != delivery.Unanswered || got.HandlerDown {
-			t.Errorf("caution %d: %d tries, %+v", caution, seen, got)
-		}
-	}
-}
-
-func TestAForwarderWithNoHandlerIsFoundOut(t *testing.T) {
-	forwarder := httptest.NewUnstartedServer(nil)
-	forwarder.Config.ConnState = func(conn net.Conn, _ http.ConnState) { conn.Close() }
-	forwarder.Start()
-	defer forwarder.Close()
-	c := newClient(t, forwarder.URL, "")
-	if got := c.try(blank(1)); got.Reach != delivery.Unanswered || !got.HandlerDown {
-		t.Errorf("with no check: %+v", got)
-	}
-	got := c.Send(t.Context(), delivery.Request{Messages: blank(1), Caution: delivery.CheckFirst})
-	if got.Reach != delivery.NotSent || !strings.Contains(got.Reason, "forwarder") {
-		t.Errorf("with a check: %+v", got)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
-	"mime"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -15,6 +14,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/transport"
 )
 
 type cloudEvent struct {
@@ -30,14 +30,16 @@ var attributeName = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
 
 // toCloudEvent keeps the attributes of a message that is an event already, in structured
 // or binary mode, and derives them for any other.
-func toCloudEvent(m *delivery.Message, idHeader string) cloudEvent {
-	event, isEvent := fromStructured(m)
+func toCloudEvent(m *delivery.Message, c content, idHeader string) cloudEvent {
+	event, isEvent := fromStructured(c)
 	if !isEvent {
-		event = cloudEvent{attributes: prefixedAttributes(m), contentType: m.ContentType, data: m.Body}
-		event.contentType = cmp.Or(event.contentType, event.attributes["datacontenttype"])
+		event = cloudEvent{attributes: prefixedAttributes(m), contentType: c.contentType, data: c.body}
+		if m.ContentType == "" {
+			event.contentType = event.attributes["datacontenttype"]
+		}
 	}
 	// A receiver would take this type for structured mode, and ignore the headers.
-	if strings.HasPrefix(mediaType(event.contentType), "application/cloudevents") || !isMediaType(event.contentType) {
+	if event.contentType = validContentType(event.contentType); strings.HasPrefix(mediaType(event.contentType), "application/cloudevents") {
 		event.contentType = ""
 	}
 	a := event.attributes
@@ -57,11 +59,6 @@ func toCloudEvent(m *delivery.Message, idHeader string) cloudEvent {
 	a["source"] = cmp.Or(a["source"], "/exchanges/"+url.PathEscape(cmp.Or(m.Exchange, "amq.default")))
 	a["type"] = cmp.Or(a["type"], m.Type, m.RoutingKey, "amqp.message")
 	return event
-}
-
-func isMediaType(contentType string) bool {
-	_, _, err := mime.ParseMediaType(contentType)
-	return err == nil && len(contentType) <= 255
 }
 
 // isURI holds for the value both as written and as sent, since only some receivers decode it.
@@ -103,9 +100,9 @@ func prefixedAttributes(m *delivery.Message) map[string]string {
 	return attributes
 }
 
-func fromStructured(m *delivery.Message) (cloudEvent, bool) {
+func fromStructured(c content) (cloudEvent, bool) {
 	var members map[string]json.RawMessage
-	if mediaType(m.ContentType) != "application/cloudevents+json" || json.Unmarshal(m.Body, &members) != nil {
+	if mediaType(c.contentType) != "application/cloudevents+json" || json.Unmarshal(c.body, &members) != nil {
 		return cloudEvent{}, false
 	}
 	event := cloudEvent{attributes: map[string]string{}, data: members["data"]}
@@ -133,13 +130,13 @@ var requiredAttributes = []string{"specversion", "id", "source", "type"}
 
 // appendHeaders writes the required attributes, and the others as far as there is room.
 // It leaves out those that handler.headers sets.
-func (e *cloudEvent) appendHeaders(head []byte, fixed map[string]config.Secret) []byte {
+func (e *cloudEvent) appendHeaders(head transport.Header, fixed map[string]config.Secret) transport.Header {
 	limit := len(head) + maxHeadersJSON
-	write := func(name string) []byte {
+	write := func(name string) transport.Header {
 		if _, isFixed := fixed[http.CanonicalHeaderKey("ce-"+name)]; isFixed {
 			return head
 		}
-		return append(percentEncode(append(head, "ce-"+name+": "...), e.attributes[name], true), "\r\n"...)
+		return percentEncode(head.Begin("ce-"+name), e.attributes[name], true).End()
 	}
 	for _, name := range requiredAttributes {
 		head = write(name)

@@ -11,59 +11,122 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"weak"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
 	"amqp-supervisor/internal/balance"
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/delivery"
 )
 
+// While a handler goes on refusing tokens, each new one comes after a longer gap: token endpoints have quotas.
+const (
+	firstRenewalGap   = 2 * time.Second
+	longestRenewalGap = 2 * time.Hour
+	// A refusal after this long without one starts anew. Probes come more often.
+	refusalsForgotten = 2 * delivery.LongestBreak
+)
+
+// tokenSources gives the queues that have the same credentials one source. It lasts as long as a client has it.
+type tokenSources struct {
+	mu  sync.Mutex
+	all []weak.Pointer[tokenSource]
+}
+
+func (s *tokenSources) sourceFor(h *config.Handler) *tokenSource {
+	o := &h.OAuth2
+	wanted := &tokenSource{tls: h.TLS, fetching: make(chan struct{}, 1), credentials: clientcredentials.Config{
+		TokenURL: o.TokenURL.Reveal().String(), ClientID: o.ClientID, ClientSecret: o.ClientSecret.Reveal(), Scopes: o.Scopes, EndpointParams: url.Values{},
+	}}
+	wanted.tls.ServerName = "" // it is the handler's alone
+	for name, value := range o.Params {
+		if value != "" {
+			wanted.credentials.EndpointParams.Set(name, value.Reveal())
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all = slices.DeleteFunc(s.all, func(p weak.Pointer[tokenSource]) bool { return p.Value() == nil })
+	for _, p := range s.all {
+		if known := p.Value(); known != nil && known.tls == wanted.tls && sameCredentials(&known.credentials, &wanted.credentials) {
+			return known
+		}
+	}
+	s.all = append(s.all, weak.Make(wanted))
+	return wanted
+}
+
+func sameCredentials(a, b *clientcredentials.Config) bool {
+	return a.TokenURL == b.TokenURL && a.ClientID == b.ClientID && a.ClientSecret == b.ClientSecret &&
+		slices.Equal(a.Scopes, b.Scopes) && a.EndpointParams.Encode() == b.EndpointParams.Encode()
+}
+
 // tokenSource caches a client-credentials token. Unlike oauth2's own, it can be told that
-// the handler has turned a token down.
+// a handler has turned a token down.
 type tokenSource struct {
 	credentials clientcredentials.Config
 	tls         config.TLS
+	fetching    chan struct{} // full while a token is fetched; unlike a mutex, it can be waited for with a deadline
+	failures    int           // guarded by fetching; each moves the next fetch on to another of the endpoint's addresses
 
-	mu       sync.Mutex
-	token    *oauth2.Token
-	renewAt  time.Time // zero for a token that does not expire
-	failures int       // each moves the next fetch on to another of the endpoint's addresses
+	mu          sync.Mutex
+	token       string
+	renewAt     time.Time // zero for a token that does not expire
+	refusedAt   time.Time
+	discardedAt time.Time
+	gap         time.Duration // after discardedAt, in which a refused token is kept
 }
 
-func newTokenSource(h *config.Handler) *tokenSource {
-	o := &h.OAuth2
-	return &tokenSource{tls: h.TLS, credentials: clientcredentials.Config{
-		TokenURL: o.TokenURL.Reveal().String(), ClientID: o.ClientID, ClientSecret: o.ClientSecret.Reveal(), Scopes: o.Scopes,
-	}}
+func (s *tokenSource) current() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.renewAt.IsZero() && !time.Now().Before(s.renewAt) {
+		return ""
+	}
+	return s.token
 }
 
 // get fetches one token at a time; requests that wait meanwhile share it.
 func (s *tokenSource) get(ctx context.Context, deadline time.Time) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.token != nil && (s.renewAt.IsZero() || time.Now().Before(s.renewAt)) {
-		return s.token.AccessToken, nil
+	if token := s.current(); token != "" {
+		return token, nil
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
+	select {
+	case s.fetching <- struct{}{}:
+		defer func() { <-s.fetching }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	if token := s.current(); token != "" {
+		return token, nil
+	}
 	token, err := s.fetch(ctx)
 	if err != nil {
 		s.failures++
 		return "", err
 	}
-	s.token, s.renewAt = token, time.Time{}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.token, s.renewAt = token.AccessToken, time.Time{}
 	if !token.Expiry.IsZero() {
 		s.renewAt = token.Expiry.Add(-min(time.Until(token.Expiry)/4, 30*time.Second))
 	}
-	return token.AccessToken, nil
+	return s.token, nil
 }
 
-func (s *tokenSource) discard(accessToken string) {
+// refused notes a 401, and discards the token unless another was discarded too recently.
+func (s *tokenSource) refused(token string, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.token != nil && s.token.AccessToken == accessToken {
-		s.token = nil
+	if now.Sub(s.refusedAt) > refusalsForgotten {
+		s.gap = 0
+	}
+	if s.refusedAt = now; s.token == token && now.Sub(s.discardedAt) >= s.gap {
+		s.token, s.discardedAt, s.gap = "", now, min(max(3*s.gap, firstRenewalGap), longestRenewalGap)
 	}
 }
 

@@ -3,6 +3,7 @@ package webhook
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/test/expect"
+	"amqp-supervisor/test/rig"
 )
 
 func oauth2Keys(tokenURL string) string {
@@ -43,11 +45,12 @@ func TestTokenIsSharedUntilRefusedOrOld(t *testing.T) {
 	senders.Wait()
 
 	valid.Store(2)
-	expect.Equal(t, c.try(blank(1)), delivery.Result{Outcome: delivery.Hold, Status: 401, Reason: "handler answers 401 Unauthorized"})
+	began := time.Now()
+	expect.Equal(t, c.try(blank(1)), delivery.Result{Outcome: delivery.Hold, Status: 401, Reason: "handler answers 401 Unauthorized", Excerpt: "refused: Bearer ***"})
 	expect.Equal(t, c.try(blank(1)).Outcome, delivery.Ack)
 
-	if early := c.tokens.token.Expiry.Sub(c.tokens.renewAt); early != 30*time.Second {
-		t.Errorf("renewed %s before it expires", early)
+	if kept := c.tokens.renewAt.Sub(began); kept < time.Hour-30*time.Second || c.tokens.renewAt.After(time.Now().Add(time.Hour-30*time.Second)) {
+		t.Errorf("a token for an hour is kept for %s", kept)
 	}
 	c.tokens.renewAt = time.Now()
 	valid.Store(3)
@@ -81,7 +84,43 @@ func TestTokenFailureIsAHoldWithNoSecret(t *testing.T) {
 func TestASlowTokenCostsNoAttempt(t *testing.T) {
 	c := newClient(t, serve(t, func(http.ResponseWriter, *http.Request) {}),
 		oauth2Keys(serve(t, func(w http.ResponseWriter, _ *http.Request) { grant(w, "token") })))
-	nearlyDue := time.Now().Add(c.queue.Handler.Timeout / 3)
-	expect.Equal(t, c.send(t.Context(), delivery.Request{Messages: blank(1)}, traceHeaders{}, nearlyDue), delivery.Result{Outcome: delivery.Hold, Reach: delivery.NotSent, Reason: "getting an OAuth2 token took most of handler.timeout"})
+	nearlyDue := try{Client: c, Request: delivery.Request{Messages: blank(1)}, deadline: time.Now().Add(c.queue.Handler.Timeout / 3)}
+	expect.Equal(t, nearlyDue.run(t.Context()), delivery.Result{Outcome: delivery.Hold, Reach: delivery.NotSent, Reason: "getting an OAuth2 token took most of handler.timeout"})
 	expect.Equal(t, c.try(blank(1)).Outcome, delivery.Ack)
+}
+
+func TestQueuesWithTheSameCredentialsShareAToken(t *testing.T) {
+	asked := make(chan string, 10)
+	tokenURL := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		asked <- r.PostFormValue("audience") + " " + r.PostFormValue("x-Tenant")
+		grant(w, "token")
+	})
+	shared, handler := new(Shared), fmt.Sprintf("url: %q, oauth2: {token_url: %q, client_id: id, client_secret: s, params: {audience: shop}}", rig.NewHandler(t).URL(), tokenURL)
+	var clients []*Client
+	for _, keys := range []string{"", "handler: {timeout: 5s}", "handler: {oauth2: {params: {x-Tenant: a&b}}}", "handler: {oauth2: {params: {audience: ''}}}", ""} {
+		clients = append(clients, newSharingClient(t, shared, handler, keys))
+	}
+	for _, c := range clients {
+		mustAccept(t, c, 1)
+	}
+	expect.Equal(t, []string{<-asked, <-asked, <-asked, fmt.Sprint(len(asked))}, []string{"shop ", "shop a&b", " ", "0"})
+}
+
+func TestADayOfRefusalsTakesFewTokens(t *testing.T) {
+	source, began := &tokenSource{token: "token"}, time.Now()
+	var discarded []time.Duration
+	refuseAt := func(at time.Duration) {
+		if source.refused("token", began.Add(at)); source.token == "" {
+			source.token, discarded = "token", append(discarded, at)
+		}
+	}
+	for at := time.Duration(0); at < 24*time.Hour; at += 10 * time.Second {
+		refuseAt(at)
+	}
+	if !slices.Equal(discarded[:3], []time.Duration{0, 10 * time.Second, 20 * time.Second}) || len(discarded) > 20 {
+		t.Errorf("new tokens at %v", discarded)
+	}
+	discarded = nil
+	refuseAt(24*time.Hour + refusalsForgotten)
+	expect.Equal(t, len(discarded), 1)
 }

@@ -2,84 +2,116 @@ package webhook
 
 import (
 	"cmp"
+	"encoding/base64"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/httpconn"
+	"amqp-supervisor/internal/transport"
 )
 
 // Many servers refuse a request whose headers pass 8 KiB.
 const maxHeadersJSON = 6 << 10
 
-// appendFixedHeaders adds the headers that no message changes. Those in handler.headers win,
+// fixedHeaders are those that no message changes. Those in handler.headers win,
 // and an empty one is left out, but for Host, without which every request draws a 400.
-func (c *Client) appendFixedHeaders(head []byte) []byte {
-	target := c.queue.Handler.URL.Reveal()
+func fixedHeaders(q *config.Queue) (head transport.Header) {
+	target := q.Handler.URL.Reveal()
 	fixed := map[string]config.Secret{"User-Agent": "amqp-supervisor"}
 	if target.User != nil {
-		fixed["Authorization"] = config.Secret(httpconn.BasicAuth(target.User))
+		fixed["Authorization"] = config.Secret("Basic " + basicCredentials(target.User))
 	}
-	maps.Copy(fixed, c.queue.Handler.Headers)
+	maps.Copy(fixed, q.Handler.Headers)
 	fixed["Host"] = cmp.Or(fixed["Host"], config.Secret(target.Host))
 	for _, name := range slices.Sorted(maps.Keys(fixed)) {
-		head = appendHeader(head, name, fixed[name].Reveal())
+		head = head.With(name, strings.Trim(fixed[name].Reveal(), " \t"))
 	}
-	return appendEncoded(head, "X-Amqp-Queue", c.queue.Name)
+	return appendEncoded(head, "X-Amqp-Queue", q.Name)
 }
 
-// encode builds a request in buf. Every value that a publisher wrote passes an encoder that
-// lets printable ASCII out and nothing else, so none can end its header line.
-func (c *Client) encode(buf *buffers, items []*delivery.Message, tracing traceHeaders, bearer string) (head, body []byte) {
-	head = buf.head[:0]
-	head = append(head, c.start...)
-	first, idHeader := items[0], c.queue.IDHeader()
-	contentType, encoding := "application/json", ""
-	switch {
-	case c.queue.Batched():
-		buf.body = appendBatch(buf.body[:0], items, idHeader)
-		body = buf.body
-	case c.queue.Handler.Format == config.FormatJSON:
-		buf.body = appendEnvelope(buf.body[:0], first, idHeader)
-		body = buf.body
-	case c.queue.Handler.Format == config.FormatCloudEvents:
-		event := toCloudEvent(first, idHeader)
-		head = event.appendHeaders(head, c.queue.Handler.Headers)
-		body, contentType, encoding = event.data, event.contentType, first.ContentEncoding
-	default:
-		body, contentType, encoding = first.Body, first.ContentType, first.ContentEncoding
+func basicCredentials(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+}
+
+// draft is a request, with the memory that it is built in.
+type draft struct {
+	transport.Request
+	envelopes []byte
+}
+
+// encode builds a request, or says why the messages allow none. Every value that a publisher wrote
+// passes an encoder that lets printable ASCII out and nothing else, so none can end its header line.
+func (c *Client) encode(d *draft, items []*delivery.Message, tracing traceHeaders, bearer string) (err error) {
+	if d.Target, err = appendTarget(d.Target[:0], c.target, items[0]); err != nil {
+		return err
 	}
-	if !c.queue.Batched() {
-		head = appendMessageHeaders(head, first, idHeader)
+	d.Header = append(d.Header[:0], c.fixedHeaders...)
+	if c.queue.Batched() {
+		d.envelopes, err = c.appendBatch(d.envelopes[:0], items)
+		c.setBody(d, d.envelopes, "application/json", "")
+	} else {
+		err = c.encodeMessage(d, items[0])
 	}
-	if _, fixed := c.queue.Handler.Headers["Content-Type"]; !fixed {
-		if contentType == "" || !isPrintable(contentType) {
-			contentType = "application/octet-stream"
-		}
-		head = appendHeader(head, "Content-Type", contentType)
-	}
-	if _, fixed := c.queue.Handler.Headers["Content-Encoding"]; !fixed && encoding != "" {
-		head = appendEncoded(head, "Content-Encoding", encoding)
+	if err != nil {
+		return err
 	}
 	if len(c.signingKeys) > 0 {
-		head = appendSignature(head, c.signingKeys, webhookID(items, idHeader, c.queue.Batched()), time.Now(), body)
+		d.Header = appendSignature(d.Header, c.signingKeys, webhookID(items, c.queue.IDHeader(), c.queue.Batched()), time.Now(), d.Body)
 	}
 	if bearer != "" {
-		head = appendHeader(head, "Authorization", "Bearer "+bearer)
+		d.Header = d.Header.With("Authorization", "Bearer "+bearer)
 	}
-	head = appendHeader(appendHeader(head, "traceparent", tracing.parent), "tracestate", tracing.state)
-	buf.head = append(appendNumber(head, "Content-Length", len(body)), "\r\n"...)
-	return buf.head, body
+	d.Header = d.Header.With("traceparent", tracing.parent).With("tracestate", tracing.state)
+	return nil
 }
 
-func appendMessageHeaders(head []byte, m *delivery.Message, idHeader string) []byte {
+func (c *Client) encodeMessage(d *draft, m *delivery.Message) error {
+	content, err := c.contentOf(m)
+	if err != nil {
+		return err
+	}
+	idHeader, codings := c.queue.IDHeader(), httpCodings(content.encoding)
+	switch c.queue.Handler.Format {
+	case config.FormatJSON:
+		d.envelopes = appendEnvelopeEnd(appendEnvelopeStart(d.envelopes[:0], &m.Message, content, idHeader), m)
+		c.setBody(d, d.envelopes, "application/json", "")
+	case config.FormatCloudEvents:
+		event := toCloudEvent(m, content, idHeader)
+		d.Header = event.appendHeaders(d.Header, c.queue.Handler.Headers)
+		c.setBody(d, event.data, cmp.Or(event.contentType, c.queue.Handler.DefaultContentType), codings)
+	default:
+		c.setBody(d, content.body, content.contentType, codings)
+	}
+	// What HTTP's own headers have no place for.
+	if m.ContentType != "" && m.ContentType != content.contentType {
+		d.Header = appendEncoded(d.Header, "X-Amqp-Content-Type", m.ContentType)
+	}
+	if content.encoding != codings {
+		d.Header = appendEncoded(d.Header, "X-Amqp-Content-Encoding", content.encoding)
+	}
+	d.Header = appendMessageHeaders(d.Header, m, idHeader)
+	return nil
+}
+
+func (c *Client) setBody(d *draft, body []byte, contentType, codings string) {
+	d.Body = body
+	for _, field := range [...][2]string{{"Content-Type", contentType}, {"Content-Encoding", codings}} {
+		if _, fixed := c.queue.Handler.Headers[field[0]]; !fixed {
+			d.Header = d.Header.With(field[0], field[1])
+		}
+	}
+}
+
+func appendMessageHeaders(head transport.Header, m *delivery.Message, idHeader string) transport.Header {
 	head = appendEncoded(head, "X-Amqp-Exchange", m.Exchange)
 	head = appendEncoded(head, "X-Amqp-Routing-Key", m.RoutingKey)
-	head = appendNumber(head, "X-Amqp-Attempt", m.Attempts+1)
-	head = appendHeader(head, "X-Amqp-Redelivered", strconv.FormatBool(m.Redelivered))
+	head = head.WithNumber("X-Amqp-Attempt", m.Attempts+1).With("X-Amqp-Redelivered", strconv.FormatBool(m.Redelivered))
 	for _, optional := range [...][2]string{
 		{"X-Amqp-Message-Id", m.MessageID}, {"Idempotency-Key", m.PublishersID(idHeader)}, {"X-Amqp-Correlation-Id", m.CorrelationID},
 		{"X-Amqp-Reply-To", m.ReplyTo}, {"X-Amqp-Type", m.Type}, {"X-Amqp-App-Id", m.AppID}, {"X-Amqp-User-Id", m.UserID},
@@ -89,37 +121,29 @@ func appendMessageHeaders(head []byte, m *delivery.Message, idHeader string) []b
 		}
 	}
 	if m.Priority != 0 {
-		head = appendNumber(head, "X-Amqp-Priority", int(m.Priority))
+		head = head.WithNumber("X-Amqp-Priority", int(m.Priority))
 	}
+	// RFC 3339 has no year past 9999, which is what milliseconds in place of seconds come to.
 	if !m.Timestamp.IsZero() {
-		head = append(m.Timestamp.AppendFormat(append(head, "X-Amqp-Timestamp: "...), time.RFC3339), "\r\n"...)
+		if with, err := m.Timestamp.AppendText(head.Begin("X-Amqp-Timestamp")); err == nil {
+			head = transport.Header(with).End()
+		}
 	}
-	const name = "X-Amqp-Headers: "
-	with := m.Headers.AppendJSON(append(head, name...))
-	if len(with)-len(head)-len(name) > maxHeadersJSON {
-		return appendHeader(head, "X-Amqp-Headers-Omitted", "true")
+	begun := head.Begin("X-Amqp-Headers")
+	with := m.Headers.AppendJSON(begun)
+	if len(with)-len(begun) > maxHeadersJSON {
+		return head.With("X-Amqp-Headers-Omitted", "true")
 	}
-	return append(with, "\r\n"...)
+	return transport.Header(with).End()
 }
 
-func appendHeader(head []byte, name, value string) []byte {
-	if value == "" {
-		return head
-	}
-	return append(append(append(append(head, name...), ": "...), value...), "\r\n"...)
-}
-
-func appendNumber(head []byte, name string, value int) []byte {
-	return append(strconv.AppendInt(append(append(head, name...), ": "...), int64(value), 10), "\r\n"...)
-}
-
-func appendEncoded(head []byte, name, value string) []byte {
-	return append(percentEncode(append(append(head, name...), ": "...), value, false), "\r\n"...)
+func appendEncoded(head transport.Header, name, value string) transport.Header {
+	return percentEncode(head.Begin(name), value, false).End()
 }
 
 // percentEncode escapes % and all but printable ASCII, and a space at either end, which
 // HTTP would strip. CloudEvents is stricter, and escapes every space and double quote.
-func percentEncode(out []byte, value string, strict bool) []byte {
+func percentEncode(out transport.Header, value string, strict bool) transport.Header {
 	const hex = "0123456789ABCDEF"
 	for i := range len(value) {
 		b := value[i]

@@ -3,8 +3,10 @@ package webhook
 import (
 	"bytes"
 	"encoding/json"
+	"mime"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -126,7 +128,7 @@ func FuzzRequest(f *testing.F) {
 			expect.Equal(t, len(values), 1)
 			switch header {
 			case "X-Amqp-Exchange", "X-Amqp-Routing-Key", "X-Amqp-Message-Id", "Idempotency-Key", "X-Amqp-Correlation-Id", "X-Amqp-Reply-To",
-				"X-Amqp-Type", "X-Amqp-App-Id", "X-Amqp-User-Id", "Content-Encoding":
+				"X-Amqp-Type", "X-Amqp-App-Id", "X-Amqp-User-Id", "X-Amqp-Content-Encoding", "X-Amqp-Content-Type":
 				decoded, _ := url.PathUnescape(values[0])
 				expect.Equal(t, decoded, text)
 			case "X-Amqp-Headers":
@@ -136,7 +138,18 @@ func FuzzRequest(f *testing.F) {
 				}
 			case "Webhook-Signature":
 				expect.Equal(t, values[0], sign("abc", req, got))
-			case "Content-Type", "Content-Length", "X-Amqp-Timestamp", "X-Amqp-Headers-Omitted", "Traceparent", "Tracestate", "Webhook-Id", "Webhook-Timestamp":
+			case "Content-Type":
+				if media, _, err := mime.ParseMediaType(values[0]); err != nil || !strings.Contains(media, "/") {
+					t.Errorf("the type %q: %v", values[0], err)
+				}
+			case "Content-Encoding":
+				for coding := range strings.SplitSeq(values[0], ", ") {
+					expect.Equal(t, slices.Contains(codings, coding), true)
+				}
+			case "X-Amqp-Timestamp":
+				_, err := time.Parse(time.RFC3339, values[0])
+				expect.Equal(t, err, nil)
+			case "Content-Length", "X-Amqp-Headers-Omitted", "Traceparent", "Tracestate", "Webhook-Id", "Webhook-Timestamp":
 			default:
 				if want, allowed := fixed[header]; !allowed || values[0] != want {
 					t.Errorf("the publisher set %s: %s", header, values[0])

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/transport"
 )
 
 // webhookID is the id as it is sent, since that is what the handler verifies. A batch has
@@ -29,7 +30,7 @@ func webhookID(items []*delivery.Message, idHeader string, batched bool) string 
 }
 
 // appendSignature adds the three headers of Standard Webhooks, with a signature for each key.
-func appendSignature(head []byte, keys [][]byte, id string, now time.Time, body []byte) []byte {
+func appendSignature(head transport.Header, keys [][]byte, id string, now time.Time, body []byte) transport.Header {
 	timestamp := strconv.FormatInt(now.Unix(), 10)
 	signatures := make([]string, len(keys))
 	for i, key := range keys {
@@ -38,6 +39,5 @@ func appendSignature(head []byte, keys [][]byte, id string, now time.Time, body 
 		mac.Write(body)
 		signatures[i] = "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
 	}
-	head = appendHeader(appendHeader(head, "webhook-id", id), "webhook-timestamp", timestamp)
-	return appendHeader(head, "webhook-signature", strings.Join(signatures, " "))
+	return head.With("webhook-id", id).With("webhook-timestamp", timestamp).With("webhook-signature", strings.Join(signatures, " "))
 }

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -52,7 +53,8 @@ func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Sp
 		attribute.String("messaging.system", "rabbitmq"),
 		attribute.String("messaging.operation.name", "process"),
 		attribute.String("messaging.operation.type", "process"),
-		attribute.String("messaging.destination.name", c.queue.Name),
+		attribute.String("messaging.destination.name", destinationName(items, c.queue.Name)),
+		attribute.String("messaging.destination.subscription.name", c.queue.Name),
 	}
 	var links []trace.Link
 	if c.queue.Batched() {
@@ -73,6 +75,25 @@ func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Sp
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attributes...), trace.WithLinks(links...))
 }
 
+// destinationName is EXCHANGE:KEY:QUEUE without its empty parts, and without a key that repeats the
+// queue, by OpenTelemetry's conventions for RabbitMQ. A batch of mixed origin has only the queue.
+func destinationName(items []*delivery.Message, queue string) string {
+	exchange, key := items[0].Exchange, items[0].RoutingKey
+	if slices.ContainsFunc(items, func(m *delivery.Message) bool { return m.Exchange != exchange || m.RoutingKey != key }) {
+		return queue
+	}
+	if key == queue {
+		key = ""
+	}
+	var name []byte
+	for _, part := range [...]string{exchange, key} {
+		if part != "" {
+			name = append(percentEncode(name, part, false), ':')
+		}
+	}
+	return string(name) + queue
+}
+
 func endSpan(span trace.Span, answer *delivery.Result) {
 	if span == nil {
 		return
@@ -81,7 +102,8 @@ func endSpan(span trace.Span, answer *delivery.Result) {
 	if answer.Status != 0 {
 		span.SetAttributes(attribute.Int("http.response.status_code", answer.Status))
 	}
-	if answer.Outcome != delivery.Ack {
+	if answer.Outcome != delivery.Ack && answer.Outcome != delivery.Later {
+		span.SetAttributes(attribute.String("error.type", answer.Label()))
 		span.SetStatus(codes.Error, answer.Reason)
 	}
 	span.End()

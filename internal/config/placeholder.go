@@ -1,0 +1,85 @@
+package config
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// The placeholders of a handler's URL, besides those that start with HeaderPrefix.
+const (
+	PlaceholderRoutingKey = "routing_key"
+	PlaceholderType       = "type"
+)
+
+// Other braces, such as those of JSON in a query, are plain text.
+var looksLikePlaceholder = regexp.MustCompile(`\{([A-Za-z][\w-]*(?::[^{}]*)?)\}`)
+
+// TargetPart is escaped text of a URL's path and query, and the placeholder that follows it, if any.
+type TargetPart struct{ Text, Placeholder string }
+
+// Target splits the path and query at the placeholders.
+func (u URL) Target() []TargetPart {
+	parts, _ := u.splitTarget()
+	return parts
+}
+
+// HasPlaceholders reports whether the URL depends on the message.
+func (u URL) HasPlaceholders() bool { return len(u.Target()) > 1 }
+
+// splitTarget also returns what looks like a placeholder and is none.
+func (u URL) splitTarget() (parts []TargetPart, unknown []string) {
+	if !u.IsSet() {
+		return nil, nil
+	}
+	parts = []TargetPart{{}}
+	split := func(written string, escape func(string) string) {
+		from := 0
+		for _, at := range looksLikePlaceholder.FindAllStringSubmatchIndex(written, -1) {
+			name := written[at[2]:at[3]]
+			if name != PlaceholderRoutingKey && name != PlaceholderType && !namesHeader(name) {
+				unknown = append(unknown, written[at[0]:at[1]])
+				continue
+			}
+			last := &parts[len(parts)-1]
+			last.Text, last.Placeholder = last.Text+escape(written[from:at[0]]), name
+			parts, from = append(parts, TargetPart{}), at[1]
+		}
+		parts[len(parts)-1].Text += escape(written[from:])
+	}
+	// net/url keeps a path as written only where it would write it otherwise, as it would braces.
+	if split(u.parsed.RawPath, escapePath); len(parts) == 1 {
+		parts[0].Text = (&url.URL{Path: u.parsed.Path, RawPath: u.parsed.RawPath}).RequestURI()
+	}
+	if u.parsed.RawQuery != "" || u.parsed.ForceQuery {
+		split("?"+u.parsed.RawQuery, func(text string) string { return text })
+	}
+	return parts, unknown
+}
+
+func escapePath(written string) string {
+	path, _ := url.PathUnescape(written) // the whole has been parsed
+	return (&url.URL{Path: path, RawPath: written}).EscapedPath()
+}
+
+// path is the escaped path, with placeholders as they are written.
+func (u URL) path() string {
+	if u.parsed.RawPath == "" {
+		return u.parsed.EscapedPath()
+	}
+	var path strings.Builder
+	for _, part := range u.Target() {
+		text, _, isQuery := strings.Cut(part.Text, "?")
+		if path.WriteString(text); isQuery || part.Placeholder == "" {
+			break
+		}
+		path.WriteString("{" + part.Placeholder + "}")
+	}
+	return path.String()
+}
+
+// hasPlaceholderBeforePath is for text that is no URL.
+func hasPlaceholderBeforePath(text string) bool {
+	start, _, _ := strings.Cut(strings.Replace(text, "://", "", 1), "/")
+	return looksLikePlaceholder.MatchString(start)
+}

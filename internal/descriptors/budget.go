@@ -1,0 +1,128 @@
+// Package descriptors shares the process's file descriptors among the queues, so that one with a
+// high concurrency leaves some for the others, for the broker and for the probes.
+package descriptors
+
+import (
+	"slices"
+	"sync"
+	"syscall"
+)
+
+// For the standard streams, the poller, the listener, publishing, lookups and files. An eighth of the limit is left for probes and commands.
+const reserved = 18
+
+// Budget is the descriptors that connections to handlers may have. It is safe for concurrent use.
+// A nil budget has no bound.
+type Budget struct {
+	total int
+
+	mu      sync.Mutex
+	free    int
+	waiting []*Share // for their first, in order; only while none is free
+}
+
+// New returns a budget of that many descriptors.
+func New(total int) *Budget { return &Budget{total: total, free: total} }
+
+// OfProcess is what the process's limit leaves for handlers.
+func OfProcess(brokerConnections int) (*Budget, error) {
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return nil, err
+	}
+	limit := int(min(files.Cur, 1<<30))
+	return New(max(limit-limit/8-reserved-brokerConnections, 2)), nil
+}
+
+// TakeIdle reports whether a connection may stay open with no request. A quarter of the budget is for requests alone.
+func (b *Budget) TakeIdle() bool {
+	if b == nil {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.free <= b.total/4 {
+		return false
+	}
+	b.free--
+	return true
+}
+
+// ReleaseIdle undoes a TakeIdle.
+func (b *Budget) ReleaseIdle() {
+	if b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.release()
+	}
+}
+
+func (b *Budget) release() {
+	if len(b.waiting) == 0 {
+		b.free++
+		return
+	}
+	next := b.waiting[0]
+	b.waiting = slices.Delete(b.waiting, 0, 1)
+	next.waits, next.granted = false, true
+	go func() {
+		next.wake()
+		next.giveUpGrant()
+	}()
+}
+
+// Share is one queue's part of a budget: a descriptor for each of its requests.
+type Share struct {
+	budget *Budget
+	wake   func()
+
+	// Guarded by the budget's mutex.
+	held           int
+	waits, granted bool
+}
+
+// NewShare returns a share with none taken. If Take fails while it holds none, wake is called when its turn has come.
+func (b *Budget) NewShare(wake func()) *Share { return &Share{budget: b, wake: wake} }
+
+// Take claims a descriptor for a request. A queue may hold twice as many as are free, so a busy one
+// alone gets two thirds of the budget, two get two fifths each, and some are left for the next.
+func (s *Share) Take() bool {
+	b := s.budget
+	if b == nil {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case s.granted:
+		s.granted = false
+	case s.held < 2*b.free:
+		b.free--
+	case s.held == 0 && !s.waits:
+		s.waits, b.waiting = true, append(b.waiting, s)
+		return false
+	default:
+		return false
+	}
+	s.held++
+	return true
+}
+
+// Release undoes a Take.
+func (s *Share) Release() {
+	if b := s.budget; b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		s.held--
+		b.release()
+	}
+}
+
+func (s *Share) giveUpGrant() {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	if s.granted {
+		s.granted = false
+		s.budget.release()
+	}
+}

@@ -1,0 +1,167 @@
+package nethttp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http2"
+
+	"amqp-supervisor/internal/transport"
+)
+
+// net/http stops sending an HTTP/1.1 request once it has the answer, so the answer waits this long for the rest.
+const restOfRequest = time.Second
+
+var (
+	errProxyLogin    = errors.New("proxy: it answers 407; put valid credentials in its URL")
+	errAcceptedEarly = errors.New("it accepts a message that it has not read")
+)
+
+type conn struct {
+	Settings
+	client *http.ClientConn
+}
+
+func (cn *conn) Reserve(time.Duration) bool { return cn.client.Reserve() == nil }
+
+// Greet has nothing to add to the handshake of HTTP/2. Nobody greets through a proxy.
+func (cn *conn) Greet(time.Time) error { return nil }
+
+func (cn *conn) StaysOpen(wait time.Duration) error {
+	time.Sleep(wait)
+	err := cn.client.Err()
+	if err == nil || transport.IsTLSAlert(err) {
+		return err
+	}
+	return transport.ErrHungUp
+}
+
+// progress is how far a request has got. net/http's goroutines write it.
+type progress struct {
+	begun, answered, cut atomic.Bool
+	written              chan struct{}
+}
+
+func (cn *conn) follow(ctx context.Context) (context.Context, *progress) {
+	p := &progress{written: make(chan struct{}, 1)}
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaderField: func(string, []string) { p.begun.Store(true) },
+		WroteRequest: func(httptrace.WroteRequestInfo) {
+			select {
+			case p.written <- struct{}{}:
+			default:
+			}
+		},
+		GotFirstResponseByte: func() {
+			if p.answered.Store(true); cn.HTTP2 {
+				return
+			}
+			select {
+			case <-p.written:
+			case <-time.After(restOfRequest):
+				p.cut.Store(true)
+			}
+		},
+	}), p
+}
+
+func (cn *conn) Exchange(parent context.Context, req *transport.Request) (transport.Response, bool, error) {
+	ctx, cancel := context.WithDeadline(parent, req.Deadline)
+	defer cancel()
+	ctx, progress := cn.follow(ctx)
+	request, err := cn.newRequest(ctx, req)
+	if err != nil {
+		return transport.Response{}, false, &transport.NotSentError{Err: err}
+	}
+	answer, err := cn.client.RoundTrip(request)
+	if err != nil {
+		return transport.Response{}, false, cn.unanswered(ctx, progress, err)
+	}
+	defer answer.Body.Close()
+	resp := transport.Response{Status: answer.StatusCode, Header: answer.Header}
+	switch accepted := resp.Status/100 == 2; {
+	case resp.Status == http.StatusProxyAuthRequired && cn.forwards():
+		return transport.Response{}, false, &transport.NotSentError{Err: errProxyLogin}
+	case resp.Status == http.StatusSwitchingProtocols:
+		return resp, false, nil // its body is the connection
+	case accepted && progress.cut.Load():
+		return transport.Response{}, false, errAcceptedEarly
+	case accepted && cn.HTTP2:
+		select {
+		case <-progress.written:
+		case <-ctx.Done():
+		}
+	}
+	limit := req.BodyLimit(resp.Status)
+	if limit == 0 {
+		limit = transport.DrainBytes
+		if answer.ContentLength != 0 {
+			defer time.AfterFunc(transport.DrainTimeout, cancel).Stop()
+		}
+	}
+	resp.Body, resp.BodyErr = transport.ReadBody(answer.Body, limit)
+	return resp, cn.HTTP2 || resp.BodyErr == nil && !answer.Close, nil
+}
+
+// forwards reports whether requests go to the proxy as they are, rather than through a tunnel.
+func (cn *conn) forwards() bool {
+	return cn.Proxy != nil && cn.Scheme == "http" && !strings.HasPrefix(cn.Proxy.Scheme, "socks")
+}
+
+func (cn *conn) newRequest(ctx context.Context, req *transport.Request) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "", bytes.NewReader(req.Body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header["User-Agent"] = []string{""} // or net/http would name itself
+	for name, value := range req.Header.Fields {
+		request.Header[string(name)] = []string{string(value)}
+	}
+	request.Host = request.Header.Get("Host")
+	// Opaque is sent as it is, so that no escape changes on the way.
+	path, query, hasQuery := strings.Cut(string(req.Target), "?")
+	u := request.URL
+	u.Scheme, u.Host, u.Opaque, u.RawQuery, u.ForceQuery = cn.Scheme, cn.Host, path, query, hasQuery
+	if cn.forwards() {
+		u.Opaque = "//" + cn.Host + path
+	} else if strings.HasPrefix(path, "//") {
+		u.Opaque = "//" + request.Host + path
+	}
+	return request, nil
+}
+
+// unanswered puts an error of net/http, which may quote the answer at any length, in transport's terms.
+func (cn *conn) unanswered(ctx context.Context, p *progress, err error) error {
+	reset, isReset := errors.AsType[http2.StreamError](err)
+	_, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case !p.begun.Load() && cn.HTTP2 && ctx.Err() == nil && !transport.IsTLSAlert(err), isReset && reset.Code == http2.ErrCodeRefusedStream:
+		return &transport.NotSentError{Err: err}
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return os.ErrDeadlineExceeded
+	case ctx.Err() != nil:
+		return net.ErrClosed
+	case transport.IsTLSAlert(err):
+		return err
+	case strings.Contains(err.Error(), "headers exceeded"), strings.Contains(err.Error(), "header list larger"), strings.Contains(err.Error(), "header list too large"):
+		return transport.ErrHeadersTooLarge
+	case isReset:
+		return fmt.Errorf("its HTTP/2 stream was reset with %s", reset.Code)
+	case !p.answered.Load():
+		return transport.ErrHungUp
+	case isNetwork || errors.Is(err, io.ErrUnexpectedEOF):
+		return io.ErrUnexpectedEOF
+	default:
+		return errNotHTTP
+	}
+}

@@ -1,0 +1,94 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"syscall"
+	"time"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// A forwarder learns within a round trip that its handler is down, and closes the connection.
+	checkTime = 100 * time.Millisecond
+	// How often a Unix socket is tried while its backlog is full.
+	backlogPoll = 10 * time.Millisecond
+)
+
+var errClosedEarly = errors.New("connections are closed before a request is sent, as by a forwarder whose handler is down")
+
+// Endpoint is where sockets lead: to a handler or its proxy.
+type Endpoint struct {
+	Host, Port string
+	Socket     string // the path of a Unix socket, in their place
+}
+
+func (e Endpoint) dial(ctx context.Context, address netip.Addr, timeout time.Duration) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: timeout}
+	if e.Socket == "" {
+		if address.IsValid() {
+			e.Host = address.String()
+		}
+		return dialer.DialContext(ctx, "tcp", net.JoinHostPort(e.Host, e.Port))
+	}
+	// A full backlog means busy workers. TCP waits that out by itself.
+	for {
+		socket, err := dialer.DialContext(ctx, "unix", e.Socket)
+		if !errors.Is(err, syscall.EAGAIN) {
+			return socket, err
+		}
+		select {
+		case <-time.After(backlogPoll):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+// open makes a connection for req, and gives it back the time that a check takes.
+func (e Endpoint) open(ctx context.Context, protocol Protocol, req *Request) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(time.Until(req.Deadline), dialTimeout))
+	defer cancel()
+	socket, err := e.dial(ctx, req.Address, req.ConnectTimeout)
+	if err != nil {
+		return nil, err
+	}
+	cn := &conn{address: req.Address, socket: socket, opened: time.Now(), users: 1}
+	stop := context.AfterFunc(ctx, func() { socket.Close() })
+	if cn.Conn, err = protocol.Open(ctx, socket); !stop() {
+		err = ctx.Err()
+	}
+	if err == nil && req.Check {
+		req.Deadline = req.Deadline.Add(checkTime)
+		if err = cn.StaysOpen(checkTime); errors.Is(err, ErrHungUp) {
+			err = errClosedEarly
+		}
+	}
+	if err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return cn, nil
+}
+
+// Reachable reports whether the other side takes a connection and keeps it open. It sends no request.
+func (e Endpoint) Reachable(ctx context.Context, protocol Protocol, address netip.Addr, deadline time.Time) bool {
+	cn, err := e.open(ctx, protocol, &Request{Address: address, Deadline: deadline, Check: true})
+	if err == nil {
+		cn.close()
+	}
+	return err == nil
+}
+
+// Greet fails unless the other side answers in the protocol.
+func (e Endpoint) Greet(ctx context.Context, protocol Protocol, address netip.Addr, deadline time.Time) error {
+	cn, err := e.open(ctx, protocol, &Request{Address: address, Deadline: deadline})
+	if err != nil {
+		return err
+	}
+	defer cn.close()
+	cn.closeWith(ctx)
+	return cn.Greet(deadline)
+}
