@@ -7,7 +7,7 @@ set -euo pipefail
 
 tool=${1:?usage: tool.sh PROGRAM}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/amqp-supervisor
-conda='' apt='' dnf='' brew='' module='' unpack='' pinned=''
+conda='' apt='' dnf='' brew='' module='' unpack='' beside='' pinned=''
 
 case $tool in
 rabbitmq-server)
@@ -18,6 +18,11 @@ rabbitmq-server)
   ;;
 python3) conda=python=3.12 apt=python3 dnf=python3 brew=python ;;
 node | npm) conda=nodejs=22 apt='nodejs npm' dnf='nodejs npm' brew=node ;;
+php-fpm)
+  # The rest of PHP has no service, and is installed as usual.
+  unpack=php-fpm beside='php-cli php-sqlite3 libacl1 libapparmor1 libsystemd0' dnf='php-fpm php-pdo' brew=php
+  PATH=$PATH:/usr/sbin:/opt/homebrew/sbin:/usr/local/sbin
+  ;;
 chromium) apt=chromium dnf=chromium brew=chromium ;;
 golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
 helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
@@ -39,6 +44,15 @@ found() {
   if [ -e "$prefix/.complete" ]; then echo "$prefix/bin/$tool" && exit; fi
 }
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+apt_install() { as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"; }
+# Debian's php-fpm only points to a package, and a program, with PHP's version in the name.
+versioned() { if [ "$1" = php-fpm ]; then apt-cache depends "$1" | awk '/Depends:/ { print $2; exit }'; else echo "$1"; fi; }
+link_unpacked() {
+  for program in "$prefix"/usr/{bin,sbin}/"$tool"{,[0-9]*}; do
+    if [ -x "$program" ]; then mkdir "$prefix/bin" && ln -s "$program" "$prefix/bin/$tool" && return; fi
+  done
+  return 1
+}
 
 found
 # Test packages run side by side, and may ask at the same moment.
@@ -55,12 +69,12 @@ elif [ -n "$module" ]; then
   GOBIN=$prefix/bin go install "$module" && touch "$prefix/.complete"
 elif [ -n "$unpack" ] && has apt-get; then
   # Installing the package would start a server. Releases differ in which one has the program.
-  as_root apt-get update -qq && for package in $unpack; do
-    rm -rf "$prefix" && mkdir "$prefix" && (cd "$prefix" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb .) &&
-      [ -x "$prefix/usr/bin/$tool" ] && ln -s usr/bin "$prefix/bin" && touch "$prefix/.complete" && break
+  as_root apt-get update -qq && { [ -z "$beside" ] || apt_install $beside; } && for package in $unpack; do
+    rm -rf "$prefix" && mkdir "$prefix" && (cd "$prefix" && apt-get download -qq "$(versioned "$package")" && dpkg-deb -x ./*.deb .) &&
+      link_unpacked && touch "$prefix/.complete" && break
   done
 elif [ -n "$apt" ] && has apt-get; then
-  as_root apt-get update -qq && as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $apt
+  as_root apt-get update -qq && apt_install $apt
 elif [ -n "$dnf" ] && has dnf; then
   as_root dnf install -y -q $dnf
 elif [ -n "$brew" ] && has brew; then
