@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Prints the path of a program that the tests need, and installs it first if it is missing:
 # from conda-forge where micromamba is present, else with the system's package manager.
+# For a library, it prints the path of an interpreter that can load it.
 #
 # RABBITMQ_VERSION picks the broker: a conda-forge version such as 3.13.7, or "system".
 set -euo pipefail
 
 tool=${1:?usage: tool.sh PROGRAM}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/amqp-supervisor
-conda='' apt='' dnf='' brew='' module='' unpack='' beside='' pinned=''
+conda='' apt='' dnf='' brew='' module='' unpack='' beside='' pinned='' interpreters='' loads=()
 
 case $tool in
 rabbitmq-server)
@@ -23,6 +24,9 @@ php-fpm)
   unpack=php-fpm beside='php-cli php-sqlite3 libacl1 libapparmor1 libsystemd0' dnf='php-fpm php-pdo' brew=php
   PATH=$PATH:/usr/sbin:/opt/homebrew/sbin:/usr/local/sbin
   ;;
+php-amqplib) apt='php-cli php-amqplib' dnf='php-cli php-amqplib' interpreters=php loads=(-r 'require "PhpAmqpLib/autoload.php";') ;;
+python3-celery) apt=python3-celery dnf=python3-celery interpreters='/usr/bin/python3 python3' loads=(-c 'import celery') ;;
+nginx) unpack=nginx dnf=nginx brew=nginx PATH=$PATH:/usr/sbin ;;
 chromium) apt=chromium dnf=chromium brew=chromium ;;
 golangci-lint) conda=golangci-lint=2.12.2 module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
 helm) conda=kubernetes-helm=4.2.0 module=helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
@@ -40,6 +44,9 @@ has() { command -v "$1" >/dev/null; }
 prefix=$cache/${conda:-$tool}
 prefix=${prefix/=/-}
 found() {
+  for interpreter in $interpreters; do
+    if "$interpreter" "${loads[@]}" >/dev/null 2>&1; then command -v "$interpreter" && exit; fi
+  done
   if [ -z "$pinned" ] && has "$tool"; then command -v "$tool" && exit; fi
   if [ -e "$prefix/.complete" ]; then echo "$prefix/bin/$tool" && exit; fi
 }
