@@ -16,7 +16,7 @@ import (
 
 // Protocol is FastCGI. script is the path of a file on the server's side.
 func Protocol(script string) transport.Protocol {
-	return transport.Protocol{Open: func(_ context.Context, socket net.Conn) (transport.Conn, error) {
+	return transport.Protocol{OneRequest: true, Open: func(_ context.Context, socket net.Conn) (transport.Conn, error) {
 		return &conn{transport.Stream{Socket: socket, In: bufio.NewReader(socket)}, script}, nil
 	}}
 }

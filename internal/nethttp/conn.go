@@ -2,6 +2,7 @@ package nethttp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,20 +31,44 @@ var (
 type conn struct {
 	Settings
 	client *http.ClientConn
+	claims atomic.Int32 // for HTTP/2: the requests that have been given room, and have not ended
 }
 
-func (cn *conn) Reserve(time.Duration) bool { return cn.client.Reserve() == nil }
+// Reserve keeps its own count for HTTP/2. The server's limit on streams may come after the first
+// requests, and if net/http has reserved more than that, they wait for each other for ever.
+func (cn *conn) Reserve(time.Duration) bool {
+	if !cn.HTTP2 {
+		return cn.client.Reserve() == nil
+	}
+	// In this order, a stream that opens meanwhile is not counted twice.
+	if open, free := cn.client.InFlight(), cn.client.Available(); free == 0 || int(cn.claims.Load()) >= open+free {
+		return false
+	}
+	cn.claims.Add(1)
+	return true
+}
 
 // Greet has nothing to add to the handshake of HTTP/2. Nobody greets through a proxy.
 func (cn *conn) Greet(time.Time) error { return nil }
 
 func (cn *conn) StaysOpen(wait time.Duration) error {
 	time.Sleep(wait)
-	err := cn.client.Err()
-	if err == nil || transport.IsTLSAlert(err) {
+	switch err := cn.client.Err(); {
+	case err == nil, transport.IsTLSAlert(err):
 		return err
+	case cn.HTTP2:
+		return cn.endedUnused()
+	default:
+		return transport.ErrHungUp
 	}
-	return transport.ErrHungUp
+}
+
+// endedUnused is for HTTP/2, where net/http does not say why a connection has ended.
+func (cn *conn) endedUnused() error {
+	if cn.LoadTLS == nil {
+		return transport.ErrHungUp
+	}
+	return errors.New("it ends the TLS session before a request, as when it refuses the client certificate; see handler.tls")
 }
 
 // progress is how far a request has got. net/http's goroutines write it.
@@ -78,6 +103,9 @@ func (cn *conn) follow(ctx context.Context) (context.Context, *progress) {
 func (cn *conn) Exchange(parent context.Context, req *transport.Request) (transport.Response, bool, error) {
 	ctx, cancel := context.WithDeadline(parent, req.Deadline)
 	defer cancel()
+	if cn.HTTP2 {
+		defer cn.claims.Add(-1)
+	}
 	ctx, progress := cn.follow(ctx)
 	request, err := cn.newRequest(ctx, req)
 	if err != nil {
@@ -145,14 +173,18 @@ func (cn *conn) unanswered(ctx context.Context, p *progress, err error) error {
 	reset, isReset := errors.AsType[http2.StreamError](err)
 	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
-	case !p.begun.Load() && cn.HTTP2 && ctx.Err() == nil && !transport.IsTLSAlert(err), isReset && reset.Code == http2.ErrCodeRefusedStream:
-		return &transport.NotSentError{Err: err}
+	case isReset && reset.Code == http2.ErrCodeRefusedStream:
+		return &transport.NotSentError{Err: errors.New("it refuses the HTTP/2 stream")}
+	case transport.IsTLSAlert(err):
+		return err
+	case transport.IsTLSAlert(cn.client.Err()):
+		return cn.client.Err()
+	case cn.HTTP2 && !p.begun.Load():
+		return &transport.NotSentError{Err: cmp.Or(ctx.Err(), cn.endedUnused())}
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return os.ErrDeadlineExceeded
 	case ctx.Err() != nil:
 		return net.ErrClosed
-	case transport.IsTLSAlert(err):
-		return err
 	case strings.Contains(err.Error(), "headers exceeded"), strings.Contains(err.Error(), "header list larger"), strings.Contains(err.Error(), "header list too large"):
 		return transport.ErrHeadersTooLarge
 	case isReset:

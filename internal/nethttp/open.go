@@ -8,10 +8,12 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"amqp-supervisor/internal/transport"
@@ -56,7 +58,9 @@ func (s Settings) open(ctx context.Context, raw net.Conn) (transport.Conn, error
 			return nil, err
 		}
 	}
-	return &conn{Settings: s, client: client}, nil
+	cn := &conn{Settings: s, client: client}
+	cn.claims.Store(1)
+	return cn, nil
 }
 
 func (s Settings) transportOver(socket net.Conn) (*http.Transport, error) {
@@ -95,12 +99,16 @@ func (s Settings) transportOver(socket net.Conn) (*http.Transport, error) {
 	return t, err
 }
 
-// notOpened cuts the error short, since net/http quotes a proxy's garbage at any length.
+// notOpened cuts a proxy's error short, since net/http quotes garbage at any length.
 func (s Settings) notOpened(err error) error {
-	if s.Proxy == nil {
+	switch {
+	case transport.IsTLSAlert(err) && strings.Contains(err.Error(), "no application protocol"), errors.Is(err, errNotHTTP2):
+		return errNotHTTP2
+	case s.Proxy == nil:
 		return err
+	default:
+		return fmt.Errorf("proxy: %.300s", err.Error())
 	}
-	return fmt.Errorf("proxy: %.300s", err.Error())
 }
 
 // socket is a connection as net/http gets it.

@@ -13,11 +13,14 @@ const (
 	dialTimeout = 5 * time.Second
 	// A forwarder learns within a round trip that its handler is down, and closes the connection.
 	checkTime = 100 * time.Millisecond
+	// A connection that ends within this time does without TCP's keep-alive, which takes four system calls to set up.
+	shortLived = time.Minute
 	// How often a Unix socket is tried while its backlog is full.
 	backlogPoll = 10 * time.Millisecond
 )
 
-var errClosedEarly = errors.New("connections are closed before a request is sent, as by a forwarder whose handler is down")
+// ErrClosedEarly is how a Check fails.
+var ErrClosedEarly = errors.New("connections are closed before a request is sent, as by a forwarder whose handler is down")
 
 // Endpoint is where sockets lead: to a handler or its proxy.
 type Endpoint struct {
@@ -25,8 +28,7 @@ type Endpoint struct {
 	Socket     string // the path of a Unix socket, in their place
 }
 
-func (e Endpoint) dial(ctx context.Context, address netip.Addr, timeout time.Duration) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: timeout}
+func (e Endpoint) dial(ctx context.Context, dialer *net.Dialer, address netip.Addr) (net.Conn, error) {
 	if e.Socket == "" {
 		if address.IsValid() {
 			e.Host = address.String()
@@ -51,7 +53,11 @@ func (e Endpoint) dial(ctx context.Context, address netip.Addr, timeout time.Dur
 func (e Endpoint) open(ctx context.Context, protocol Protocol, req *Request) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(time.Until(req.Deadline), dialTimeout))
 	defer cancel()
-	socket, err := e.dial(ctx, req.Address, req.ConnectTimeout)
+	dialer := net.Dialer{Timeout: req.ConnectTimeout}
+	if protocol.OneRequest && time.Until(req.Deadline) <= shortLived {
+		dialer.KeepAlive = -1
+	}
+	socket, err := e.dial(ctx, &dialer, req.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +69,7 @@ func (e Endpoint) open(ctx context.Context, protocol Protocol, req *Request) (*c
 	if err == nil && req.Check {
 		req.Deadline = req.Deadline.Add(checkTime)
 		if err = cn.StaysOpen(checkTime); errors.Is(err, ErrHungUp) {
-			err = errClosedEarly
+			err = ErrClosedEarly
 		}
 	}
 	if err != nil {

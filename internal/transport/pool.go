@@ -75,7 +75,8 @@ func (p *Pool) Do(ctx context.Context, req *Request) (Response, error) {
 	case !reused && IsTLSAlert(err):
 		// In TLS 1.3 a refused client certificate shows only at the first read.
 		err = &NotSentError{err}
-	case reused && IsNotSent(err):
+	case IsNotSent(err) && (reused || p.protocol.Multiplexes && !req.Fresh) && time.Now().Before(req.Deadline):
+		// It has ended meanwhile, or others have filled it.
 		req.Fresh = true
 		return p.Do(ctx, req)
 	case reused && (errors.Is(err, ErrHungUp) || IsTLSAlert(err)) && time.Since(began) < staleWithin:
@@ -144,8 +145,7 @@ func (p *Pool) open(ctx context.Context, req *Request) (*conn, error) {
 
 // take finds a connection with room. Here and below the caller holds p.mu.
 func (p *Pool) take(ctx context.Context, address netip.Addr, now time.Time) *conn {
-	for i := len(p.kept) - 1; i >= 0; i-- {
-		cn := p.kept[i]
+	for i, cn := range slices.Backward(p.kept) {
 		if cn.address != address {
 			continue
 		}

@@ -19,8 +19,9 @@ import (
 const (
 	// MaxHeaderBytes bounds the headers of an answer.
 	MaxHeaderBytes = 64 << 10
-	// DrainBytes and DrainTimeout bound the reading of a body that nobody needs whole.
-	DrainBytes   = 64 << 10
+	// DrainBytes bounds the reading of a body that nobody needs whole.
+	DrainBytes = 64 << 10
+	// DrainTimeout does so in time.
 	DrainTimeout = 250 * time.Millisecond
 )
 
@@ -91,6 +92,8 @@ type Protocol struct {
 	Multiplexes bool
 	// KeepsBody says that a request's body may still be read after Exchange has returned.
 	KeepsBody bool
+	// OneRequest says that a connection ends with its first request.
+	OneRequest bool
 }
 
 // Conn is a protocol on one socket.

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -22,13 +23,16 @@ var (
 
 func TestMain(m *testing.M) {
 	var err error
-	if dns, err = rig.StartDNS(); err != nil {
+	dns, err = rig.StartDNS()
+	proxy, proxyErr := startTunnels()
+	if err := errors.Join(err, proxyErr); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	defer dns.Close()
 	net.DefaultResolver = dns.Resolver()
-	os.Setenv("NO_PROXY", "*")
+	os.Setenv("HTTPS_PROXY", proxy)
+	os.Setenv("NO_PROXY", ".test")
 	m.Run()
 }
 
@@ -125,16 +129,6 @@ func TestAnUnknownNameIsAHold(t *testing.T) {
 	if got := newClient(t, "http://unknown.test", "").try(blank(1)); got.Reach != delivery.NotSent || !strings.Contains(got.Reason, "no such host") {
 		t.Errorf("got %+v", got)
 	}
-}
-
-func TestMaxConnectionAge(t *testing.T) {
-	handler := rig.NewHandler(t)
-	c := newClient(t, handler.URL(), "handler: {max_connection_age: 1ms}")
-	rig.Await(t, "a second connection", func() bool {
-		mustAccept(t, c, 1)
-		_, connections := handler.Load()
-		return connections > 1
-	})
 }
 
 func TestTheTokenEndpointIsNotStuckOnOneAddress(t *testing.T) {

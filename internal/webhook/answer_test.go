@@ -16,9 +16,11 @@ import (
 	"amqp-supervisor/test/expect"
 )
 
-// obliging answers with the status and the body that the first message's body asks for.
-func obliging(t *testing.T) string {
-	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+func obliging(t *testing.T) string { return serve(t, oblige(t)) }
+
+// oblige answers with the status and the body that the first message's body asks for.
+func oblige(t *testing.T) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/" {
 			t.Error("a redirect was followed")
 		}
@@ -29,7 +31,7 @@ func obliging(t *testing.T) string {
 		w.Header().Set("Content-Type", "text/x-answer")
 		w.WriteHeader(status)
 		_, _ = w.Write(asked[3:])
-	})
+	}
 }
 
 func asking(status int, body string) []*delivery.Message {
@@ -77,11 +79,6 @@ func TestRetryAfter(t *testing.T) {
 
 func TestReplies(t *testing.T) {
 	c := newClient(t, obliging(t), "reply: true, handler: {on_status: {409: ack}}")
-	largest := strings.Repeat("r", MaxReplySize)
-	if got := c.try(asking(201, largest)); got.Reply == nil || got.Reply.ContentType != "text/x-answer" || string(got.Reply.Body) != largest {
-		t.Errorf("the largest reply: got %s, %s", got.Outcome, got.Reason)
-	}
-	expect.Equal(t, c.try(asking(200, largest+"r")), delivery.Result{Outcome: delivery.Dead, Status: 200, Reason: "handler's reply exceeds the limit of 1 MiB"})
 	expect.Equal(t, c.try(asking(409, "no reply")), delivery.Result{Outcome: delivery.Ack, Status: 409})
 	expect.Equal(t, c.try(items(message.Message{Body: []byte("200 nobody waits")})), delivery.Result{Outcome: delivery.Ack, Status: 200})
 

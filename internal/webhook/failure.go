@@ -47,7 +47,7 @@ func isDialError(err error) bool {
 func (t *try) failed(ctx context.Context, address netip.Addr, err error, sentBefore bool) delivery.Result {
 	result := delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Reason: "handler closes the connection without an answer"}
 	unsent, deadline := transport.IsNotSent(err), time.Now().Add(followUpTime)
-	closed := errors.Is(err, transport.ErrHungUp) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
+	closed := errors.Is(err, transport.ErrHungUp) || errors.Is(err, transport.ErrClosedEarly) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 	garbled := errors.Is(err, transport.ErrUnreadable)
 	switch {
 	case unsent && sentBefore:
@@ -66,7 +66,7 @@ func (t *try) failed(ctx context.Context, address netip.Addr, err error, sentBef
 	if unsent || result.HandlerDown || garbled || t.Caution == delivery.CheckFirst {
 		t.link.noteSpoke(false)
 	}
-	if (closed || garbled) && !sentBefore && !result.HandlerDown {
+	if (closed || garbled) && !sentBefore {
 		if reason := t.link.mismatch(ctx, address, deadline); reason != "" {
 			return notSent(reason)
 		}

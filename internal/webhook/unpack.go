@@ -30,12 +30,11 @@ var unpackers = map[string]unpacker{"gzip": gunzip, "x-gzip": gunzip, "deflate":
 
 // unpack takes off the codings that it knows, the last applied first.
 func unpack(c content, headers message.Headers) (content, error) {
-	parts := encodingParts(c.encoding)
+	parts, room := encodingParts(c.encoding), MaxUnpackedSize
 	// Celery names its compression in a header, and by gzip it means deflate.
 	if httpCodings(c.encoding) == "" && headers.Text("compression") == "application/x-gzip" {
 		parts = append(parts, "deflate")
 	}
-	room := MaxUnpackedSize
 	for i, part := range slices.Backward(parts) {
 		if !isCoding(part) {
 			continue
