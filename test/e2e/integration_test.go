@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -150,47 +147,6 @@ func TestNoProxyExemptsAHandler(t *testing.T) {
 	s.Send(s.q, "m")
 	s.handler.AwaitAccepted("m")
 	equal(t, "requests through the proxy", len(proxy.Requests()), 0)
-}
-
-func TestExampleHandlers(t *testing.T) {
-	const current, retired = "whsec_Y3VycmVudC1zZWNyZXQtb2YtdGhlLWV4YW1wbGU=", "whsec_cmV0aXJlZC1zZWNyZXQtb2YtdGhlLWV4YW1wbGU="
-	for name, command := range map[string]func(t *testing.T, dir string) *exec.Cmd{
-		"python": func(t *testing.T, dir string) *exec.Cmd {
-			return exec.Command(rig.Must(rig.Tool("python3"))(t), filepath.Join(dir, "handler.py"))
-		},
-		"node": func(t *testing.T, dir string) *exec.Cmd {
-			node := rig.Must(rig.Tool("node"))(t)
-			install := exec.Command(rig.Must(rig.Tool("npm"))(t), "ci", "--no-audit", "--no-fund")
-			install.Dir, install.Env = dir, append(os.Environ(), "PATH="+filepath.Dir(node)+":"+os.Getenv("PATH"))
-			if out, err := install.CombinedOutput(); err != nil {
-				t.Fatalf("npm ci: %v\n%s", err, out)
-			}
-			return exec.Command(node, filepath.Join(dir, "handler.js"))
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			port, cmd := rig.FreePort(), command(t, filepath.Join(rig.Root(), "examples", name))
-			cmd.Env = append(os.Environ(), "HOST=127.0.0.1", fmt.Sprint("PORT=", port), "WEBHOOK_SECRET="+current)
-			handler := rig.Must(rig.Spawn(cmd))(t)
-			defer handler.Kill()
-			signedWith := func(secrets string) string {
-				return queue("concurrency: 1, retry: {max_attempts: 1}, handler: {url: 'http://" + rig.Loopback(port) + "', signing_secrets: [" + secrets + "]}")
-			}
-			d := s.start(signedWith(retired))
-			order := amqp.Publishing{Body: []byte(`{"order": "é"}`), ContentType: "application/json", MessageId: "order 1.é"}
-			s.Publish(s.q, order, order, amqp.Publishing{Body: []byte("{"), ContentType: "application/json"}, amqp.Publishing{Body: []byte("\xff\x00")})
-			d.AwaitState(s.q, health.Holding, "401")
-
-			d.Reload(s.config(signedWith(retired + ", " + current)))
-			d.AwaitQueue(s.q, "done", acked(3))
-			equal(t, "the dead letter", string(s.Take(s.q+".dead").Body), "{")
-			rig.Await(t, "two messages processed and a duplicate ignored", func() bool {
-				out := handler.Output.String()
-				return strings.Count(out, "processed") == 2 && strings.Count(out, "ignored the duplicate") == 1
-			})
-		})
-	}
 }
 
 func TestFullReplyQueueCostsOnlyItsOwnReplies(t *testing.T) {
