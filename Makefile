@@ -1,7 +1,7 @@
-.PHONY: help build test test-upgrade lint demo chaos cluster fuzz bench bench-handlers bounds
+.PHONY: help build test test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-php bench-transports bounds
 
 help: ## List the targets
-	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 16
+	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
 
 build: ## Build bin/supervisor
 	go build -o bin/supervisor ./cmd/supervisor
@@ -38,6 +38,12 @@ bench: ## Measure rate, CPU, memory and latency; BENCH_PEER names a peer's launc
 
 bench-handlers: ## Measure the use made of six handlers; ONLY=gunicorn or ONLY=/ours picks runs
 	$(BENCHMARK) 'Handlers/$(ONLY)'
+
+bench-php: ## Measure php-fpm reached directly and through nginx
+	$(BENCHMARK) PHP
+
+bench-transports: ## Measure the rate over TLS, HTTP/2 and a Unix socket
+	$(BENCHMARK) Transports
 
 bounds: ## Measure recovery times, memory, 1,000 queues and 100,000 dead letters
 	$(BENCHMARK) 'Memory|Recovery|ManyQueues|DeadLetters'

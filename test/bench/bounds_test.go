@@ -54,7 +54,7 @@ func BenchmarkMemory(b *testing.B) {
 
 func memory(b *testing.B, w workload, prefetch int) {
 	client := rig.NewClient(b, suite.Broker.URL())
-	fill(client, queue, w.kind, w.count, w.size)
+	fill(client, w.kind, w.count, w.size)
 	defer client.Delete(queue)
 	handler := newSink(w.count, w.delay)
 	defer handler.Close()

@@ -18,6 +18,7 @@ import (
 // setup is what a consumer is told.
 type setup struct {
 	queue, kind, handler string
+	handlerKeys          string // more of them, for the supervisor alone
 	concurrency          config.Concurrency
 	prefetch             int           // 0 for the supervisor's default
 	timeout              time.Duration // likewise
@@ -35,8 +36,8 @@ func (s setup) yaml(batch int) string {
 	return fmt.Sprintf(`
 broker: {urls: [%q]}
 http: {listen: "127.0.0.1:0"}
-queues: [{name: %s, declare: false, concurrency: %s, %sbatch: {size: %d}, handler: {url: %q, timeout: %s}}]
-`, suite.Broker.URL(), s.queue, s.concurrency, prefetch, batch, s.handler, s.patience())
+queues: [{name: %s, declare: false, concurrency: %s, %sbatch: {size: %d}, handler: {url: %q, timeout: %s, %s}}]
+`, suite.Broker.URL(), s.queue, s.concurrency, prefetch, batch, s.handler, s.patience(), s.handlerKeys)
 }
 
 // consumer is a program that consumes a queue and posts to a handler.

@@ -43,6 +43,7 @@ func postsOnly(handler http.Handler) http.Handler {
 // sink is a handler that counts messages, and notes their age where they carry a time.
 type sink struct {
 	*httptest.Server
+	keys  string // what a supervisor needs to reach it, besides the URL
 	delay time.Duration
 	done  chan struct{}
 
@@ -56,8 +57,14 @@ type sink struct {
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func newSink(want int, delay time.Duration) *sink {
+	s := newUnstartedSink(want, delay)
+	s.Start()
+	return s
+}
+
+func newUnstartedSink(want int, delay time.Duration) *sink {
 	s := &sink{want: want, delay: delay, done: make(chan struct{})}
-	s.Server = httptest.NewServer(postsOnly(s))
+	s.Server = httptest.NewUnstartedServer(postsOnly(s))
 	return s
 }
 
@@ -111,8 +118,8 @@ func newMessage(size int, start string) amqp.Publishing {
 	}
 }
 
-// fill makes a queue anew, with a backlog of like messages.
-func fill(client *rig.Client, queue, kind string, count, size int) {
+// fill makes the queue anew, with a backlog of like messages.
+func fill(client *rig.Client, kind string, count, size int) {
 	fillWith(client, queue, kind, slices.Repeat([]amqp.Publishing{newMessage(size, "{")}, count))
 }
 

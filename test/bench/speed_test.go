@@ -23,7 +23,7 @@ type workload struct {
 }
 
 func (w workload) setup(handler *sink) setup {
-	return setup{queue: queue, kind: w.kind, handler: handler.URL, concurrency: 64, prefetch: 255}
+	return setup{queue: queue, kind: w.kind, handler: handler.URL, handlerKeys: handler.keys, concurrency: 64, prefetch: 255}
 }
 
 var workloads = []workload{
@@ -35,7 +35,7 @@ var workloads = []workload{
 
 // inTurns measures each contender once a round, so that a noisy moment hits them alike,
 // and returns the median of each figure for each.
-func inTurns(b *testing.B, all []contender, measure func(contender) []float64) [][]float64 {
+func inTurns[C any](b *testing.B, all []C, measure func(C) []float64) [][]float64 {
 	samples := make([][][]float64, len(all))
 	for round := range rig.Must(strconv.Atoi(cmp.Or(os.Getenv("BENCH_ROUNDS"), "5")))(b) {
 		for turn := range all {
@@ -62,6 +62,24 @@ func singles(all []contender) []contender {
 	return slices.DeleteFunc(slices.Clone(all), func(c contender) bool { return c.grouped })
 }
 
+// drain has a consumer work off a backlog, and returns messages a second, µs of CPU a message and peak MiB. It closes the handler.
+func (w workload) drain(b *testing.B, client *rig.Client, c consumer, handler *sink) []float64 {
+	defer handler.Close()
+	fill(client, w.kind, w.count, w.size)
+	p := c.start(b, w.setup(handler))
+	defer p.Kill()
+	rate := handler.await(b, p)
+	return []float64{rate, float64(cpuTime(b, p).Microseconds()) / float64(w.count), peakMiB(b, p)}
+}
+
+// printBacklog compares figures from drain with the first, which are the plain consumer's.
+func printBacklog(title string, results [][]float64, name func(row int) string) {
+	fmt.Printf("\n| %s | messages a second | x plain | CPU a message, µs | x plain | peak MiB |\n", title)
+	for i, r := range results {
+		fmt.Printf("| %s | %.0f | %.2f | %.1f | %.2f | %.0f |\n", name(i), r[0], r[0]/results[0][0], r[1], r[1]/results[0][1], r[2])
+	}
+}
+
 func BenchmarkBacklog(b *testing.B) {
 	everyone := contenders(b)
 	for _, w := range workloads {
@@ -71,18 +89,9 @@ func BenchmarkBacklog(b *testing.B) {
 				all = singles(all)
 			}
 			results := inTurns(b, all, func(c contender) []float64 {
-				fill(client, queue, w.kind, w.count, w.size)
-				handler := newSink(w.count, w.delay)
-				defer handler.Close()
-				p := c.start(b, w.setup(handler))
-				defer p.Kill()
-				rate := handler.await(b, p)
-				return []float64{rate, float64(cpuTime(b, p).Microseconds()) / float64(w.count), peakMiB(b, p)}
+				return w.drain(b, client, c.consumer, newSink(w.count, w.delay))
 			})
-			fmt.Printf("\n| %s | messages a second | x plain | CPU a message, µs | x plain | peak MiB |\n", w.name)
-			for i, r := range results {
-				fmt.Printf("| %s | %.0f | %.2f | %.1f | %.2f | %.0f |\n", all[i].name, r[0], r[0]/results[0][0], r[1], r[1]/results[0][1], r[2])
-			}
+			printBacklog(w.name, results, func(row int) string { return all[row].name })
 		})
 	}
 }
@@ -96,7 +105,7 @@ func BenchmarkLatency(b *testing.B) {
 		b.Run(w.name, func(b *testing.B) {
 			client := rig.NewClient(b, suite.Broker.URL())
 			results := inTurns(b, all, func(c contender) []float64 {
-				fill(client, queue, w.kind, 0, w.size)
+				fill(client, w.kind, 0, w.size)
 				handler := newSink(count, w.delay)
 				defer handler.Close()
 				p := c.start(b, w.setup(handler))
