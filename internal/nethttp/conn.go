@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -29,23 +30,29 @@ var (
 )
 
 type conn struct {
-	Settings
+	*protocol
 	client *http.ClientConn
 	claims atomic.Int32 // for HTTP/2: the requests that have been given room, and have not ended
 }
 
-// Reserve keeps its own count for HTTP/2. The server's limit on streams may come after the first
-// requests, and if net/http has reserved more than that, they wait for each other for ever.
+// Reserve keeps its own count for HTTP/2. A server tells its limit on streams only after the first
+// requests have gone out, and if net/http has reserved more than that, they wait for each other for ever.
 func (cn *conn) Reserve(time.Duration) bool {
 	if !cn.HTTP2 {
 		return cn.client.Reserve() == nil
 	}
-	// In this order, a stream that opens meanwhile is not counted twice.
-	if open, free := cn.client.InFlight(), cn.client.Available(); free == 0 || int(cn.claims.Load()) >= open+free {
+	if cn.client.Available() == 0 || cn.claims.Load() >= cn.streamLimit.Load() {
 		return false
 	}
 	cn.claims.Add(1)
 	return true
+}
+
+// learnStreamLimit is for a connection that has had an answer. Read in this order, a stream that opens meanwhile is not counted twice.
+func (cn *conn) learnStreamLimit() {
+	if open, free := cn.client.InFlight(), cn.client.Available(); free > 0 {
+		cn.streamLimit.Store(int32(min(open+free, math.MaxInt32)))
+	}
 }
 
 // Greet has nothing to add to the handshake of HTTP/2. Nobody greets through a proxy.
@@ -116,6 +123,9 @@ func (cn *conn) Exchange(parent context.Context, req *transport.Request) (transp
 		return transport.Response{}, false, cn.unanswered(ctx, progress, err)
 	}
 	defer answer.Body.Close()
+	if cn.HTTP2 {
+		defer cn.learnStreamLimit()
+	}
 	resp := transport.Response{Status: answer.StatusCode, Header: answer.Header}
 	switch accepted := resp.Status/100 == 2; {
 	case resp.Status == http.StatusProxyAuthRequired && cn.forwards():

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"amqp-supervisor/internal/transport"
 )
@@ -34,32 +35,38 @@ type Settings struct {
 
 // Protocol is HTTP by those settings.
 func Protocol(s Settings) transport.Protocol {
-	return transport.Protocol{Open: s.open, Multiplexes: s.HTTP2, KeepsBody: true}
+	p := &protocol{Settings: s}
+	p.streamLimit.Store(usualStreamLimit)
+	return transport.Protocol{Open: p.open, Multiplexes: s.HTTP2, KeepsBody: true}
 }
 
-func (s Settings) open(ctx context.Context, raw net.Conn) (transport.Conn, error) {
+// RFC 9113 asks servers to allow at least this many streams.
+const usualStreamLimit = 100
+
+type protocol struct {
+	Settings
+	streamLimit atomic.Int32 // as the server has last told it, on any connection
+}
+
+func (p *protocol) open(ctx context.Context, raw net.Conn) (transport.Conn, error) {
 	socket := &socket{Conn: raw}
-	priorKnowledge := s.HTTP2 && s.LoadTLS == nil
-	if priorKnowledge {
+	if p.HTTP2 && p.LoadTLS == nil {
 		socket.greeting = make(chan error, 1)
 	}
-	t, err := s.transportOver(socket)
+	t, err := p.transportOver(socket)
 	if err != nil {
 		return nil, err
 	}
-	target := url.URL{Host: s.Host}
-	client, err := t.NewClientConn(ctx, s.Scheme, net.JoinHostPort(target.Hostname(), target.Port()))
-	if err != nil {
-		return nil, s.notOpened(err)
+	target := url.URL{Host: p.Host}
+	cn := &conn{protocol: p}
+	if cn.client, err = t.NewClientConn(ctx, p.Scheme, net.JoinHostPort(target.Hostname(), target.Port())); err != nil {
+		return nil, p.notOpened(err)
 	}
-	if priorKnowledge {
-		// No request goes out before the server has shown that it speaks HTTP/2.
-		if err := <-socket.greeting; err != nil {
-			return nil, err
-		}
-	}
-	cn := &conn{Settings: s, client: client}
 	cn.claims.Store(1)
+	// Without TLS nothing has been agreed, so no request goes out before the server has spoken HTTP/2.
+	if socket.greeting != nil {
+		return cn, <-socket.greeting
+	}
 	return cn, nil
 }
 
