@@ -41,6 +41,12 @@ func (t transport) newSink(b *testing.B, w workload, certificate *rig.Certificat
 	return s
 }
 
+// withoutOwnClient has net/http speak HTTP/1.1 too. It shows whether httpconn is worth its code.
+func withoutOwnClient(b *testing.B) build {
+	overlay := rig.Overlay(b, rig.Edit{File: "internal/webhook/link.go", Old: "if settings.Proxy != nil {", New: "if settings.Proxy != nil || !settings.HTTP2 {"})
+	return build{"supervisor on net/http", rig.Must(rig.Build(b.TempDir(), "-overlay", overlay))(b)}
+}
+
 // BenchmarkTransports drains the main backlog by each way of reaching an HTTP handler.
 func BenchmarkTransports(b *testing.B) {
 	usual, _ := plain(b)
@@ -53,6 +59,7 @@ func BenchmarkTransports(b *testing.B) {
 	rows := []row{
 		{usual, "HTTP/1.1 with TLS", transport{tls: true}},
 		{current, "HTTP/1.1 with TLS", transport{tls: true}},
+		{withoutOwnClient(b).sending(b, 1), "HTTP/1.1 with TLS", transport{tls: true}},
 		{released, "HTTP/1.1 with TLS", transport{tls: true}},
 		{current, "HTTP/2 with TLS", transport{tls: true, http2: true}},
 		{current, "HTTP/2", transport{http2: true}},
