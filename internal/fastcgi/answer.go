@@ -16,9 +16,9 @@ import (
 
 // readAnswer reads to the end of the request. PHP sends its status with the first output, and may
 // fail afterwards, so a status counts only once the script has ended.
-func readAnswer(in *bufio.Reader, bodyLimit func(status int) int64) (transport.Response, error) {
+func readAnswer(in, text *bufio.Reader, bodyLimit func(status int) int64) (transport.Response, error) {
 	out := &output{in: in}
-	resp, err := parse(out, bodyLimit)
+	resp, err := parse(out, text, bodyLimit)
 	switch {
 	case out.err != nil && !errors.Is(out.err, io.EOF):
 		resp, err = transport.Response{}, out.err
@@ -29,9 +29,9 @@ func readAnswer(in *bufio.Reader, bodyLimit func(status int) int64) (transport.R
 	return resp, err
 }
 
-func parse(out io.Reader, bodyLimit func(status int) int64) (transport.Response, error) {
+func parse(out io.Reader, text *bufio.Reader, bodyLimit func(status int) int64) (transport.Response, error) {
 	limit := &io.LimitedReader{R: out, N: transport.MaxHeaderBytes}
-	text := bufio.NewReaderSize(limit, 1<<10)
+	text.Reset(limit)
 	fields, err := textproto.NewReader(text).ReadMIMEHeader()
 	status, valid := statusOf(http.Header(fields))
 	switch {
@@ -43,7 +43,7 @@ func parse(out io.Reader, bodyLimit func(status int) int64) (transport.Response,
 	limit.N = math.MaxInt64
 	resp := transport.Response{Status: status, Header: http.Header(fields)}
 	resp.Body, resp.BodyErr = transport.ReadBody(text, cmp.Or(bodyLimit(status), transport.DrainBytes))
-	_, err = io.Copy(io.Discard, text)
+	_, err = io.Copy(io.Discard, out)
 	return resp, err
 }
 

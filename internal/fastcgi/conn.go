@@ -7,8 +7,8 @@ package fastcgi
 import (
 	"bufio"
 	"context"
-	"io"
 	"net"
+	"sync"
 	"time"
 
 	"amqp-supervisor/internal/transport"
@@ -17,13 +17,23 @@ import (
 // Protocol is FastCGI. script is the path of a file on the server's side.
 func Protocol(script string) transport.Protocol {
 	return transport.Protocol{OneRequest: true, Open: func(_ context.Context, socket net.Conn) (transport.Conn, error) {
-		return &conn{transport.Stream{Socket: socket, In: bufio.NewReader(socket)}, script}, nil
+		cn := spare.Get().(*conn)
+		cn.In.Reset(socket)
+		cn.Socket, cn.script = socket, script
+		return cn, nil
 	}}
 }
 
+// With a connection for each request, making their buffers anew would be much of the work.
+var spare = sync.Pool{New: func() any {
+	return &conn{Stream: transport.Stream{In: bufio.NewReader(nil)}, text: bufio.NewReader(nil)}
+}}
+
 type conn struct {
 	transport.Stream
-	script string
+	script  string
+	encoder encoder
+	text    *bufio.Reader // for the script's output
 }
 
 func (*conn) Reserve(time.Duration) bool { return false }
@@ -41,13 +51,14 @@ func (cn *conn) Greet(deadline time.Time) error {
 }
 
 func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transport.Response, reusable bool, err error) {
-	records := encode(req, cn.script, cn.Socket.LocalAddr())
+	defer spare.Put(cn) // it is not reusable, so nobody calls it again
+	records := cn.encoder.encode(req, cn.script, cn.Socket.LocalAddr())
 	cn.WriteAndRead(req, func() error {
 		_, err := records.WriteTo(cn.Socket)
 		return err
 	}, func() bool {
 		if err = cn.AwaitAnswer(); err == nil {
-			resp, err = readAnswer(cn.In, req.BodyLimit)
+			resp, err = readAnswer(cn.In, cn.text, req.BodyLimit)
 		}
 		return false
 	})
@@ -55,8 +66,10 @@ func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transp
 		return resp, false, err
 	}
 	// Whoever closes first keeps the port for a minute, and a busy client would run out of them.
-	_ = cn.Socket.SetReadDeadline(time.Now().Add(transport.DrainTimeout))
-	_, _ = io.CopyN(io.Discard, cn.In, maxContent)
+	if _, isTCP := cn.Socket.(*net.TCPConn); isTCP {
+		_ = cn.Socket.SetReadDeadline(time.Now().Add(transport.DrainTimeout))
+		_, _ = cn.In.Discard(maxContent)
+	}
 	if err := cannotRun(&resp, cn.script); err != nil {
 		return transport.Response{ErrorOutput: resp.ErrorOutput}, false, &transport.NotSentError{Err: err}
 	}

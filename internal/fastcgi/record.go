@@ -47,7 +47,7 @@ func appendHeader(out []byte, kind recordType, id uint16, length, padding int) [
 	return append(binary.BigEndian.AppendUint16(out, uint16(length)), byte(padding), 0)
 }
 
-func appendPair(out []byte, name, value string) []byte {
+func appendPair[T string | []byte](out []byte, name, value T) []byte {
 	for _, length := range [...]int{len(name), len(value)} {
 		if length < 0x80 {
 			out = append(out, byte(length))
