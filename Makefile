@@ -29,6 +29,9 @@ fuzz: ## Run each fuzzer for 30 s
 	go test -run '^$$' -fuzztime 30s -fuzz FuzzExpand ./internal/config
 	go test -run '^$$' -fuzztime 30s -fuzz FuzzRequest ./internal/webhook
 	go test -run '^$$' -fuzztime 30s -fuzz FuzzCloudEvent ./internal/webhook
+	go test -run '^$$' -fuzztime 30s -fuzz FuzzPlaceholder ./internal/webhook
+	go test -run '^$$' -fuzztime 30s -fuzz FuzzAnswer ./internal/fastcgi
+	go test -run '^$$' -fuzztime 30s -fuzz FuzzRecordBoundaries ./internal/fastcgi
 	go test -run '^$$' -fuzztime 30s -fuzz FuzzScreen ./internal/frame
 
 BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench

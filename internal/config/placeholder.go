@@ -57,9 +57,11 @@ func (u URL) splitTarget() (parts []TargetPart, unknown []string) {
 	return parts, unknown
 }
 
+var notInPath = regexp.MustCompile(`[^\w.~!$&'()*+,;=:@/%-]`)
+
+// escapePath leaves the escapes that are there already.
 func escapePath(written string) string {
-	path, _ := url.PathUnescape(written) // the whole has been parsed
-	return (&url.URL{Path: path, RawPath: written}).EscapedPath()
+	return notInPath.ReplaceAllStringFunc(written, url.PathEscape)
 }
 
 // path is the escaped path, with placeholders as they are written.

@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/test/acks"
@@ -244,6 +245,66 @@ func TestARedeliveryThatOutrunsTheEndOfItsChannelKeepsItsDelay(t *testing.T) {
 		attempts, _ := f.after(time.Minute)
 		if len(attempts) != 2 || attempts[1].number != 2 || attempts[1].at != time.Minute {
 			f.t.Errorf("attempts: %+v", attempts)
+		}
+	})
+}
+
+var unsendable = delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Dead, Reason: "unfit"}
+
+func TestAnUnsendableMessageSaysNothingOfTheHandler(t *testing.T) {
+	withFixture(t, "concurrency: 4, retry: {mode: memory}", func(a attempt) delivery.Result {
+		if a.body == "unfit" {
+			return unsendable
+		}
+		return refusedConnection
+	}, func(f *fixture) {
+		f.deliver(fresh, "a")
+		f.after(time.Minute)
+		f.UpdateFlow()
+		since := f.Flow().Holding.Since
+		f.deliver(fresh, "unfit", "b", "unfit")
+		_, copies := f.after(time.Minute)
+		if f.UpdateFlow(); len(copies) != 2 || copies[0].Queue != "q.dead" || since.IsZero() || f.Flow().Holding.Since != since {
+			f.t.Errorf("%d dead letters; holding since %v, and before since %v", len(copies), f.Flow().Holding.Since, since)
+		}
+	})
+}
+
+func TestAFailuresRetryAfterIsHeeded(t *testing.T) {
+	gateway := delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Status: 504, RetryAfter: time.Minute}
+	failure := delivery.Result{Outcome: delivery.Retry, Status: 500, RetryAfter: time.Minute}
+	for _, answer := range []delivery.Result{gateway, failure} {
+		for _, bodies := range [][]string{{"a"}, {"a", "b", "c"}} {
+			withFixture(t, "retry: {mode: memory, delays: [2s]}", always(answer), func(f *fixture) {
+				f.deliver(fresh, bodies...)
+				attempts, _ := f.after(5 * time.Minute)
+				last := map[string]time.Duration{}
+				for _, a := range attempts {
+					if before, tried := last[a.body]; tried && a.at-before < time.Minute {
+						f.t.Fatalf("%d for %v: %+v", answer.Status, bodies, attempts)
+					}
+					last[a.body] = a.at
+				}
+				if len(attempts) < len(bodies)+3 {
+					f.t.Errorf("%d for %v: only %+v", answer.Status, bodies, attempts)
+				}
+			})
+		}
+		withFixture(t, "", always(answer), func(f *fixture) {
+			f.deliver(fresh, "a")
+			if _, copies := f.after(time.Second); len(copies) != 1 || copies[0].Queue != "q.retry.5m" {
+				f.t.Errorf("%d: copied to %+v", answer.Status, copies)
+			}
+		})
+	}
+}
+
+func TestErrorOutputIsLoggedWithinARate(t *testing.T) {
+	withFixture(t, "", always(delivery.Result{Outcome: delivery.Ack, Status: 200, ErrorOutput: "PHP message: a warning"}), func(f *fixture) {
+		f.logMessages = config.LogSampled
+		f.deliver(fresh, make([]string, 30)...)
+		if lines := f.linesAfter(0); len(lines) != 10 || !strings.HasPrefix(lines[0], "handler's error output") {
+			f.t.Errorf("got %q", lines)
 		}
 	})
 }

@@ -60,3 +60,22 @@ func TestSpans(t *testing.T) {
 		expect.Equal(t, (<-sent)[:52], "00-"+own.TraceID().String()+"-"+own.SpanID().String())
 	}
 }
+
+func TestSpansNameTheDestinationAndTheError(t *testing.T) {
+	c := newClient(t, obliging(t)+"/?t={type}", "handler: {on_status: {202: later}}")
+	recorder := tracetest.NewSpanRecorder()
+	c.tracer = sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder)).Tracer("")
+	for i, row := range []struct{ exchange, key, kind, status, destination, errorType string }{
+		{"shop", "order.new", "t", "200", "shop:order.new:orders", ""},
+		{"shop", "", "t", "202", "shop:orders", ""},
+		{"", "orders", "t", "503", "orders", "503"},
+		{"shop", "\xff", "", "200", "shop:%FF:orders", "unsendable"},
+	} {
+		c.try(items(message.Message{Exchange: row.exchange, RoutingKey: row.key, Body: []byte(row.status), Properties: message.Properties{Type: row.kind}}))
+		attributes := attribute.NewSet(recorder.Ended()[i].Attributes()...)
+		destination, _ := attributes.Value("messaging.destination.name")
+		errorType, _ := attributes.Value("error.type")
+		expect.Equal(t, []string{destination.AsString(), errorType.AsString()}, []string{row.destination, row.errorType})
+	}
+	expect.Equal(t, destinationName(items(message.Message{Exchange: "a"}, message.Message{Exchange: "b"}), "orders"), "orders")
+}
