@@ -25,14 +25,17 @@ chaos: ## Draw faults under load; CHAOS_SEED, CHAOS_MESSAGES and CHAOS_FAULTS si
 cluster: ## Restart, kill and outvote the nodes of a three-node cluster under load
 	go test -tags long -count=1 -timeout 30m -v -run TestCluster ./test/chaos
 
+# Minimizing each new input would take most of the time.
+FUZZ = go test -run '^$$' -fuzztime 30s -fuzzminimizetime 10x -fuzz
+
 fuzz: ## Run each fuzzer for 30 s
-	go test -run '^$$' -fuzztime 30s -fuzz FuzzExpand ./internal/config
-	go test -run '^$$' -fuzztime 30s -fuzz FuzzRequest ./internal/webhook
-	go test -run '^$$' -fuzztime 30s -fuzz FuzzCloudEvent ./internal/webhook
-	go test -run '^$$' -fuzztime 30s -fuzz FuzzPlaceholder ./internal/webhook
-	go test -run '^$$' -fuzztime 30s -fuzz FuzzAnswer ./internal/fastcgi
-	go test -run '^$$' -fuzztime 30s -fuzz FuzzRecordBoundaries ./internal/fastcgi
-	go test -run '^$$' -fuzztime 30s -fuzz FuzzScreen ./internal/frame
+	$(FUZZ) FuzzExpand ./internal/config
+	$(FUZZ) FuzzRequest ./internal/webhook
+	$(FUZZ) FuzzCloudEvent ./internal/webhook
+	$(FUZZ) FuzzPlaceholder ./internal/webhook
+	$(FUZZ) FuzzAnswer ./internal/fastcgi
+	$(FUZZ) FuzzRecordBoundaries ./internal/fastcgi
+	$(FUZZ) FuzzScreen ./internal/frame
 
 BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench
 

@@ -88,7 +88,7 @@ func printTopology(out terminal, cfg *config.Config, plans []topology.Plan) {
 	for i, plan := range plans {
 		q := &cfg.Queues[i]
 		out.line("queue %s%s", q.Name, describe(plan.Queue.Passive, plan.Queue.Arguments))
-		out.line("  posts to %s, %s", q.Handler.URL, describePace(q))
+		out.line("  posts to %s, %s", describeHandler(&q.Handler), describePace(q))
 		for _, b := range plan.Bindings {
 			out.line("  bound to %s by %q%s", b.Exchange, b.RoutingKey, describe(false, b.Arguments))
 		}
@@ -125,6 +125,16 @@ func checkBroker(ctx context.Context, out terminal, cfg *config.Config, plans []
 		return errors.New("the broker would refuse part of this config")
 	}
 	return nil
+}
+
+func describeHandler(h *config.Handler) string {
+	text := h.URL.String()
+	for _, key := range [...][2]string{{"protocol", h.Protocol}, {"socket", h.Socket}, {"script", h.Script}} {
+		if key[1] != "" && key[1] != config.ProtocolHTTP1 {
+			text += ", " + key[0] + " " + key[1]
+		}
+	}
+	return text
 }
 
 func describePace(q *config.Queue) string {

@@ -24,6 +24,9 @@ func readAnswer(in, text *bufio.Reader, bodyLimit func(status int) int64) (trans
 		resp, err = transport.Response{}, out.err
 	case out.fatal.happened() && (err != nil || resp.Status < http.StatusBadRequest):
 		resp.Status, err = http.StatusInternalServerError, nil
+		if out.fatal.logged {
+			resp.Body, resp.BodyErr = nil, nil // half a success explains nothing, and the error output does
+		}
 	}
 	resp.ErrorOutput = out.errorOutput
 	return resp, err
