@@ -8,15 +8,13 @@ import (
 	"amqp-supervisor/internal/delivery"
 )
 
-// retry has a message wait for its next delay, or for as long as its failure asks if that is longer.
-func (d *Dispatcher) retry(e *entry, result *delivery.Result, now time.Time) {
-	settings := d.queue().Retry
-	delay := settings.Delay(e.Attempts)
+// delayAfterFailure has a message wait out a delay, or as long as its failure asks if that is longer.
+func (d *Dispatcher) delayAfterFailure(e *entry, result *delivery.Result, delay time.Duration, outcome delivery.Outcome, now time.Time) {
 	if asked := result.Break(); asked > delay {
-		delay, e.NotBefore = settings.Covering(asked), now.Add(asked).UnixMilli()
+		delay, e.NotBefore = d.queue().Retry.Covering(asked), now.Add(asked).UnixMilli()
 	}
 	d.activity.failing.Until = now.Add(max(delay, result.Break()))
-	d.delay(e, &failure{result: *result}, delay, delivery.Retry, now)
+	d.delay(e, &failure{result: *result}, delay, outcome, now)
 }
 
 // postpone has a message wait for as long as its handler asks, or else for its next delay.
@@ -48,6 +46,9 @@ func (d *Dispatcher) afterDelay(e *entry, now time.Time) {
 		return
 	}
 	notDue := &failure{result: delivery.Result{Outcome: delivery.Later, Reason: "the handler has asked for it later"}}
+	if e.LaterSince == 0 {
+		notDue.result = delivery.Result{Outcome: delivery.Retry, Reason: "the handler has failed with Retry-After"}
+	}
 	switch left := d.timeLeft(e, now); {
 	case left <= 0:
 		e.NotBefore = 0

@@ -64,8 +64,9 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 		}
 		d.returnToBroker(e, now)
 	case policy.Resend:
-		if result.Reach == delivery.Unanswered && result.RetryAfter > 0 {
-			d.delayInPlace(e, &failure{result: *result, due: now.Add(result.Break())}, now)
+		// In a hold, it is the probes that heed Retry-After.
+		if result.Reach == delivery.Unanswered && result.RetryAfter > 0 && d.breaker.State() != policy.Down {
+			d.delayAfterFailure(e, result, 0, "", now)
 			return
 		}
 		d.resend(e, finding, now)
@@ -85,7 +86,7 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 		d.giveUp(e, *result, now)
 	case policy.Retry:
 		d.charge(e, result, finding, now)
-		d.retry(e, result, now)
+		d.delayAfterFailure(e, result, d.queue().Retry.Delay(e.Attempts), delivery.Retry, now)
 	case policy.DeadLetter:
 		d.charge(e, result, finding, now)
 		e.history = policy.History{}
