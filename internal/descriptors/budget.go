@@ -18,6 +18,7 @@ type Budget struct {
 
 	mu      sync.Mutex
 	free    int
+	empty   int      // shares that hold none
 	waiting []*Share // for their first, in order; only while none is free
 }
 
@@ -34,14 +35,17 @@ func OfProcess(brokerConnections int) (*Budget, error) {
 	return New(max(limit-limit/8-reserved-brokerConnections, 2)), nil
 }
 
-// TakeIdle reports whether a connection may stay open with no request. A quarter of the budget is for requests alone.
+// keptBack is one descriptor for each queue that has none, up to half of the budget.
+func (b *Budget) keptBack() int { return min(b.empty, b.total/2) }
+
+// TakeIdle reports whether a connection may stay open with no request. An eighth of what is not kept back is for requests alone.
 func (b *Budget) TakeIdle() bool {
 	if b == nil {
 		return true
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.free <= b.total/4 {
+	if kept := b.keptBack(); b.free-kept <= (b.total-kept)/8 {
 		return false
 	}
 	b.free--
@@ -77,15 +81,34 @@ type Share struct {
 	wake   func()
 
 	// Guarded by the budget's mutex.
-	held           int
-	waits, granted bool
+	held                   int
+	waits, granted, closed bool
 }
 
 // NewShare returns a share with none taken. If Take fails while it holds none, wake is called when its turn has come.
-func (b *Budget) NewShare(wake func()) *Share { return &Share{budget: b, wake: wake} }
+func (b *Budget) NewShare(wake func()) *Share {
+	if b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.empty++
+	}
+	return &Share{budget: b, wake: wake}
+}
 
-// Take claims a descriptor for a request. A queue may hold twice as many as are free, so a busy one
-// alone gets two thirds of the budget, two get two fifths each, and some are left for the next.
+// Close is for a queue that is gone: none is kept back for it any more.
+func (s *Share) Close() {
+	if b := s.budget; b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if !s.closed && s.held == 0 {
+			b.empty--
+		}
+		s.closed = true
+	}
+}
+
+// Take claims a descriptor for a request. A queue may hold twice as many as are free and not kept
+// back, so a busy one alone gets two thirds of those, two get two fifths each, and some are left for the next.
 func (s *Share) Take() bool {
 	b := s.budget
 	if b == nil {
@@ -96,7 +119,7 @@ func (s *Share) Take() bool {
 	switch {
 	case s.granted:
 		s.granted = false
-	case s.held < 2*b.free:
+	case s.held == 0 && b.free > 0, s.held < 2*(b.free-b.keptBack()):
 		b.free--
 	case s.held == 0 && !s.waits:
 		s.waits, b.waiting = true, append(b.waiting, s)
@@ -104,7 +127,9 @@ func (s *Share) Take() bool {
 	default:
 		return false
 	}
-	s.held++
+	if s.held++; s.held == 1 && !s.closed {
+		b.empty--
+	}
 	return true
 }
 
@@ -113,7 +138,9 @@ func (s *Share) Release() {
 	if b := s.budget; b != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		s.held--
+		if s.held--; s.held == 0 && !s.closed {
+			b.empty++
+		}
 		b.release()
 	}
 }

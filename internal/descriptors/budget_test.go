@@ -25,14 +25,41 @@ func TestBusyQueuesEvenOutAndLeaveRoom(t *testing.T) {
 		}
 	}
 	expect.Equal(t, []int{first.held, second.held, b.free}, []int{12, 12, 6})
+	expect.Equal(t, b.TakeIdle(), true) // or each request would need a new connection
 }
 
-func TestIdleConnectionsLeaveAQuarter(t *testing.T) {
-	b, idle := New(20), 0
+func TestBusyQueuesLeaveOneForEachOther(t *testing.T) {
+	b := New(36)
+	var shares []*Share
+	for range 12 {
+		shares = append(shares, b.NewShare(nil))
+	}
+	for i, s := range shares {
+		if takeAll(s) == 0 {
+			t.Errorf("queue %d gets none", i)
+		}
+	}
+}
+
+func TestNoneIsKeptBackForAQueueThatIsGone(t *testing.T) {
+	b := New(30)
+	for i := range 10 {
+		gone := b.NewShare(nil)
+		inFlight := i%2 == 0 && gone.Take()
+		gone.Close()
+		if gone.Close(); inFlight {
+			gone.Release()
+		}
+	}
+	expect.Equal(t, []int{takeAll(b.NewShare(nil)), b.empty}, []int{20, 0})
+}
+
+func TestIdleConnectionsLeaveAnEighth(t *testing.T) {
+	b, idle := New(24), 0
 	for b.TakeIdle() {
 		idle++
 	}
-	expect.Equal(t, idle, 15)
+	expect.Equal(t, idle, 21)
 	expect.Equal(t, b.NewShare(nil).Take(), true)
 }
 

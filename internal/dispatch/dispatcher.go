@@ -141,5 +141,6 @@ func (d *Dispatcher) Stop() { d.update(func(time.Time) { d.pace.stopping = true 
 // Abort cuts requests and copies short. Their messages stay with the broker.
 func (d *Dispatcher) Abort() {
 	d.abort()
+	d.descriptors.Close()
 	d.setup.Load().sender.Close()
 }

@@ -12,6 +12,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/descriptors"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/test/acks"
 )
@@ -297,6 +298,54 @@ func TestAFailuresRetryAfterIsHeeded(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAGatewaysRetryAfterTakesUpNoPrefetch(t *testing.T) {
+	withFixture(t, "prefetch: 2, concurrency: 2", func(a attempt) delivery.Result {
+		if a.body == "slow" {
+			return delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Status: 504, RetryAfter: 5 * time.Minute}
+		}
+		return delivery.Result{Outcome: delivery.Ack, Status: 200}
+	}, func(f *fixture) {
+		for range 3 {
+			f.deliver(fresh, "good")
+			f.deliver(fresh, "slow")
+			f.after(10 * time.Second)
+			if f.UpdateFlow(); f.Flow().Unacked != 0 {
+				f.t.Fatalf("%d are kept", f.Flow().Unacked)
+			}
+		}
+	})
+}
+
+func TestWaitingOutAFailureIsNoRequestForMoreTime(t *testing.T) {
+	failure := delivery.Result{Outcome: delivery.Retry, Status: 500, RetryAfter: time.Minute}
+	withFixture(t, "retry: {mode: memory, delays: [2s]}", always(failure), func(f *fixture) {
+		f.deliver(fresh, "a")
+		f.after(30 * time.Second)
+		if f.UpdateFlow(); f.Flow().NotDue || !f.Flow().Delayed.Active() {
+			f.t.Errorf("got %+v", f.Flow())
+		}
+	})
+}
+
+func TestAQueueWithNoFileDescriptorIsBlocked(t *testing.T) {
+	withFixture(t, "", always(delivery.Result{Outcome: delivery.Ack, Status: 200}), func(f *fixture) {
+		budget := descriptors.New(1)
+		other := budget.NewShare(nil)
+		other.Take()
+		f.descriptors = budget.NewShare(func() { f.update(func(time.Time) {}) })
+		f.deliver(fresh, "a")
+		f.after(time.Minute)
+		if f.UpdateFlow(); !strings.Contains(f.Flow().Blocked.Reason, "file descriptor") || !f.Flow().Blocked.Since.Equal(f.began) {
+			f.t.Errorf("got %+v", f.Flow().Blocked)
+		}
+		other.Release()
+		attempts, _ := f.after(time.Second)
+		if f.UpdateFlow(); len(attempts) != 1 || f.Flow().Blocked.Active() {
+			f.t.Errorf("got %+v after %+v", f.Flow().Blocked, attempts)
+		}
+	})
 }
 
 func TestErrorOutputIsLoggedWithinARate(t *testing.T) {

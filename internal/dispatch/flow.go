@@ -84,6 +84,9 @@ func (d *Dispatcher) takeFlow() {
 		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastActive: a.lastActive, BusySince: a.busySince, ReturnedEarly: a.returnedEarly,
 		Window: d.describeWindow(), Addresses: d.setup.Load().sender.Addresses(),
 	}
+	if !d.pace.starved.IsZero() {
+		flow.Blocked = health.Condition{Since: d.pace.starved, Reason: "other queues' requests have every file descriptor; raise the limit of open files"}
+	}
 	// With no message to probe it with, nothing more is known of the handler.
 	if hold := d.breaker.Hold(); d.breaker.State() == policy.Down && (flow.Unacked > 0 || now.Before(hold.NextProbe.Add(health.RunGap))) {
 		flow.Holding = health.Condition{Since: hold.Since, Reason: hold.Reason}

@@ -25,6 +25,7 @@ type pace struct {
 	stopping   bool
 	quietUntil time.Time     // while an ordered queue's subscription is about to be replaced
 	limiter    *rate.Limiter // nil without a rate limit
+	starved    time.Time     // since when no file descriptor is to be had, with no request in flight
 	timer      *time.Timer
 	timerAt    time.Time
 }
@@ -65,6 +66,7 @@ func (d *Dispatcher) next(now time.Time) *request {
 	}
 	setup := d.setup.Load()
 	if d.ledger.count(ready)+d.ledger.count(readyAlone) == 0 || d.pace.stopping || d.pace.paused {
+		d.pace.starved = time.Time{}
 		return nil
 	}
 	if admits, retryAt := d.breaker.Admits(now); !admits {
@@ -105,9 +107,12 @@ const descriptorPoll = 100 * time.Millisecond
 // takeRoom uses up a file descriptor and one request of the rate limit, or says when to try again.
 func (d *Dispatcher) takeRoom(now time.Time) (notBefore time.Time) {
 	if !d.descriptors.Take() {
-		d.logShortOfDescriptors(now)
+		if d.logShortOfDescriptors(now); d.pace.starved.IsZero() && d.breaker.InFlight() == 0 {
+			d.pace.starved = now
+		}
 		return now.Add(descriptorPoll)
 	}
+	d.pace.starved = time.Time{}
 	if notBefore = d.pace.take(now); notBefore.After(now) {
 		d.descriptors.Release()
 	}

@@ -64,7 +64,7 @@ type Flow struct {
 	LastActive    time.Time // the latest delivery or answer
 	ReturnedEarly time.Time // when a wait queue last sent a retry back before its time
 	Holding       Condition
-	Blocked       Condition // a copy is waiting for the broker
+	Blocked       Condition // a copy is waiting for the broker, or a request for a file descriptor
 	Delayed       Condition // every unacked message waits for a retry in place, or behind one
 	NotDue        bool      // of Delayed: the handler asked for it with later, and no other message waits
 	Failing       Failures
