@@ -33,6 +33,7 @@ type Client struct {
 	onStatus     map[int]string
 	signingKeys  [][]byte
 	tokens       *tokenSource // nil without OAuth2
+	standing     standing
 	tracer       trace.Tracer // nil without tracing
 	redact       *strings.Replacer
 	bodyLimitOf  func(status int) int64

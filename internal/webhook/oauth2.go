@@ -118,15 +118,35 @@ func (s *tokenSource) get(ctx context.Context, deadline time.Time) (string, erro
 	return s.token, nil
 }
 
-// refused notes a 401, and discards the token unless another was discarded too recently.
-func (s *tokenSource) refused(token string, now time.Time) {
+// standing is how one handler has taken a source's tokens. The source's mutex guards it.
+type standing struct {
+	accepted     string
+	refusedSince time.Time // zero unless its latest answer was a 401
+}
+
+// answered notes a handler's status. A 401 discards the token, unless another was discarded too
+// recently. That gap does not hold for a token which has worked and stopped: it has run out.
+func (s *tokenSource) answered(handler *standing, token string, status int, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if status != http.StatusUnauthorized {
+		if status < http.StatusInternalServerError {
+			*handler = standing{accepted: token}
+		}
+		return
+	}
+	if handler.refusedSince.IsZero() {
+		handler.refusedSince = now
+	}
 	if now.Sub(s.refusedAt) > refusalsForgotten {
 		s.gap = 0
 	}
-	if s.refusedAt = now; s.token == token && now.Sub(s.discardedAt) >= s.gap {
+	switch s.refusedAt = now; {
+	case s.token != token:
+	case now.Sub(s.discardedAt) >= s.gap:
 		s.token, s.discardedAt, s.gap = "", now, min(max(3*s.gap, firstRenewalGap), longestRenewalGap)
+	case handler.accepted == token && now.Sub(handler.refusedSince) >= firstRenewalGap:
+		s.token = ""
 	}
 }
 

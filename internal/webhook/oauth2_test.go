@@ -109,8 +109,9 @@ func TestQueuesWithTheSameCredentialsShareAToken(t *testing.T) {
 func TestADayOfRefusalsTakesFewTokens(t *testing.T) {
 	source, began := &tokenSource{token: "token"}, time.Now()
 	var discarded []time.Duration
+	var handler standing
 	refuseAt := func(at time.Duration) {
-		if source.refused("token", began.Add(at)); source.token == "" {
+		if source.answered(&handler, "token", http.StatusUnauthorized, began.Add(at)); source.token == "" {
 			source.token, discarded = "token", append(discarded, at)
 		}
 	}
@@ -123,4 +124,34 @@ func TestADayOfRefusalsTakesFewTokens(t *testing.T) {
 	discarded = nil
 	refuseAt(24*time.Hour + refusalsForgotten)
 	expect.Equal(t, len(discarded), 1)
+}
+
+func TestATokenThatRunsOutUnannouncedIsRenewedSoon(t *testing.T) {
+	source, now := &tokenSource{}, time.Now()
+	var handler standing
+	for i := range 20 {
+		token := fmt.Sprint("token-", i)
+		source.token = token
+		source.answered(&handler, token, http.StatusOK, now)
+		now = now.Add(5 * time.Minute)
+		for ranOut := now; source.token != ""; now = now.Add(time.Second) {
+			if now.Sub(ranOut) > firstRenewalGap {
+				t.Fatalf("%s is still kept", token)
+			}
+			source.answered(&handler, token, http.StatusUnauthorized, now)
+		}
+	}
+}
+
+func TestOneRefusedMessageAmongAcceptedOnesTakesFewTokens(t *testing.T) {
+	source, began, renewals := &tokenSource{token: "token-0"}, time.Now(), 0
+	var handler standing
+	for at := time.Duration(0); at < time.Hour; at += 5 * time.Second {
+		source.answered(&handler, source.token, http.StatusOK, began.Add(at))
+		if source.answered(&handler, source.token, http.StatusUnauthorized, began.Add(at)); source.token == "" {
+			renewals++
+			source.token = fmt.Sprint("token-", renewals)
+		}
+	}
+	expect.Equal(t, renewals, 8)
 }

@@ -3,7 +3,6 @@ package webhook
 import (
 	"context"
 	"errors"
-	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -98,8 +97,8 @@ func (t *try) post(ctx context.Context, route balance.Route) (_ delivery.Result,
 	if reason := t.wrongProtocol(ctx, route.Address); reason != "" {
 		return delivery.Result{Outcome: delivery.Hold, Status: t.answer.Status, Reason: reason}, true
 	}
-	if t.answer.Status == http.StatusUnauthorized && t.tokens != nil {
-		t.tokens.refused(t.bearer, time.Now())
+	if t.tokens != nil {
+		t.tokens.answered(&t.standing, t.bearer, t.answer.Status, time.Now())
 	}
 	return t.interpret(), true
 }
