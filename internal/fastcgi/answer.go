@@ -17,16 +17,16 @@ import (
 // readAnswer reads to the end of the request. PHP sends its status with the first output, and may
 // fail afterwards, so a status counts only once the script has ended.
 func readAnswer(in, text *bufio.Reader, bodyLimit func(status int) int64) (transport.Response, error) {
-	out := &output{in: in}
+	out := &output{in: in, shown: watchFor(shownFatal), logged: watchFor(loggedFatal)}
 	resp, err := parse(out, text, bodyLimit)
 	switch {
 	case out.err != nil && !errors.Is(out.err, io.EOF):
 		resp, err = transport.Response{}, out.err
-	case out.fatal.happened() && (err != nil || resp.Status < http.StatusBadRequest):
+	case out.logged.overrule(resp.Status):
+		// Half a success explains nothing, and the error output does.
+		resp, err = transport.Response{Status: http.StatusInternalServerError, Header: resp.Header}, nil
+	case out.shown.overrule(resp.Status):
 		resp.Status, err = http.StatusInternalServerError, nil
-		if out.fatal.logged {
-			resp.Body, resp.BodyErr = nil, nil // half a success explains nothing, and the error output does
-		}
 	}
 	resp.ErrorOutput = out.errorOutput
 	return resp, err

@@ -9,43 +9,61 @@ import (
 	"amqp-supervisor/internal/transport"
 )
 
-// The end of the output is kept this far back, which has room for a stack trace.
-const tailSize = 64 << 10
-
 var (
-	loggedFatal = regexp.MustCompile(`PHP message: PHP (Fatal|Parse|Recoverable fatal) error: `)
-	// With display_errors, as text or as HTML. It is the last output, since the script ends there.
-	shownFatal    = regexp.MustCompile(`(?m)^(<b>)?(Fatal|Parse|Recoverable fatal) error(</b>)?: `)
-	shownFatalEnd = regexp.MustCompile(` on line (<b>)?\d+(</b><br />)?\n$`)
+	loggedFatal = []*regexp.Regexp{regexp.MustCompile(`PHP message: PHP (Fatal|Parse|Recoverable fatal) error: `)}
+	// With display_errors, as text or as HTML.
+	shownFatal = []*regexp.Regexp{
+		regexp.MustCompile(`\n(<b>)?(Fatal|Parse|Recoverable fatal) error(</b>)?: `), regexp.MustCompile(` on line (<b>)?\d{1,10}(</b><br />)?\n`),
+	}
+	// PHP keeps a body above 16 KiB in a file. If it cannot, it warns and runs the script with part of the body, or none.
+	noTemporaryFile = []*regexp.Regexp{regexp.MustCompile(`: Unable to create temporary file, Check permissions`)}
+	bodyDiscarded   = []*regexp.Regexp{regexp.MustCompile(`: POST data can't be buffered`)}
 )
 
-// fatalErrors watches for a script's death. PHP answers 200 for one if it shows errors, as it does
-// with no php.ini, or has sent output already. Taking that for success would lose the message.
-type fatalErrors struct {
-	logged    bool
-	errorTail []byte // a line may be split between records
-	tail      []byte
+// search finds patterns, one after the other, in a stream that comes in pieces.
+type search struct {
+	wanted []*regexp.Regexp
+	tail   []byte
 }
 
-func (f *fatalErrors) sawErrorOutput(text []byte) {
+func (s *search) feed(text []byte) {
 	const longestMatch = 64
-	f.errorTail = append(lastBytes(f.errorTail, longestMatch), text...)
-	f.logged = f.logged || loggedFatal.Match(f.errorTail)
-}
-
-func (f *fatalErrors) sawOutput(text []byte) {
-	if len(f.tail) > 2*tailSize {
-		f.tail = append(f.tail[:0], lastBytes(f.tail, tailSize)...)
+	if s.found() {
+		return
 	}
-	f.tail = append(f.tail, text...)
+	s.tail = append(append(s.tail[:0], s.tail[max(len(s.tail)-longestMatch, 0):]...), text...)
+	for !s.found() {
+		match := s.wanted[0].FindIndex(s.tail)
+		if match == nil {
+			return
+		}
+		s.wanted, s.tail = s.wanted[1:], s.tail[match[1]:]
+	}
 }
 
-func (f *fatalErrors) happened() bool {
-	const longestEnd = 64
-	return f.logged || shownFatalEnd.Match(lastBytes(f.tail, longestEnd)) && shownFatal.Match(f.tail)
+func (s *search) found() bool { return len(s.wanted) == 0 }
+
+// failures watches one of a script's streams for what PHP may answer 200 for. Taking that for success would lose the message.
+type failures struct {
+	fatal    search // the status is 200 if PHP shows errors, as it does with no php.ini, or has sent output already
+	lostBody [2]search
 }
 
-func lastBytes(text []byte, count int) []byte { return text[max(len(text)-count, 0):] }
+func watchFor(fatal []*regexp.Regexp) failures {
+	return failures{search{wanted: fatal}, [...]search{{wanted: noTemporaryFile}, {wanted: bodyDiscarded}}}
+}
+
+func (f *failures) feed(text []byte) {
+	f.fatal.feed(text)
+	for i := range f.lostBody {
+		f.lostBody[i].feed(text)
+	}
+}
+
+// overrule reports whether a status is not to be believed. 0 stands for none.
+func (f *failures) overrule(status int) bool {
+	return f.fatal.found() && status < http.StatusBadRequest || f.lostBody[0].found() || f.lostBody[1].found()
+}
 
 // refusals are php-fpm's own answers for a script that it has not run. An application may give
 // the same status, but its error output starts with "PHP message".

@@ -90,7 +90,7 @@ type output struct {
 	in            *bufio.Reader
 	left, padding int // of the present record
 	errorOutput   []byte
-	fatal         fatalErrors
+	shown, logged failures
 	err           error
 }
 
@@ -103,7 +103,7 @@ func (o *output) Read(p []byte) (n int, _ error) {
 	}
 	n, err := o.in.Read(p[:min(len(p), o.left)])
 	o.left, o.err = o.left-n, brokenOff(err)
-	o.fatal.sawOutput(p[:n])
+	o.shown.feed(p[:n])
 	return n, nil
 }
 
@@ -131,7 +131,7 @@ func (o *output) nextRecord() error {
 	switch {
 	case h.kind == stderr:
 		o.errorOutput = append(o.errorOutput, content[:min(len(content), MaxErrorOutput-len(o.errorOutput))]...)
-		o.fatal.sawErrorOutput(content)
+		o.logged.feed(content)
 		return nil
 	case len(content) <= statusAt:
 		return errNotFastCGI

@@ -66,6 +66,7 @@ func TestAFatalErrorOfPHPIsNeverAccepted(t *testing.T) {
 		php := rig.StartPHP(t, rig.PHPOptions{INI: ini})
 		for _, code := range []string{
 			`missing();`, `syntax error`, `throw new Exception("two\nlines");`, `ini_set('memory_limit', '4M'); str_repeat('x', 8 << 20);`,
+			`throw new Exception(str_repeat('x', 300000));`, `register_shutdown_function(fn () => print 'bye'); missing();`,
 			`echo str_repeat('x', 1 << 20); flush(); missing();`, `for ($i = 0; $i < 200; $i++) error_log(str_repeat('x', 900)); echo 'x'; flush(); missing();`,
 		} {
 			if got := phpClient(t, php, script(t, "index.php", code), "").try(blank(1)); got.Outcome != delivery.Retry || got.Status != 500 || got.Excerpt == "" {
@@ -75,6 +76,19 @@ func TestAFatalErrorOfPHPIsNeverAccepted(t *testing.T) {
 		for _, code := range []string{`echo $undefined;`, `echo "\nFatal error: in a message\n";`, `fastcgi_finish_request(); missing();`} {
 			expect.Equal(t, phpClient(t, php, script(t, "index.php", code), "").try(blank(1)).Outcome, delivery.Ack)
 		}
+	}
+}
+
+func TestABodyThatPHPDiscardsIsNeverAccepted(t *testing.T) {
+	t.Parallel()
+	for name, ini := range map[string]map[string]string{"logged": {}, "shown": {"display_errors": "1", "log_errors": "0"}, "read late": {"enable_post_data_reading": "0"}} {
+		ini["sys_temp_dir"] = filepath.Join(t.TempDir(), "missing")
+		c := phpClient(t, rig.StartPHP(t, rig.PHPOptions{INI: ini}), script(t, "index.php", `file_get_contents('php://input');`), "")
+		got := c.try(items(message.Message{Body: make([]byte, 20_000), Properties: message.Properties{ContentType: "application/json"}}))
+		if got.Outcome != delivery.Retry || !strings.Contains(got.Excerpt, "temporary file") {
+			t.Errorf("%s: got %+v", name, got)
+		}
+		mustAccept(t, c, 1)
 	}
 }
 
