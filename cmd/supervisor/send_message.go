@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -44,7 +45,7 @@ func (f *messageFlags) addTo(cmd *cobra.Command) {
 
 // message is the body or the letter, with the flags laid over it.
 func (f *messageFlags) message(cmd *cobra.Command, queue string) (message.Message, error) {
-	text, err := f.readBody()
+	text, err := f.readBody(cmd)
 	m := message.Message{RoutingKey: queue, Body: text}
 	if err == nil && deadletter.IsExport(text) {
 		m, err = onlyLetter(text)
@@ -70,7 +71,7 @@ func (f *messageFlags) message(cmd *cobra.Command, queue string) (message.Messag
 	return m, nil
 }
 
-func (f *messageFlags) readBody() ([]byte, error) {
+func (f *messageFlags) readBody(cmd *cobra.Command) ([]byte, error) {
 	in := os.Stdin
 	switch f.body {
 	case "-":
@@ -78,6 +79,8 @@ func (f *messageFlags) readBody() ([]byte, error) {
 		if info, err := in.Stat(); err != nil || !info.Mode().IsRegular() && info.Mode()&fs.ModeNamedPipe == 0 {
 			return nil, err
 		}
+		// Job runners leave a pipe open with nothing in it.
+		defer time.AfterFunc(time.Second, func() { cmd.PrintErrln("waiting for the body on standard input; --body /dev/null sends none") }).Stop()
 	default:
 		var err error
 		if in, err = os.Open(f.body); err != nil {

@@ -76,20 +76,13 @@ func (cn *conn) Reserve(idle time.Duration) bool {
 	return quiet && err == nil
 }
 
-// Greet asks about the server as a whole, which most answer without their application.
+// Greet sends a request with an invalid length, which a server refuses without calling its application.
 func (cn *conn) Greet(deadline time.Time) error {
 	_ = cn.Socket.SetDeadline(deadline)
-	_, _ = io.WriteString(cn.out, "OPTIONS * HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n") // a failure shows in the read
-	parsed, err := cn.readHead()                                                                        //nolint:bodyclose // the connection is closed
-	if err == nil && RefusesVersion(parsed.StatusCode) {
-		return errNotHTTP
-	}
-	return err
-}
+	_, _ = io.WriteString(cn.out, "OPTIONS * HTTP/1.1\r\nHost: localhost\r\nContent-Length: none\r\nConnection: close\r\n\r\n") // a failure shows in the read
 
-// RefusesVersion reports whether a status is one by which a server may say that it has no HTTP/1.1.
-func RefusesVersion(status int) bool {
-	return status == http.StatusHTTPVersionNotSupported || status == http.StatusUpgradeRequired
+	_, err := cn.readHead() //nolint:bodyclose // the connection is closed
+	return err
 }
 
 func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transport.Response, reusable bool, err error) {

@@ -25,7 +25,7 @@ import (
 const restOfRequest = time.Second
 
 var (
-	errProxyLogin    = errors.New("proxy: it answers 407; put valid credentials in its URL")
+	errProxyLogin    = errors.New("the proxy answers 407; put valid credentials in its URL")
 	errAcceptedEarly = errors.New("it accepts a message that it has not read")
 )
 
@@ -119,6 +119,10 @@ func (cn *conn) Exchange(parent context.Context, req *transport.Request) (transp
 		return transport.Response{}, false, &transport.NotSentError{Err: err}
 	}
 	answer, err := cn.client.RoundTrip(request)
+	if err != nil && strings.Contains(err.Error(), "request header list larger") {
+		// An HTTP/2 server announces its limit, where one of HTTP/1.1 answers this.
+		return transport.Response{Status: http.StatusRequestHeaderFieldsTooLarge}, true, nil
+	}
 	if err != nil {
 		return transport.Response{}, false, cn.unanswered(ctx, progress, err)
 	}
@@ -185,6 +189,8 @@ func (cn *conn) unanswered(ctx context.Context, p *progress, err error) error {
 	switch {
 	case isReset && reset.Code == http2.ErrCodeRefusedStream:
 		return &transport.NotSentError{Err: errors.New("it refuses the HTTP/2 stream")}
+	case strings.Contains(err.Error(), "graceful shutdown GOAWAY"):
+		return &transport.NotSentError{Err: errors.New("it shuts the HTTP/2 connection down before the request")}
 	case transport.IsTLSAlert(err):
 		return err
 	case transport.IsTLSAlert(cn.client.Err()):

@@ -114,7 +114,7 @@ func (s Settings) notOpened(err error) error {
 	case s.Proxy == nil:
 		return err
 	default:
-		return fmt.Errorf("proxy: %.300s", err.Error())
+		return fmt.Errorf("through the proxy: %.300s", err.Error())
 	}
 }
 

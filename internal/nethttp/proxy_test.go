@@ -90,11 +90,11 @@ func TestProxies(t *testing.T) {
 		{"http", "http://user:p%40ss@" + web, "proxy: http://" + address + "/a%2Fb?a=1"},
 		{"https", "http://user:p%40ss@" + web, "handler: /a%2Fb?a=1"},
 		{"https", "socks5://" + socks, "handler: /a%2Fb?a=1"},
-		{"http", "http://user:wrong@" + web, "unseen: proxy: it answers 407"},
-		{"https", "http://user:wrong@" + web, "unseen: proxy: CONNECT was answered with 407"},
-		{"https", "http://" + babbler, "unseen: proxy: malformed HTTP"},
+		{"http", "http://user:wrong@" + web, "unseen: the proxy answers 407"},
+		{"https", "http://user:wrong@" + web, "unseen: through the proxy: CONNECT was answered with 407"},
+		{"https", "http://" + babbler, "unseen: through the proxy: malformed HTTP"},
 		// It has the handler's certificate, which is trusted for the handler alone.
-		{"https", "https://user:p%40ss@" + secured, "unseen: proxy: tls: failed to verify"},
+		{"https", "https://user:p%40ss@" + secured, "unseen: through the proxy: tls: failed to verify"},
 	} {
 		settings := Settings{Scheme: c.scheme, Host: address, Proxy: rig.Must(url.Parse(c.proxy))(t)}
 		if c.scheme == "https" {

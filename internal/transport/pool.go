@@ -62,7 +62,9 @@ func (p *Pool) KeepOnly(addresses []netip.Addr) {
 }
 
 // Do sends a request and reads a bounded answer. It ends early with ctx.
-func (p *Pool) Do(ctx context.Context, req *Request) (Response, error) {
+func (p *Pool) Do(ctx context.Context, req *Request) (Response, error) { return p.do(ctx, req, false) }
+
+func (p *Pool) do(ctx context.Context, req *Request, again bool) (Response, error) {
 	began := time.Now()
 	cn, reused, err := p.get(ctx, req, began)
 	if err != nil {
@@ -76,9 +78,9 @@ func (p *Pool) Do(ctx context.Context, req *Request) (Response, error) {
 		// In TLS 1.3 a refused client certificate shows only at the first read.
 		err = &NotSentError{err}
 	case IsNotSent(err) && (reused || p.protocol.Multiplexes && !req.Fresh) && time.Now().Before(req.Deadline):
-		// It has ended meanwhile, or others have filled it.
-		req.Fresh = true
-		return p.Do(ctx, req)
+		// It has ended meanwhile, or others have filled it. Those who shared it share the next one too, once.
+		req.Fresh = again || !p.protocol.Multiplexes
+		return p.do(ctx, req, true)
 	case reused && (errors.Is(err, ErrHungUp) || IsTLSAlert(err)) && time.Since(began) < staleWithin:
 		err = ErrStale
 	}

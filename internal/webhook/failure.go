@@ -15,7 +15,6 @@ import (
 
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/fastcgi"
-	"amqp-supervisor/internal/httpconn"
 	"amqp-supervisor/internal/transport"
 )
 
@@ -88,8 +87,8 @@ var protocolRefusals = [...]struct{ says, reason string }{
 
 // wrongProtocol is the reason for a hold if the answer is about the protocol and not the message. Otherwise it is empty.
 func (t *try) wrongProtocol(ctx context.Context, address netip.Addr) string {
-	if httpconn.RefusesVersion(t.answer.Status) {
-		return t.link.mismatch(ctx, address, time.Now().Add(followUpTime))
+	if t.answer.Status == http.StatusHTTPVersionNotSupported || t.answer.Status == http.StatusUpgradeRequired {
+		return t.link.otherProtocol(ctx, address, time.Now().Add(followUpTime))
 	}
 	if t.answer.Status == http.StatusBadRequest {
 		for _, refusal := range protocolRefusals {

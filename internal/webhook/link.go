@@ -88,6 +88,14 @@ func (l *link) mismatch(ctx context.Context, address netip.Addr, deadline time.T
 		l.noteSpoke(err == nil)
 		return ""
 	}
+	return l.otherProtocol(ctx, address, deadline)
+}
+
+// otherProtocol is mismatch for a handler that has turned the configured protocol down.
+func (l *link) otherProtocol(ctx context.Context, address netip.Addr, deadline time.Time) string {
+	if l.spoke.Load() {
+		return ""
+	}
 	for _, name := range [...]string{config.ProtocolHTTP2, config.ProtocolFastCGI, config.ProtocolHTTP1} {
 		if other, is := l.others[name]; is && l.endpoint.Greet(ctx, other, address, deadline) == nil {
 			return fmt.Sprintf("handler speaks %s and not %s; set handler.protocol: %s", protocolTitles[name], protocolTitles[l.protocolName], name)

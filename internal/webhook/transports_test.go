@@ -6,12 +6,15 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/net/http2"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
@@ -246,10 +249,10 @@ func TestEachWayLeavesAnOldConnection(t *testing.T) {
 func TestAnotherProtocolIsAHoldThatNamesIt(t *testing.T) {
 	onEachWay(t, func(t *testing.T, w way) {
 		s := w.serve(t, func(_ http.ResponseWriter, r *http.Request) {
-			if r.Method == http.MethodPost {
-				t.Error("the handler was called")
+			if r.Method != "PRI" { // Go hands HTTP/2's preface on
+				t.Errorf("the handler was called with %s", r.Method)
 			}
-		})
+		}, func(web *http.Server) { web.DisableGeneralOptionsHandler = true })
 		for protocol := range protocolTitles {
 			// Behind a proxy only a handshake can tell.
 			if protocol == w.protocol || w.tls && protocol == config.ProtocolFastCGI || w.proxied && protocol == config.ProtocolHTTP1 {
@@ -306,6 +309,41 @@ func TestHTTP2KeepsToTheServersLimitOnStreams(t *testing.T) {
 		}
 		senders.Wait()
 	}
+}
+
+func TestHeadersPastAnHTTP2ServersLimitDraw431(t *testing.T) {
+	for _, name := range []string{"http2", "http2 by TLS"} {
+		c := ways[name].serve(t, accepting, func(web *http.Server) { web.MaxHeaderBytes = 1024 }).client("/", "")
+		mustAccept(t, c, 1)
+		got := c.try(items(message.Message{Headers: message.Headers{"a": strings.Repeat("x", 5500)}}))
+		if got.Status != http.StatusRequestHeaderFieldsTooLarge || got.Outcome != delivery.Retry {
+			t.Errorf("%s: got %+v", name, got)
+		}
+		mustAccept(t, c, 1)
+	}
+}
+
+func TestARequestAfterAGoAwayWasNotSent(t *testing.T) {
+	listener := rig.Listen(t, rig.Loopback(rig.FreePort()))
+	defer listener.Close()
+	turnAway := func(socket net.Conn) {
+		defer socket.Close()
+		_, _ = io.CopyN(io.Discard, socket, int64(len(http2.ClientPreface)))
+		framer := http2.NewFramer(socket, socket)
+		_ = framer.WriteSettings()
+		for frame, err := framer.ReadFrame(); err == nil; frame, err = framer.ReadFrame() {
+			if frame.Header().Type == http2.FrameHeaders {
+				_ = framer.WriteGoAway(0, http2.ErrCodeNo, nil)
+			}
+		}
+	}
+	go func() {
+		for socket, err := listener.Accept(); err == nil; socket, err = listener.Accept() {
+			go turnAway(socket)
+		}
+	}()
+	got := newClient(t, "http://"+listener.Addr().String(), "handler: {protocol: http2}").try(blank(1))
+	expect.Equal(t, got, notSent("cannot connect to the handler: it shuts the HTTP/2 connection down before the request"))
 }
 
 func TestARefusedClientCertificateIsAHold(t *testing.T) {
