@@ -301,19 +301,21 @@ func TestAFailuresRetryAfterIsHeeded(t *testing.T) {
 }
 
 func TestAGatewaysRetryAfterTakesUpNoPrefetch(t *testing.T) {
-	withFixture(t, "prefetch: 2, concurrency: 2", func(a attempt) delivery.Result {
-		if a.body == "slow" {
+	withFixture(t, "prefetch: 4, concurrency: 4", func(a attempt) delivery.Result {
+		if a.body != "good" {
+			time.Sleep(time.Second)
 			return delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Status: 504, RetryAfter: 5 * time.Minute}
 		}
 		return delivery.Result{Outcome: delivery.Ack, Status: 200}
 	}, func(f *fixture) {
-		for range 3 {
+		f.deliver(fresh, "good", "slow", "slower")
+		for range 20 {
 			f.deliver(fresh, "good")
-			f.deliver(fresh, "slow")
-			f.after(10 * time.Second)
-			if f.UpdateFlow(); f.Flow().Unacked != 0 {
-				f.t.Fatalf("%d are kept", f.Flow().Unacked)
-			}
+			f.after(500 * time.Millisecond)
+		}
+		_, copies := f.after(0)
+		if f.UpdateFlow(); f.Flow().Unacked != 0 || len(copies) != 2 || copies[0].Queue != "q.retry.5m" {
+			f.t.Errorf("%d are kept, and these copied: %+v", f.Flow().Unacked, copies)
 		}
 	})
 }

@@ -129,6 +129,20 @@ func TestFewFileDescriptorsStarveNoQueueAndNoProbe(t *testing.T) {
 	lacks(t, d.Output.String(), "too many open files")
 }
 
+func TestMessagesThatDrawAGatewaysRetryAfterHoldNoOthersUp(t *testing.T) {
+	s := newScene(t)
+	s.handler.Answer(func(r *rig.Request) int {
+		if !strings.HasPrefix(r.Body, "slow") {
+			return 200
+		}
+		r.Writer.Header().Set("Retry-After", "1")
+		return 504
+	})
+	s.start(queue("concurrency: 2, prefetch: 2"))
+	s.Send(s.q, "slow 1", "slow 2", "slow 3", "a", "b", "c")
+	s.handler.AwaitAccepted("a", "b", "c")
+}
+
 func TestQueuesShareATokenThatIsRenewedSparingly(t *testing.T) {
 	s := newScene(t)
 	s.handler.Always(401)
