@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
@@ -128,13 +129,13 @@ func checkBroker(ctx context.Context, out terminal, cfg *config.Config, plans []
 }
 
 func describeHandler(h *config.Handler) string {
-	text := h.URL.String()
+	parts := []string{h.URL.String()}
 	for _, key := range [...][2]string{{"protocol", h.Protocol}, {"socket", h.Socket}, {"script", h.Script}} {
 		if key[1] != "" && key[1] != config.ProtocolHTTP1 {
-			text += ", " + key[0] + " " + key[1]
+			parts = append(parts, key[0]+" "+key[1])
 		}
 	}
-	return text
+	return strings.Join(parts, ", ")
 }
 
 func describePace(q *config.Queue) string {
