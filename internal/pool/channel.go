@@ -2,6 +2,7 @@ package pool
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -9,11 +10,12 @@ import (
 
 // Channel is an AMQP channel on which no call can hang.
 type Channel struct {
-	conn   *Conn
-	raw    *amqp.Channel
-	use    channelUse
-	closes chan *amqp.Error
-	calls  sync.Mutex // two calls at once can get each other's replies
+	conn    *Conn
+	raw     *amqp.Channel
+	use     channelUse
+	closes  chan *amqp.Error
+	closing atomic.Bool
+	calls   sync.Mutex // two calls at once can get each other's replies
 }
 
 type channelUse uint8
@@ -48,7 +50,10 @@ func (c *Channel) IsClosed() bool { return c.raw.IsClosed() }
 
 // Close ends the channel, which hands its unacked messages back to their queue.
 // It returns no error, because a failure means that the channel is gone already.
-func (c *Channel) Close() { _ = c.call("channel.close", callTimeout, c.raw.Close) }
+func (c *Channel) Close() {
+	c.closing.Store(true)
+	_ = c.call("channel.close", callTimeout, c.raw.Close)
+}
 
 // Inspect asks about a queue and changes nothing.
 func (c *Channel) Inspect(name string) (counts Counts, err error) {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// The broker counts a closed channel for a moment longer, and would refuse the next for it.
+	// The broker's count of channels trails an open or a close by a moment.
 	channelCountLag = 50 * time.Millisecond
 	// How often to find out whether the limit has been raised, or another process has made room.
 	roomCheckInterval = 5 * time.Second
@@ -108,20 +108,24 @@ func (c *Conn) openConsuming() (ch *Channel, err error) {
 func (p *Pool) hasRoom(reserved int) bool {
 	limit := &p.channelLimit
 	limit.awaitCount()
-	consumers, _ := p.countChannels()
-	needed := int64(consumers + reserved + 1)
-	if needed <= limit.room.Load() {
+	consumers, kept := p.countChannels()
+	needed := consumers + reserved + 1
+	if int64(needed) <= limit.room.Load() {
 		return true
 	}
 	if time.Since(limit.checkedAt) < roomCheckInterval {
 		return false
 	}
-	if !p.tryChannels(1, (*Conn).open) {
+	more := max(needed-kept, 1)
+	if !p.tryChannels(more, (*Conn).open) {
 		limit.checkedAt = time.Now()
 		return false
 	}
-	limit.room.Store(needed)
-	return true
+	// A channel that has closed meanwhile may be what made the room, so they are counted again.
+	consumers, kept = p.countChannels()
+	room := max(limit.room.Load(), int64(kept+more))
+	limit.room.Store(room)
+	return int64(consumers+reserved+1) <= room
 }
 
 // SoundChannelLimit finds out whether a limit is near, for a queue that would not outlast the
@@ -150,7 +154,10 @@ func (p *Pool) tryChannels(count int, open func(*Conn, channelUse) (*Channel, er
 	}
 	defer p.channelLimit.noteClose()
 	defer conn.Close()
-	for range count {
+	for opened := range count {
+		if opened == count-1 {
+			time.Sleep(channelCountLag) // or the last is granted only because the others are not counted yet
+		}
 		if _, err := open(conn, serving); err != nil {
 			return false
 		}
@@ -158,20 +165,25 @@ func (p *Pool) tryChannels(count int, open func(*Conn, channelUse) (*Channel, er
 	return true
 }
 
-func (p *Pool) countChannels() (consumers, total int) {
+// countChannels errs on the safe side: a channel that is closing may still take room, so it is among
+// the consumers, but it proves no room, so it is not among those kept.
+func (p *Pool) countChannels() (consumers, kept int) {
 	for _, conn := range p.openConns() {
 		conn.channelsMu.Lock()
 		for _, ch := range conn.channels {
 			if ch.IsClosed() {
 				continue
 			}
-			if total++; ch.use == consuming {
+			if ch.use == consuming {
 				consumers++
+			}
+			if !ch.closing.Load() {
+				kept++
 			}
 		}
 		conn.channelsMu.Unlock()
 	}
-	return consumers, total
+	return consumers, kept
 }
 
 // closeSpares closes the spare channel of every connection but one. The caller has the limit's turn.

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 	var err error
 	if dns, err = rig.StartDNS(); err == nil {
 		net.DefaultResolver = dns.Resolver()
-		broker, err = rig.StartBroker(rig.BrokerOptions{})
+		broker, err = rig.StartBroker(rig.BrokerOptions{Management: true})
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -50,12 +50,18 @@ var scenes atomic.Int64
 
 func newScene(t *testing.T) *scene {
 	t.Helper()
+	return newSceneAs(t, "guest")
+}
+
+// newSceneAs logs the pool in as a user whose password is guest.
+func newSceneAs(t *testing.T, user string) *scene {
+	t.Helper()
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	t.Cleanup(cancel)
 	proxy := rig.NewProxy(t, broker.Addr)
 	p := pool.New(config.Broker{
-		URLs: []config.URL{rig.Must(config.ParseURL(proxy.URL()))(t)},
+		URLs: []config.URL{rig.Must(config.ParseURL(proxy.URL()))(t)}, Username: user,
 		// No heartbeat falls within a test, so a link is silent unless the test uses it.
 		Heartbeat: time.Minute, MaxConnections: 2, TagPrefix: "test",
 	}, slog.New(slog.DiscardHandler))
