@@ -72,8 +72,8 @@ func isCoding(part string) bool { return slices.Contains(codings, strings.ToLowe
 // httpCodings is the Content-Encoding for an AMQP content encoding. That often holds a charset or
 // "binary", to which servers answer 415.
 func httpCodings(encoding string) string {
-	if encoding == "" {
-		return ""
+	if encoding == "" || strings.EqualFold(encoding, "identity") { // HTTP's own word for no coding
+		return strings.ToLower(encoding)
 	}
 	return strings.ToLower(strings.Join(slices.DeleteFunc(encodingParts(encoding), func(part string) bool { return !isCoding(part) }), ", "))
 }

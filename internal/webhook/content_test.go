@@ -29,7 +29,7 @@ func published(contentType, encoding string, body []byte) message.Message {
 func TestContentEncodingHasOnlyCodings(t *testing.T) {
 	c := newClient(t, nowhere, "")
 	for encoding, want := range map[string]string{
-		"UTF-8": "", "utf8": "", "binary": "", "ISO-8859-1": "", "identity": "", "a\r\nb": "", "application/json": "",
+		"UTF-8": "", "utf8": "", "binary": "", "ISO-8859-1": "", "identity": "identity", "a\r\nb": "", "application/json": "",
 		"gzip": "gzip", "gzip:UTF-8": "gzip", "gzip, UTF-8": "gzip", "GZIP": "gzip", "deflate:utf-8": "deflate", "gzip,br": "gzip, br", "snappy": "snappy",
 	} {
 		req, _ := encoded(t, c, items(published("", encoding, nil)))

@@ -32,7 +32,7 @@ var unpackers = map[string]unpacker{"gzip": gunzip, "x-gzip": gunzip, "deflate":
 func unpack(c content, headers message.Headers) (content, error) {
 	parts, room := encodingParts(c.encoding), MaxUnpackedSize
 	// Celery names its compression in a header, and by gzip it means deflate.
-	if httpCodings(c.encoding) == "" && headers.Text("compression") == "application/x-gzip" {
+	if !slices.ContainsFunc(parts, isCoding) && headers.Text("compression") == "application/x-gzip" {
 		parts = append(parts, "deflate")
 	}
 	for i, part := range slices.Backward(parts) {

@@ -13,6 +13,9 @@ import (
 // Headers that differ between two attempts at one message. The length follows the envelope's attempt and redelivered.
 var perAttempt = []string{"X-Amqp-Attempt", "X-Amqp-Redelivered", "Webhook-Timestamp", "Webhook-Signature", "Content-Length"}
 
+// Headers that a request may have although a release did not send them.
+var addedHeaders = []string{"X-Amqp-Content-Encoding"}
+
 // routingKey tells the messages apart, since each has its own.
 func routingKey(r *rig.Request) string { return r.Header.Get("X-Amqp-Routing-Key") }
 

@@ -118,7 +118,7 @@ func (s *scene) checkDelivered(requests, old []*rig.Request, prefix string, atte
 		both := maps.Clone(got)
 		maps.Copy(both, want)
 		for part := range both {
-			if got[part] != want[part] {
+			if _, released := want[part]; got[part] != want[part] && (released || !slices.Contains(addedHeaders, part)) {
 				s.Errorf("%s, %s: got %q, and the release sent %q", key, part, got[part], want[part])
 			}
 		}
