@@ -33,7 +33,7 @@ type Management struct {
 // AuthExternal logs in with the client certificate.
 const AuthExternal = "external"
 
-// VHost is the virtual host, which all URLs share.
+// VHost is the virtual host that all URLs share, and the default of each queue.
 func (b *Broker) VHost() string { return vhostOf(b.URLs[0]) }
 
 func vhostOf(u URL) string { return cmp.Or(strings.TrimPrefix(u.parsed.Path, "/"), "/") }
@@ -100,7 +100,7 @@ func (r *report) validateBroker(b *Broker) {
 		case u.parsed.Scheme == "amqp" && (b.Auth == AuthExternal || b.TLS != TLS{}):
 			r.add(path, "would connect without TLS although broker.tls or auth: external is set; write amqps://")
 		case !r.seen["broker.urls[0]"] && vhostOf(u) != b.VHost():
-			r.add(path, "names the vhost %q, but broker.urls[0] names %q; the URLs are nodes of one cluster, so give all the same virtual host", vhostOf(u), b.VHost())
+			r.add(path, "names the vhost %q, but broker.urls[0] names %q; the URLs are nodes of one cluster, so give all the same virtual host, and set vhost on the queues that are in another", vhostOf(u), b.VHost())
 		}
 	}
 	if b.Auth == AuthExternal && b.TLS.CertFile == "" {

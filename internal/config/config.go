@@ -14,6 +14,7 @@ type Config struct {
 	Health          Health        `key:"health" doc:"How flow is watched and judged."`
 	Log             Log           `key:"log" doc:"What is logged, and how."`
 	ShutdownTimeout time.Duration `key:"shutdown_timeout" default:"25s" min:"100ms" doc:"How long requests in flight may take to finish after SIGTERM."`
+	MemoryLimit     ByteSize      `key:"memory_limit" min:"64MiB" max:"1TiB" doc:"The memory that the process stays within, by taking fewer messages; by default the container's limit."`
 	Exchanges       []Exchange    `key:"exchanges" doc:"Exchanges to declare."`
 	Defaults        Queue         `key:"defaults" doc:"Any key of a queue but its name, for all queues."`
 	Queues          []Queue       `key:"queues" doc:"The queues to consume, each with its handler."`

@@ -33,6 +33,7 @@ const (
 // Queue is one consumed queue and its handler.
 type Queue struct {
 	Name                 string      `key:"name" doc:"The queue's name."`
+	VHost                string      `key:"vhost" doc:"The queue's virtual host; by default the one in broker.urls."`
 	Type                 string      `key:"type" doc:"classic or quorum; left out, the broker chooses."`
 	Declare              bool        `key:"declare" default:"true" doc:"false: someone else owns the queue and its bindings; only check that it exists."`
 	Arguments            Arguments   `key:"arguments" doc:"Declared as written, with nothing added but the type."`
@@ -55,6 +56,10 @@ type Queue struct {
 
 	// PrefetchIsDerived says that the file sets no prefetch.
 	PrefetchIsDerived bool
+	// VHostIsDerived says that the file sets no vhost.
+	VHostIsDerived bool
+	// Elsewhere says that the queue is outside the URLs' virtual host.
+	Elsewhere bool
 }
 
 // Binding routes an exchange's messages to a queue.
@@ -68,7 +73,7 @@ type Binding struct {
 type Batch struct {
 	Size     int           `key:"size" default:"1" min:"1" max:"65535" doc:"Messages in a request; above 1 they go as a JSON array."`
 	Wait     time.Duration `key:"wait" default:"50ms" min:"0s" doc:"How long a message waits for the batch to fill."`
-	MaxBytes ByteSize      `key:"max_bytes" default:"1MiB" doc:"The largest request body; a larger message goes alone."`
+	MaxBytes ByteSize      `key:"max_bytes" default:"1MiB" min:"1B" max:"1GiB" doc:"The largest request body; a larger message goes alone."`
 }
 
 // Retry says what follows a failed attempt.

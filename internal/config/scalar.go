@@ -45,7 +45,7 @@ func setScalar(target reflect.Value, text string, tag reflect.StructTag) error {
 	case target.Type() == urlType:
 		return set(target, text, ParseURL)
 	case target.Type() == byteSizeType:
-		return set(target, text, parseByteSize)
+		return set(target, text, bounded(parseByteSize, tag))
 	case target.Type() == concurrencyType:
 		return setConcurrency(target, text, tag)
 	case target.Type() == durationType:
@@ -141,8 +141,8 @@ func parseBool(text string) (bool, error) {
 
 func parseByteSize(text string) (ByteSize, error) {
 	size, err := humanize.ParseBytes(text)
-	if err != nil || size < 1 || size > 1<<30 || strings.Contains(text, ",") {
-		return 0, fmt.Errorf("%q is not a size from 1B to 1GiB; write one such as 512KiB or 1MiB", text)
+	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
+		return 0, fmt.Errorf("%q is not a size; write one such as 512KiB or 1GiB", text)
 	}
 	return ByteSize(size), nil
 }

@@ -102,7 +102,7 @@ func valueSchema(t reflect.Type, tag reflect.StructTag) *schema {
 	case t == durationType:
 		return textOr(`([0-9.]+(ns|us|µs|ms|s|m|h))+`)
 	case t == byteSizeType:
-		return textOr(`[0-9.]+ ?([KkMmGg][Ii]?)?[Bb]?`, "integer")
+		return textOr(`[0-9.]+ ?([KkMmGgTt][Ii]?)?[Bb]?`, "integer")
 	case t == concurrencyType:
 		s := textOr(number+"|"+anyCase("auto"), "integer")
 		s.Minimum, s.Maximum = json.Number(tag.Get("min")), json.Number(tag.Get("max"))

@@ -29,7 +29,11 @@ func (r *report) validate(cfg *Config) {
 	for i := range cfg.Queues {
 		r.validateQueue(index("queues", i), &cfg.Queues[i])
 	}
-	r.validateQueueNames(cfg.Queues)
+	home := "/"
+	if !r.seen["broker.urls"] && !r.seen["broker.urls[0]"] {
+		home = cfg.Broker.VHost()
+	}
+	r.placeQueues(cfg.Queues, home)
 }
 
 func isPort(text string) bool {

@@ -118,13 +118,18 @@ func (r *report) validateCombinations(path string, q *Queue) {
 // validateQueueNames makes sure that no queue, wait queue or dead queue is claimed twice.
 // Consuming another queue's dead queue is allowed.
 func (r *report) validateQueueNames(queues []Queue) {
-	consumed, side := map[string]int{}, map[string]int{}
+	type place struct{ vhost, name string }
+	ids, consumed, side := map[string]int{}, map[place]int{}, map[place]int{}
 	for i := range queues {
-		if first, twice := consumed[queues[i].Name]; twice {
-			r.add(index("queues", i)+".name", "%q is a duplicate of queues[%d]; list each queue once", queues[i].Name, first)
-			continue
+		q, path := &queues[i], index("queues", i)
+		switch first, twice := ids[q.ID()]; {
+		case !twice:
+			ids[q.ID()], consumed[place{q.VHost, q.Name}] = i, i
+		case queues[first].VHost == q.VHost:
+			r.add(path+".name", "%q is a duplicate of queues[%d]; list each queue once", q.ID(), first)
+		default:
+			r.add(path+".name", "would be %q in commands and metrics, as is queues[%d] in another virtual host; put another virtual host in broker.urls", q.ID(), first)
 		}
-		consumed[queues[i].Name] = i
 	}
 	for i := range queues {
 		q, path := &queues[i], index("queues", i)
@@ -133,8 +138,8 @@ func (r *report) validateQueueNames(queues []Queue) {
 		}
 		at := path + ".side_prefix"
 		for _, name := range q.SideQueues() {
-			consumer, isConsumed := consumed[name]
-			owner, isTaken := side[name]
+			consumer, isConsumed := consumed[place{q.VHost, name}]
+			owner, isTaken := side[place{q.VHost, name}]
 			switch {
 			case len(name) > MaxNameLength:
 				r.add(at, "a wait or dead queue's name would be %d bytes long, and AMQP allows %d; set a shorter side_prefix", len(name), MaxNameLength)
@@ -145,7 +150,7 @@ func (r *report) validateQueueNames(queues []Queue) {
 			case isConsumed && (name != q.DeadQueue() || consumer == i || queues[consumer].Declare):
 				r.add(at, "%q is consumed as queues[%d]; set another side_prefix, or consume a dead queue with declare: false", name, consumer)
 			}
-			side[name] = i
+			side[place{q.VHost, name}] = i
 		}
 		r.checkName(at, q.SidePrefix)
 	}

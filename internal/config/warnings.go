@@ -17,7 +17,7 @@ func warnings(cfg *Config) []string {
 	for i := range cfg.Queues {
 		q := &cfg.Queues[i]
 		for _, text := range slices.Concat(lossWarnings(q), timeWarnings(q, cfg.ShutdownTimeout), handlerWarnings(&q.Handler)) {
-			all = append(all, fmt.Sprintf("queue %q: %s", q.Name, text))
+			all = append(all, fmt.Sprintf("queue %q: %s", q.ID(), text))
 		}
 	}
 	return all
