@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/definitions"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/risk"
@@ -30,30 +29,26 @@ func newCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var defs *definitions.Definitions
+			hosts := splitByVHost(cfg)
 			if export != "" {
-				if defs, err = readExport(export, cfg); err != nil {
+				if err := readExport(export, hosts); err != nil {
 					return err
 				}
 			}
-			plans := make([]topology.Plan, len(cfg.Queues))
-			for i := range cfg.Queues {
-				plans[i] = topology.For(&cfg.Queues[i], cfg.Exchanges)
-			}
 			out := terminal{cmd.OutOrStdout()}
-			printTopology(out, cfg, plans)
+			for _, h := range hosts {
+				h.printHeading(out)
+				printTopology(out, h)
+			}
 			for _, warning := range cfg.Warnings {
 				out.line("warning: %s", warning)
 			}
-			found := make([]topology.Found, len(plans))
-			var refused, unread error
-			if connect {
-				refused = checkBroker(cmd.Context(), out, cfg, plans, found)
+			var problems []error
+			for _, h := range hosts {
+				h.printHeading(out)
+				problems = append(problems, h.check(cmd.Context(), out, connect)...)
 			}
-			if connect && defs == nil && cfg.Broker.Management.URL.IsSet() {
-				defs, unread = readManagement(cmd.Context(), cfg)
-			}
-			if err := errors.Join(refused, unread, checkRisks(out, cfg, plans, found, defs)); err != nil {
+			if err := errors.Join(problems...); err != nil {
 				return runError{err}
 			}
 			out.line("The config is valid.")
@@ -73,7 +68,7 @@ func (t terminal) line(format string, args ...any) {
 	fmt.Fprintln(t, printable(fmt.Sprintf(format, args...)))
 }
 
-func printTopology(out terminal, cfg *config.Config, plans []topology.Plan) {
+func printTopology(out terminal, h *checkedHost) {
 	describe := func(passive bool, arguments amqp.Table) string {
 		if passive {
 			return " (not declared; must exist)"
@@ -83,12 +78,12 @@ func printTopology(out terminal, cfg *config.Config, plans []topology.Plan) {
 		}
 		return " " + string(message.Headers(arguments).AppendJSON(nil))
 	}
-	for _, e := range topology.Exchanges(cfg) {
+	for _, e := range h.exchanges {
 		out.line("exchange %s: %s, durable %t%s", e.Name, e.Type, e.Durable, describe(e.Passive, e.Arguments))
 	}
-	for i, plan := range plans {
-		q := &cfg.Queues[i]
-		out.line("queue %s%s", q.Name, describe(plan.Queue.Passive, plan.Queue.Arguments))
+	for i, plan := range h.plans {
+		q := &h.cfg.Queues[i]
+		out.line("queue %s%s", q.ID(), describe(plan.Queue.Passive, plan.Queue.Arguments))
 		out.line("  posts to %s, %s", describeHandler(&q.Handler), describePace(q))
 		for _, b := range plan.Bindings {
 			out.line("  bound to %s by %q%s", b.Exchange, b.RoutingKey, describe(false, b.Arguments))
@@ -97,24 +92,30 @@ func printTopology(out terminal, cfg *config.Config, plans []topology.Plan) {
 			out.line("  queue %s%s", side.Name, describe(false, side.Arguments))
 		}
 	}
-	least := topology.LeastPermissions(plans, topology.Unbound(cfg))
+	least := topology.LeastPermissions(h.plans, h.exchanges)
 	out.line("")
-	out.line("Permissions, for rabbitmqctl set_permissions:")
+	if h.named {
+		out.line("Permissions, for rabbitmqctl set_permissions -p %s:", risk.Quote(h.vhost))
+	} else {
+		out.line("Permissions, for rabbitmqctl set_permissions:")
+	}
 	for _, permission := range [][2]string{{"configure", least.Configure}, {"write", least.Write}, {"read", least.Read}} {
 		out.line("  %-9s %s", permission[0], risk.Quote(permission[1]))
 	}
 	out.line("")
 }
 
-func checkBroker(ctx context.Context, out terminal, cfg *config.Config, plans []topology.Plan, found []topology.Found) error {
-	conn, err := pool.New(cfg.Broker, slog.New(slog.DiscardHandler)).Dial(ctx, "check")
+func checkBroker(ctx context.Context, out terminal, h *checkedHost) error {
+	connections := pool.NewGroup(h.cfg.Broker, slog.New(slog.DiscardHandler))
+	defer connections.Close()
+	conn, err := connections.Open(h.vhost).Dial(ctx, "check")
 	if err != nil {
 		return fmt.Errorf("cannot connect to the broker: %w", err)
 	}
 	defer conn.Close()
 	out.line("Logged in to the broker.")
 	failed := false
-	copy(found, topology.Survey(ctx, conn, topology.Exchanges(cfg), plans, func(finding topology.Finding) {
+	copy(h.found, topology.Survey(ctx, conn, h.exchanges, h.plans, func(finding topology.Finding) {
 		if finding.Err != nil {
 			failed = true
 			out.line("  problem: %s", pool.Describe(finding.Err))

@@ -1,14 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"time"
 
-	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/definitions"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/management"
@@ -16,29 +17,40 @@ import (
 	"amqp-supervisor/internal/topology"
 )
 
-func readExport(path string, cfg *config.Config) (*definitions.Definitions, error) {
+// readExport gives each virtual host its definitions. Where the export has only some of them,
+// the others say so in their turn.
+func readExport(path string, hosts []*checkedHost) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer file.Close()
-	defs, err := definitions.ReadExport(file, cfg.Broker.VHost())
+	text, err := io.ReadAll(io.LimitReader(file, definitions.MaxSize+1))
 	if err != nil {
-		return nil, fmt.Errorf("cannot use %s: %w", path, err)
+		return err
 	}
-	return defs, nil
+	for _, h := range hosts {
+		if h.defs, err = definitions.ReadExport(bytes.NewReader(text), h.vhost); err != nil {
+			h.defs, h.unread = nil, fmt.Errorf("cannot use %s: %w", path, err)
+		}
+	}
+	if slices.ContainsFunc(hosts, func(h *checkedHost) bool { return h.unread == nil }) {
+		return nil
+	}
+	return hosts[0].unread
 }
 
-func readManagement(ctx context.Context, cfg *config.Config) (*definitions.Definitions, error) {
-	reading, err := management.Read(ctx, cfg)
+func readManagement(ctx context.Context, h *checkedHost) (*definitions.Definitions, error) {
+	reading, err := management.Read(ctx, h.cfg, h.vhost)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the management API: %w", err)
 	}
 	return reading.Definitions, nil
 }
 
-// checkRisks prints what the broker would do to the queues' messages. defs is nil where policies are unknown.
-func checkRisks(out terminal, cfg *config.Config, plans []topology.Plan, found []topology.Found, defs *definitions.Definitions) error {
+// checkRisks prints what the broker would do to the queues' messages.
+func checkRisks(out terminal, h *checkedHost) error {
+	cfg, plans, found, defs := h.cfg, h.plans, h.found, h.defs
 	var risks []health.Risk
 	var problems []error
 	bound := topology.Bound(cfg)
@@ -48,7 +60,7 @@ func checkRisks(out terminal, cfg *config.Config, plans []topology.Plan, found [
 			problems = append(problems, fmt.Errorf("queue %q: %w", q.Name, topology.ErrStream))
 			continue
 		}
-		risks = append(risks, risk.Find(risk.Evidence{Knowledge: known, Config: &cfg.Queues[i], VHost: cfg.Broker.VHost(), BoundByConfig: bound}, time.Now())...)
+		risks = append(risks, risk.Find(risk.Evidence{Knowledge: known, Config: &cfg.Queues[i], VHost: h.vhost, BoundByConfig: bound}, time.Now())...)
 	}
 	printRisks(out, risks)
 	if slices.ContainsFunc(risks, func(r health.Risk) bool { return r.Loses }) {

@@ -34,7 +34,7 @@ func newSend() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			at := slices.IndexFunc(cfg.Queues, func(q config.Queue) bool { return q.Name == args[0] })
+			at := slices.IndexFunc(cfg.Queues, func(q config.Queue) bool { return q.ID() == args[0] })
 			if at < 0 {
 				return fmt.Errorf("%s has no queue %q", file.path(), args[0])
 			}

@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -35,6 +37,21 @@ const AuthExternal = "external"
 
 // VHost is the virtual host that all URLs share, and the default of each queue.
 func (b *Broker) VHost() string { return vhostOf(b.URLs[0]) }
+
+// In is the same broker, with URLs that name another virtual host.
+func (b *Broker) In(vhost string) Broker {
+	other := *b
+	if vhost == b.VHost() {
+		return other
+	}
+	other.URLs = slices.Clone(b.URLs)
+	for i, u := range b.URLs {
+		moved := u.Reveal()
+		moved.Path, moved.RawPath = "/"+vhost, "/"+url.PathEscape(vhost)
+		other.URLs[i] = URL{moved}
+	}
+	return other
+}
 
 func vhostOf(u URL) string { return cmp.Or(strings.TrimPrefix(u.parsed.Path, "/"), "/") }
 

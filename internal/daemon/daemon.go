@@ -64,12 +64,12 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	if err != nil {
 		return err
 	}
-	budget, err := descriptors.OfProcess(cfg.Broker.MaxConnections)
+	budget, err := descriptors.OfProcess(brokerConnections(cfg))
 	if err != nil {
 		return err
 	}
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues))
-	connections := pool.New(cfg.Broker, d.log)
+	connections := pool.NewGroup(cfg.Broker, d.log)
 	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, &webhook.Shared{Tracer: tracer, Descriptors: budget}, d.log, d.logMessages))
 	d.deadLetters = deadletter.NewService(connections, d.supervisor.Traits)
 	d.apply(cfg)
@@ -92,6 +92,11 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	}
 	d.shutdown(flushSpans)
 	return err
+}
+
+// brokerConnections counts the consuming ones, and the publishers of the virtual hosts after the first.
+func brokerConnections(cfg *config.Config) int {
+	return len(cfg.VHosts())*(cfg.Broker.MaxConnections+1) - 1
 }
 
 // running is the config in force, in which the broker's keys are those of the start.

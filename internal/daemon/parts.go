@@ -17,22 +17,24 @@ import (
 )
 
 // recoveryParts builds the way of a message: pool, dispatcher, sender and settler.
-func recoveryParts(connections *pool.Pool, cfg config.Broker, api *management.Watcher, m *metrics.Metrics, shared *webhook.Shared, log *slog.Logger, logMessages func() string) recovery.Parts {
+func recoveryParts(connections *pool.Group, cfg config.Broker, api *management.Watcher, m *metrics.Metrics, shared *webhook.Shared, log *slog.Logger, logMessages func() string) recovery.Parts {
 	newSender := func(q *config.Queue) delivery.Sender { return webhook.New(q, shared) }
 	return recovery.Parts{
-		Broker: broker{connections}, Heartbeat: cfg.Heartbeat, VHost: cfg.VHost(), Management: api, Log: log,
+		Broker: broker{connections}, Heartbeat: cfg.Heartbeat, Management: api, Log: log,
 		NewQueue: func(q *config.Queue, log *slog.Logger) recovery.QueueParts {
-			meter := m.NewMeter(q.Name)
-			settler := settle.New(connections.Publisher(), meter, log)
+			meter := m.NewMeter(q.ID())
+			host := connections.Open(q.VHost)
+			settler := settle.New(host.Publisher(), meter, log)
 			dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: logMessages, Descriptors: shared.Descriptors})
-			return recovery.QueueParts{Dispatcher: dispatcher, Copies: settler, Meter: meter}
+			return recovery.QueueParts{VHost: vhost{host}, Dispatcher: dispatcher, Copies: settler, Meter: meter}
 		},
 	}
 }
 
 // These give the pool's types the methods that recovery asks for.
 type (
-	broker  struct{ *pool.Pool }
+	broker  struct{ *pool.Group }
+	vhost   struct{ *pool.Pool }
 	lease   struct{ *pool.Lease }
 	channel struct{ *pool.Channel }
 	conn    struct {
@@ -41,10 +43,12 @@ type (
 	}
 )
 
-func (b broker) Lease(owner string) recovery.Lease { return lease{b.Pool.Lease(owner)} }
-func (b broker) ConnectPublisher()                 { b.Publisher().Connect() }
+func (b broker) Open(name string) recovery.VHost { return vhost{b.Group.Open(name)} }
 
-func (b broker) CheckAlarm(ctx context.Context) string { return b.Publisher().CheckAlarm(ctx) }
+func (v vhost) Lease(owner string) recovery.Lease { return lease{v.Pool.Lease(owner)} }
+func (v vhost) ConnectPublisher()                 { v.Publisher().Connect() }
+
+func (v vhost) CheckAlarm(ctx context.Context) string { return v.Publisher().CheckAlarm(ctx) }
 
 func (l lease) Conn(ctx context.Context) (recovery.Conn, error) {
 	c, release, err := l.Lease.Conn(ctx)

@@ -62,6 +62,9 @@ func (d *daemon) watch(ctx context.Context, loaded FileState) {
 
 func (d *daemon) reload() {
 	cfg, err := config.Load(d.Path, d.Env)
+	if err == nil {
+		err = cfg.Rehome(d.booted.Broker.VHost())
+	}
 	d.metrics.Reloaded(err == nil)
 	if err != nil {
 		status := *d.status.Load()
@@ -91,7 +94,7 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 	if len(status.NeedsRestart) > 0 {
 		d.log.Warn("these keys need a restart to take effect", "keys", status.NeedsRestart)
 	}
-	changes := d.supervisor.Apply(cfg)
+	changes := d.supervisor.Apply(d.running())
 	for _, name := range changes.Removed {
 		d.metrics.Forget(name)
 	}

@@ -43,7 +43,7 @@ func (s *Service) Count(ctx context.Context, r Request) (Progress, string, error
 // again. It may be cancelled at any time: a letter is acked only once its copy is confirmed.
 func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Progress, error) {
 	return s.run(ctx, r, func(ctx context.Context, j *job) error {
-		defer s.readings.forget(r.Queue.Name)
+		defer s.readings.forget(r.Queue.ID())
 		j.removes, j.keepsNone = true, r.Filter.ChoosesAll() && j.queue.HasDeadQueue()
 		target, err := j.newTarget()
 		if err != nil {
@@ -82,7 +82,7 @@ func (v *replay) act(ctx context.Context, p *lap, l letter) error {
 // Drop discards letters.
 func (s *Service) Drop(ctx context.Context, r Request) (Progress, error) {
 	return s.run(ctx, r, func(ctx context.Context, j *job) error {
-		defer s.readings.forget(r.Queue.Name)
+		defer s.readings.forget(r.Queue.ID())
 		j.removes = true
 		// With nothing to put back, this works under an alarm too, and may be what ends it.
 		if r.Filter.ChoosesAll() && r.Look == "" {

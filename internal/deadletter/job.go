@@ -21,6 +21,7 @@ type job struct {
 	service *Service
 	queue   *config.Queue
 	traits  topology.Traits
+	pool    *pool.Pool
 	conn    *pool.Conn
 	dead    *deadQueue // nil for an import
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
@@ -38,13 +39,15 @@ type job struct {
 }
 
 func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) error {
-	conn, release, err := j.service.pool.DialOrBorrow(ctx, "dead letters of "+j.queue.Name)
+	j.pool = j.service.pools.Open(j.queue.VHost)
+	defer j.pool.Release()
+	conn, release, err := j.pool.DialOrBorrow(ctx, "dead letters of "+j.queue.Name)
 	if err != nil {
 		return fmt.Errorf("cannot connect to the broker: %w", err)
 	}
 	defer release()
 	j.conn = conn
-	if alarm := j.service.pool.Publisher().CheckAlarm(ctx); alarm != "" {
+	if alarm := j.pool.Publisher().CheckAlarm(ctx); alarm != "" {
 		j.cannotPublish = alarmError(alarm, "try again when it has ended")
 	} else {
 		j.publishing.Store(conn)

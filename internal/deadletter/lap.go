@@ -99,7 +99,7 @@ func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
 		return err
 	}
 	if counting || j.removes {
-		p.spread(j.service.pool, counts.Ready)
+		p.spread(j.pool, counts.Ready)
 	}
 	return p.run(ctx)
 }

@@ -92,7 +92,7 @@ type indexer struct {
 }
 
 func (j *job) read(ctx context.Context, f Filter, shown *shelf) (*reading, error) {
-	v := &indexer{&reading{queue: j.queue.Name, scope: f.scope(), at: time.Now()}, f, causes{}, shown}
+	v := &indexer{&reading{queue: j.queue.ID(), scope: f.scope(), at: time.Now()}, f, causes{}, shown}
 	if err := j.lap(ctx, v); err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func (rs *readings) find(r Request, follows bool) *reading {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	for _, old := range rs.latest {
-		if follows && old.queue == r.Queue.Name && old.scope == r.Filter.scope() && (r.Look == "" || r.Look == old.look) {
+		if follows && old.queue == r.Queue.ID() && old.scope == r.Filter.scope() && (r.Look == "" || r.Look == old.look) {
 			return old
 		}
 	}

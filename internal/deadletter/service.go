@@ -33,7 +33,7 @@ const (
 // Service serves the dead queues, one job at a time for each: a second would not see the
 // letters that the first is holding.
 type Service struct {
-	pool     *pool.Pool
+	pools    *pool.Group
 	traits   func(queue string) topology.Traits
 	readings readings
 	running  sync.RWMutex // each job holds it for reading
@@ -53,9 +53,9 @@ type deadQueue struct {
 	limitAt time.Time
 }
 
-// NewService returns a service that uses p's broker. traits says what is known of a consumed queue.
-func NewService(p *pool.Pool, traits func(queue string) topology.Traits) *Service {
-	return &Service{pool: p, traits: traits, deadQueues: map[string]*deadQueue{}}
+// NewService returns a service that uses the broker of pools. traits says what is known of a consumed queue.
+func NewService(pools *pool.Group, traits func(queue string) topology.Traits) *Service {
+	return &Service{pools: pools, traits: traits, deadQueues: map[string]*deadQueue{}}
 }
 
 // Close gives the jobs, whose contexts have ended, half of patience to finish their laps, and the
@@ -103,7 +103,7 @@ func (s *Service) run(ctx context.Context, r Request, do func(context.Context, *
 func (s *Service) watch(ctx context.Context, r Request, do func(context.Context, *job) error) (Progress, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	j := &job{service: s, queue: r.Queue, traits: s.traits(r.Queue.Name), planned: make(chan Progress, 1), spent: map[string]bool{}}
+	j := &job{service: s, queue: r.Queue, traits: s.traits(r.Queue.ID()), planned: make(chan Progress, 1), spent: map[string]bool{}}
 	ended := make(chan error, 1)
 	go func() {
 		s.running.RLock()
@@ -136,11 +136,12 @@ func (s *Service) watch(ctx context.Context, r Request, do func(context.Context,
 }
 
 func (s *Service) takeTurn(ctx context.Context, j *job) (release func(), err error) {
+	id := j.queue.Qualify(j.queue.DeadQueue())
 	s.mu.Lock()
-	j.dead = s.deadQueues[j.queue.DeadQueue()]
+	j.dead = s.deadQueues[id]
 	if j.dead == nil {
 		j.dead = &deadQueue{turn: make(chan struct{}, 1)}
-		s.deadQueues[j.queue.DeadQueue()] = j.dead
+		s.deadQueues[id] = j.dead
 	}
 	s.mu.Unlock()
 	defer j.progress.waitFor(otherReader)()

@@ -53,10 +53,10 @@ func (a *API) withQueue(handle queueHandler) http.HandlerFunc {
 
 func (a *API) setPaused(paused bool) queueHandler {
 	return func(w http.ResponseWriter, _ *http.Request, q *config.Queue) {
-		if err := a.Supervisor.SetPaused(q.Name, paused); err != nil {
+		if err := a.Supervisor.SetPaused(q.ID(), paused); err != nil {
 			respond(w, http.StatusNotFound, Problem{err.Error()})
 			return
 		}
-		respond(w, http.StatusOK, PauseResult{q.Name, paused, "in this one process, until it ends; other replicas are not affected"})
+		respond(w, http.StatusOK, PauseResult{q.ID(), paused, "in this one process, until it ends; other replicas are not affected"})
 	}
 }

@@ -61,9 +61,9 @@ func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	if out == nil {
 		return
 	}
-	before := a.queueReport(queue.Name).Totals
+	before := a.queueReport(queue.ID()).Totals
 	progress, err := a.DeadLetters.Replay(r.Context(), request, perSecond)
-	log := a.Log.With("queue", queue.Name, "filter", request.Filter.String(), "replayed", progress.Handled, "of", progress.Chosen)
+	log := a.Log.With("queue", queue.ID(), "filter", request.Filter.String(), "replayed", progress.Handled, "of", progress.Chosen)
 	switch {
 	case err == nil:
 		log.Info("dead letters replayed")
@@ -75,7 +75,7 @@ func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	last := replayResult(lastStep(progress, err))
 	if progress.Handled > 0 {
 		writeLine(out, replayResult(Step{Progress: progress}))
-		last.After, last.Note = a.follow(r.Context(), queue.Name, before, progress.Handled)
+		last.After, last.Note = a.follow(r.Context(), queue.ID(), before, progress.Handled)
 	}
 	endStream(out, last, err)
 }
@@ -91,7 +91,7 @@ func (a *API) dropDead(w http.ResponseWriter, r *http.Request, queue *config.Que
 		return
 	}
 	progress, err := a.DeadLetters.Drop(r.Context(), request)
-	log := a.Log.With("queue", queue.Name, "filter", request.Filter.String(), "dropped", progress.Handled, "client", r.RemoteAddr)
+	log := a.Log.With("queue", queue.ID(), "filter", request.Filter.String(), "dropped", progress.Handled, "client", r.RemoteAddr)
 	if err != nil {
 		log = log.With("error", err.Error())
 	}
@@ -115,12 +115,12 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 		respond(w, status, Problem{err.Error() + "; nothing was sent"})
 		return
 	}
-	before := a.queueReport(queue.Name).Totals
+	before := a.queueReport(queue.ID()).Totals
 	progress, err := a.DeadLetters.Import(r.Context(), deadletter.Request{Queue: queue, Report: func(deadletter.Progress) { out.allowWrite() }}, lines)
-	a.Log.Info("letters imported", "queue", queue.Name, "imported", progress.Handled, "of", progress.Chosen)
+	a.Log.Info("letters imported", "queue", queue.ID(), "imported", progress.Handled, "of", progress.Chosen)
 	result := ActionResult{Step: lastStep(progress, err), Imported: &progress.Handled, Total: progress.Chosen}
 	if progress.Handled > 0 && !more {
-		result.After, result.Note = a.follow(r.Context(), queue.Name, before, progress.Handled)
+		result.After, result.Note = a.follow(r.Context(), queue.ID(), before, progress.Handled)
 	}
 	endStream(out, result, err)
 }

@@ -84,11 +84,11 @@ func (a *API) exportDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	})
 	switch out.allowWrite(); {
 	case err == nil:
-		a.Log.Info("dead letters exported", "queue", queue.Name, "filter", request.Filter.String(), "exported", lines)
+		a.Log.Info("dead letters exported", "queue", queue.ID(), "filter", request.Filter.String(), "exported", lines)
 	case lines == 0:
 		respond(w, statusOf(err), Problem{err.Error()})
 	default:
-		a.Log.Warn("export broken off", "queue", queue.Name, "exported", lines, "error", err.Error())
+		a.Log.Warn("export broken off", "queue", queue.ID(), "exported", lines, "error", err.Error())
 		panic(http.ErrAbortHandler) // a part must not look like the whole
 	}
 }

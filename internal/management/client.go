@@ -78,17 +78,17 @@ func get[T any](ctx context.Context, c *client, path string) (list []T, err erro
 	return list, nil
 }
 
-// Read takes one reading of the config's virtual host.
-func Read(ctx context.Context, cfg *config.Config) (*Reading, error) {
+// Read takes one reading of one of the config's virtual hosts.
+func Read(ctx context.Context, cfg *config.Config, vhost string) (*Reading, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("no answer within %s", readTimeout))
 	defer cancel()
-	r := &Reading{Definitions: definitions.New(cfg.Broker.VHost()), At: time.Now(), Returning: map[string]int{}}
+	r := &Reading{Definitions: definitions.New(vhost), At: time.Now(), Returning: map[string]int{}}
 	c, err := newClient(&cfg.Broker)
 	if err == nil {
 		defer c.http.CloseIdleConnections()
 		err = r.readDefinitions(ctx, c, url.PathEscape(r.VHost))
 	}
-	if err == nil && slices.ContainsFunc(cfg.Queues, func(q config.Queue) bool { return !q.HasDeadQueue() }) {
+	if err == nil && slices.ContainsFunc(cfg.Queues, func(q config.Queue) bool { return q.VHost == vhost && !q.HasDeadQueue() }) {
 		err = r.readRoutes(ctx, c, url.PathEscape(r.VHost))
 	}
 	if err != nil {

@@ -1,9 +1,12 @@
 package management
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"sync/atomic"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"amqp-supervisor/internal/config"
@@ -16,6 +19,8 @@ const (
 	firstPatience = time.Second
 	// While the API fails, the last reading stands for this long.
 	staleAfter = 10 * time.Minute
+	// One slow virtual host does not hold up the others, and a hundred do not swamp the API.
+	readingsAtOnce = 4
 )
 
 // Status is how the readings have gone.
@@ -26,7 +31,8 @@ type Status struct {
 
 // Watcher reads the API again and again, beside the flow of messages. A nil Watcher has read nothing.
 type Watcher struct {
-	status atomic.Pointer[Status]
+	mu     sync.Mutex
+	status map[string]Status // by virtual host
 	begun  context.Context
 }
 
@@ -36,13 +42,12 @@ func Watch(ctx context.Context, current func() *config.Config, log *slog.Logger)
 	if !current().Broker.Management.URL.IsSet() {
 		return nil
 	}
-	w := new(Watcher)
-	w.status.Store(new(Status))
+	w := &Watcher{status: map[string]Status{}}
 	begun, begin := context.WithTimeout(ctx, firstPatience)
 	w.begun = begun
 	go func() {
 		for ctx.Err() == nil {
-			w.read(ctx, current(), log)
+			w.readAll(ctx, current(), log)
 			begin()
 			select {
 			case <-ctx.Done():
@@ -54,9 +59,25 @@ func Watch(ctx context.Context, current func() *config.Config, log *slog.Logger)
 	return w
 }
 
-func (w *Watcher) read(ctx context.Context, cfg *config.Config, log *slog.Logger) {
-	was := w.Status()
-	reading, err := Read(ctx, cfg)
+func (w *Watcher) readAll(ctx context.Context, cfg *config.Config, log *slog.Logger) {
+	vhosts, turns := cfg.VHosts(), make(chan struct{}, readingsAtOnce)
+	var readings sync.WaitGroup
+	for _, vhost := range vhosts {
+		turns <- struct{}{}
+		readings.Go(func() {
+			defer func() { <-turns }()
+			w.read(ctx, cfg, vhost, log.With("vhost", vhost))
+		})
+	}
+	readings.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	maps.DeleteFunc(w.status, func(vhost string, _ Status) bool { return !slices.Contains(vhosts, vhost) })
+}
+
+func (w *Watcher) read(ctx context.Context, cfg *config.Config, vhost string, log *slog.Logger) {
+	was := w.Status(vhost)
+	reading, err := Read(ctx, cfg, vhost)
 	switch {
 	case ctx.Err() != nil:
 		return
@@ -68,15 +89,36 @@ func (w *Watcher) read(ctx context.Context, cfg *config.Config, log *slog.Logger
 	if err != nil && was.Latest != nil && time.Since(was.Latest.At) < staleAfter {
 		reading = was.Latest
 	}
-	w.status.Store(&Status{Latest: reading, Err: err})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.status[vhost] = Status{Latest: reading, Err: err}
 }
 
-// Status never waits.
-func (w *Watcher) Status() Status {
+// Status never waits for the API.
+func (w *Watcher) Status(vhost string) Status {
 	if w == nil {
 		return Status{}
 	}
-	return *w.status.Load()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.status[vhost]
+}
+
+// Summary has the oldest reading of any virtual host, and the first error.
+func (w *Watcher) Summary() (sum Status) {
+	if w == nil {
+		return sum
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, vhost := range slices.Sorted(maps.Keys(w.status)) {
+		s := w.status[vhost]
+		if sum.Latest == nil || s.Latest != nil && s.Latest.At.Before(sum.Latest.At) {
+			sum.Latest = s.Latest
+		}
+		sum.Err = cmp.Or(sum.Err, s.Err)
+	}
+	return sum
 }
 
 // AwaitFirst waits for the first try, but only until shortly after the start.

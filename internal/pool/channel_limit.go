@@ -24,8 +24,8 @@ const (
 var channelLimitText = regexp.MustCompile(`channels opened (for user|on node) .* limit of \((\d+)\)`)
 
 // channelLimit is a user's or a node's limit on channels. The broker reveals one only by closing
-// the connection that passes it. From then on the process keeps one spare channel and one for
-// publishing, and gives consumers the room that is left.
+// the connection that passes it. From then on the process keeps one spare channel and, in each
+// virtual host, one for publishing, and gives consumers the room that is left.
 type channelLimit struct {
 	reason   atomic.Pointer[string] // nil until the limit is hit
 	room     atomic.Int64           // how many channels this process may have
@@ -45,7 +45,7 @@ func (l *channelLimit) awaitCount() {
 
 // openWithinLimit opens a channel, and learns from a refusal.
 func (c *Conn) openWithinLimit(use channelUse) (*Channel, error) {
-	p, limit := c.pool, &c.pool.channelLimit
+	p, limit := c.pool, c.pool.channelLimit
 	known, before := limit.isKnown(), 0
 	if known {
 		limit.awaitCount()
@@ -71,9 +71,10 @@ func (c *Conn) openWithinLimit(use channelUse) (*Channel, error) {
 	}
 	limit.room.Store(room)
 	if limit.reason.CompareAndSwap(nil, &reason) {
-		p.update(func(s *Status) { s.ChannelLimit = reason })
 		p.log.Warn("using as few channels as possible from now on", "limit", reason)
-		go p.publisher.closeIdle(0)
+		for _, member := range p.group.pools() {
+			go member.publisher.closeIdle(0)
+		}
 		go func() {
 			limit.turn.Lock()
 			defer limit.turn.Unlock()
@@ -89,14 +90,17 @@ func (c *Conn) openConsuming() (ch *Channel, err error) {
 	if !p.channelLimit.isKnown() {
 		return c.openWithinLimit(consuming)
 	}
-	// With those two open, no consumer can take their place.
+	// With those open, no consumer can take their place.
 	err = c.WithSpare(func(spare *Spare) (err error) {
-		reserved := 1 + p.publisher.keepChannel()
+		reserved := 1
+		for _, member := range p.group.pools() {
+			reserved += member.publisher.keepChannel()
+		}
 		if _, err = spare.channel(); err != nil {
 			return err
 		}
 		if !p.hasRoom(reserved) {
-			return noChannelError(*p.channelLimit.reason.Load() + "; each queue needs one, and the process two more")
+			return noChannelError(fmt.Sprintf("%s; each queue needs one, and the process %d more", *p.channelLimit.reason.Load(), reserved))
 		}
 		ch, err = c.openWithinLimit(consuming)
 		return err
@@ -106,7 +110,7 @@ func (c *Conn) openConsuming() (ch *Channel, err error) {
 
 // hasRoom reports whether another consumer fits. The caller has the limit's turn.
 func (p *Pool) hasRoom(reserved int) bool {
-	limit := &p.channelLimit
+	limit := p.channelLimit
 	limit.awaitCount()
 	consumers, kept := p.countChannels()
 	needed := consumers + reserved + 1
@@ -168,7 +172,7 @@ func (p *Pool) tryChannels(count int, open func(*Conn, channelUse) (*Channel, er
 // countChannels errs on the safe side: a channel that is closing may still take room, so it is among
 // the consumers, but it proves no room, so it is not among those kept.
 func (p *Pool) countChannels() (consumers, kept int) {
-	for _, conn := range p.openConns() {
+	for _, conn := range p.group.openConns() {
 		conn.channelsMu.Lock()
 		for _, ch := range conn.channels {
 			if ch.IsClosed() {
@@ -188,7 +192,7 @@ func (p *Pool) countChannels() (consumers, kept int) {
 
 // closeSpares closes the spare channel of every connection but one. The caller has the limit's turn.
 func (p *Pool) closeSpares(except *Conn) {
-	for _, conn := range p.openConns() {
+	for _, conn := range p.group.openConns() {
 		if conn != except && conn.Alarm() == "" { // a blocked connection would not answer
 			conn.spare.close()
 		}

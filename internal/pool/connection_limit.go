@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -10,15 +11,33 @@ import (
 // long as the process has another.
 const connectionLimitPatience = 15 * time.Second
 
+// A virtual host that is slow to connect delays the others' further connections by no more than this.
+const giveWayPatience = time.Second
+
 func isConnectionLimit(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "connection limit")
 }
 
+// isSharedLimit tells a user's or a node's limit from that of one virtual host.
+func isSharedLimit(err error) bool {
+	return isConnectionLimit(err) && !strings.Contains(err.Error(), "access to vhost")
+}
+
+// IsTurnedAway reports whether the broker took the login and then refused the connection: the
+// virtual host is missing, forbidden or down, or a limit is reached.
+func IsTurnedAway(err error) bool {
+	return isConnectionLimit(err) || err != nil && vhostRefusal.MatchString(err.Error())
+}
+
+var vhostRefusal = regexp.MustCompile(`\b(NOT_ALLOWED|INTERNAL_ERROR) - .*vhost`)
+
 // isAtLimit reports whether the slot has no connection because the broker grants no more.
-func (s *connectionSlot) isAtLimit() bool {
+func (s *connectionSlot) isAtLimit() bool { return isConnectionLimit(s.lastFailure()) }
+
+func (s *connectionSlot) lastFailure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return isConnectionLimit(s.failure)
+	return s.failure
 }
 
 // noteDial names the limit in the status for as long as it leaves any slot without a connection.
@@ -32,17 +51,58 @@ func (p *Pool) noteDial(slot *connectionSlot, err error) {
 	})
 }
 
+// giveWay lets each other virtual host have its first connection before this one has a second.
+// It returns the limit that leaves one of them with none.
+func (p *Pool) giveWay(ctx context.Context) (limit error) {
+	ctx, cancel := context.WithTimeout(ctx, giveWayPatience)
+	defer cancel()
+	for _, other := range p.group.pools() {
+		if other == p || other.Status().Connections > 0 {
+			continue
+		}
+		select {
+		case <-other.leased:
+		case <-ctx.Done():
+			continue
+		}
+		err := other.first.lastFailure()
+		if !IsTurnedAway(err) {
+			_, err = other.first.current(ctx)
+		}
+		if isSharedLimit(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// freePublishers closes the publishing connections that count toward limit. Publishers then use consuming ones.
+func (p *Pool) freePublishers(limit error) {
+	for _, member := range p.group.pools() {
+		if slot := member.publisher.started.Load(); slot != nil && (member == p || isSharedLimit(limit)) {
+			if conn := slot.open(); conn != nil {
+				conn.Close()
+			}
+		}
+	}
+}
+
 // dial keeps to the broker's limit on connections. What it grants goes first to one consuming
-// connection, then to the publisher, and then to the other consuming ones.
+// connection in each virtual host, then to the publisher, and then to the other consuming ones.
 func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 	p := s.pool
+	if !s.first {
+		if limit := p.giveWay(ctx); limit != nil {
+			return nil, limit
+		}
+	}
 	publisher, connected := p.publisher.started.Load(), p.Status().Connections > 0
 	if s.consuming && !s.first && publisher != nil {
 		if _, err := publisher.current(ctx); isConnectionLimit(err) {
 			return nil, err
 		}
 	}
-	if refusal := p.starved.Load(); !s.consuming && !connected && refusal != nil {
+	if refusal := p.starved.Load(); !s.first && !connected && refusal != nil {
 		return nil, *refusal
 	}
 	if connected && time.Since(s.refusedAt) < connectionLimitPatience {
@@ -52,16 +112,16 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 	switch {
 	case isConnectionLimit(err):
 		s.refusal, s.refusedAt = err, time.Now()
-		if s.consuming && p.Status().Connections == 0 && publisher != nil && s.starvedBefore {
+		if s.consuming && p.Status().Connections == 0 && s.starvedBefore {
 			p.starved.Store(&err)
-			if conn := publisher.open(); conn != nil {
-				conn.Close()
-			}
+			p.freePublishers(err)
 		}
+	case IsTurnedAway(err) && s.consuming:
+		p.starved.Store(&err)
 	case err == nil:
 		s.refusal, s.refusedAt = nil, time.Time{}
 	}
-	if err == nil && s.consuming {
+	if s.consuming && (err == nil || s.first && !IsTurnedAway(err)) {
 		p.starved.Store(nil)
 	}
 	// After a cut the broker counts the old connection for a moment, so one refusal proves nothing.

@@ -10,8 +10,8 @@ import (
 )
 
 func TestConnectionLimitIsNamedWhileAnySlotIsRefused(t *testing.T) {
-	p := New(config.Broker{}, slog.New(slog.DiscardHandler))
-	defer p.Close()
+	p := newPool(new(Group), config.Broker{}, slog.New(slog.DiscardHandler))
+	defer p.close()
 	refusal := errors.New("connection limit (1) is reached")
 	first, second := &connectionSlot{}, &connectionSlot{}
 	p.noteDial(first, refusal)

@@ -26,8 +26,9 @@ func TestANameIsNotStuckOnABadAddress(t *testing.T) {
 	dns.Set("broker.test", "127.0.0.2", "127.0.0.3", "127.0.0.1")
 
 	url := rig.Must(config.ParseURL("amqp://guest:guest@broker.test:" + port))(t)
-	p := pool.New(config.Broker{URLs: []config.URL{url}, TagPrefix: "test"}, slog.New(slog.DiscardHandler))
-	defer p.Close()
+	group := pool.NewGroup(config.Broker{URLs: []config.URL{url}, TagPrefix: "test"}, slog.New(slog.DiscardHandler))
+	defer group.Close()
+	p := group.Open("/")
 	for range 8 {
 		rig.Must(p.Dial(s.ctx, "job"))(t).Close()
 	}

@@ -22,8 +22,10 @@ import (
 	"amqp-supervisor/internal/config"
 )
 
-// Pool keeps the connections of one process.
+// Pool keeps the connections to one virtual host.
 type Pool struct {
+	group     *Group
+	users     int // guarded by group.mu
 	cfg       config.Broker
 	log       *slog.Logger
 	host      string
@@ -39,8 +41,11 @@ type Pool struct {
 	linkLogs  *rate.Limiter
 	published atomic.Pointer[Status]
 
-	channelLimit channelLimit
-	starved      atomic.Pointer[error] // a connection limit that leaves consumers none
+	channelLimit *channelLimit         // the group's
+	starved      atomic.Pointer[error] // why the broker grants consumers no connection; only the first slot then asks
+
+	first  *connectionSlot // of the consuming ones
+	leased chan struct{}   // closed once first is set
 
 	mu     sync.Mutex
 	shared []*connectionSlot
@@ -58,19 +63,18 @@ type Status struct {
 	DownReason  string
 	Connections int // consuming ones that are open
 	Reconnects  int
-	// The broker's limits that the process has met, in words, or empty.
+	// The broker's limits that the process has met, in words, or empty. Only a Group's has the second.
 	ConnectionLimit, ChannelLimit string
 }
 
-// New returns a pool that dials as its connections are first needed.
-func New(cfg config.Broker, log *slog.Logger) *Pool {
+// newPool returns a pool that dials as its connections are first needed.
+func newPool(group *Group, cfg config.Broker, log *slog.Logger) *Pool {
 	p := &Pool{
-		cfg: cfg, log: log, nonce: strings.ToLower(rand.Text()[:12]),
-		conns: map[*Conn]bool{}, atLimit: map[*connectionSlot]bool{},
+		group: group, channelLimit: &group.channelLimit, cfg: cfg, log: log, nonce: strings.ToLower(rand.Text()[:12]),
+		conns: map[*Conn]bool{}, atLimit: map[*connectionSlot]bool{}, leased: make(chan struct{}),
 		dialLogs: rate.Sometimes{Interval: 30 * time.Second},
 		linkLogs: rate.NewLimiter(rate.Every(3*time.Second), 4*(cfg.MaxConnections+1)),
 	}
-	p.channelLimit.soundings.Interval = time.Minute
 	p.host, _ = os.Hostname()
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.publisher = newPublisher(p, "publisher")
@@ -125,8 +129,7 @@ func (p *Pool) openConns() []*Conn {
 
 func (p *Pool) connectionName(role string) string { return p.cfg.TagPrefix + "@" + p.host + " " + role }
 
-// Close ends every connection, and with that every call in progress.
-func (p *Pool) Close() {
+func (p *Pool) close() {
 	p.mu.Lock()
 	p.stop()
 	p.mu.Unlock()
@@ -155,6 +158,10 @@ func (p *Pool) tag(queue, serial string) string {
 func (p *Pool) startSlot(role string, consuming bool) *connectionSlot {
 	slot := &connectionSlot{pool: p, name: p.connectionName(role), consuming: consuming, first: consuming && len(p.shared) == 0, changed: make(chan struct{})}
 	var ctx context.Context
+	if slot.first {
+		p.first = slot
+		close(p.leased)
+	}
 	if ctx, slot.stop = context.WithCancel(p.ctx); ctx.Err() == nil {
 		p.slots.Go(func() { slot.run(ctx) })
 	}

@@ -12,7 +12,7 @@ import (
 func TestTagsAreUniqueAndFitWhateverTheirNames(t *testing.T) {
 	seen := map[string]bool{}
 	for _, prefix := range []string{"p", "p", strings.Repeat("é", 127)} {
-		p := New(config.Broker{TagPrefix: prefix}, slog.New(slog.DiscardHandler))
+		p := newPool(new(Group), config.Broker{TagPrefix: prefix}, slog.New(slog.DiscardHandler))
 		for length := range 128 {
 			tag := p.NewTag(strings.Repeat("é", length))
 			if seen[tag] || len(tag) > 255 || !utf8.ValidString(tag) || tag[0] != prefix[0] {
@@ -20,6 +20,6 @@ func TestTagsAreUniqueAndFitWhateverTheirNames(t *testing.T) {
 			}
 			seen[tag] = true
 		}
-		p.Close()
+		p.close()
 	}
 }

@@ -60,13 +60,13 @@ func newSceneAs(t *testing.T, user string) *scene {
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	t.Cleanup(cancel)
 	proxy := rig.NewProxy(t, broker.Addr)
-	p := pool.New(config.Broker{
+	group := pool.NewGroup(config.Broker{
 		URLs: []config.URL{rig.Must(config.ParseURL(proxy.URL()))(t)}, Username: user,
 		// No heartbeat falls within a test, so a link is silent unless the test uses it.
 		Heartbeat: time.Minute, MaxConnections: 2, TagPrefix: "test",
 	}, slog.New(slog.DiscardHandler))
-	t.Cleanup(p.Close)
-	return &scene{T: t, Client: rig.NewClient(t, broker.URL()), ctx: ctx, q: fmt.Sprintf("q%d", scenes.Add(1)), proxy: proxy, pool: p}
+	t.Cleanup(group.Close)
+	return &scene{T: t, Client: rig.NewClient(t, broker.URL()), ctx: ctx, q: fmt.Sprintf("q%d", scenes.Add(1)), proxy: proxy, pool: group.Open("/")}
 }
 
 // conn waits through failed dials for a lease's connection.

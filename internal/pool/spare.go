@@ -21,7 +21,7 @@ type Spare struct {
 
 // WithSpare lends the connection's spare channel, to one caller at a time.
 func (c *Conn) WithSpare(use func(*Spare) error) error {
-	if limit := &c.pool.channelLimit; limit.isKnown() {
+	if limit := c.pool.channelLimit; limit.isKnown() {
 		limit.turn.Lock()
 		defer limit.turn.Unlock()
 		c.pool.closeSpares(c)

@@ -57,7 +57,7 @@ func (l *loop) noteProven(plan *topology.Plan) {
 
 // assessIfNews assesses anew after each reading of the management API.
 func (l *loop) assessIfNews() {
-	if l.supervisor.Management.Status().Latest != l.reading {
+	if l.supervisor.Management.Status(l.vhost).Latest != l.reading {
 		l.assess()
 	}
 }
@@ -66,11 +66,11 @@ func (l *loop) assessIfNews() {
 func (l *loop) assess() {
 	now := time.Now()
 	evidence := risk.Evidence{
-		Knowledge: topology.Knowledge{Plan: l.plan(), Found: &l.found}, Config: l.applied.Queue, VHost: l.supervisor.VHost,
-		BoundByConfig: l.supervisor.view.Load().bound, ReturnedEarly: l.Dispatcher.Flow().ReturnedEarly,
+		Knowledge: topology.Knowledge{Plan: l.plan(), Found: &l.found}, Config: l.applied.Queue, VHost: l.vhost,
+		BoundByConfig: l.supervisor.view.Load().bound[l.vhost], ReturnedEarly: l.Dispatcher.Flow().ReturnedEarly,
 	}
 	l.known.link.Returning = 0
-	if l.reading = l.supervisor.Management.Status().Latest; l.reading != nil {
+	if l.reading = l.supervisor.Management.Status(l.vhost).Latest; l.reading != nil {
 		evidence.Definitions = l.reading.Definitions
 		for _, wait := range slices.Concat(l.applied.plan.Waits, l.applied.plan.HighWaits) {
 			l.known.link.Returning += l.reading.Returning[wait.Name]

@@ -9,7 +9,8 @@ import (
 	"amqp-supervisor/internal/topology"
 )
 
-// exchanges declares the exchanges that no queue binds to. A queue's loop declares only its own.
+// exchanges declares the exchanges that no queue binds to, in the URLs' virtual host.
+// A queue's loop declares only its own.
 type exchanges struct {
 	unbound []topology.Exchange
 	ctx     context.Context
@@ -24,15 +25,20 @@ func newExchanges(unbound []topology.Exchange, tried bool) *exchanges {
 	return e
 }
 
-func (e *exchanges) run(s *Supervisor) {
+func (e *exchanges) run(s *Supervisor, home string) {
 	if len(e.unbound) == 0 {
 		return
 	}
-	lease := s.Broker.Lease("exchanges")
+	vhost := s.Broker.Open(home)
+	defer vhost.Release()
+	lease := vhost.Lease("exchanges")
 	defer lease.Release()
 	refused := map[string]string{}
 	for e.ctx.Err() == nil {
 		conn, err := lease.Conn(e.ctx)
+		if s.turnsAway(err) {
+			e.tried.Store(true)
+		}
 		if err != nil {
 			continue // each call waits for another dial
 		}

@@ -34,7 +34,7 @@ func (l *loop) refresh(s *session) error {
 
 // replaceConsumer starts a new consumer on the session's channel, and cancels the old one.
 func (l *loop) replaceConsumer(s *session) (err error) {
-	tag := l.supervisor.Broker.NewTag(l.name)
+	tag := l.VHost.NewTag(l.name)
 	if l.work(func() { err = s.consumer.Replace(tag) }); err != nil {
 		return err
 	}

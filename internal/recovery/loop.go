@@ -42,7 +42,7 @@ type loop struct {
 
 func (s *Supervisor) newLoop(q *queue) *loop {
 	return &loop{
-		queue: q, supervisor: s, applied: q.settings.Load(), known: *q.snapshot.Load(), lease: s.Broker.Lease(q.name),
+		queue: q, supervisor: s, applied: q.settings.Load(), known: *q.snapshot.Load(), lease: q.VHost.Lease(q.name),
 		logged: health.Verdict{State: health.Connecting, Status: health.Degraded}, stateLogs: rate.NewLimiter(rate.Every(15*time.Second), 8),
 	}
 }
@@ -75,6 +75,7 @@ func (l *loop) run() {
 	l.dropPlaceholder()
 	l.Dispatcher.Abort()
 	l.lease.Release()
+	l.VHost.Release()
 }
 
 // beat publishes what the loop knows, which also shows that it is alive.

@@ -20,7 +20,6 @@ import (
 type Parts struct {
 	Broker     Broker
 	Heartbeat  time.Duration
-	VHost      string
 	Management *management.Watcher // may be nil
 	NewQueue   func(*config.Queue, *slog.Logger) QueueParts
 	Log        *slog.Logger
@@ -28,6 +27,7 @@ type Parts struct {
 
 // QueueParts serve one queue for as long as it is in the config.
 type QueueParts struct {
+	VHost      VHost // released when the queue has ended
 	Dispatcher *dispatch.Dispatcher
 	Copies     Copies
 	Meter      Meter
@@ -49,15 +49,22 @@ type Meter interface {
 	LastSuccess() time.Time
 }
 
-// Broker is the connections of the process. See pool.Pool.
+// Broker is the connections of the process. See pool.Group.
 type Broker interface {
+	Open(vhost string) VHost
+	Status() pool.Status
+	Close()
+}
+
+// VHost is the connections to one virtual host, which last at least until Release. See pool.Pool.
+type VHost interface {
 	Lease(owner string) Lease
 	NewTag(queue string) string
 	ConnectPublisher()
 	SoundChannelLimit()
 	CheckAlarm(context.Context) (reason string)
 	Status() pool.Status
-	Close()
+	Release()
 }
 
 // Lease is a claim on a connection. See pool.Lease.

@@ -82,7 +82,7 @@ func (l *loop) openPlaceholder(p *placeholder) (countsReturns bool, err error) {
 		return false, err
 	}
 	p.conn = conn
-	p.consumer, err = p.channel.Consume(l.name, l.supervisor.Broker.NewTag(l.name), 1)
+	p.consumer, err = p.channel.Consume(l.name, l.VHost.NewTag(l.name), 1)
 	if err != nil || l.known.traits.Type != "" {
 		return false, err
 	}

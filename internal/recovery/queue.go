@@ -15,12 +15,13 @@ import (
 // queue is what the supervisor and a queue's loop share. It is safe for concurrent use.
 type queue struct {
 	QueueParts
-	name   string
-	log    *slog.Logger
-	ctx    context.Context // ends when the queue is removed, or at shutdown
-	cancel context.CancelFunc
-	done   chan struct{}
-	nudged chan struct{}
+	id          string // see config.Queue.ID
+	name, vhost string
+	log         *slog.Logger
+	ctx         context.Context // ends when the queue is removed, or at shutdown
+	cancel      context.CancelFunc
+	done        chan struct{}
+	nudged      chan struct{}
 
 	settings atomic.Pointer[settings]         // written by the supervisor
 	paused   atomic.Pointer[health.Condition] // written by the supervisor
@@ -46,11 +47,11 @@ type snapshot struct {
 }
 
 func (s *Supervisor) newQueue(cfg *config.Queue, plan topology.Plan) *queue {
-	q := &queue{name: cfg.Name, log: s.Log.With("queue", cfg.Name), done: make(chan struct{}), nudged: make(chan struct{}, 1)}
+	q := &queue{id: cfg.ID(), name: cfg.Name, vhost: cfg.VHost, log: s.Log.With("queue", cfg.ID()), done: make(chan struct{}), nudged: make(chan struct{}, 1)}
 	q.QueueParts = s.NewQueue(cfg, q.log)
 	q.ctx, q.cancel = context.WithCancel(context.Background())
 	q.settings.Store(q.newSettings(cfg, plan))
-	q.predecessor.Store(s.leaving[cfg.Name])
+	q.predecessor.Store(s.leaving[q.id])
 	now := time.Now()
 	// A queue that a reload adds counts as tried, or it would take the process out of service.
 	q.snapshot.Store(&snapshot{link: health.Link{Beat: now, Connecting: health.Condition{Since: now, Reason: "starting"}, Tried: len(s.view.Load().queues) > 0}})

@@ -33,7 +33,7 @@ func (s *Supervisor) Report() health.Report {
 }
 
 func (s *Supervisor) policyCheck() health.PolicyCheck {
-	check, status := health.PolicyCheck{Configured: s.Management != nil}, s.Management.Status()
+	check, status := health.PolicyCheck{Configured: s.Management != nil}, s.Management.Summary()
 	if status.Latest != nil {
 		check.CheckedAt = status.Latest.At.UTC()
 	}
@@ -56,7 +56,7 @@ func (q *queue) report(known *snapshot, facts *health.Facts, verdict health.Verd
 	settings := q.settings.Load()
 	report := health.QueueReport{
 		QueueHealth: health.QueueHealth{
-			Name: q.name, State: verdict.State, Reason: verdict.Reason, Since: verdict.Since.UTC(),
+			Name: q.id, State: verdict.State, Reason: verdict.Reason, Since: verdict.Since.UTC(),
 			Backlog: facts.Backlog, InFlight: facts.InFlight,
 		},
 		Status: verdict.Status, Handler: settings.Handler.URL.String(), Unacked: facts.Unacked, Totals: q.Meter.Totals(), Risks: known.risks,

@@ -65,8 +65,11 @@ func (l *loop) noteLoss(s *session, err error) {
 	case refused:
 		l.watch.Forget()
 		link.SetUp, link.Refused = false, link.Refused.Continue(now, pool.Describe(err))
+	case s.conn == nil && l.supervisor.turnsAway(err):
+		l.watch.Forget()
+		link.Tried, link.SetUp, link.Refused = true, false, link.Refused.Continue(now, "cannot connect to the virtual host: "+err.Error())
 	case s.conn == nil:
-		if !l.supervisor.Broker.Status().DownSince.IsZero() {
+		if !l.VHost.Status().DownSince.IsZero() {
 			l.watch.Forget()
 		}
 		link.SetUp, link.Refused = false, health.Condition{}
@@ -77,6 +80,11 @@ func (l *loop) noteLoss(s *session, err error) {
 		link.Connecting = link.Connecting.Continue(now, pool.Describe(err))
 	}
 	l.beat()
+}
+
+// turnsAway reports whether a failed dial is a matter of one virtual host, on a broker that serves others.
+func (s *Supervisor) turnsAway(err error) bool {
+	return pool.IsTurnedAway(err) && s.Broker.Status().Connections > 0
 }
 
 // open sets the queue up in the same way, be it the first time or the thousandth.

@@ -25,7 +25,7 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 		l.watch.Forget()
 	}
 	if l.known.traits.MayAutoDelete {
-		l.work(l.supervisor.Broker.SoundChannelLimit)
+		l.work(l.VHost.SoundChannelLimit)
 	}
 	l.Dispatcher.BeginWith(nil)
 	var err error
@@ -71,7 +71,7 @@ func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
 	}
 	alarm := ""
 	if l.applied.plan.Publishes {
-		l.work(func() { alarm = l.supervisor.Broker.CheckAlarm(l.ctx) })
+		l.work(func() { alarm = l.VHost.CheckAlarm(l.ctx) })
 	}
 	return alarm != ""
 }
@@ -106,7 +106,7 @@ func (l *loop) consumeAfterFirst(in *intake, handleFirst func(Consumer) error) (
 	}
 	prefetch := l.Dispatcher.Prefetch()
 	if err == nil && prefetch > 1 {
-		in.tag = l.supervisor.Broker.NewTag(l.name)
+		in.tag = l.VHost.NewTag(l.name)
 		l.work(func() { err = in.consumer.Widen(in.tag, prefetch) })
 	}
 	if err == nil {
@@ -116,7 +116,7 @@ func (l *loop) consumeAfterFirst(in *intake, handleFirst func(Consumer) error) (
 }
 
 func (l *loop) startConsumer(in *intake, prefetch int) (err error) {
-	in.tag = l.supervisor.Broker.NewTag(l.name)
+	in.tag = l.VHost.NewTag(l.name)
 	if l.work(func() { in.consumer, err = in.channel.Consume(l.name, in.tag, prefetch) }); err != nil {
 		return fmt.Errorf("consuming: %w", err)
 	}

@@ -38,9 +38,9 @@ type Supervisor struct {
 type view struct {
 	health    config.Health
 	queues    []*queue
-	byName    map[string]*queue
+	byID      map[string]*queue
 	exchanges *exchanges
-	bound     []string // the exchanges that queues bind to
+	bound     map[string][]string // by virtual host, the exchanges that queues bind to
 	stopping  bool
 }
 
@@ -66,30 +66,37 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	if old.stopping {
 		return changes
 	}
-	next := &view{health: cfg.Health, byName: map[string]*queue{}, exchanges: old.exchanges, bound: topology.Bound(cfg)}
+	next := &view{health: cfg.Health, byID: map[string]*queue{}, exchanges: old.exchanges, bound: map[string][]string{}}
+	for _, vhost := range cfg.VHosts() {
+		next.bound[vhost] = topology.Bound(cfg.In(vhost))
+	}
 	var starting []*queue
 	// Each queue keeps a copy of its own entry. A pointer into cfg would keep all of cfg in memory.
 	for _, entry := range cfg.Queues {
 		plan := topology.For(&entry, cfg.Exchanges)
-		q := old.byName[entry.Name]
+		q := old.byID[entry.ID()]
+		if q != nil && q.vhost != entry.VHost { // the queue a@b has made way for a in b, or the reverse
+			q.stop()
+			s.leaving[q.id], q = q, nil
+		}
 		if q == nil {
-			changes.Added = append(changes.Added, entry.Name)
+			changes.Added = append(changes.Added, entry.ID())
 			q = s.newQueue(&entry, plan)
 			starting = append(starting, q)
 		} else if q.configure(&entry, plan) {
-			changes.Changed = append(changes.Changed, entry.Name)
+			changes.Changed = append(changes.Changed, entry.ID())
 		}
 		if plan.Publishes {
-			s.Broker.ConnectPublisher()
+			q.VHost.ConnectPublisher()
 		}
-		next.queues, next.byName[q.name] = append(next.queues, q), q
+		next.queues, next.byID[q.id] = append(next.queues, q), q
 	}
-	maps.DeleteFunc(s.leaving, func(name string, q *queue) bool { return next.byName[name] != nil || isClosed(q.done) })
+	maps.DeleteFunc(s.leaving, func(name string, q *queue) bool { return next.byID[name] != nil || isClosed(q.done) })
 	for _, q := range old.queues {
-		if next.byName[q.name] == nil {
-			changes.Removed = append(changes.Removed, q.name)
+		if next.byID[q.id] == nil {
+			changes.Removed = append(changes.Removed, q.id)
 			q.stop()
-			s.leaving[q.name] = q
+			s.leaving[q.id] = q
 		}
 	}
 	if unbound := topology.Unbound(cfg); !reflect.DeepEqual(unbound, old.exchanges.unbound) {
@@ -98,7 +105,7 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	}
 	s.view.Store(next)
 	if next.exchanges != old.exchanges {
-		go next.exchanges.run(s)
+		go next.exchanges.run(s, cfg.Broker.VHost())
 	}
 	for _, q := range starting {
 		go s.newLoop(q).run()
@@ -115,7 +122,7 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 func (s *Supervisor) SetPaused(name string, paused bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	q := s.view.Load().byName[name]
+	q := s.view.Load().byID[name]
 	if q == nil {
 		return ErrUnknownQueue
 	}
@@ -125,7 +132,7 @@ func (s *Supervisor) SetPaused(name string, paused bool) error {
 
 // Queue returns a queue's settings.
 func (s *Supervisor) Queue(name string) (*config.Queue, error) {
-	if q := s.view.Load().byName[name]; q != nil {
+	if q := s.view.Load().byID[name]; q != nil {
 		return q.settings.Load().Queue, nil
 	}
 	return nil, ErrUnknownQueue
@@ -133,7 +140,7 @@ func (s *Supervisor) Queue(name string) (*config.Queue, error) {
 
 // Traits is what has been found out about a queue, and empty for one that is not configured.
 func (s *Supervisor) Traits(name string) topology.Traits {
-	if q := s.view.Load().byName[name]; q != nil {
+	if q := s.view.Load().byID[name]; q != nil {
 		return q.snapshot.Load().traits
 	}
 	return topology.Traits{}
@@ -170,7 +177,7 @@ func awaitQueues(ctx context.Context, queues []*queue) (late []string) {
 		case <-ctx.Done():
 		}
 		if !isClosed(q.done) {
-			late = append(late, q.name)
+			late = append(late, q.id)
 		}
 	}
 	return late

@@ -61,6 +61,9 @@ func Find(e Evidence, now time.Time) (risks []health.Risk) {
 		risks = append(risks, subjects[i].policyRisks()...)
 	}
 	risks = slices.Concat(risks, e.ownRisks(&subjects[0]), e.observedRisks(now))
+	for i := range risks {
+		risks[i].Queue = e.Config.Qualify(risks[i].Queue)
+	}
 	slices.SortStableFunc(risks, func(a, b health.Risk) int { return rank(b) - rank(a) })
 	return risks
 }

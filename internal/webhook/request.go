@@ -31,7 +31,7 @@ func fixedHeaders(q *config.Queue) (head transport.Header) {
 	for _, name := range slices.Sorted(maps.Keys(fixed)) {
 		head = head.With(name, strings.Trim(fixed[name].Reveal(), " \t"))
 	}
-	return appendEncoded(head, "X-Amqp-Queue", q.Name)
+	return appendEncoded(appendEncoded(head, "X-Amqp-Queue", q.Name), "X-Amqp-Vhost", q.VHost)
 }
 
 func basicCredentials(user *url.Userinfo) string {

@@ -24,6 +24,8 @@ func (connections) ConnectPublisher()                 {}
 func (connections) Status() pool.Status               { return pool.Status{Connections: 1} }
 func (connections) CheckAlarm(context.Context) string { return "" }
 func (connections) SoundChannelLimit()                {}
+func (c connections) Open(string) recovery.VHost      { return c }
+func (connections) Release()                          {}
 func (connections) Close()                            {}
 
 func (c connections) NewTag(string) (tag string) {

@@ -44,7 +44,7 @@ func Run(t *testing.T, keys string, test func(*testing.T, *World)) {
 				settler := settle.New(w.Broker, meter, log)
 				newSender := func(q *config.Queue) delivery.Sender { return sender{w.Handler, q.Handler.Timeout} }
 				dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: func() string { return config.LogAll }})
-				return recovery.QueueParts{Dispatcher: dispatcher, Copies: settler, Meter: meter}
+				return recovery.QueueParts{VHost: connections{w.Broker}, Dispatcher: dispatcher, Copies: settler, Meter: meter}
 			},
 		})
 		defer w.Stop()

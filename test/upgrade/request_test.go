@@ -14,7 +14,7 @@ import (
 var perAttempt = []string{"X-Amqp-Attempt", "X-Amqp-Redelivered", "Webhook-Timestamp", "Webhook-Signature", "Content-Length"}
 
 // Headers that a request may have although a release did not send them.
-var addedHeaders = []string{"X-Amqp-Content-Encoding"}
+var addedHeaders = []string{"X-Amqp-Content-Encoding", "X-Amqp-Vhost"}
 
 // routingKey tells the messages apart, since each has its own.
 func routingKey(r *rig.Request) string { return r.Header.Get("X-Amqp-Routing-Key") }

@@ -1,0 +1,122 @@
+package pool
+
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"amqp-supervisor/internal/config"
+)
+
+// Group has a Pool for each virtual host in use. They share what the broker counts across virtual
+// hosts: the connections and channels of a user or a node.
+type Group struct {
+	cfg          config.Broker
+	log          *slog.Logger
+	channelLimit channelLimit
+
+	mu      sync.Mutex // orders changes of members, and guards each pool's users
+	closing sync.WaitGroup
+	members atomic.Pointer[members]
+}
+
+// members is replaced, never changed.
+type members struct {
+	pools      []*Pool
+	changed    time.Time
+	reconnects int // of the pools that have left
+}
+
+// NewGroup returns a group with no pool yet.
+func NewGroup(cfg config.Broker, log *slog.Logger) *Group {
+	g := &Group{cfg: cfg, log: log}
+	g.channelLimit.soundings.Interval = time.Minute
+	g.members.Store(&members{changed: time.Now()})
+	return g
+}
+
+func (g *Group) pools() []*Pool { return g.members.Load().pools }
+
+// Open returns a virtual host's pool, and does not wait. The caller calls Release.
+func (g *Group) Open(vhost string) *Pool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	was := g.members.Load()
+	if i := slices.IndexFunc(was.pools, func(p *Pool) bool { return p.cfg.VHost() == vhost }); i >= 0 {
+		was.pools[i].users++
+		return was.pools[i]
+	}
+	log := g.log
+	if vhost != g.cfg.VHost() {
+		log = log.With("vhost", vhost)
+	}
+	p := newPool(g, g.cfg.In(vhost), log)
+	p.users = 1
+	g.members.Store(&members{append(slices.Clip(was.pools), p), time.Now(), was.reconnects})
+	return p
+}
+
+// Release undoes an Open. The last one closes the pool's connections.
+func (p *Pool) Release() {
+	g := p.group
+	g.mu.Lock()
+	p.users--
+	last := p.users == 0
+	if was := g.members.Load(); last {
+		others := slices.DeleteFunc(slices.Clone(was.pools), func(other *Pool) bool { return other == p })
+		g.members.Store(&members{others, time.Now(), was.reconnects + p.Status().Reconnects})
+		g.closing.Add(1)
+	}
+	g.mu.Unlock()
+	if last {
+		go func() {
+			defer g.closing.Done()
+			p.close()
+		}()
+	}
+}
+
+// Close ends every connection, and with that every call in progress.
+func (g *Group) Close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, p := range g.pools() {
+		g.closing.Go(p.close)
+	}
+	g.closing.Wait()
+}
+
+// Status sums the pools up, and takes no lock. The broker is down only while no virtual host has a connection.
+func (g *Group) Status() Status {
+	m := g.members.Load()
+	sum := Status{Reconnects: m.reconnects}
+	if len(m.pools) == 0 {
+		sum.DownSince, sum.DownReason = m.changed, "the connections are closed"
+	}
+	for _, p := range m.pools {
+		s := p.Status()
+		sum.Connections += s.Connections
+		sum.Reconnects += s.Reconnects
+		sum.ConnectionLimit = cmp.Or(sum.ConnectionLimit, s.ConnectionLimit)
+		if s.DownSince.After(sum.DownSince) {
+			sum.DownSince, sum.DownReason = s.DownSince, s.DownReason
+		}
+	}
+	if sum.Connections > 0 {
+		sum.DownSince, sum.DownReason = time.Time{}, ""
+	}
+	if reason := g.channelLimit.reason.Load(); reason != nil {
+		sum.ChannelLimit = *reason
+	}
+	return sum
+}
+
+func (g *Group) openConns() (all []*Conn) {
+	for _, p := range g.pools() {
+		all = append(all, p.openConns()...)
+	}
+	return all
+}
