@@ -19,6 +19,7 @@ import (
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/journal"
 	"amqp-supervisor/internal/management"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/metrics"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/recovery"
@@ -68,10 +69,12 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	if err != nil {
 		return err
 	}
-	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues))
+	memory := memlimit.OfProcess(int(cfg.MemoryLimit), budget, d.log)
+	d.metrics.WatchMemory(memory.Usage)
+	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues), "memory_limit", memory.Usage().Limit)
 	connections := pool.NewGroup(cfg.Broker, d.log)
-	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, &webhook.Shared{Tracer: tracer, Descriptors: budget}, d.log, d.logMessages))
-	d.deadLetters = deadletter.NewService(connections, d.supervisor.Traits)
+	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, &webhook.Shared{Tracer: tracer, Descriptors: budget}, memory, d.log, d.logMessages))
+	d.deadLetters = deadletter.NewService(connections, memory, d.supervisor.Traits)
 	d.apply(cfg)
 
 	server := (&httpapi.API{

@@ -8,6 +8,7 @@ import (
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/dispatch"
 	"amqp-supervisor/internal/management"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/metrics"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/recovery"
@@ -17,7 +18,7 @@ import (
 )
 
 // recoveryParts builds the way of a message: pool, dispatcher, sender and settler.
-func recoveryParts(connections *pool.Group, cfg config.Broker, api *management.Watcher, m *metrics.Metrics, shared *webhook.Shared, log *slog.Logger, logMessages func() string) recovery.Parts {
+func recoveryParts(connections *pool.Group, cfg config.Broker, api *management.Watcher, m *metrics.Metrics, shared *webhook.Shared, memory *memlimit.Budget, log *slog.Logger, logMessages func() string) recovery.Parts {
 	newSender := func(q *config.Queue) delivery.Sender { return webhook.New(q, shared) }
 	return recovery.Parts{
 		Broker: broker{connections}, Heartbeat: cfg.Heartbeat, Management: api, Log: log,
@@ -25,7 +26,7 @@ func recoveryParts(connections *pool.Group, cfg config.Broker, api *management.W
 			meter := m.NewMeter(q.ID())
 			host := connections.Open(q.VHost)
 			settler := settle.New(host.Publisher(), meter, log)
-			dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: logMessages, Descriptors: shared.Descriptors})
+			dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: logMessages, Descriptors: shared.Descriptors, Memory: memory})
 			return recovery.QueueParts{VHost: vhost{host}, Dispatcher: dispatcher, Copies: settler, Meter: meter}
 		},
 	}

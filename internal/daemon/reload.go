@@ -115,6 +115,9 @@ func needsRestart(booted, next *config.Config) []string {
 	if booted.HTTP.Listen != next.HTTP.Listen {
 		keys = append(keys, "http.listen")
 	}
+	if booted.MemoryLimit != next.MemoryLimit {
+		keys = append(keys, "memory_limit")
+	}
 	if booted.Log.Format != next.Log.Format {
 		keys = append(keys, "log.format")
 	}

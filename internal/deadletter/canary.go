@@ -55,9 +55,13 @@ func (p *lap) flyCanary() error {
 			dead.limit, dead.limitAt = returns-1, time.Now()
 			break
 		}
-		l := p.decode(&portion[0])
+		d, unread := p.load(portion[0])
+		if unread != nil {
+			return unread
+		}
+		l := p.decode(d)
 		switch {
-		case !isCanary(&portion[0]): // a letter that has just come
+		case !isCanary(d): // a letter that has just come
 			p.setAside(l)
 			_, err = p.ask(1)
 		case returns >= needed, p.live == nil:

@@ -23,6 +23,7 @@ type job struct {
 	traits  topology.Traits
 	pool    *pool.Pool
 	conn    *pool.Conn
+	room    *room
 	dead    *deadQueue // nil for an import
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
 	cannotPublish error

@@ -18,8 +18,6 @@ const (
 	spareReturns = 2
 	// Where a letter cannot be copied and no policy can be seen, the delivery limit is taken to be this.
 	unseenLimit = 2
-	// The keeper sets aside letters up to this size in all.
-	maxAsideBytes = 32 << 20
 )
 
 // keeper puts back the letters that are to stay. Returning a letter counts toward a quorum queue's
@@ -46,7 +44,7 @@ type keeper struct {
 }
 
 func newKeeper(j *job, ch *pool.Pipeline, counting bool) *keeper {
-	r := newReader(j.conn, ch, j.queue.DeadQueue())
+	r := newReader(j.conn, ch, j.queue.DeadQueue(), j.room)
 	return &keeper{
 		reader: r, job: j, outbox: &outbox{ch: ch, settled: r.acks.flush}, name: rand.Text()[:10],
 		counting: counting, shared: !j.queue.HasDeadQueue(), canCopy: j.cannotPublish == nil, survives: j.traits.DeadSurvives,
@@ -168,7 +166,7 @@ func (k *keeper) noteRenewal(l letter, refusal error) error {
 }
 
 func (k *keeper) hasRoomFor(l letter) bool {
-	return len(k.aside) == 0 || k.asideBytes+inHand(l.Size) <= maxAsideBytes
+	return len(k.aside) == 0 || k.asideBytes+inHand(l.Size) <= k.job.room.aside
 }
 
 func (k *keeper) setAside(l letter) {
@@ -220,6 +218,7 @@ func (k *keeper) close() {
 	for _, ch := range k.acks.channels {
 		ch.Close()
 	}
+	k.freeBodies()
 	if k.returned == 0 || !k.counting {
 		return
 	}

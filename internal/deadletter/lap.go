@@ -118,7 +118,11 @@ func (p *lap) run(ctx context.Context) error {
 	}
 	if counts.Consumers > 1 {
 		for i := range portion {
-			err = cmp.Or(err, p.keep(p.decode(&portion[i])))
+			d, unread := p.load(portion[i])
+			if unread != nil {
+				return unread
+			}
+			err = cmp.Or(err, p.keep(p.decode(d)))
 		}
 		return cmp.Or(err, p.finish(false), errCrowded)
 	}
@@ -180,14 +184,17 @@ func (p *lap) goesOn(ctx context.Context) bool {
 func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) error {
 	metOwnCopy := false
 	for i := range portion {
-		p.noteDisorder(&portion[i])
-		l := p.decode(&portion[i])
-		var err error
+		d, err := p.load(portion[i])
+		if err != nil {
+			return err
+		}
+		p.noteDisorder(d)
+		l := p.decode(d)
 		switch {
 		case p.isOwnCopy(l):
 			metOwnCopy = true
 			err = p.keepAgain(l)
-		case isCanary(&portion[i]), p.isDouble(l):
+		case isCanary(d), p.isDouble(l):
 			p.seen++
 			p.acks.ack(l.number)
 		case l.Foreign:

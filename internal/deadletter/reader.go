@@ -7,6 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/pool"
 )
 
@@ -33,12 +34,16 @@ type reader struct {
 	// moreChannels is how many it may still open. What an ack costs the broker grows with what its channel has unacked.
 	moreChannels int
 
+	room   *room
+	bodies map[uint64]*memlimit.Body // by number, those that are large and yet to be loaded
+
 	live *pool.Portion
 	size int // of the next portion
 }
 
-func newReader(conn *pool.Conn, ch *pool.Pipeline, queue string) *reader {
-	return &reader{conn: conn, ch: ch, queue: queue, acks: newAcks(ch), size: 1}
+func newReader(conn *pool.Conn, ch *pool.Pipeline, queue string, room *room) *reader {
+	ch.Divert(room.share.NewInbox())
+	return &reader{conn: conn, ch: ch, queue: queue, acks: newAcks(ch), room: room, bodies: map[uint64]*memlimit.Body{}, size: 1}
 }
 
 // spread allows more channels for a queue of that length. It asks first, since the broker reveals a
@@ -55,6 +60,7 @@ func (r *reader) ask(wanted int) (int, error) {
 	if r.moreChannels > 0 && r.acks.newest().unacked > maxUnackedPerChannel {
 		switch ch, err := r.conn.Pipeline(); {
 		case err == nil:
+			ch.Divert(r.room.share.NewInbox())
 			r.acks.addChannel(ch)
 			r.moreChannels--
 		case errors.Is(err, pool.ErrNoChannel):
@@ -86,7 +92,8 @@ func (r *reader) receive() (portion []amqp.Delivery, dry bool, err error) {
 			if !open {
 				return nil, false, cmp.Or(r.acks.newest().Err(), errors.New("the dead queue was deleted"))
 			}
-			portion, largest, heardAt = append(portion, r.acks.expect(d)), max(largest, len(d.Body)), time.Now()
+			size := r.expect(&d)
+			portion, largest, heardAt = append(portion, d), max(largest, size), time.Now()
 		case <-idle.C:
 			counts, err := r.ch.Inspect(r.queue)
 			switch {
@@ -104,6 +111,34 @@ func (r *reader) receive() (portion []amqp.Delivery, dry bool, err error) {
 	return portion, false, nil
 }
 
+// expect numbers a delivery, and returns the size of its body.
+func (r *reader) expect(d *amqp.Delivery) int {
+	body := r.acks.newest().TakeBody(d.DeliveryTag)
+	if *d = r.acks.expect(*d); body == nil {
+		return len(d.Body)
+	}
+	r.bodies[d.DeliveryTag] = body
+	return body.Size()
+}
+
+// load returns a delivery with its body. The one in the portion stays without, so that a portion
+// of large letters is never in memory whole.
+func (r *reader) load(d amqp.Delivery) (_ *amqp.Delivery, err error) {
+	if body := r.bodies[d.DeliveryTag]; body != nil {
+		delete(r.bodies, d.DeliveryTag)
+		defer body.Free()
+		r.room.allowFor(body.Size())
+		d.Body, err = body.Load()
+	}
+	return &d, err
+}
+
+func (r *reader) freeBodies() {
+	for _, body := range r.bodies {
+		body.Free()
+	}
+}
+
 // cancel ends the live consumer, and returns what was still on its way.
 func (r *reader) cancel() (rest []amqp.Delivery, err error) {
 	if r.live == nil {
@@ -113,7 +148,8 @@ func (r *reader) cancel() (rest []amqp.Delivery, err error) {
 		return nil, err
 	}
 	for d := range r.live.Deliveries {
-		rest = append(rest, r.acks.expect(d))
+		r.expect(&d)
+		rest = append(rest, d)
 	}
 	r.live = nil
 	r.acks.release()

@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// Letters that come before their turn wait in memory up to this size. The rest wait for another lap.
-	maxEarlyBytes = 32 << 20
 	// A slow job starts a new lap after this long, to stay clear of the broker's consumer timeout.
 	longestActing = 4 * time.Minute
 )
@@ -50,7 +48,7 @@ func (s *sequence) visit(ctx context.Context, p *lap, l letter) error {
 	switch {
 	case !chosen:
 		return p.keep(l)
-	case p.stopped, s.ends[rank]-s.ends[s.next] > maxEarlyBytes:
+	case p.stopped, s.ends[rank]-s.ends[s.next] > p.job.room.early:
 		s.passed[rank] = true
 		return p.keep(l)
 	}

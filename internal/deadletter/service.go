@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
@@ -34,6 +35,7 @@ const (
 // letters that the first is holding.
 type Service struct {
 	pools    *pool.Group
+	memory   *memlimit.Budget
 	traits   func(queue string) topology.Traits
 	readings readings
 	running  sync.RWMutex // each job holds it for reading
@@ -54,8 +56,8 @@ type deadQueue struct {
 }
 
 // NewService returns a service that uses the broker of pools. traits says what is known of a consumed queue.
-func NewService(pools *pool.Group, traits func(queue string) topology.Traits) *Service {
-	return &Service{pools: pools, traits: traits, deadQueues: map[string]*deadQueue{}}
+func NewService(pools *pool.Group, memory *memlimit.Budget, traits func(queue string) topology.Traits) *Service {
+	return &Service{pools: pools, memory: memory, traits: traits, deadQueues: map[string]*deadQueue{}}
 }
 
 // Close gives the jobs, whose contexts have ended, half of patience to finish their laps, and the
@@ -108,6 +110,8 @@ func (s *Service) watch(ctx context.Context, r Request, do func(context.Context,
 	go func() {
 		s.running.RLock()
 		defer s.running.RUnlock()
+		j.room = newRoom(s.memory)
+		defer j.room.close()
 		ended <- do(ctx, j)
 	}()
 	report := func(p Progress) {

@@ -9,7 +9,7 @@ import (
 
 // Letters that failed side by side reach the dead queue in any order, but no further apart than this.
 const (
-	maxJitterBytes   = maxEarlyBytes / 4
+	jitterShare      = 4 // of the room for early letters, a quarter
 	maxJitterSeconds = 2
 )
 
@@ -58,21 +58,21 @@ func (s *sorter) visit(ctx context.Context, p *lap, l letter) error {
 	s.chosen++
 	e := entryOf(l)
 	at, _ := slices.BinarySearchFunc(s.held, e, func(held letter, e entry) int { return entryOf(held).compare(e) })
-	s.doubtful = s.doubtful || p.metDisorder || isOvertaking(e, s.held[at:]) || p.counting && l.Priority != 0
+	s.doubtful = s.doubtful || p.metDisorder || isOvertaking(e, s.held[at:], p.job.room.early) || p.counting && l.Priority != 0
 	p.markDisorder()
 	s.held, s.bytes = slices.Insert(s.held, at, l), s.bytes+inHand(e.size)
 	if !s.doubtful {
-		s.passOn(ctx, p, maxEarlyBytes)
+		s.passOn(ctx, p, p.job.room.early)
 	}
-	if s.bytes > maxEarlyBytes || s.left != nil {
+	if s.bytes > p.job.room.early || s.left != nil {
 		return s.leave(p)
 	}
 	return nil
 }
 
 // isOvertaking reports whether a letter comes after more of the newer ones than jitter explains.
-func isOvertaking(e entry, newer []letter) bool {
-	return len(newer)*inHand(e.size) > maxJitterBytes || len(newer) > 0 && entryOf(newer[len(newer)-1]).second > e.second+maxJitterSeconds
+func isOvertaking(e entry, newer []letter, room int) bool {
+	return len(newer)*inHand(e.size) > room/jitterShare || len(newer) > 0 && entryOf(newer[len(newer)-1]).second > e.second+maxJitterSeconds
 }
 
 // passOn acts on the oldest letters until no more than so many bytes are held, or the acting has to end.

@@ -4,6 +4,7 @@ package delivery
 
 import (
 	"context"
+	"io"
 	"net/netip"
 	"time"
 
@@ -52,6 +53,9 @@ type Sender interface {
 	Send(ctx context.Context, r Request) Result
 	// BatchSize is the most bytes that a message adds to a batch.
 	BatchSize(m *Message) int
+	// Scratch is the memory that a request for a message takes, beyond the message itself. The
+	// message's Body may not be in memory, so body reads its size bytes, each time from the start.
+	Scratch(m *Message, size int, body func() io.Reader) int
 	// Addresses describes those that the handler's name stands for, if there are several.
 	Addresses() []Address
 	// Close ends idle connections. Requests in flight go on.

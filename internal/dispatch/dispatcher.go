@@ -18,6 +18,7 @@ import (
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/descriptors"
 	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/policy"
 	"amqp-supervisor/internal/settle"
 	"amqp-supervisor/internal/topology"
@@ -36,6 +37,7 @@ type Parts struct {
 	Meter       Meter
 	Log         *slog.Logger
 	Descriptors *descriptors.Budget // nil for no bound
+	Memory      *memlimit.Budget    // likewise
 	// LogMessages gives the log.messages in force.
 	LogMessages func() string
 }
@@ -66,6 +68,7 @@ type Dispatcher struct {
 	sequence      *sequence // nil unless the queue is ordered and may be a quorum queue
 	pace          pace
 	prefetch      prefetch
+	room          room
 	activity      activity
 	log           messageLog
 }
@@ -75,6 +78,7 @@ func New(q *config.Queue, parts Parts) *Dispatcher {
 	d := &Dispatcher{parts: parts, changed: make(chan struct{}, 1), idleWorkers: make(chan *request), log: newMessageLog()}
 	d.aborted, d.abort = context.WithCancel(context.Background())
 	d.descriptors = parts.Descriptors.NewShare(func() { d.update(func(time.Time) {}) })
+	d.room.share = parts.Memory.NewShare()
 	d.Configure(q)
 	d.SetTraits(topology.Assumed(q))
 	d.UpdateFlow()
@@ -142,5 +146,6 @@ func (d *Dispatcher) Stop() { d.update(func(time.Time) { d.pace.stopping = true 
 func (d *Dispatcher) Abort() {
 	d.abort()
 	d.descriptors.Close()
+	d.room.share.Close()
 	d.setup.Load().sender.Close()
 }

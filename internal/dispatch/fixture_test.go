@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -79,7 +80,7 @@ func (f *fixture) subscribe() {
 				return
 			}
 		}
-	}, f.Prefetch())
+	}, f.Prefetch(), nil)
 }
 
 func (f *fixture) unsubscribe() {
@@ -130,6 +131,7 @@ func (f *fixture) after(d time.Duration) ([]attempt, []pool.Publication) {
 	return slices.Clone(f.attempts), slices.Clone(f.copies)
 }
 
+func (*fixture) Scratch(*delivery.Message, int, func() io.Reader) int   { return 0 }
 func (*fixture) BatchSize(*delivery.Message) int                        { return 1 }
 func (*fixture) DeclareQueue(context.Context, string, amqp.Table) error { return nil }
 func (*fixture) Inspect(context.Context, string) (pool.Counts, error)   { return pool.Counts{}, nil }

@@ -101,6 +101,7 @@ func (d *Dispatcher) takeFlow() {
 	} else if flow.Unacked > 0 && flow.Unacked == d.ledger.count(delayed)+d.ledger.count(behindKey) && d.ledger.count(delayed) > 0 {
 		flow.Delayed, flow.NotDue = health.Condition{Since: a.lastActive, Reason: d.describeDelay()}, d.isOnlyNotDue()
 	}
+	d.describeRoom(&flow)
 	d.lastFlow.Store(&flow)
 }
 

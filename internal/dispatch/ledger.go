@@ -22,12 +22,14 @@ const (
 	undecided               // unanswered, until there is evidence of whose fault that was
 	delayed                 // until its retry in place is due
 	settling                // until the broker confirms its copy or reply
+	oversized               // for as long as its channel lasts, since memory_limit has no room for its request
 	stateCount
 )
 
 // entry is an unacked message.
 type entry struct {
 	delivery.Message
+	weight
 	history    policy.History
 	lastTry    lastTry
 	sub        *Subscription
@@ -83,6 +85,7 @@ func (l *ledger) move(e *entry, to state) {
 	if e.state = to; to == absent {
 		l.total--
 		e.sub.unacked--
+		e.free()
 		return
 	}
 	list := &l.lists[to]

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"encoding/binary"
 	"hash/maphash"
+	"io"
 	"slices"
 
 	"amqp-supervisor/internal/policy"
@@ -115,7 +116,11 @@ var fingerprintSeed = maphash.MakeSeed()
 func (e *entry) fingerprint() uint64 {
 	if e.hash == 0 {
 		described := e.Headers.AppendJSON(e.AppendProperties([]byte(e.RoutingKey)))
-		e.hash = maphash.Bytes(fingerprintSeed, binary.BigEndian.AppendUint64(described, maphash.Bytes(fingerprintSeed, e.Body)))
+		var hash maphash.Hash
+		hash.SetSeed(fingerprintSeed)
+		hash.Write(binary.BigEndian.AppendUint64(described, uint64(len(described))))
+		_, _ = io.Copy(&hash, e.readBody()) // a body that cannot be read is not sent either
+		e.hash = hash.Sum64()
 	}
 	return e.hash
 }

@@ -68,6 +68,9 @@ func (d *Dispatcher) makeReady(e *entry, now time.Time) {
 	switch e.failure = nil; {
 	case e.sub.isReleased:
 		d.returnToBroker(e, now)
+	case d.room.neverFits(e):
+		d.ledger.move(e, oversized)
+		d.signalChange()
 	case e.history.Isolation == policy.Alone:
 		e.failure = &failure{due: now}
 		d.ledger.move(e, readyAlone)
@@ -150,6 +153,7 @@ func (d *Dispatcher) ack(e *entry, result *delivery.Result, now time.Time) {
 		d.afterSettling(e, delivery.Ack, nil, now)
 		return
 	}
+	e.charge(len(result.Reply.Body))
 	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
 		return d.parts.Settler.Reply(ctx, unacked, result.Reply)
 	}, func(err error, now time.Time) {
@@ -186,6 +190,9 @@ func (d *Dispatcher) settleAside(e *entry, do func(context.Context, settle.Deliv
 	// The copy can be delivered before its confirm arrives, so its history must be there first.
 	kept := d.memory.rememberHistory(e, d.queue().Prefetch)
 	unacked := settle.Delivery{Message: &e.Message.Message, Settings: d.queue(), Acker: e.sub.acker, Tag: e.tag, Released: e.sub.released}
+	if e.parked {
+		unacked.Fetch = e.body.Fetch
+	}
 	go func() {
 		err := do(d.aborted, unacked)
 		d.update(func(now time.Time) {

@@ -79,6 +79,15 @@ func (d *Dispatcher) followWindow(now time.Time) {
 }
 
 func (d *Dispatcher) wantedPrefetch(now time.Time) int {
+	prefetch := d.withinMemory(d.usefulPrefetch(now), now)
+	if d.sequence != nil && d.sequence.scrambled && !d.prefetch.singly {
+		return max(prefetch, d.sequence.widest)
+	}
+	return prefetch
+}
+
+// usefulPrefetch is what the handler could make use of.
+func (d *Dispatcher) usefulPrefetch(now time.Time) int {
 	q := d.queue()
 	d.followWindow(now)
 	_, long := d.longHoldAt(now)
@@ -118,6 +127,10 @@ func (s *Subscription) PrepareRenewal(mayEnd bool) Renewal {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	want, idle := d.wantedPrefetch(now), d.breaker.InFlight() == 0
+	if s.Ordered() || d.traits.SingleActive {
+		// A new subscription would cost its messages a return, or this process its turn. Parking them costs neither.
+		want = max(want, min(d.usefulPrefetch(now), s.prefetch))
+	}
 	longAt, long := d.longHoldAt(now)
 	mayReturn := func() bool { return mayEnd && s.mayReturn(now) }
 	// If a quorum queue has more to redeliver, what is returned now would end up behind that.

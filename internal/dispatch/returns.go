@@ -84,7 +84,7 @@ func (s *Subscription) mayReturn(now time.Time) bool {
 	if s.isArriving(now) || d.ledger.total > 0 && (d.traits.Full || limit == 0 && d.traits.CountsReturns()) {
 		return false
 	}
-	for e := range d.ledger.in(gathering, behindKey, ready, readyAlone, sending, undecided, delayed, settling) {
+	for e := range d.ledger.in(gathering, behindKey, ready, readyAlone, sending, undecided, delayed, settling, oversized) {
 		if settle.NearDeliveryLimit(limit, e.Returns) {
 			return false
 		}
@@ -110,7 +110,7 @@ func (s *Subscription) nearsConsumerTimeout(now time.Time) bool {
 	if now.Sub(s.began) < limit {
 		return false
 	}
-	for e := range s.d.ledger.in(behindKey, ready, readyAlone, delayed, settling) {
+	for e := range s.d.ledger.in(behindKey, ready, readyAlone, delayed, settling, oversized) {
 		if e.sub == s && now.Sub(e.arrived) >= limit {
 			return true
 		}

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/policy"
 )
 
@@ -17,6 +18,7 @@ type request struct {
 	setup   *setup
 	try     policy.Try
 	caution delivery.Caution
+	loan    memlimit.Loan
 }
 
 // pace is what holds requests back, besides the breaker.
@@ -82,15 +84,21 @@ func (d *Dispatcher) next(now time.Time) *request {
 	if d.pace.quietUntil.After(notBefore) {
 		notBefore = d.pace.quietUntil
 	}
+	var loan memlimit.Loan
 	if !notBefore.After(now) {
+		var granted bool
+		if loan, granted = d.borrow(first, count, setup, now); !granted {
+			return nil
+		}
 		notBefore = d.takeRoom(now)
 	}
 	if notBefore.After(now) {
+		loan.Return()
 		d.wakeAt(notBefore, now)
 		return nil
 	}
 
-	r := &request{setup: setup}
+	r := &request{setup: setup, loan: loan}
 	r.entries = slices.Grow(r.single[:0], count)[:count]
 	r.try, r.caution = d.breaker.Start(&first.history, now)
 	for i := range r.entries {
@@ -169,7 +177,7 @@ func (d *Dispatcher) nextProbe() (*entry, time.Time) {
 func (d *Dispatcher) nextBatch(setup *setup, now time.Time) (count int, notBefore time.Time) {
 	first, size := d.ledger.first(ready), 0
 	for e := first; e != nil; e = e.next {
-		size += setup.sender.BatchSize(&e.Message)
+		size += setup.batchSize(e)
 		if e.history.Isolation != policy.Together || size > int(setup.Batch.MaxBytes) {
 			return max(count, 1), now
 		}

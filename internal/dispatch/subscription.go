@@ -12,6 +12,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/settle"
 )
@@ -40,8 +41,8 @@ type Subscription struct {
 	deliveries uint64
 }
 
-// Attach starts on a channel's deliveries. The caller must Drain the subscription.
-func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Delivery], prefetch int) *Subscription {
+// Attach starts on a channel's deliveries, whose large bodies are in inbox. The caller must Drain the subscription.
+func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Delivery], prefetch int, inbox *memlimit.Inbox) *Subscription {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	q := d.queue()
@@ -60,10 +61,15 @@ func (d *Dispatcher) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Deliver
 		time.AfterFunc(arrivalTime, d.signalChange)
 	}
 	go func() {
+		closing := false
 		for raw := range deliveries {
-			s.receive(raw)
+			body, open := inbox.Take(raw.DeliveryTag)
+			if closing = !open; closing {
+				break
+			}
+			s.receive(raw, body)
 		}
-		if ch.IsClosed() {
+		if closing || ch.IsClosed() {
 			s.Release()
 		}
 		d.update(func(time.Time) {
@@ -137,7 +143,7 @@ func (s *Subscription) release(now time.Time) {
 		s.burst.release(s.prefetch, s.unacked)
 	}
 	d.ledger.dropBeforeTheirTurn(s)
-	for _, e := range slices.Collect(d.ledger.in(ready, readyAlone, undecided, delayed)) {
+	for _, e := range slices.Collect(d.ledger.in(ready, readyAlone, undecided, delayed, oversized)) {
 		if e.sub != s {
 			continue
 		}
@@ -175,24 +181,32 @@ func (s *Subscription) releaseLost(now time.Time) {
 	}
 }
 
-func (s *Subscription) receive(raw *amqp.Delivery) {
+func (s *Subscription) receive(raw *amqp.Delivery, body *memlimit.Body) {
 	d, now := s.d, time.Now()
 	setup := d.setup.Load()
 	e := &entry{sub: s, tag: raw.DeliveryTag, arrived: now}
 	e.Message.Message = message.FromDelivery(setup.Name, raw)
 	e.key = orderKey(s.orderBy, &e.Message.Message)
-	// Both results are kept, so that this work is done outside the lock.
-	if setup.Batched() {
-		setup.sender.BatchSize(&e.Message)
+	// The results are kept, so that this work is done outside the lock.
+	if d.room.share != nil {
+		d.weigh(e, body, setup)
 	}
-	if s.burst != nil || e.Redelivered {
+	if setup.Batched() {
+		setup.batchSize(e)
+		e.charge(cap(e.Encoded.Start))
+	}
+	if s.burst != nil || e.Redelivered || e.parked {
 		e.fingerprint()
 	}
 
 	d.mu.Lock()
 	defer d.unlockAndLog()
 	if s.isReleased {
+		e.free()
 		return
+	}
+	if d.room.share != nil && !d.room.neverFits(e) && d.room.note(e.weighs()) {
+		d.signalChange()
 	}
 	if raw.Redelivered && len(d.subscriptions) > 1 {
 		s.releaseLost(now)

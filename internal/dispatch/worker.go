@@ -32,7 +32,7 @@ func (d *Dispatcher) run(r *request) {
 		for _, e := range r.entries {
 			messages = append(messages, &e.Message)
 		}
-		result := r.setup.sender.Send(d.aborted, delivery.Request{Messages: messages, Caution: r.caution})
+		result := r.send(d.aborted, messages)
 		now := time.Now()
 		d.descriptors.Release()
 		if !result.IsUnsendable() {

@@ -15,6 +15,7 @@ const (
 )
 
 const (
+	frameMethod = 1
 	frameHeader = 2 // the type of a content header frame
 	frameBody   = 3
 	frameEnd    = 0xCE

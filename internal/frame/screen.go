@@ -21,6 +21,10 @@ type Screen struct {
 	frameMax atomic.Int64
 	passing  int    // bytes of the current frame still to come from in
 	pending  []byte // frames that replace one
+
+	diverter   Diverter
+	diversions map[uint16]*diversion // by channel
+	method     []byte                // the start of the latest method frame
 }
 
 // NewScreen returns a screen that reads frames from in.
@@ -34,7 +38,7 @@ func NewScreen(in io.Reader) *Screen {
 func (s *Screen) SetFrameMax(size int) { s.frameMax.Store(int64(size)) }
 
 func (s *Screen) Read(p []byte) (int, error) {
-	if s.passing == 0 && len(s.pending) == 0 {
+	for s.passing == 0 && len(s.pending) == 0 {
 		if err := s.nextFrame(); err != nil {
 			return 0, err
 		}
@@ -57,31 +61,40 @@ func (s *Screen) nextFrame() error {
 		return err
 	}
 	size := int(binary.BigEndian.Uint32(prefix[3:])) + frameOverhead
-	if prefix[0] != frameHeader || size > largestScreenedFrame {
-		s.passing = size
-		return nil
+	switch kind, channel := prefix[0], channelOf(prefix); {
+	case kind == frameHeader && size <= largestScreenedFrame:
+		return s.screenHeader(size)
+	case kind == frameBody && len(s.diversions) > 0 && s.diversions[channel] != nil:
+		return s.divertBodyFrame(channel, size)
+	case kind == frameMethod && s.diverter != nil:
+		err = s.noteMethod(channel, size)
 	}
-	frameMax := int(s.frameMax.Load())
-	if size <= s.in.Size() {
-		frame, err := s.in.Peek(size)
-		if err != nil {
-			return err
-		}
-		if s.pending = replaceUndecodable(frame, frameMax); s.pending == nil {
-			s.passing = size
-			return nil
-		}
+	s.passing = size
+	return err
+}
+
+func (s *Screen) screenHeader(size int) (err error) {
+	var frame []byte
+	buffered := size <= s.in.Size()
+	if buffered {
+		frame, err = s.in.Peek(size)
+	} else {
+		frame = make([]byte, size)
+		_, err = io.ReadFull(s.in, frame)
+	}
+	if err != nil {
+		return err
+	}
+	s.pending = replaceUndecodable(frame, int(s.frameMax.Load()))
+	switch replaced := s.pending != nil || s.divert(frame); {
+	case replaced && buffered:
 		_, err = s.in.Discard(size)
-		return err
-	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(s.in, frame); err != nil {
-		return err
-	}
-	if s.pending = replaceUndecodable(frame, frameMax); s.pending == nil {
+	case buffered:
+		s.passing = size
+	case !replaced:
 		s.pending = frame
 	}
-	return nil
+	return err
 }
 
 // replaceUndecodable returns the frames that stand in for a content header frame, or nil if

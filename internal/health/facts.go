@@ -64,12 +64,13 @@ type Flow struct {
 	LastActive    time.Time // the latest delivery or answer
 	ReturnedEarly time.Time // when a wait queue last sent a retry back before its time
 	Holding       Condition
-	Blocked       Condition // a copy is waiting for the broker, or a request for a file descriptor
+	Blocked       Condition // a copy is waiting for the broker, or a request for a file descriptor or memory
 	Delayed       Condition // every unacked message waits for a retry in place, or behind one
 	NotDue        bool      // of Delayed: the handler asked for it with later, and no other message waits
 	Failing       Failures
 	Window        Window
 	Addresses     []delivery.Address
+	Narrowed      string // how memory_limit cuts the prefetch; added to the reason of any state
 
 	// Of the oldest request in flight, if there is one.
 	OldestRequest time.Time

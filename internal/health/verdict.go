@@ -67,7 +67,7 @@ const (
 // Judge gives the one state that best explains a queue: a cause hides its symptoms.
 func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 	verdict := judgeState(now, cfg, &f)
-	for _, remark := range [...]string{f.Postponed, f.Difference} {
+	for _, remark := range [...]string{f.Postponed, f.Difference, f.Narrowed} {
 		if remark != "" {
 			verdict.Reason += "; " + remark
 		}

@@ -106,11 +106,12 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 		return
 	}
 	out := &stream{ResponseWriter: w}
-	lines, err := readImport(w, r)
+	most := a.DeadLetters.LargestImport()
+	lines, err := readImport(w, r, int64(most))
 	if out.allowWrite(); err != nil {
 		status := http.StatusBadRequest
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			status, err = http.StatusRequestEntityTooLarge, fmt.Errorf("an import takes %d MiB at a time; supervisor dead import sends a larger file in parts", deadletter.MaxImportBytes>>20)
+			status, err = http.StatusRequestEntityTooLarge, fmt.Errorf("an import takes %d MiB at a time; supervisor dead import sends a larger file in parts", most>>20)
 		}
 		respond(w, status, Problem{err.Error() + "; nothing was sent"})
 		return
@@ -125,13 +126,13 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	endStream(out, result, err)
 }
 
-func readImport(w http.ResponseWriter, r *http.Request) (lines []deadletter.Line, err error) {
-	if r.ContentLength > deadletter.MaxImportBytes {
+func readImport(w http.ResponseWriter, r *http.Request, most int64) (lines []deadletter.Line, err error) {
+	if r.ContentLength > most {
 		return nil, new(http.MaxBytesError)
 	}
 	deadlines := http.NewResponseController(w)
 	_, _ = deadlines.SetReadDeadline(time.Now().Add(importReadTimeout)), deadlines.SetWriteDeadline(time.Time{})
-	err = deadletter.ReadLines(http.MaxBytesReader(w, r.Body, deadletter.MaxImportBytes), func(line deadletter.Line, _ []byte) error {
+	err = deadletter.ReadLines(http.MaxBytesReader(w, r.Body, most), func(line deadletter.Line, _ []byte) error {
 		lines = append(lines, line)
 		return nil
 	})

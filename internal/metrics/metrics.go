@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/memlimit"
 )
 
 // Metrics is the registry of one process.
@@ -44,6 +45,16 @@ func New(version, commit string) *Metrics {
 	m.reloads.WithLabelValues("failure")
 	m.reloadOK.Set(1)
 	return m
+}
+
+// WatchMemory adds the series of memory_limit.
+func (m *Metrics) WatchMemory(usage func() memlimit.Usage) {
+	gauge := func(name, help string, bytes func() int) {
+		promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(bytes()) })
+	}
+	gauge("supervisor_memory_limit_bytes", "The memory_limit in force, or 0 for none.", func() int { return usage().Limit })
+	gauge("supervisor_memory_held_bytes", "Memory that messages and their requests take, where there is a limit.", func() int { return usage().Held })
+	gauge("supervisor_memory_parked_bytes", "Bodies that wait in temporary files for want of memory.", func() int { return usage().Parked })
 }
 
 // NewMeter starts a queue's series.

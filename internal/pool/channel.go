@@ -6,6 +6,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/memlimit"
 )
 
 // Channel is an AMQP channel on which no call can hang.
@@ -15,6 +17,7 @@ type Channel struct {
 	use     channelUse
 	closes  chan *amqp.Error
 	closing atomic.Bool
+	inbox   atomic.Pointer[memlimit.Inbox]
 	calls   sync.Mutex // two calls at once can get each other's replies
 }
 
@@ -52,7 +55,9 @@ func (c *Channel) IsClosed() bool { return c.raw.IsClosed() }
 // It returns no error, because a failure means that the channel is gone already.
 func (c *Channel) Close() {
 	c.closing.Store(true)
+	c.inbox.Load().Close()
 	_ = c.call("channel.close", callTimeout, c.raw.Close)
+	c.conn.inboxes.remove(c.inbox.Load())
 }
 
 // Inspect asks about a queue and changes nothing.

@@ -42,6 +42,7 @@ type Conn struct {
 	renewing atomic.Bool
 	maxBody  atomic.Pointer[sizeLimit]
 
+	inboxes    *inboxes
 	spare      Spare
 	channelsMu sync.Mutex
 	channels   []*Channel // with some that have closed

@@ -50,6 +50,7 @@ func (c *Channel) setPrefetch(prefetch int) error {
 
 func (c *Channel) startStream(queue, tag string) (*stream, error) {
 	s := &stream{tag: tag}
+	c.conn.inboxes.add(tag, c.inbox.Load())
 	return s, c.call("basic.consume", callTimeout, func() (err error) {
 		s.deliveries, err = c.raw.Consume(queue, tag, false, false, false, false, nil)
 		return err
@@ -57,6 +58,7 @@ func (c *Channel) startStream(queue, tag string) (*stream, error) {
 }
 
 func (c *Channel) cancelStream(s *stream) error {
+	defer c.conn.inboxes.forget(s.tag)
 	return c.call("basic.cancel", callTimeout, func() error { return c.raw.Cancel(s.tag, false) })
 }
 
@@ -131,6 +133,7 @@ func (c *Consumer) Peek(patience time.Duration) *amqp.Delivery {
 func (c *Consumer) Requeue() error {
 	tag := c.oldest.head.DeliveryTag
 	c.oldest.head, c.yielded = amqp.Delivery{}, tag
+	c.channel.TakeBody(tag).Free()
 	return c.channel.raw.Reject(tag, true)
 }
 

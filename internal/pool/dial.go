@@ -17,6 +17,7 @@ import (
 	"amqp-supervisor/internal/balance"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/frame"
+	"amqp-supervisor/internal/memlimit"
 )
 
 const (
@@ -151,7 +152,8 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 		}
 		stream = secured
 	}
-	screen := frame.NewScreen(stream)
+	screen, inboxes := frame.NewScreen(stream), &inboxes{byTag: map[string]*memlimit.Inbox{}}
+	screen.Divert(inboxes.divert)
 	client, err := amqp.Open(wire{screen, stream, tcp}, amqp.Config{
 		SASL: []amqp.Authentication{login}, Vhost: uri.Vhost, Heartbeat: cfg.Heartbeat, Locale: "en_US",
 		FrameSize:  amqp.FrameSizeUnlimited, // whatever the broker allows
@@ -162,6 +164,7 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 	}
 	sock.silence.Store(int64(client.Config.Heartbeat * 3 / 2))
 	conn := newConn(client, sock)
+	conn.inboxes = inboxes
 	screen.SetFrameMax(conn.frameMax())
 	return conn, nil
 }

@@ -11,6 +11,7 @@ import (
 	"amqp-supervisor/internal/dispatch"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/management"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/settle"
 	"amqp-supervisor/internal/topology"
@@ -90,6 +91,7 @@ type Conn interface {
 type Channel interface {
 	settle.Channel
 	Inspect(queue string) (pool.Counts, error)
+	Divert(*memlimit.Inbox)
 	Consume(queue, tag string, prefetch int) (Consumer, error)
 	Closed() <-chan *amqp.Error
 	Close()

@@ -82,6 +82,9 @@ func (l *loop) openPlaceholder(p *placeholder) (countsReturns bool, err error) {
 		return false, err
 	}
 	p.conn = conn
+	discard := l.Dispatcher.NewInbox()
+	discard.Close()
+	p.channel.Divert(discard)
 	p.consumer, err = p.channel.Consume(l.name, l.VHost.NewTag(l.name), 1)
 	if err != nil || l.known.traits.Type != "" {
 		return false, err

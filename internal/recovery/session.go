@@ -12,6 +12,7 @@ import (
 
 	"amqp-supervisor/internal/dispatch"
 	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
@@ -29,6 +30,7 @@ type session struct {
 // intake is one channel with at most one consumer.
 type intake struct {
 	channel    Channel
+	inbox      *memlimit.Inbox
 	consumer   Consumer               // nil while the queue is paused
 	sub        *dispatch.Subscription // likewise
 	tag        string

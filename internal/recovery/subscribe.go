@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
@@ -33,7 +35,9 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	case l.placeholder.exists() && l.applied.Ordered() && !l.known.traits.SingleActive:
 		err = l.consumeAfterFirst(&s.intake, l.takeOverInOrder)
 	case l.mayTakeNoCopies(counts):
-		err = l.consumeAfterFirst(&s.intake, l.lookAtFirst)
+		err = l.consumeAfterFirst(&s.intake, func(in *intake) error { l.Dispatcher.BeginWith(l.sampleFirst(in)); return nil })
+	case l.Dispatcher.NeedsSample() && l.mayBeginWithOne(counts):
+		err = l.consumeAfterFirst(&s.intake, func(in *intake) error { l.sampleFirst(in); return nil })
 	default:
 		err = l.consume(&s.intake)
 	}
@@ -50,13 +54,16 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	return nil
 }
 
+// mayBeginWithOne reports whether there may be a first message to look at, at no cost.
+func (l *loop) mayBeginWithOne(counts *pool.Counts) bool {
+	// Widening the prefetch takes a new consumer, which would queue up behind a standby.
+	mayLoseTurn := l.known.traits.SingleActive && (l.applied.Ordered() || counts == nil || counts.Consumers > 0)
+	return (counts == nil || counts.Ready > 0) && !mayLoseTurn
+}
+
 // mayTakeNoCopies reports whether messages may be near a delivery limit with no way to renew them.
 func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
-	if !l.known.traits.CountsReturns() || counts != nil && counts.Ready == 0 {
-		return false
-	}
-	// Widening the prefetch takes a new consumer, which would queue up behind a standby.
-	if l.known.traits.SingleActive && (l.applied.Ordered() || counts == nil || counts.Consumers > 0) {
+	if !l.known.traits.CountsReturns() || !l.mayBeginWithOne(counts) {
 		return false
 	}
 	// The real limit is worth a moment, since it decides what happens to the first messages.
@@ -76,16 +83,18 @@ func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
 	return alarm != ""
 }
 
-func (l *loop) lookAtFirst(consumer Consumer) error {
-	l.work(func() { l.Dispatcher.BeginWith(consumer.Peek(firstDeliveryPatience)) })
-	return nil
+// sampleFirst shows the dispatcher how large the first message is. It returns nil if none comes.
+func (l *loop) sampleFirst(in *intake) (first *amqp.Delivery) {
+	l.work(func() { first = in.consumer.Peek(firstDeliveryPatience) })
+	l.Dispatcher.Sample(first, in.inbox)
+	return first
 }
 
 // takeOverInOrder returns the placeholder's message and the new consumer's, so that delivery
 // starts from the head of the queue.
-func (l *loop) takeOverInOrder(consumer Consumer) (err error) {
+func (l *loop) takeOverInOrder(in *intake) (err error) {
 	l.dropPlaceholder()
-	l.work(func() { err = requeueFirst(consumer) })
+	l.work(func() { err = requeueFirst(in.consumer) })
 	return err
 }
 
@@ -100,9 +109,9 @@ func (l *loop) consume(in *intake) error {
 }
 
 // consumeAfterFirst is consume, but takes only one message until handleFirst has dealt with it.
-func (l *loop) consumeAfterFirst(in *intake, handleFirst func(Consumer) error) (err error) {
+func (l *loop) consumeAfterFirst(in *intake, handleFirst func(*intake) error) (err error) {
 	if err = l.startConsumer(in, 1); err == nil {
-		err = handleFirst(in.consumer)
+		err = handleFirst(in)
 	}
 	prefetch := l.Dispatcher.Prefetch()
 	if err == nil && prefetch > 1 {
@@ -116,7 +125,8 @@ func (l *loop) consumeAfterFirst(in *intake, handleFirst func(Consumer) error) (
 }
 
 func (l *loop) startConsumer(in *intake, prefetch int) (err error) {
-	in.tag = l.VHost.NewTag(l.name)
+	in.tag, in.inbox = l.VHost.NewTag(l.name), l.Dispatcher.NewInbox()
+	in.channel.Divert(in.inbox)
 	if l.work(func() { in.consumer, err = in.channel.Consume(l.name, in.tag, prefetch) }); err != nil {
 		return fmt.Errorf("consuming: %w", err)
 	}
@@ -125,7 +135,7 @@ func (l *loop) startConsumer(in *intake, prefetch int) (err error) {
 
 func (l *loop) attach(in *intake, prefetch int) {
 	in.subscribed = time.Now()
-	in.sub = l.Dispatcher.Attach(in.channel, in.consumer.Deliveries, prefetch)
+	in.sub = l.Dispatcher.Attach(in.channel, in.consumer.Deliveries, prefetch, in.inbox)
 	l.Meter.Subscribed()
 	l.log.Debug("subscribed", "tag", in.tag, "prefetch", prefetch)
 }

@@ -51,6 +51,8 @@ type Delivery struct {
 	Tag      uint64
 	// Released ends when the subscription takes no more work, and a copy is no longer worth waiting for.
 	Released context.Context
+	// Fetch, if set, gives a body that is not in memory. See memlimit.Body.
+	Fetch func(context.Context) (body []byte, done func(inUse bool), err error)
 }
 
 // Settler makes one queue's copies and replies. Each method blocks, and returns nil once the
@@ -138,6 +140,18 @@ func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publicat
 		defer func() { <-s.turns }()
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+	// It is fetched for each try, so that a copy that is refused for long holds no memory.
+	if d.Fetch != nil {
+		if alarm := s.publisher.Alarm(); alarm != "" {
+			return fmt.Errorf("%w (%s)", pool.ErrAlarm, alarm)
+		}
+		body, done, err := d.Fetch(ctx)
+		if err != nil {
+			return err
+		}
+		defer func() { done(ctx.Err() != nil) }()
+		pub.Message.Body = body
 	}
 	if d.Acker.IsLost() {
 		return amqp.ErrClosed // the broker has the original again

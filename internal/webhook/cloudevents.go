@@ -102,7 +102,7 @@ func prefixedAttributes(m *delivery.Message) map[string]string {
 
 func fromStructured(c content) (cloudEvent, bool) {
 	var members map[string]json.RawMessage
-	if mediaType(c.contentType) != "application/cloudevents+json" || json.Unmarshal(c.body, &members) != nil {
+	if !isStructuredEvent(c.contentType) || json.Unmarshal(c.body, &members) != nil {
 		return cloudEvent{}, false
 	}
 	event := cloudEvent{attributes: map[string]string{}, data: members["data"]}
@@ -147,4 +147,8 @@ func (e *cloudEvent) appendHeaders(head transport.Header, fixed map[string]confi
 		}
 	}
 	return head
+}
+
+func isStructuredEvent(contentType string) bool {
+	return mediaType(contentType) == "application/cloudevents+json"
 }

@@ -21,12 +21,15 @@ type content struct {
 }
 
 func (c *Client) contentOf(m *delivery.Message) (content, error) {
-	h := &c.queue.Handler
-	published := content{body: m.Body, contentType: cmp.Or(validContentType(m.ContentType), h.DefaultContentType), encoding: m.ContentEncoding}
-	if !h.Decompress {
+	published := content{body: m.Body, contentType: c.publishedType(m), encoding: m.ContentEncoding}
+	if !c.queue.Handler.Decompress {
 		return published, nil
 	}
 	return unpack(published, m.Headers)
+}
+
+func (c *Client) publishedType(m *delivery.Message) string {
+	return cmp.Or(validContentType(m.ContentType), c.queue.Handler.DefaultContentType)
 }
 
 // validContentType is as much of an AMQP content type as HTTP allows: all of it, the type without its parameters, or nothing.

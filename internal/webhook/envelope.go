@@ -1,6 +1,8 @@
 package webhook
 
 import (
+	"encoding/base64"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,7 +27,7 @@ func (c *Client) encodeForBatch(item *delivery.Message) delivery.Encoded {
 	if err != nil {
 		return delivery.Encoded{By: c, Size: int(c.queue.Batch.MaxBytes) + 1} // so it goes alone, and fails alone
 	}
-	start := appendEnvelopeStart(make([]byte, 0, len(content.body)*4/3+384), &item.Message, content, c.queue.IDHeader())
+	start := appendEnvelopeStart(make([]byte, 0, envelopeRoom(len(content.body))), &item.Message, content, c.queue.IDHeader())
 	encoded := delivery.Encoded{By: c, Size: len(start) + envelopeEndSize}
 	// A prefetch of unpacked bodies could be a thousand times as large as its messages.
 	if !content.unpacked {
@@ -67,6 +69,8 @@ func appendEnvelopeStart(out []byte, m *message.Message, c content, idHeader str
 	properties.ContentEncoding = c.encoding
 	out = properties.AppendProperties(append(out, `,"properties":`...))
 	out = m.Headers.AppendJSON(append(out, `,"headers":`...))
+	// Growing at the envelope's end would copy the whole body once more.
+	out = slices.Grow(out, base64.StdEncoding.EncodedLen(len(c.body))+len(`,"body_base64":""`)+envelopeEndSize)
 	if isJSONType(c.contentType) && jsontext.Value(c.body).IsValid(jsontext.AllowDuplicateNames(true)) {
 		return append(append(out, `,"body":`...), c.body...)
 	}

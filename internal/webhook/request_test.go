@@ -33,7 +33,7 @@ func TestRequestHeaders(t *testing.T) {
 	expect.Equal(t, req.Header, http.Header{
 		"Authorization": {"Basic dXNlcjpwQHNz"}, "User-Agent": {"amqp-supervisor"},
 		"Content-Type": {"text/plain; charset=utf-8"}, "Content-Encoding": {"gzip"}, "Content-Length": {"2"},
-		"X-Amqp-Queue": {"orders"}, "X-Amqp-Exchange": {"shop"}, "X-Amqp-Routing-Key": {"%20%C3%A9 100%25%0D%0A"},
+		"X-Amqp-Queue": {"orders"}, "X-Amqp-Vhost": {"/"}, "X-Amqp-Exchange": {"shop"}, "X-Amqp-Routing-Key": {"%20%C3%A9 100%25%0D%0A"},
 		"X-Amqp-Attempt": {"3"}, "X-Amqp-Redelivered": {"true"}, "X-Amqp-Headers": {`{"Host":"\u00e9"}`},
 		"X-Amqp-Message-Id": {"m"}, "Idempotency-Key": {"m"}, "X-Amqp-Correlation-Id": {"c"}, "X-Amqp-Reply-To": {"r"}, "X-Amqp-Type": {"t"},
 		"X-Amqp-App-Id": {"a"}, "X-Amqp-User-Id": {"u"}, "X-Amqp-Priority": {"3"}, "X-Amqp-Timestamp": {"2026-01-05T10:00:00Z"},
@@ -42,7 +42,7 @@ func TestRequestHeaders(t *testing.T) {
 	req, _ = encoded(t, newClient(t, nowhere, ""), blank(1))
 	expect.Equal(t, req.Header, http.Header{
 		"User-Agent": {"amqp-supervisor"}, "Content-Type": {"application/octet-stream"}, "Content-Length": {"0"},
-		"X-Amqp-Queue": {"orders"}, "X-Amqp-Exchange": {""}, "X-Amqp-Routing-Key": {""},
+		"X-Amqp-Queue": {"orders"}, "X-Amqp-Vhost": {"/"}, "X-Amqp-Exchange": {""}, "X-Amqp-Routing-Key": {""},
 		"X-Amqp-Attempt": {"1"}, "X-Amqp-Redelivered": {"false"}, "X-Amqp-Headers": {"{}"},
 	})
 }
@@ -123,7 +123,7 @@ func FuzzRequest(f *testing.F) {
 		}})
 		req, got := encoded(t, raw, batch)
 		expect.Equal(t, []string{req.Host, req.RequestURI, string(got)}, []string{"127.0.0.1:1", "/hook?a=1", string(body)})
-		fixed := map[string]string{"User-Agent": "amqp-supervisor", "X-Amqp-Queue": "orders", "X-Amqp-Attempt": "1", "X-Amqp-Redelivered": "false"}
+		fixed := map[string]string{"User-Agent": "amqp-supervisor", "X-Amqp-Queue": "orders", "X-Amqp-Vhost": "/", "X-Amqp-Attempt": "1", "X-Amqp-Redelivered": "false"}
 		for header, values := range req.Header {
 			expect.Equal(t, len(values), 1)
 			switch header {

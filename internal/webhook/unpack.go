@@ -28,29 +28,47 @@ func gunzip(packed io.Reader) (io.ReadCloser, error) { return gzip.NewReader(pac
 
 var unpackers = map[string]unpacker{"gzip": gunzip, "x-gzip": gunzip, "deflate": zlib.NewReader, "zlib": zlib.NewReader}
 
-// unpack takes off the codings that it knows, the last applied first.
-func unpack(c content, headers message.Headers) (content, error) {
-	parts, room := encodingParts(c.encoding), MaxUnpackedSize
+// encodingsOf lists what has been applied to a body, first to last.
+func encodingsOf(encoding string, headers message.Headers) []string {
+	parts := encodingParts(encoding)
 	// Celery names its compression in a header, and by gzip it means deflate.
 	if !slices.ContainsFunc(parts, isCoding) && headers.Text("compression") == "application/x-gzip" {
 		parts = append(parts, "deflate")
 	}
-	for i, part := range slices.Backward(parts) {
-		if !isCoding(part) {
-			continue
-		}
+	return parts
+}
+
+// layer is a coding that can be taken off.
+type layer struct {
+	name  string
+	index int // among the encodings
+	open  unpacker
+}
+
+// layersOf lists the layers, the last applied first, up to a coding that is not known.
+func layersOf(encodings []string) (layers []layer) {
+	for i, part := range slices.Backward(encodings) {
 		name := strings.ToLower(part)
-		open, known := unpackers[name]
-		if !known {
+		if open, known := unpackers[name]; known {
+			layers = append(layers, layer{name, i, open})
+		} else if isCoding(part) {
 			break
 		}
+	}
+	return layers
+}
+
+// unpack takes off the codings that it knows.
+func unpack(c content, headers message.Headers) (content, error) {
+	parts, room := encodingsOf(c.encoding, headers), MaxUnpackedSize
+	for _, l := range layersOf(parts) {
 		var err error
-		if c.body, err = unpackLayer(open, c.body, room); errors.Is(err, errUnpackedTooLarge) {
-			return c, fmt.Errorf("cannot decompress the %s body: %w", name, err)
+		if c.body, err = unpackLayer(l.open, c.body, room); errors.Is(err, errUnpackedTooLarge) {
+			return c, fmt.Errorf("cannot decompress the %s body: %w", l.name, err)
 		} else if err != nil {
-			return c, fmt.Errorf("cannot decompress the %s body: it is corrupt (%w)", name, err)
+			return c, fmt.Errorf("cannot decompress the %s body: it is corrupt (%w)", l.name, err)
 		}
-		parts = slices.Delete(parts, i, i+1)
+		parts = slices.Delete(parts, l.index, l.index+1)
 		c.encoding, c.unpacked, room = strings.Join(parts, ", "), true, room-len(c.body)
 	}
 	return c, nil

@@ -11,6 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/recovery"
 	"amqp-supervisor/internal/topology"
@@ -202,6 +203,9 @@ func (ch *channel) Ack(tag uint64, multiple bool) error {
 		ch.queue.deliver()
 	})
 }
+
+// Divert has nothing to do, since the simulation has no memory limit.
+func (*channel) Divert(*memlimit.Inbox) {}
 
 func (ch *channel) Consume(name, _ string, prefetch int) (recovery.Consumer, error) {
 	deliveries := make(chan amqp.Delivery, 1024) // more than any prefetch here

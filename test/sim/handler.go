@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -143,9 +144,10 @@ type sender struct {
 	timeout time.Duration
 }
 
-func (sender) Addresses() []delivery.Address   { return nil }
-func (sender) Close()                          {}
-func (sender) BatchSize(*delivery.Message) int { return 1 }
+func (sender) Addresses() []delivery.Address                        { return nil }
+func (sender) Close()                                               {}
+func (sender) Scratch(*delivery.Message, int, func() io.Reader) int { return 0 }
+func (sender) BatchSize(*delivery.Message) int                      { return 1 }
 
 func (s sender) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	s.mu.Lock()

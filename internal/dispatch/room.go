@@ -1,0 +1,273 @@
+package dispatch
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/frame"
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/memlimit"
+)
+
+// This file is the dispatcher's part in memory_limit. With no limit, d.room.share is nil.
+
+const (
+	// What an entry takes, besides its body and headers.
+	entryCost = 1 << 10
+	// A request that needs less than this needs no loan.
+	leastLoan = 16 << 10
+	// Where a prefetch has to reach past messages, it takes this many even if they must be parked.
+	leastReach = 4
+	// A prefetch that memory has narrowed stays so for this long, since each change takes a new consumer.
+	widenAfter = 5 * time.Second
+	// A queue with no message for this long leaves its allowance to the others.
+	idleAfter = 10 * time.Second
+)
+
+// room is what the queue's messages take of memory. All but share is guarded by the dispatcher's lock.
+type room struct {
+	share *memlimit.Share
+	usual int // the recent average of a message's weight; 0 before the first
+	// fits is the prefetch that memory allows, or 0 for any.
+	fits      int
+	fittedTo  int // usual, when fits was last looked at
+	changedAt time.Time
+	stuck     int // the most oversized messages that were here at once
+
+	waitingSince time.Time     // for a loan
+	granted      memlimit.Loan // until the request that waited takes it
+}
+
+// weight is what one message takes of memory.
+type weight struct {
+	body    *memlimit.Body // nil for a small one, which came in its delivery
+	parked  bool           // Message.Body is set only during a request
+	size    int            // of the body
+	charged int            // to the share, besides body
+	// scratch is what a request for it takes on top, as measuredFor would make it.
+	scratch     int
+	measuredFor *setup
+}
+
+// NewInbox returns the place for the large bodies of a channel that is to be attached.
+func (d *Dispatcher) NewInbox() *memlimit.Inbox { return d.room.share.NewInbox() }
+
+// weigh takes up a message's body, outside the lock.
+func (d *Dispatcher) weigh(e *entry, body *memlimit.Body, setup *setup) {
+	e.size, e.charged = len(e.Body), entryCost+len(e.Body)
+	if len(e.Headers) > 0 {
+		e.charged += 4 * frame.HeaderSize(&amqp.Publishing{Headers: amqp.Table(e.Headers)})
+	}
+	if body != nil {
+		e.body, e.size, e.Body = body, body.Size(), body.InMemory()
+		e.parked = e.Body == nil
+	}
+	e.scratch, e.measuredFor = setup.sender.Scratch(&e.Message, e.size, e.readBody), setup
+	d.room.share.Charge(e.charged)
+}
+
+func (e *entry) weighs() int {
+	if e.body != nil {
+		return e.charged + e.size
+	}
+	return e.charged
+}
+
+// batchSize has a message go alone if working its size out would take memory that is not there.
+func (s *setup) batchSize(e *entry) int {
+	if most := int(s.Batch.MaxBytes); e.parked || e.scratch > 3*most {
+		return most + 1
+	}
+	return s.sender.BatchSize(&e.Message)
+}
+
+func (e *entry) readBody() io.Reader {
+	if e.body != nil {
+		return e.body.Reader()
+	}
+	return bytes.NewReader(e.Body)
+}
+
+// charge counts memory that stays with a message.
+func (e *entry) charge(size int) {
+	e.charged += size
+	e.sub.d.room.share.Charge(size)
+}
+
+// free also lets go of the body, since an idle worker may still point to the entry.
+func (e *entry) free() {
+	e.sub.d.room.share.Free(e.charged)
+	e.body.Free()
+	e.charged, e.Body, e.Encoded = 0, nil, delivery.Encoded{}
+}
+
+// need is what a request must borrow for the message.
+func (e *entry) need(setup *setup) int {
+	need := e.scratch
+	if e.measuredFor != setup {
+		need = max(need, 2*e.size) // a reload may have changed the format
+	}
+	if e.parked {
+		need += e.size
+	}
+	return need
+}
+
+// neverFits does not depend on where the body is just now, so every delivery of a message fares alike.
+func (r *room) neverFits(e *entry) bool {
+	return r.share != nil && e.size+e.scratch > r.share.Largest()
+}
+
+// note takes a message into the average, and reports whether the prefetch should be looked at.
+func (r *room) note(weight int) (grown bool) {
+	r.usual = cmp.Or(r.usual, weight)
+	r.usual += (weight - r.usual) / 8
+	return r.usual > 2*r.fittedTo
+}
+
+// NeedsSample reports whether the prefetch depends on a size of messages that is not known yet.
+func (d *Dispatcher) NeedsSample() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.room.share != nil && d.room.usual == 0
+}
+
+// Sample takes the first delivery of a backlog. If that is nil, the prefetch is 1 until one has come.
+func (d *Dispatcher) Sample(first *amqp.Delivery, inbox *memlimit.Inbox) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch r := &d.room; {
+	case r.share == nil, r.usual > 0:
+	case first == nil:
+		r.fits = 1
+	default:
+		r.note(entryCost + len(first.Body) + inbox.Size(first.DeliveryTag))
+		d.activity.lastActive = time.Now()
+	}
+}
+
+// withinMemory cuts a prefetch down to the queue's allowance.
+func (d *Dispatcher) withinMemory(prefetch int, now time.Time) int {
+	r := &d.room
+	switch {
+	case r.share == nil, r.usual == 0:
+	case d.ledger.total == 0 && now.Sub(d.activity.lastActive) >= idleAfter:
+		r.share.Allowance(0)
+	default:
+		r.fit(prefetch, now)
+	}
+	if r.fits == 0 {
+		return prefetch
+	}
+	// Messages that can never go would otherwise fill it for good, as would a few that draw a hold.
+	r.stuck = max(r.stuck, d.ledger.count(oversized))
+	return min(prefetch, max(r.fits, min(d.prefetch.widened, leastReach))+r.stuck)
+}
+
+// fit follows the allowance down at once, and up in large steps.
+func (r *room) fit(prefetch int, now time.Time) {
+	r.fittedTo = r.usual
+	allowed, is := max(r.share.Allowance(prefetch*r.usual)/r.usual, 1), min(cmp.Or(r.fits, math.MaxInt), prefetch)
+	mayWiden := r.fits != 0 && now.Sub(r.changedAt) >= widenAfter
+	switch {
+	case allowed < is-is/4, mayWiden && allowed >= 2*is && allowed < prefetch:
+		r.fits, r.changedAt = allowed, now
+	case mayWiden && allowed >= prefetch:
+		r.fits = 0
+	}
+}
+
+// borrow gets the memory for a request. If that means waiting, the dispatcher is woken in its turn.
+func (d *Dispatcher) borrow(first *entry, count int, setup *setup, now time.Time) (loan memlimit.Loan, granted bool) {
+	r, need := &d.room, 0
+	if r.share == nil {
+		return loan, true
+	}
+	for e := first; count > 0; e, count = e.next, count-1 {
+		need += e.need(setup)
+	}
+	switch {
+	case need < leastLoan:
+		return loan, true
+	case r.granted.Covers(need):
+		loan, r.granted = r.granted, loan
+		return loan, true
+	}
+	r.granted.Return()
+	if loan, granted = r.share.TryBorrow(need); !granted && r.waitingSince.IsZero() {
+		r.waitingSince = now
+		go d.awaitLoan(need)
+	}
+	return loan, granted
+}
+
+func (d *Dispatcher) awaitLoan(size int) {
+	loan, err := d.room.share.Borrow(d.aborted, size)
+	if err != nil {
+		return
+	}
+	d.update(func(now time.Time) {
+		d.room.granted, d.room.waitingSince = loan, time.Time{}
+		d.schedule(now)
+		d.room.granted.Return() // unless a request has taken it
+	})
+}
+
+// send makes a request, with its parked bodies in memory for as long as it lasts.
+func (r *request) send(ctx context.Context, messages []*delivery.Message) delivery.Result {
+	defer r.loan.Return()
+	defer func() {
+		for _, e := range r.entries {
+			if e.parked {
+				e.Body = nil
+			}
+		}
+	}()
+	for _, e := range r.entries {
+		if !e.parked {
+			continue
+		}
+		var err error
+		if e.Body, err = e.body.Load(); err != nil {
+			// A long hold ends with the broker sending the message again.
+			return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: err.Error()}
+		}
+	}
+	return r.setup.sender.Send(ctx, delivery.Request{Messages: messages, Caution: r.caution})
+}
+
+// describeRoom says what memory_limit does to the queue.
+func (d *Dispatcher) describeRoom(flow *health.Flow) {
+	r := &d.room
+	if r.share == nil {
+		return
+	}
+	size := func(bytes int) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+	if r.fits != 0 && flow.Unacked > 0 && d.prefetch.subscribed < d.queue().Prefetch {
+		flow.Narrowed = fmt.Sprintf("memory_limit keeps its prefetch at %d, for messages of about %s", d.prefetch.subscribed, size(r.usual))
+	}
+	switch e := d.ledger.first(oversized); {
+	case e != nil:
+		name := fmt.Sprintf("with the routing key %.64q", e.RoutingKey)
+		if id := e.PublishersID(d.queue().IDHeader()); id != "" {
+			name = fmt.Sprintf("%.64q", id)
+		}
+		reason := fmt.Sprintf("the message %s, of %s, can never fit: its request needs %s, and a memory_limit of %s leaves %s for one; it stays with the broker until the limit is raised",
+			name, size(e.size), size(e.size+e.scratch), size(r.share.Limit()), size(r.share.Largest()))
+		if others := d.ledger.count(oversized) - 1; others > 0 {
+			reason += fmt.Sprintf(", as do %d more", others)
+		}
+		flow.Blocked = health.Condition{Since: e.arrived, Reason: reason}
+	case !r.waitingSince.IsZero() && flow.InFlight == 0 && d.ledger.count(ready)+d.ledger.count(readyAlone) > 0 && !flow.Blocked.Active():
+		flow.Blocked = health.Condition{Since: r.waitingSince, Reason: "its next request waits its turn for memory under memory_limit"}
+	}
+}

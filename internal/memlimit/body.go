@@ -1,0 +1,201 @@
+package memlimit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+)
+
+var (
+	errFreed     = errors.New("the body has been given up")
+	errNotStored = errors.New("the body is too large for memory_limit, and could not be parked in a file")
+)
+
+// Body is a message's body, in memory or parked. It is safe for concurrent use.
+type Body struct {
+	share *Share
+	size  int
+
+	mu      sync.Mutex
+	data    []byte   // if it is in memory
+	file    *os.File // if it is parked
+	written int
+	err     error // if it is neither
+}
+
+func (s *Share) newBody(size int) *Body {
+	body := &Body{share: s, size: size}
+	if s.keep(size) {
+		body.data = make([]byte, 0, size)
+	} else if err := body.park(); err != nil {
+		body.keepAnyway(err)
+	}
+	return body
+}
+
+func (b *Body) park() (err error) {
+	budget := b.share.budget
+	if !budget.descriptors.TakeIdle() {
+		return errors.New("too few file descriptors are left")
+	}
+	if b.file, err = newTempFile(); err != nil {
+		budget.descriptors.ReleaseIdle()
+		return err
+	}
+	budget.parked.Add(int64(b.size))
+	return nil
+}
+
+// newTempFile has no name, so nothing is left of it however the process ends.
+func newTempFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "supervisor-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// keepAnyway goes past the share's room, unless the body could never be sent.
+func (b *Body) keepAnyway(cause error) {
+	b.share.budget.parkLogs.Do(func() { b.share.budget.warnCannotPark(cause) })
+	defer b.closeFile()
+	if b.size > b.share.Largest() {
+		b.err = errNotStored
+		return
+	}
+	data := make([]byte, b.written, b.size)
+	if b.written > 0 {
+		if _, b.err = b.file.ReadAt(data, 0); b.err != nil {
+			return
+		}
+	}
+	b.share.Charge(b.size)
+	b.data = data
+}
+
+func (b *Budget) warnCannotPark(cause error) {
+	b.log.Warn("cannot park messages in a temporary file, so a burst of large ones may pass memory_limit; set TMPDIR to a folder on disk that may be written", "error", cause)
+}
+
+func (b *Body) closeFile() {
+	if b.file != nil {
+		b.file.Close()
+		b.file = nil
+		b.share.budget.descriptors.ReleaseIdle()
+		b.share.budget.parked.Add(int64(-b.size))
+	}
+}
+
+// Write takes the next part. It never fails, since the connection has to be read on.
+func (b *Body) Write(part []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.file != nil {
+		if _, err := b.file.Write(part); err != nil {
+			b.keepAnyway(err)
+		}
+	}
+	if b.data != nil {
+		b.data = append(b.data, part...)
+	}
+	b.written += len(part)
+	return len(part), nil
+}
+
+// Size is in bytes.
+func (b *Body) Size() int { return b.size }
+
+// InMemory returns the body, or nil if it has to be loaded.
+func (b *Body) InMemory() []byte {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.data
+}
+
+// Reader reads the body without loading it. It is empty if the body is not stored.
+func (b *Body) Reader() io.Reader {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.file == nil {
+		return bytes.NewReader(b.data)
+	}
+	return io.NewSectionReader(b.file, 0, int64(b.size))
+}
+
+// Load returns the body. The caller has a loan for one that is parked.
+func (b *Body) Load() ([]byte, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.file == nil {
+		return b.data, b.err
+	}
+	data := make([]byte, b.size)
+	if _, err := b.file.ReadAt(data, 0); err != nil {
+		return nil, fmt.Errorf("reading a parked body: %w", err)
+	}
+	return data, nil
+}
+
+// Fetch is Load for a copy, with a loan that lasts until done. A body that can never be lent
+// memory is mapped instead, so that it too can be saved from a delivery limit. done is told whether
+// a publish that was given up on may still be reading it.
+func (b *Body) Fetch(ctx context.Context) (data []byte, done func(inUse bool), err error) {
+	copies := b.share.budget.copies
+	select {
+	case copies <- struct{}{}:
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+	var loan Loan
+	mapped := b.size > b.share.Largest()
+	if mapped {
+		data, mapped, err = b.mapFile()
+	} else if loan, err = b.share.Borrow(ctx, b.size); err == nil {
+		data, err = b.Load()
+	}
+	done = func(inUse bool) {
+		if mapped && !inUse {
+			_ = syscall.Munmap(data) // fails only for what is not mapped
+		}
+		loan.Return()
+		<-copies
+	}
+	if err != nil {
+		done(false)
+		return nil, nil, err
+	}
+	return data, done, nil
+}
+
+// mapFile takes pages that the kernel can have back at any time.
+func (b *Body) mapFile() (data []byte, mapped bool, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.file == nil {
+		return b.data, false, b.err
+	}
+	data, err = syscall.Mmap(int(b.file.Fd()), 0, b.size, syscall.PROT_READ, syscall.MAP_SHARED)
+	return data, err == nil, err
+}
+
+// Free gives the memory or the file up, and may be called again.
+func (b *Body) Free() {
+	if b == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.data != nil {
+		b.share.Free(b.size)
+	}
+	b.closeFile()
+	b.data, b.err = nil, errFreed
+}

@@ -1,0 +1,153 @@
+// Package memlimit keeps the process within memory_limit. RabbitMQ has no prefetch in bytes and
+// does not say how large a message is before it sends it, so this takes three things:
+//
+//   - Each queue has an allowance, from which its prefetch follows.
+//   - A body that arrives with no room for it is parked in a temporary file. Refusing it would
+//     count toward its delivery limit, and not reading it would stop the whole connection.
+//   - A request or a copy borrows the memory that it needs, in turn. Waiting messages cannot take
+//     that part, so a queue whose handler is down stops no other.
+//
+// The nil value of each type stands for no limit.
+package memlimit
+
+import (
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"amqp-supervisor/internal/descriptors"
+)
+
+const (
+	// What the process takes with no message in it.
+	baseCost  = 24 << 20
+	queueCost = 64 << 10
+	// Even a container that is too small gets this much for messages.
+	leastForMessages = 8 << 20
+	// A copy can wait long for the broker, so only this many have borrowed memory at once.
+	copiesAtOnce = 4
+)
+
+// Budget is the memory for messages. It is safe for concurrent use.
+type Budget struct {
+	limit       int
+	descriptors *descriptors.Budget
+	log         *slog.Logger
+	parkLogs    rate.Sometimes
+	copies      chan struct{}
+
+	shares atomic.Int64
+	kept   atomic.Int64 // by all shares
+	parked atomic.Int64
+
+	mu      sync.Mutex
+	lent    int
+	waiting []*borrower
+	demands demands
+}
+
+// New returns the budget of a process with that limit. Each parked body takes one of files.
+func New(limit int, files *descriptors.Budget, log *slog.Logger) *Budget {
+	return &Budget{
+		limit: limit, descriptors: files, log: log, parkLogs: rate.Sometimes{Interval: 10 * time.Minute},
+		copies: make(chan struct{}, copiesAtOnce), demands: demands{byShare: map[*Share]int{}},
+	}
+}
+
+// forMessages leaves a third for garbage that is yet to be collected.
+func (b *Budget) forMessages() int {
+	return max((b.limit-baseCost-queueCost*int(b.shares.Load()))/3*2, leastForMessages)
+}
+
+func (b *Budget) toKeep() int { return b.forMessages() / 5 * 2 }
+
+// Usage is a budget's state, in bytes.
+type Usage struct{ Limit, Held, Parked int }
+
+// Usage is zero with no limit.
+func (b *Budget) Usage() Usage {
+	if b == nil {
+		return Usage{}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return Usage{Limit: b.limit, Held: int(b.kept.Load()) + b.lent, Parked: int(b.parked.Load())}
+}
+
+// Share is one queue's part of a budget.
+type Share struct {
+	budget *Budget
+	kept   atomic.Int64
+	closed sync.Once
+}
+
+// NewShare returns a share that holds nothing. The caller closes it.
+func (b *Budget) NewShare() *Share {
+	if b == nil {
+		return nil
+	}
+	b.shares.Add(1)
+	return &Share{budget: b}
+}
+
+// Close is for a queue that is gone. What it holds is still freed as usual.
+func (s *Share) Close() {
+	if s != nil {
+		s.closed.Do(func() {
+			s.Allowance(0)
+			s.budget.shares.Add(-1)
+		})
+	}
+}
+
+// Limit is that of the process.
+func (s *Share) Limit() int { return s.budget.limit }
+
+// Largest is the budget's.
+func (s *Share) Largest() int { return s.budget.Largest() }
+
+// Largest is the most that one request can ever be lent.
+func (b *Budget) Largest() int {
+	if b == nil {
+		return math.MaxInt
+	}
+	return b.forMessages() - b.toKeep()
+}
+
+// keep claims memory if there is room. A share may hold twice what it leaves free, so one alone gets
+// two thirds, two get two fifths each, and smaller messages always find some left.
+func (s *Share) keep(size int) bool {
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if int(s.kept.Load())+size > 2*(b.toKeep()-int(b.kept.Load())-size) {
+		return false
+	}
+	s.Charge(size)
+	return true
+}
+
+// Reserve charges up to most bytes, as far as half of the free room allows, but no fewer than least.
+func (s *Share) Reserve(least, most int) (size int) {
+	if s == nil {
+		return most
+	}
+	size = min(max((s.budget.toKeep()-int(s.budget.kept.Load()))/2, least), most)
+	s.Charge(size)
+	return size
+}
+
+// Charge counts memory that is taken already, whether or not there is room.
+func (s *Share) Charge(size int) {
+	if s != nil {
+		s.kept.Add(int64(size))
+		s.budget.kept.Add(int64(size))
+	}
+}
+
+// Free undoes a Charge.
+func (s *Share) Free(size int) { s.Charge(-size) }
