@@ -22,11 +22,11 @@ import (
 // not multiply the cost of large messages.
 const ballastSize = 4 << 20
 
-// configFlag is the file that run, check and send read.
+// configFlag is the file or folder that run, check and send read.
 type configFlag struct{ flag string }
 
 func (c *configFlag) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&c.flag, "config", "c", "", "the YAML `file`; default $SUPERVISOR_CONFIG")
+	cmd.Flags().StringVarP(&c.flag, "config", "c", "", "the YAML `file`, or a folder of them; default $SUPERVISOR_CONFIG")
 }
 
 func (c *configFlag) path() string { return cmp.Or(c.flag, os.Getenv("SUPERVISOR_CONFIG")) }

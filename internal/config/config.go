@@ -21,6 +21,8 @@ type Config struct {
 
 	// Warnings name settings that are valid but risky.
 	Warnings []string
+
+	origins *origins
 }
 
 // HTTP configures the daemon's own port.

@@ -17,6 +17,12 @@ type decoder struct {
 	defaults *Queue // what each queue starts from
 }
 
+const (
+	// Top-level keys that start so are a home for anchors, as in Compose files.
+	anchorPrefix = "x-"
+	notAList     = `must be a list; start each entry with "- "`
+)
+
 var (
 	queueType     = reflect.TypeFor[Queue]()
 	argumentsType = reflect.TypeFor[Arguments]()
@@ -92,8 +98,7 @@ func (d *decoder) decodeSection(path string, mapping document, section reflect.V
 	}
 	d.settleTwins(path, mapping, section)
 	for _, key := range slices.Sorted(maps.Keys(mapping)) {
-		// Top-level x- keys are a home for anchors, as in Compose files.
-		if slices.Contains(known, key) || path == "" && strings.HasPrefix(key, "x-") {
+		if slices.Contains(known, key) || path == "" && strings.HasPrefix(key, anchorPrefix) {
 			continue
 		}
 		leaf, _ := mapping[key].(scalar)
@@ -153,7 +158,7 @@ func (d *decoder) decodeList(path string, node any, target reflect.Value, tag re
 			}
 		}
 	case !isList:
-		d.addFrom(leaf.Source, path, `must be a list; start each entry with "- "`)
+		d.addFrom(leaf.Source, path, notAList)
 		return
 	}
 	list := reflect.MakeSlice(target.Type(), len(items), len(items))

@@ -13,7 +13,7 @@ import (
 	"github.com/knadh/koanf/v2"
 )
 
-// MaxFileSize is the largest config that is read.
+// MaxFileSize is the largest config that is read, be it one file or all those of a folder.
 const MaxFileSize = 4 << 20
 
 const (
@@ -22,18 +22,26 @@ const (
 	delimiter = "\x00"
 )
 
-// Load reads and validates the file at path. An invalid config gives Problems.
+// Load reads and validates the file or folder at path. An invalid config gives Problems.
 func Load(path string, env Env) (*Config, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return loadFolder(path, env)
+	}
+	text, err := readUpTo(path, MaxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(text, env)
+}
+
+// readUpTo gives one byte more than limit of a file that is larger.
+func readUpTo(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
-	if err != nil {
-		return nil, err
-	}
-	return Parse(text, env)
+	return io.ReadAll(io.LimitReader(file, int64(limit)+1))
 }
 
 // Parse is Load for text that has been read already.
@@ -41,10 +49,15 @@ func Parse(text []byte, env Env) (*Config, error) {
 	if len(text) > MaxFileSize {
 		return nil, fmt.Errorf("the config is larger than the limit of %d MiB", MaxFileSize>>20)
 	}
-	file, err := parseYAML(text)
+	file, err := new(converter).parse(text)
 	if err != nil {
 		return nil, err
 	}
+	return build(file, env, report{})
+}
+
+// build decodes and validates a document, and adds what is wrong with it to found.
+func build(file document, env Env, found report) (*Config, error) {
 	layers := koanf.New(delimiter)
 	if err := layers.Load(confmap.Provider(file, ""), nil); err != nil {
 		return nil, err
@@ -54,8 +67,8 @@ func Parse(text []byte, env Env) (*Config, error) {
 		return nil, err
 	}
 
-	cfg := new(Config)
-	d := &decoder{env: env, defaults: &cfg.Defaults}
+	cfg := &Config{origins: found.origins}
+	d := &decoder{report: found, env: env, defaults: &cfg.Defaults}
 	root := reflect.ValueOf(cfg).Elem()
 	d.setDefaults(root)
 	d.decodeSection("", layers.Raw(), root)
@@ -84,7 +97,7 @@ func override(layers *koanf.Koanf, env Env) (ignored []string, err error) {
 			}
 			continue
 		}
-		overrides[key] = scalar{Text: env[name], Source: name, Literal: true}
+		overrides[key] = scalar{Text: env[name], Source: position{At: name}, Literal: true}
 		twin, isFile := strings.CutSuffix(key, "_file")
 		if !isFile {
 			twin = key + "_file"

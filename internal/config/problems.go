@@ -8,16 +8,21 @@ import (
 
 // Problem is one thing wrong with a config.
 type Problem struct {
-	Path    string // such as queues[2].handler.url
+	File    string // in a folder, the file or files that have the key
+	Path    string // such as queues[2].handler.url, counted within File
 	Source  string // the line or variable, where known
 	Message string
 }
 
 func (p Problem) String() string {
-	if p.Source == "" {
-		return p.Path + ": " + p.Message
+	text := p.Path + ": " + p.Message
+	if p.File != "" {
+		text = p.File + ": " + text
 	}
-	return p.Path + ": " + p.Message + " (" + p.Source + ")"
+	if p.Source != "" {
+		text += " (" + p.Source + ")"
+	}
+	return text
 }
 
 // Problems is every error found in a config.
@@ -36,13 +41,14 @@ func (ps Problems) Error() string {
 type report struct {
 	problems Problems
 	seen     map[string]bool
+	origins  *origins // nil for a single file
 }
 
 func (r *report) add(path, format string, args ...any) {
-	r.addFrom("", path, fmt.Sprintf(format, args...))
+	r.addFrom(position{}, path, fmt.Sprintf(format, args...))
 }
 
-func (r *report) addFrom(source, path, message string) {
+func (r *report) addFrom(source position, path, message string) {
 	if r.seen[path] {
 		return
 	}
@@ -50,18 +56,23 @@ func (r *report) addFrom(source, path, message string) {
 		r.seen = map[string]bool{}
 	}
 	r.seen[path] = true
-	r.problems = append(r.problems, Problem{Path: path, Source: source, Message: message})
+	r.problems = append(r.problems, r.origins.locate(source, path, message))
 }
 
-// join extends a key path. Keys come from the file, so control characters are escaped.
+// shown escapes the control characters of a key or a file's name.
+func shown(name string) string {
+	if quoted := strconv.Quote(name); quoted != `"`+name+`"` {
+		return quoted
+	}
+	return name
+}
+
+// join extends a key path.
 func join(path, key string) string {
-	if quoted := strconv.Quote(key); quoted != `"`+key+`"` {
-		key = quoted
-	}
 	if path == "" {
-		return key
+		return shown(key)
 	}
-	return path + "." + key
+	return path + "." + shown(key)
 }
 
 func index(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }

@@ -20,6 +20,7 @@ func (r *report) validate(cfg *Config) {
 	}
 	r.readSecret("http.admin_token_file", cfg.HTTP.AdminTokenFile, &cfg.HTTP.AdminToken)
 	r.validateExchanges(cfg.Exchanges)
+	cfg.Exchanges = r.shareExchanges(cfg.Exchanges)
 	if cfg.Defaults.Name != "" {
 		r.add("defaults.name", "cannot have a default; give each queue its own name")
 	}
@@ -42,14 +43,15 @@ func isPort(text string) bool {
 }
 
 func (r *report) validateExchanges(exchanges []Exchange) {
-	names := map[string]bool{}
+	names := map[[2]string]bool{}
 	for i := range exchanges {
 		e, path := &exchanges[i], index("exchanges", i)
 		r.checkName(path+".name", e.Name)
-		if names[e.Name] {
+		inFile := [2]string{r.origins.fileOf(path), e.Name}
+		if names[inFile] {
 			r.add(path+".name", "%q is listed twice; keep one", e.Name)
 		}
-		names[e.Name] = true
+		names[inFile] = true
 		if strings.HasPrefix(e.Name, "amq.") {
 			e.Declare = false // the broker owns these
 		}

@@ -126,9 +126,9 @@ func (r *report) validateQueueNames(queues []Queue) {
 		case !twice:
 			ids[q.ID()], consumed[place{q.VHost, q.Name}] = i, i
 		case queues[first].VHost == q.VHost:
-			r.add(path+".name", "%q is a duplicate of queues[%d]; list each queue once", q.ID(), first)
+			r.add(path+".name", "%q is a duplicate of %s; list each queue once", q.ID(), r.origins.entry("queues", first))
 		default:
-			r.add(path+".name", "would be %q in commands and metrics, as is queues[%d] in another virtual host; put another virtual host in broker.urls", q.ID(), first)
+			r.add(path+".name", "would be %q in commands and metrics, as is %s in another virtual host; put another virtual host in broker.urls", q.ID(), r.origins.entry("queues", first))
 		}
 	}
 	for i := range queues {
@@ -146,9 +146,9 @@ func (r *report) validateQueueNames(queues []Queue) {
 			case strings.HasPrefix(name, "amq."):
 				r.add(at, "%q would start with amq., which is the broker's; set another side_prefix", name)
 			case isTaken:
-				r.add(at, "%q belongs to queues[%d] already; give each queue its own side_prefix", name, owner)
+				r.add(at, "%q belongs to %s already; give each queue its own side_prefix", name, r.origins.entry("queues", owner))
 			case isConsumed && (name != q.DeadQueue() || consumer == i || queues[consumer].Declare):
-				r.add(at, "%q is consumed as queues[%d]; set another side_prefix, or consume a dead queue with declare: false", name, consumer)
+				r.add(at, "%q is consumed as %s; set another side_prefix, or consume a dead queue with declare: false", name, r.origins.entry("queues", consumer))
 			}
 			side[place{q.VHost, name}] = i
 		}

@@ -40,7 +40,7 @@ func (c *Config) In(vhost string) *Config {
 // Rehome places the queues as if the URLs named home. A reload needs it, since new URLs take
 // effect only at a restart.
 func (c *Config) Rehome(home string) error {
-	r := new(report)
+	r := &report{origins: c.origins}
 	if r.placeQueues(c.Queues, home); len(r.problems) > 0 {
 		return r.problems
 	}

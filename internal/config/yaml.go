@@ -20,8 +20,8 @@ type document = map[string]any
 type scalar struct {
 	Text    string
 	Tag     string // the type that YAML gives it, such as !!int
-	Source  string // "line 7", or the variable that set it
-	Literal bool   // not subject to ${VAR} expansion
+	Source  position
+	Literal bool // not subject to ${VAR} expansion
 }
 
 // Aliases can make a small file stand for a vast or endless tree.
@@ -37,15 +37,19 @@ var unknownAnchor = regexp.MustCompile(`unknown anchor '.*' referenced`)
 // Invisible in an editor, and not white space to YAML.
 var falseSpace = regexp.MustCompile(`(?m)^ *\t|(^ *|[:-])\x{a0}`)
 
-func syntaxError(err error, text []byte) error {
-	message := unknownAnchor.ReplaceAllString(err.Error(), "an alias names no anchor; quote values that start with *")
+func (c *converter) syntaxError(err error, text []byte) error {
+	missing := "an alias names no anchor"
+	if c.file != "" {
+		missing += " of this file"
+	}
+	message := unknownAnchor.ReplaceAllString(err.Error(), missing+"; quote values that start with *")
 	if at := falseSpace.FindIndex(text); at != nil {
 		message += fmt.Sprintf(" (line %d has a tab or a no-break space; write plain spaces)", bytes.Count(text[:at[0]], []byte("\n"))+1)
 	}
 	return errors.New(message)
 }
 
-func parseYAML(text []byte) (document, error) {
+func (c *converter) parse(text []byte) (document, error) {
 	var root *yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
@@ -55,7 +59,7 @@ func parseYAML(text []byte) (document, error) {
 			break
 		}
 		if err != nil {
-			return nil, syntaxError(err, text)
+			return nil, c.syntaxError(err, text)
 		}
 		if next.Content[0].ShortTag() == "!!null" {
 			continue
@@ -71,10 +75,14 @@ func parseYAML(text []byte) (document, error) {
 	if root.Kind != yaml.MappingNode {
 		return nil, fmt.Errorf("line %d: the file must be a mapping with keys such as queues", root.Line)
 	}
-	return new(converter).mapping(root, 0)
+	return c.mapping(root, 0)
 }
 
-type converter struct{ values, text int }
+// converter counts across the files of a folder, which share the limits.
+type converter struct {
+	values, text int
+	file         string // the one being read, in a folder
+}
 
 func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 	c.text += len(node.Value)
@@ -104,7 +112,7 @@ func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 		if node.Anchor != "" && isBlank(node) {
 			return nil, fmt.Errorf("line %d: an anchor has no value; quote values that start with &", node.Line)
 		}
-		return scalar{Text: node.Value, Tag: tag, Source: "line " + strconv.Itoa(node.Line)}, nil
+		return scalar{Text: node.Value, Tag: tag, Source: position{c.file, "line " + strconv.Itoa(node.Line)}}, nil
 	}
 }
 

@@ -1,0 +1,88 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// FilesIn names a folder's config files, sorted. Hidden entries are an editor's locks and copies,
+// or the inner workings of a Kubernetes volume.
+func FilesIn(folder string) ([]string, error) {
+	entries, err := os.ReadDir(folder)
+	var names []string
+	for _, entry := range entries {
+		name := entry.Name()
+		if extension := strings.ToLower(filepath.Ext(name)); name[0] != '.' && (extension == ".yaml" || extension == ".yml") {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+var errSubfolder = errors.New("is a folder, and is not read")
+
+// loadFolder reads a folder's files as one config. It skips none that it cannot read, since that
+// would stop a team's queues in silence.
+func loadFolder(folder string, env Env) (*Config, error) {
+	names, err := FilesIn(folder)
+	if err != nil {
+		return nil, err
+	}
+	all, aliases, room := newMerger(), new(converter), MaxFileSize
+	var failures []error
+	var skipped []string
+	for _, name := range names {
+		text, err := readMember(filepath.Join(folder, name), room)
+		if room -= len(text); room < 0 {
+			return nil, fmt.Errorf("the files up to %s are together larger than the limit of %d MiB", shown(name), MaxFileSize>>20)
+		}
+		var file document
+		if aliases.file = shown(name); err == nil {
+			file, err = aliases.parse(text)
+		}
+		switch {
+		case errors.Is(err, errSubfolder):
+			skipped = append(skipped, fmt.Sprintf("%s %v", shown(name), err))
+		case err != nil:
+			failures = append(failures, fmt.Errorf("%s: %w", shown(name), err))
+		default:
+			all.addFile(shown(name), file)
+		}
+	}
+	if len(failures) > 0 {
+		return nil, errors.Join(failures...)
+	}
+	if len(names) == len(skipped) {
+		return nil, errors.New("the folder has no *.yaml or *.yml file; hidden files and subfolders are not read")
+	}
+	cfg, err := build(all.merged, env, all.report)
+	if err == nil {
+		cfg.Warnings = append(skipped, cfg.Warnings...)
+	}
+	return cfg, err
+}
+
+// readMember does not open a pipe, which would wait for a writer.
+func readMember(path string, limit int) (text []byte, err error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		if target, notALink := os.Readlink(path); notALink == nil && errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("is a link to %q, which does not exist", target)
+		}
+	case info.IsDir():
+		return nil, errSubfolder
+	case !info.Mode().IsRegular():
+		return nil, errors.New("is not a regular file")
+	default:
+		text, err = readUpTo(path, limit)
+	}
+	if failure, is := errors.AsType[*fs.PathError](err); is {
+		err = fmt.Errorf("cannot be read: %w", failure.Err)
+	}
+	return text, err
+}

@@ -1,0 +1,98 @@
+package config
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// merger makes one document of a folder's files.
+type merger struct {
+	report
+	merged document
+}
+
+func newMerger() *merger {
+	return &merger{report{seen: map[string]bool{}, origins: newOrigins()}, document{}}
+}
+
+func (m *merger) addFile(name string, file document) {
+	for _, key := range slices.Sorted(maps.Keys(file)) {
+		switch node := file[key]; {
+		case strings.HasPrefix(key, anchorPrefix):
+		case key == "queues" || key == "exchanges":
+			m.addEntries(name, key, node)
+		default:
+			m.set(name, "", m.merged, key, node)
+		}
+	}
+}
+
+func (m *merger) addEntries(file, key string, node any) {
+	entries, isList := node.([]any)
+	if !isList && !isNull(node) {
+		m.problems = append(m.problems, Problem{File: file, Path: key, Source: lineOf(node), Message: notAList})
+		m.seen[key] = true
+	}
+	list, _ := m.merged[key].([]any)
+	for i, entry := range entries {
+		path := index(key, len(list)+i)
+		m.origins.entries[path] = listed{file, index(key, i)}
+		m.origins.note(file, path, entry)
+	}
+	m.merged[key] = append(list, entries...)
+}
+
+// set lets files share a section, as long as each key in it has one of them for an owner.
+func (m *merger) set(file, parent string, section document, key string, node any) {
+	path := join(parent, key)
+	earlier, isTaken := section[key]
+	shared, wasSection := earlier.(document)
+	more, isSection := node.(document)
+	switch {
+	case !isTaken || isNull(earlier):
+		section[key] = node
+		m.origins.note(file, path, node)
+	case isNull(node):
+	case wasSection && isSection:
+		for _, key := range slices.Sorted(maps.Keys(more)) {
+			m.set(file, path, shared, key, more[key])
+		}
+	default:
+		m.problems = append(m.problems, Problem{
+			File: file, Path: path, Source: lineOf(node),
+			Message: "is also set in " + m.origins.keys[path].String() + "; keep it in one file",
+		})
+	}
+}
+
+func isNull(node any) bool {
+	leaf, _ := node.(scalar)
+	return leaf.Tag == "!!null"
+}
+
+// shareExchanges keeps one entry for an exchange that several files list. An entry with
+// declare: false leaves the exchange to whoever declares it, and those who do must agree.
+func (r *report) shareExchanges(exchanges []Exchange) (distinct []Exchange) {
+	type kept struct{ at, entry int }
+	known := map[string]kept{}
+	for i, e := range exchanges {
+		switch first, isKnown := known[e.Name]; {
+		case !isKnown:
+			known[e.Name] = kept{len(distinct), i}
+			distinct = append(distinct, e)
+		case !e.Declare:
+		case !distinct[first.at].Declare:
+			known[e.Name], distinct[first.at] = kept{first.at, i}, e
+		case !declaredAlike(e, distinct[first.at]):
+			r.add(index("exchanges", i)+".name", "%q differs from %s in its type, durable or arguments; make them the same, or set declare: false on one",
+				e.Name, r.origins.entry("exchanges", first.entry))
+		}
+	}
+	return distinct
+}
+
+func declaredAlike(a, b Exchange) bool {
+	return a.Type == b.Type && a.Durable == b.Durable && maps.EqualFunc(a.Arguments, b.Arguments, reflect.DeepEqual)
+}

@@ -1,0 +1,124 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// position is where a value was written. Its fields are exported for the same reason as scalar's.
+type position struct {
+	File string // in a folder
+	At   string // "line 7", or the variable that set it
+}
+
+func (p position) String() string {
+	if p.File == "" || p.At == "" {
+		return p.File + p.At
+	}
+	return p.File + ", " + p.At
+}
+
+// listed is an entry of queues or exchanges as its own file counts it.
+type listed struct{ file, path string }
+
+// origins traces the key paths of a merged folder back to its files. It is nil for a single file.
+type origins struct {
+	entries map[string]listed
+	keys    map[string]position
+	owners  map[string][]string // the files that set keys in each section
+}
+
+func newOrigins() *origins {
+	return &origins{map[string]listed{}, map[string]position{}, map[string][]string{}}
+}
+
+// note records a value and all that is in it.
+func (o *origins) note(file, path string, node any) {
+	o.keys[path] = position{file, lineOf(node)}
+	if section := parentOf(path); !slices.Contains(o.owners[section], file) {
+		o.owners[section] = append(o.owners[section], file)
+	}
+	switch node := node.(type) {
+	case document:
+		for key, value := range node {
+			o.note(file, join(path, key), value)
+		}
+	case []any:
+		for i, item := range node {
+			o.note(file, index(path, i), item)
+		}
+	}
+}
+
+// lineOf gives a list the line of its first entry, and an entry that of its name.
+func lineOf(node any) string {
+	switch node := node.(type) {
+	case scalar:
+		return node.Source.At
+	case document:
+		return lineOf(node["name"])
+	case []any:
+		if len(node) > 0 {
+			return lineOf(node[0])
+		}
+	}
+	return ""
+}
+
+func parentOf(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }
+
+func (o *origins) fileOf(entry string) string {
+	if o == nil {
+		return ""
+	}
+	return o.entries[entry].file
+}
+
+// entry names one of queues or exchanges in a message.
+func (o *origins) entry(list string, i int) string {
+	path := index(list, i)
+	if o == nil {
+		return path
+	}
+	return o.entries[path].path + " in " + o.keys[path].String()
+}
+
+// locate words a problem so that the team that owns the file can find it.
+func (o *origins) locate(source position, path, message string) Problem {
+	if o == nil {
+		return Problem{Path: path, Source: source.At, Message: message}
+	}
+	var file string
+	head, _, _ := strings.Cut(path, ".")
+	if entry, isListed := o.entries[head]; isListed {
+		within := path[len(head):]
+		source = cmp.Or(source, o.keys[path])
+		if strings.HasPrefix(head, "queues[") {
+			source = cmp.Or(source, o.keys["defaults"+within])
+		}
+		if source = cmp.Or(source, o.keys[head]); source.File == entry.file {
+			source.At = cmp.Or(source.At, o.keys[head].At)
+		}
+		file, path = entry.file, entry.path+within
+	} else if file = source.File; source == (position{}) {
+		source, file = o.keys[path], o.filesAround(path)
+	}
+	if source.File == file {
+		source.File = ""
+	} else if source.At == "" && strings.Contains(file, source.File) {
+		source = position{}
+	}
+	return Problem{File: file, Path: path, Source: source.String(), Message: message}
+}
+
+// filesAround names all that have a share in the section at or around path, since a problem
+// that no single value shows may come of keys in different files.
+func (o *origins) filesAround(path string) string {
+	for section := path; section != ""; section = parentOf(section) {
+		if _, isList := o.keys[index(section, 0)]; !isList && len(o.owners[section]) > 0 {
+			return strings.Join(o.owners[section], " and ")
+		}
+	}
+	return o.keys[path].File
+}
