@@ -28,6 +28,9 @@ type Definitions struct {
 	MaxQueues   int       // negative where there is no limit
 	// Routes has each exchange, and whether anything is bound to it. It is nil if they were not read.
 	Routes map[string]bool
+	// Only an export gives these.
+	Exchanges []Exchange
+	Bindings  []Binding
 }
 
 // New returns definitions with nothing in them.
@@ -39,6 +42,7 @@ func New(vhost string) *Definitions {
 type Queue struct {
 	Name       string `json:"name"`
 	Type       string `json:"type"`
+	Durable    Value  `json:"durable"`
 	AutoDelete bool   `json:"auto_delete"`
 	Arguments  Table  `json:"arguments"`
 }
@@ -46,12 +50,17 @@ type Queue struct {
 // Exchange is an exchange as it was declared.
 type Exchange struct {
 	Name      string `json:"name"`
+	Type      string `json:"type"`
 	Arguments Table  `json:"arguments"`
 }
 
-// Binding is the part of a binding that shows an exchange to lead somewhere.
+// Binding leads from an exchange to a queue, or to another exchange.
 type Binding struct {
-	Source string `json:"source"`
+	Source          string `json:"source"`
+	Destination     string `json:"destination"`
+	DestinationType string `json:"destination_type"`
+	RoutingKey      string `json:"routing_key"`
+	Arguments       Table  `json:"arguments"`
 }
 
 // AddQueue adds a queue. Some exports give its type only as an argument, or not at all.
@@ -124,6 +133,12 @@ func (v Value) Int() (_ int64, is bool) {
 	}
 	n, err := number.Float64()
 	return int64(min(n, 1<<53)), err == nil
+}
+
+// Bool reports whether the value is true or false, also in quotes.
+func (v Value) Bool() (value, is bool) {
+	text := string(bytes.Trim(v, `"`))
+	return text == "true", text == "true" || text == "false"
 }
 
 // Text is empty for a value that is not a string.

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,8 +32,9 @@ type export struct {
 	OriginalName *string  `json:"original_vhost_name"`
 	Metadata     metadata `json:"metadata"`
 	VHosts       []struct {
-		Name     string   `json:"name"`
-		Metadata metadata `json:"metadata"`
+		Name        string   `json:"name"`
+		DefaultType string   `json:"default_queue_type"`
+		Metadata    metadata `json:"metadata"`
 	} `json:"vhosts"`
 	Parameters []struct {
 		scope
@@ -58,9 +60,24 @@ type export struct {
 	} `json:"bindings"`
 }
 
-// ReadExport reads one virtual host from what `rabbitmqctl export_definitions` or the management
-// UI wrote, be it of the whole broker or of that virtual host alone.
+// Export is what `rabbitmqctl export_definitions` or the management API wrote, be it of the whole
+// broker or of one virtual host. Its users are never read.
+type Export struct{ file export }
+
+// ReadExport reads one virtual host of an export.
 func ReadExport(in io.Reader, vhost string) (*Definitions, error) {
+	e, err := ParseExport(in)
+	if err != nil {
+		return nil, err
+	}
+	if names := e.VHosts(); len(e.file.listedVHosts()) > 0 && !slices.Contains(names, vhost) {
+		return nil, fmt.Errorf("it lacks the virtual host %q that the config names; it has %q", vhost, names[:min(len(names), 10)])
+	}
+	return e.In(vhost)
+}
+
+// ParseExport reads a whole export.
+func ParseExport(in io.Reader) (*Export, error) {
 	var file export
 	// Windows tools write a byte order mark, and PowerShell's redirection writes UTF-16.
 	text := transform.NewReader(http.MaxBytesReader(nil, io.NopCloser(in), MaxSize), unicode.BOMOverride(transform.Nop))
@@ -68,27 +85,49 @@ func ReadExport(in io.Reader, vhost string) (*Definitions, error) {
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			return nil, fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>20)
 		}
+		if syntax, is := errors.AsType[*json.SyntaxError](err); is {
+			err = fmt.Errorf("near byte %d: %w", syntax.Offset, err)
+		}
 		return nil, fmt.Errorf("it is not the JSON that rabbitmqctl export_definitions writes: %w", err)
 	}
 	if file.Version == "" && file.Queues == nil && file.Policies == nil {
 		return nil, errors.New("it has neither queues nor policies; write it with rabbitmqctl export_definitions")
 	}
-	d := New(vhost)
-	d.Version = file.Version
-	d.SetDefaultType(file.Metadata.DefaultType)
-	var names []string
+	return &Export{file}, nil
+}
+
+// VHosts lists the virtual hosts that the export names, sorted. RabbitMQ 3 names none in the export of one.
+func (e *Export) VHosts() []string {
+	names := e.file.listedVHosts()
+	for _, q := range e.file.Queues {
+		if q.VHost != nil {
+			names = append(names, *q.VHost)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+func (file *export) listedVHosts() (names []string) {
 	if file.OriginalName != nil {
 		names = append(names, *file.OriginalName)
 	}
 	for _, v := range file.VHosts {
-		if names = append(names, v.Name); v.Name == vhost {
-			d.SetDefaultType(v.Metadata.DefaultType)
+		names = append(names, v.Name)
+	}
+	return names
+}
+
+// In gives one virtual host. Entries that name none are taken to be in it.
+func (e *Export) In(vhost string) (*Definitions, error) {
+	d := New(vhost)
+	d.Version = e.file.Version
+	d.SetDefaultType(e.file.Metadata.DefaultType)
+	for _, v := range e.file.VHosts {
+		if v.Name == vhost {
+			d.SetDefaultType(cmp.Or(v.Metadata.DefaultType, v.DefaultType))
 		}
 	}
-	if len(names) > 0 && !slices.Contains(names, vhost) {
-		return nil, fmt.Errorf("it lacks the virtual host %q that broker.urls names; it has %q", vhost, names[:min(len(names), 10)])
-	}
-	return d, file.addTo(d)
+	return d, e.file.addTo(d)
 }
 
 func (file *export) addTo(d *Definitions) error {
@@ -115,22 +154,26 @@ func (file *export) addTo(d *Definitions) error {
 		}
 	}
 	for _, q := range file.Queues {
-		if q.isIn(d.VHost) {
-			d.AddQueue(q.Queue)
+		if !q.isIn(d.VHost) {
+			continue
 		}
+		// A broker writes the default type into the arguments, so a queue without one is older than
+		// that default, and classic. Only a file that no broker wrote leaves the type to the default.
+		if file.Version == "" && q.Arguments["x-queue-type"] == nil {
+			q.Type = cmp.Or(q.Type, d.DefaultType)
+		}
+		d.AddQueue(q.Queue)
 	}
-	var exchanges []Exchange
 	for _, e := range file.Exchanges {
 		if e.isIn(d.VHost) {
-			exchanges = append(exchanges, e.Exchange)
+			d.Exchanges = append(d.Exchanges, e.Exchange)
 		}
 	}
-	var bindings []Binding
 	for _, b := range file.Bindings {
 		if b.isIn(d.VHost) {
-			bindings = append(bindings, b.Binding)
+			d.Bindings = append(d.Bindings, b.Binding)
 		}
 	}
-	d.SetRoutes(exchanges, bindings)
+	d.SetRoutes(d.Exchanges, d.Bindings)
 	return nil
 }

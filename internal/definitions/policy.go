@@ -69,6 +69,23 @@ func (p *Policy) appliesTo(q *Queue, version3 bool) bool {
 		p.matches(q.Name)
 }
 
+// AlternateExchange is where an exchange sends what it cannot route, or empty.
+func (d *Definitions) AlternateExchange(e Exchange) string {
+	if own := e.Arguments["alternate-exchange"]; own != nil {
+		return own.Text()
+	}
+	var best *Policy
+	for _, p := range d.Policies {
+		if !p.Operator && slices.Contains([]string{"", "all", "exchanges"}, p.ApplyTo) && (best == nil || p.Rank() > best.Rank()) && p.matches(e.Name) {
+			best = p
+		}
+	}
+	if best == nil {
+		return ""
+	}
+	return best.Definition["alternate-exchange"].Text()
+}
+
 // Settings is a queue with the policies that apply to it.
 type Settings struct {
 	Queue
@@ -139,6 +156,14 @@ func (s *Settings) Text(key string) (text string, set bool) {
 		}
 	}
 	return value.Text(), value != nil
+}
+
+// IsContested reports whether tied policies differ on a key that no argument sets.
+func (s *Settings) IsContested(key string) bool {
+	differs := func(p *Policy) bool {
+		return !p.Operator && !slices.Equal(p.Definition[key], s.Policies[0].Definition[key])
+	}
+	return s.Arguments["x-"+key] == nil && slices.ContainsFunc(s.Policies, differs)
 }
 
 // DropsHead reports whether the queue, once full, drops its oldest message instead of refusing a new one.

@@ -1,0 +1,118 @@
+package adopt
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"amqp-supervisor/internal/definitions"
+)
+
+// estate is one virtual host, with the ways that dead letters take in it.
+type estate struct {
+	*definitions.Definitions
+	router *router
+	queues []*queue // by name
+	byName map[string]*queue
+
+	sides       map[string][]*queue // by side prefix, the queues that have such names already
+	prefixInUse map[string]string   // by queue, where a supervisor has been before
+	claimed     map[string]bool     // side prefixes
+}
+
+type queue struct {
+	definitions.Settings
+	estate *estate
+
+	// exchange is the dead-letter exchange, if it HasDeadLetterExchange.
+	exchange string
+	// targets are the queues that its dead letters may reach; surely means that all of them do.
+	targets map[*queue]certainty
+	// allRouted says that each message which came by a binding reaches some queue as a dead letter.
+	allRouted bool
+	// directRouted says the same of one that was published straight to the queue.
+	directRouted bool
+
+	delays bool
+	// deadLettersOf is a queue for which this is a dead-letter queue, or nil.
+	deadLettersOf *queue
+}
+
+func newEstate(defs *definitions.Definitions) *estate {
+	e := &estate{
+		Definitions: defs, router: newRouter(defs), byName: map[string]*queue{},
+		sides: map[string][]*queue{}, prefixInUse: map[string]string{}, claimed: map[string]bool{},
+	}
+	for _, name := range slices.Sorted(maps.Keys(defs.Queues)) {
+		q := &queue{Settings: defs.Settings(defs.Queues[name], strings.HasPrefix(defs.Version, "3.")), estate: e}
+		e.queues, e.byName[name] = append(e.queues, q), q
+	}
+	// Each step needs those before it done for all queues.
+	for _, step := range []func(*queue){(*queue).noteAsSide, (*queue).followDeadLetters, (*queue).markIfDelay, (*queue).markDeadLetterQueues} {
+		for _, q := range e.queues {
+			step(q)
+		}
+	}
+	return e
+}
+
+func (q *queue) followDeadLetters() {
+	var has bool
+	if q.exchange, has = q.Text("dead-letter-exchange"); !has {
+		return
+	}
+	// With no key of its own, the exchange routes by the one that a message came with. The
+	// supervisor gives that back to a retry before it rejects it.
+	key, hasKey := q.Text("dead-letter-routing-key")
+	if !hasKey {
+		key = q.Name
+	}
+	direct := q.reach(exactly(key))
+	ways := []map[*queue]certainty{direct}
+	if bound := q.estate.router.keysInto[q.Name]; !hasKey && len(bound) > 0 {
+		ways = nil
+		for _, sent := range bound {
+			ways = append(ways, q.reach(sent))
+		}
+	}
+	arrives := func(way map[*queue]certainty) bool { return slices.Contains(slices.Collect(maps.Values(way)), surely) }
+	q.targets, q.allRouted, q.directRouted = map[*queue]certainty{}, true, arrives(direct)
+	for target := range direct {
+		q.targets[target] = maybe
+	}
+	sureWays := map[*queue]int{}
+	for _, way := range ways {
+		q.allRouted = q.allRouted && arrives(way)
+		for target, reached := range way {
+			if q.targets[target] = maybe; reached == surely {
+				sureWays[target]++
+			}
+		}
+	}
+	for target, count := range sureWays {
+		if count == len(ways) {
+			q.targets[target] = surely
+		}
+	}
+}
+
+func (q *queue) reach(sent keys) map[*queue]certainty {
+	names := map[string]certainty{strings.Join(sent, "."): surely}
+	if q.exchange != "" {
+		names = q.estate.router.route(q.exchange, sent)
+	}
+	reached := map[*queue]certainty{}
+	for name, how := range names {
+		if target := q.estate.byName[name]; target != nil {
+			reached[target] = how
+		}
+	}
+	return reached
+}
+
+// otherTargets lists the targets but for the queue itself, by name.
+func (q *queue) otherTargets() []*queue {
+	others := slices.DeleteFunc(slices.Collect(maps.Keys(q.targets)), func(target *queue) bool { return target == q })
+	slices.SortFunc(others, func(a, b *queue) int { return strings.Compare(a.Name, b.Name) })
+	return others
+}
