@@ -34,7 +34,8 @@ func loadFolder(folder string, env Env) (*Config, error) {
 	}
 	all, aliases, room := newMerger(), new(converter), MaxFileSize
 	var failures []error
-	var skipped []string
+	var notes []string
+	read := 0
 	for _, name := range names {
 		text, err := readMember(filepath.Join(folder, name), room)
 		if room -= len(text); room < 0 {
@@ -46,22 +47,25 @@ func loadFolder(folder string, env Env) (*Config, error) {
 		}
 		switch {
 		case errors.Is(err, errSubfolder):
-			skipped = append(skipped, fmt.Sprintf("%s %v", shown(name), err))
+			notes = append(notes, fmt.Sprintf("%s %v", shown(name), err))
 		case err != nil:
 			failures = append(failures, fmt.Errorf("%s: %w", shown(name), err))
 		default:
+			if read++; len(text) == 0 {
+				notes = append(notes, shown(name)+" is empty, as if whatever writes it had failed")
+			}
 			all.addFile(shown(name), file)
 		}
 	}
 	if len(failures) > 0 {
 		return nil, errors.Join(failures...)
 	}
-	if len(names) == len(skipped) {
+	if read == 0 {
 		return nil, errors.New("the folder has no *.yaml or *.yml file; hidden files and subfolders are not read")
 	}
 	cfg, err := build(all.merged, env, all.report)
 	if err == nil {
-		cfg.Warnings = append(skipped, cfg.Warnings...)
+		cfg.Warnings = append(notes, cfg.Warnings...)
 	}
 	return cfg, err
 }

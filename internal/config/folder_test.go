@@ -43,7 +43,7 @@ func TestFolderIsOneConfig(t *testing.T) {
 log: {level: warn}
 exchanges: [{name: mail, type: fanout}, {name: events}]
 queues: [{name: linked}, {name: mail, concurrency: 1}, {name: orders, concurrency: 2}]`, nil)
-	want.origins, want.Warnings = cfg.origins, []string{"old.yaml is a folder, and is not read"}
+	want.origins, want.Warnings = cfg.origins, []string{"empty.yaml is empty, as if whatever writes it had failed", "old.yaml is a folder, and is not read"}
 	expect.Equal(t, cfg, want)
 }
 

@@ -62,16 +62,16 @@ type export struct {
 
 // Export is what `rabbitmqctl export_definitions` or the management API wrote, be it of the whole
 // broker or of one virtual host. Its users are never read.
-type Export struct{ file export }
+type Export struct {
+	file   export
+	vhosts []string
+}
 
 // ReadExport reads one virtual host of an export.
 func ReadExport(in io.Reader, vhost string) (*Definitions, error) {
 	e, err := ParseExport(in)
 	if err != nil {
 		return nil, err
-	}
-	if names := e.VHosts(); len(e.file.listedVHosts()) > 0 && !slices.Contains(names, vhost) {
-		return nil, fmt.Errorf("it lacks the virtual host %q that the config names; it has %q", vhost, names[:min(len(names), 10)])
 	}
 	return e.In(vhost)
 }
@@ -85,7 +85,9 @@ func ParseExport(in io.Reader) (*Export, error) {
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			return nil, fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>20)
 		}
-		if syntax, is := errors.AsType[*json.SyntaxError](err); is {
+		if errors.Is(err, io.EOF) {
+			err = errors.New("it is empty")
+		} else if syntax, is := errors.AsType[*json.SyntaxError](err); is {
 			err = fmt.Errorf("near byte %d: %w", syntax.Offset, err)
 		}
 		return nil, fmt.Errorf("it is not the JSON that rabbitmqctl export_definitions writes: %w", err)
@@ -93,13 +95,15 @@ func ParseExport(in io.Reader) (*Export, error) {
 	if file.Version == "" && file.Queues == nil && file.Policies == nil {
 		return nil, errors.New("it has neither queues nor policies; write it with rabbitmqctl export_definitions")
 	}
-	return &Export{file}, nil
+	return &Export{file, file.allVHosts()}, nil
 }
 
 // VHosts lists the virtual hosts that the export names, sorted. RabbitMQ 3 names none in the export of one.
-func (e *Export) VHosts() []string {
-	names := e.file.listedVHosts()
-	for _, q := range e.file.Queues {
+func (e *Export) VHosts() []string { return e.vhosts }
+
+func (file *export) allVHosts() []string {
+	names := file.listedVHosts()
+	for _, q := range file.Queues {
 		if q.VHost != nil {
 			names = append(names, *q.VHost)
 		}
@@ -119,6 +123,9 @@ func (file *export) listedVHosts() (names []string) {
 
 // In gives one virtual host. Entries that name none are taken to be in it.
 func (e *Export) In(vhost string) (*Definitions, error) {
+	if names := e.vhosts; len(e.file.listedVHosts()) > 0 && !slices.Contains(names, vhost) {
+		return nil, fmt.Errorf("it lacks the virtual host %q; it has %q", vhost, names[:min(len(names), 10)])
+	}
 	d := New(vhost)
 	d.Version = e.file.Version
 	d.SetDefaultType(e.file.Metadata.DefaultType)
