@@ -12,13 +12,13 @@ import (
 type ending struct {
 	reject    bool
 	deadQueue string // the owner's
-	note      string
+	notes     []string
 }
 
 // ending leaves dead letters to the owner's exchange only where they are sure to be kept.
 func (q *queue) ending() ending {
 	ours := func(since string) ending {
-		return ending{note: "Dead letters go to a queue of the supervisor's, since " + since + "."}
+		return ending{notes: []string{"Dead letters go to a queue of the supervisor's, since " + since + "."}}
 	}
 	targets := q.otherTargets()
 	exchange := fmt.Sprintf("its dead-letter exchange %q", q.exchange)
@@ -40,13 +40,15 @@ func (q *queue) ending() ending {
 	}
 	end := ending{reject: true}
 	if !q.directRouted {
-		end.note = "A message that is published straight to this queue has a key that " + exchange + " drops. If any are, remove dead_letter and dead_queue."
+		end.notes = append(end.notes,
+			"The queue's name is a key that "+exchange+" drops. So if messages are published straight to the queue,",
+			"remove dead_letter and dead_queue. While an old consumer may get a retry and reject it, set retry.mode: memory.")
 	}
 	targets = slices.DeleteFunc(targets, func(target *queue) bool {
 		return q.targets[target] != surely || target.Type == definitions.Stream || !isWritable(target.Name)
 	})
 	if len(targets) == 0 {
-		end.note = strings.TrimSpace(end.note + " No one queue gets all its dead letters, so the dead commands cannot show them.")
+		end.notes = append(end.notes, "No one queue gets all its dead letters, so the dead commands cannot show them.")
 		return end
 	}
 	end.deadQueue = slices.MaxFunc(targets, func(a, b *queue) int { return q.kinship(a) - q.kinship(b) }).Name

@@ -60,14 +60,11 @@ func (q *queue) entry(handlerURL string) entry {
 	end := q.ending()
 	e := entry{
 		Name: text(q.Name), VHost: text(q.estate.VHost), Type: q.Type, Paused: true,
-		Arguments: q.knownArguments(), DeadQueue: text(end.deadQueue), Handler: handler{handlerURL},
+		Arguments: q.knownArguments(), DeadQueue: text(end.deadQueue), Handler: handler{handlerURL}, notes: end.notes,
 	}
 	e.Single, _ = q.Arguments["x-single-active-consumer"].Bool()
 	if end.reject {
 		e.DeadLetter = config.DeadLetterReject
-	}
-	if end.note != "" {
-		e.notes = append(e.notes, end.note)
 	}
 	if prefix := q.claimSidePrefix(!end.reject); prefix != q.Name {
 		e.SidePrefix = text(prefix)

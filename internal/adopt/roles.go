@@ -11,7 +11,7 @@ import (
 var (
 	delayWord    = word(`retry|retries|delay|delayed|wait|waiting|ttl|backoff|scheduled?|deferred|later|hold|holding|requeue`)
 	failureWord  = word(`dl[qxe]?s?|dead|deadletters?|errors?|failed|failures?|rejected|rejects|expired|parking|parkinglot|parked|poison|graveyard`)
-	deadQueueTag = word(`dlq|dead ?letters?|parking ?lot`)
+	deadQueueTag = word(`dlq|dead$|dead ?letters?|parking ?lot`)
 
 	wordBreak = regexp.MustCompile(`([a-z])([A-Z])|[^A-Za-z]+`)
 )
@@ -84,7 +84,7 @@ func (q *queue) markDeadLetterQueues() {
 
 // isNamedDead finds the dead-letter queues that a consumer publishes to by itself.
 func (q *queue) isNamedDead() bool {
-	return deadQueueTag(q.Name) || slices.ContainsFunc([]string{".dead", "_error", "_skipped"}, func(suffix string) bool {
+	return deadQueueTag(q.Name) || slices.ContainsFunc([]string{"_error", "_skipped"}, func(suffix string) bool {
 		owner, has := strings.CutSuffix(q.Name, suffix)
 		return has && q.estate.byName[owner] != nil
 	})
