@@ -89,7 +89,7 @@ func printTopology(out terminal, h *checkedHost) {
 			out.line("  bound to %s by %q%s", b.Exchange, b.RoutingKey, describe(false, b.Arguments))
 		}
 		for _, side := range plan.WaitAndDeadQueues() {
-			out.line("  queue %s%s", side.Name, describe(false, side.Arguments))
+			out.line("  queue %s%s%s", side.Name, describe(false, side.Arguments), side.WhenMade())
 		}
 	}
 	least := topology.LeastPermissions(h.plans, h.exchanges)

@@ -31,12 +31,18 @@ const (
 	reportInterval = 250 * time.Millisecond
 )
 
+// Queues are the consumed queues, by id. See recovery.Supervisor.
+type Queues interface {
+	Traits(id string) topology.Traits
+	RecountDead(id string)
+}
+
 // Service serves the dead queues, one job at a time for each: a second would not see the
 // letters that the first is holding.
 type Service struct {
 	pools    *pool.Group
 	memory   *memlimit.Budget
-	traits   func(queue string) topology.Traits
+	queues   Queues
 	readings readings
 	running  sync.RWMutex // each job holds it for reading
 	hurrying atomic.Bool
@@ -55,9 +61,9 @@ type deadQueue struct {
 	limitAt time.Time
 }
 
-// NewService returns a service that uses the broker of pools. traits says what is known of a consumed queue.
-func NewService(pools *pool.Group, memory *memlimit.Budget, traits func(queue string) topology.Traits) *Service {
-	return &Service{pools: pools, memory: memory, traits: traits, deadQueues: map[string]*deadQueue{}}
+// NewService returns a service that uses the broker of pools.
+func NewService(pools *pool.Group, memory *memlimit.Budget, queues Queues) *Service {
+	return &Service{pools: pools, memory: memory, queues: queues, deadQueues: map[string]*deadQueue{}}
 }
 
 // Close gives the jobs, whose contexts have ended, half of patience to finish their laps, and the
@@ -96,6 +102,7 @@ func (s *Service) run(ctx context.Context, r Request, do func(context.Context, *
 			return err
 		}
 		defer release()
+		defer s.queues.RecountDead(r.Queue.ID())
 		return j.connect(ctx, do)
 	})
 }
@@ -105,7 +112,7 @@ func (s *Service) run(ctx context.Context, r Request, do func(context.Context, *
 func (s *Service) watch(ctx context.Context, r Request, do func(context.Context, *job) error) (Progress, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	j := &job{service: s, queue: r.Queue, traits: s.traits(r.Queue.ID()), planned: make(chan Progress, 1), spent: map[string]bool{}}
+	j := &job{service: s, queue: r.Queue, traits: s.queues.Traits(r.Queue.ID()), planned: make(chan Progress, 1), spent: map[string]bool{}}
 	ended := make(chan error, 1)
 	go func() {
 		s.running.RLock()

@@ -41,6 +41,12 @@ func IsRefusal(err error) bool {
 	return ok && refusal.Server && refusal.Recover || errors.Is(err, ErrNoChannel)
 }
 
+// IsAbsent reports whether the broker says that a queue does not exist. It gives the same code for
+// one whose node is down.
+func IsAbsent(err error) bool {
+	return Code(err) == amqp.NotFound && strings.Contains(err.Error(), "no queue")
+}
+
 // The broker's refusals name the user. That is part of the credentials, so Describe hides it.
 var userName = regexp.MustCompile(`user '[^']*'`)
 

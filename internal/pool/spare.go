@@ -114,16 +114,20 @@ func (s *Spare) Version() string {
 // A refusal that names a queue and its virtual host fits in 255 bytes, as a rule, if those two fit in this.
 const shortNames = 64
 
-// canAsk allows for a fault of the broker: it closes the connection over a refusal that is not
-// ASCII, RabbitMQ 3 for most such text, and RabbitMQ 4 where the text is too long.
-func (s *Spare) canAsk(name string) bool {
-	var major, minor int
-	_, _ = fmt.Sscanf(s.Version(), "%d.%d", &major, &minor) // what cannot be read counts as old
+// CanRefuse reports whether the connection outlasts a refusal that names a queue. RabbitMQ closes it
+// over one that is not ASCII: version 3 for most such text, and version 4 where the text is too long.
+func (s *Spare) CanRefuse(name string) bool {
 	names := name + s.conn.client.Config.Vhost
-	if strings.ContainsFunc(names, func(r rune) bool { return r > unicode.MaxASCII }) {
-		return major > 3 && len(names) <= shortNames
-	}
-	return major > 3 || major == 3 && minor >= 10
+	isASCII := !strings.ContainsFunc(names, func(r rune) bool { return r > unicode.MaxASCII })
+	return isASCII || s.isAtLeast(4, 0) && len(names) <= shortNames
+}
+
+func (s *Spare) canAsk(name string) bool { return s.isAtLeast(3, 10) && s.CanRefuse(name) }
+
+func (s *Spare) isAtLeast(major, minor int) bool {
+	var itsMajor, itsMinor int
+	_, _ = fmt.Sscanf(s.Version(), "%d.%d", &itsMajor, &itsMinor) // what cannot be read counts as old
+	return itsMajor > major || itsMajor == major && itsMinor >= minor
 }
 
 // Compare returns nil if the queue has that shape, and else the broker's refusal, which names the

@@ -21,10 +21,11 @@ type knowledge struct {
 	// while those of a reload are fatal, which is to say that they close the connection.
 	proven *topology.Plan
 	fatal  error
+	search search
 }
 
 func (l *loop) plan() *topology.Plan {
-	plan := l.applied.plan.WithHighWaits(l.Copies.InUse)
+	plan := new(l.applied.plan)
 	if l.fatal != nil {
 		plan.Exchanges, plan.Bindings = l.proven.Exchanges, l.proven.Bindings
 	}
@@ -77,7 +78,7 @@ func (l *loop) assess() {
 		}
 	}
 	l.setTraits(evidence.Traits(now))
-	l.known.link.RefusesRetries = l.known.traits.Bounded && !l.known.traits.DropsHead && !l.known.traits.NoWaitQueues && len(l.applied.plan.Waits) > 0
+	l.known.link.RefusesRetries = l.known.traits.RefusesWhenFull() && !l.known.traits.NoWaitQueues && len(l.applied.plan.Waits) > 0
 	l.known.link.SingleActive, l.known.link.Difference = l.known.traits.SingleActive, ""
 	if l.found.Difference != nil {
 		l.known.link.Difference = "it differs from the config: " + pool.Describe(l.found.Difference)

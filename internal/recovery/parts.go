@@ -37,8 +37,7 @@ type QueueParts struct {
 // Copies tells what the queue's copies have shown of its wait and dead queues. See settle.Settler.
 type Copies interface {
 	QueueLost() <-chan struct{}
-	TakeCopied() bool
-	InUse(highWait string) bool
+	TakeUses() map[string]topology.Use
 }
 
 // Meter counts for one queue. See metrics.Meter.

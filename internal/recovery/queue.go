@@ -26,6 +26,8 @@ type queue struct {
 	settings atomic.Pointer[settings]         // written by the supervisor
 	paused   atomic.Pointer[health.Condition] // written by the supervisor
 	snapshot atomic.Pointer[snapshot]         // written by the loop
+	// deadStirred says that a dead command has ended since the dead queue was counted.
+	deadStirred atomic.Bool
 	// predecessor is a removed queue of the same name, which must finish first.
 	predecessor atomic.Pointer[queue]
 }

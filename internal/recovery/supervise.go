@@ -29,6 +29,7 @@ func (l *loop) supervise(s *session) error {
 	defer probe.Stop()
 	upkeep := newUpkeep(l, s)
 	defer upkeep.blameIfLost()
+	upkeep.start(movingCounts)
 	for {
 		err := l.awaitEvent(s, probe, upkeep)
 		if err == nil {
@@ -74,7 +75,7 @@ func (l *loop) awaitEvent(s *session, probe *time.Timer, upkeep *upkeep) error {
 		probe.Reset(l.recheckGap())
 	case <-l.Dispatcher.Changed():
 	case <-l.Copies.QueueLost():
-		upkeep.start(waitAndDeadQueues)
+		upkeep.start(movingCounts)
 	case result := <-upkeep.results:
 		return upkeep.finish(result)
 	case <-probe.C:
@@ -183,6 +184,7 @@ func (l *loop) probe(s *session) (health.Action, error) {
 	}
 	l.known.link.Backlog = &counts.Ready
 	l.setTraits(l.known.traits)
+	l.noteConsumers(s, counts.Consumers)
 	if s.sub == nil {
 		return health.Wait, nil
 	}

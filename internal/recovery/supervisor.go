@@ -27,6 +27,7 @@ type Supervisor struct {
 	Parts
 	routineLogs *rate.Limiter // for lines that all queues write at once, as after a reconnect
 	riskLogs    *rate.Limiter // one policy may put a thousand queues at risk
+	searches    *rate.Limiter // for wait queues, after each queue's first
 	moreRisks   rate.Sometimes
 	view        atomic.Pointer[view]
 
@@ -49,6 +50,7 @@ func New(parts Parts) *Supervisor {
 	s := &Supervisor{
 		Parts: parts, leaving: map[string]*queue{},
 		routineLogs: rate.NewLimiter(1, 100), riskLogs: rate.NewLimiter(0.1, 50), moreRisks: rate.Sometimes{Interval: time.Minute},
+		searches: rate.NewLimiter(0.1, 20),
 	}
 	s.view.Store(&view{exchanges: newExchanges(nil, false)})
 	return s
@@ -144,6 +146,13 @@ func (s *Supervisor) Traits(name string) topology.Traits {
 		return q.snapshot.Load().traits
 	}
 	return topology.Traits{}
+}
+
+// RecountDead has a queue's dead letters counted at its next probe.
+func (s *Supervisor) RecountDead(id string) {
+	if q := s.view.Load().byID[id]; q != nil {
+		q.deadStirred.Store(true)
+	}
 }
 
 // Shutdown stops intake and lets requests in flight finish. Those that have not when drain

@@ -10,7 +10,7 @@ import (
 type scope int
 
 const (
-	waitAndDeadQueues scope = iota
+	movingCounts scope = iota // of wait and dead queues
 	everything
 )
 
@@ -34,18 +34,18 @@ type upkeepResult struct {
 }
 
 func newUpkeep(l *loop, s *session) *upkeep {
+	l.search.begin()
 	return &upkeep{loop: l, conn: s.conn, results: make(chan upkeepResult, 1), last: s.began}
 }
 
 // startIfDue is called at each probe, and starts early if the next would be too late.
 func (u *upkeep) startIfDue() {
-	l, settings := u.loop, u.loop.health()
-	switch {
+	switch settings := u.loop.health(); {
 	case u.running:
 	case time.Since(u.last)+settings.ProbeInterval >= settings.ReconcileInterval:
 		u.start(everything)
-	case l.Copies.TakeCopied() || l.found.Depths != topology.Depths{}:
-		u.start(waitAndDeadQueues)
+	default:
+		u.start(movingCounts)
 	}
 }
 
@@ -54,10 +54,19 @@ func (u *upkeep) start(what scope) {
 		u.again = u.again || what == everything
 		return
 	}
+	l := u.loop
+	l.noteWhatHasMoved()
+	sought := l.waitQueuesToSeek()
+	if what == movingCounts && len(sought) == 0 && !l.found.NeedsRecount() {
+		return
+	}
 	u.running = true
-	plan := u.loop.plan()
-	apply := plan.ApplyWaitAndDeadQueues
-	result := upkeepResult{scope: what, plan: plan, found: u.loop.found.Clone()}
+	plan := l.plan()
+	apply := plan.Recount
+	result := upkeepResult{scope: what, plan: plan, found: l.found.Clone()}
+	for _, name := range sought {
+		result.found.Seek(name)
+	}
 	if what == everything {
 		apply, u.last, u.again = plan.Apply, time.Now(), false
 	}
@@ -65,6 +74,18 @@ func (u *upkeep) start(what scope) {
 		result.err = u.conn.WithSpare(func(ch topology.Declarer) error { return apply(ch, &result.found) })
 		u.results <- result
 	}()
+}
+
+// noteWhatHasMoved must not run beside a round, whose result would undo it.
+func (l *loop) noteWhatHasMoved() {
+	for name, use := range l.Copies.TakeUses() {
+		l.found.NoteUse(name, use)
+	}
+	expiry := l.known.traits.DeadExpiry
+	mustKeepAlive := l.found.Depths.Dead > 0 && expiry != topology.NoLimit && expiry < 2*l.health().ReconcileInterval
+	if dead := l.applied.plan.Dead; dead != nil && (l.deadStirred.Swap(false) || mustKeepAlive) {
+		l.found.Stir(dead.Name)
+	}
 }
 
 // blameIfLost finds out whether it was this queue's upkeep that cost the connection.

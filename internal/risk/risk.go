@@ -50,7 +50,7 @@ func Find(e Evidence, now time.Time) (risks []health.Risk) {
 	// Wait queues for high priorities have the same risks as the others, unless a policy singles them out.
 	for _, q := range e.Plan.HighWaits {
 		plain := slices.IndexFunc(subjects, func(s subject) bool { return s.Name+".high" == q.Name })
-		if high := e.Side(q); !slices.Equal(high.Policies, subjects[plain].Policies) && !slices.ContainsFunc(subjects, func(s subject) bool { return s.Name == q.Name }) {
+		if high := e.Side(q); !slices.Equal(high.Policies, subjects[plain].Policies) {
 			subjects = append(subjects, subject{high, wait, &e})
 		}
 	}
@@ -60,7 +60,7 @@ func Find(e Evidence, now time.Time) (risks []health.Risk) {
 	for i := range subjects {
 		risks = append(risks, subjects[i].policyRisks()...)
 	}
-	risks = slices.Concat(risks, e.ownRisks(&subjects[0]), e.observedRisks(now))
+	risks = slices.Concat(risks, e.ownRisks(&subjects[0]), e.refusedHighWaits(), e.observedRisks(now))
 	for i := range risks {
 		risks[i].Queue = e.Config.Qualify(risks[i].Queue)
 	}
@@ -105,6 +105,16 @@ func (e *Evidence) ownRisks(q *subject) (risks []health.Risk) {
 	return risks
 }
 
+// refusedHighWaits are no more than risks, since the ordinary wait queues stand in.
+func (e *Evidence) refusedHighWaits() (risks []health.Risk) {
+	for _, q := range e.Plan.HighWaits {
+		if refusal := e.Found.Sides[q.Name].Refusal; refusal != nil {
+			risks = append(risks, health.Risk{Queue: q.Name, Effect: "retries of high priority will not go ahead of the backlog: " + pool.Describe(refusal)})
+		}
+	}
+	return risks
+}
+
 func (e *Evidence) deadLetterExchangeProblem(q *subject) string {
 	exchange, set := q.Text("dead-letter-exchange")
 	routes, exists := e.Definitions.Routes[exchange]
@@ -129,7 +139,7 @@ func (e *Evidence) observedRisks(now time.Time) (risks []health.Risk) {
 		return nil
 	}
 	remedy := shield(&subject{role: dead, evidence: e}, nil)
-	for _, q := range e.Plan.WaitAndDeadQueues() {
+	for _, q := range e.Plan.SideQueues() {
 		if e.Found.Sides[q.Name].KeepsVanishing(now) {
 			risks = append(risks, health.Risk{Queue: q.Name, Loses: true, Remedy: remedy,
 				Effect: "it is deleted again and again with whatever it holds, probably by a policy with expires"})

@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
@@ -15,8 +16,6 @@ import (
 
 // IsTooLarge reports whether a copy failed because the broker takes no message of its size.
 func IsTooLarge(err error) bool { return errors.Is(err, pool.ErrTooLarge) }
-
-var errNoWaitQueue = errors.New("the wait queues cannot be used")
 
 // MustStay reports whether Wait failed for good, so that the message has to be retried in place.
 func MustStay(err error) bool {
@@ -28,24 +27,28 @@ func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) err
 	if err := s.checkCopy(ctx, d); err != nil {
 		return err
 	}
-	defer s.copied.Store(true)
 	due := time.Now().Add(delay)
 	return s.ackAfter(ctx, d, func(ctx context.Context) error {
-		pub := pool.Publication{Queue: d.Settings.WaitQueue(delay), Message: message.DueAt(d.Copy(), due), Headroom: brokerHeadroom}
-		if d.Priority >= topology.HighPriority {
-			if high, exists := topology.HighWaitQueue(d.Settings, delay); exists {
-				if err := s.waitWithPriority(ctx, d, high, pub); !errors.Is(err, errNoHighWait) {
+		ordinary := topology.WaitQueue(d.Settings, delay)
+		waitIn := func(wait topology.Queue, copied amqp.Publishing) error {
+			copied = message.DueAt(copied, due)
+			return s.untilConfirmed(d, wait.Name, func() error {
+				// The ordinary one is made in any case: only beside it do others look for the one for high priorities.
+				if err := s.prepareWait(ctx, ordinary); err != nil {
 					return err
 				}
-				pub.Message = message.DueAt(d.CopyWithoutPriority(), due)
+				return s.publishToWait(ctx, d, wait, copied)
+			}, MustStay)
+		}
+		if d.Priority >= topology.HighPriority && d.Settings.Type != config.TypeClassic {
+			if high, exists := topology.HighWaitQueue(d.Settings, delay); exists {
+				if err := waitIn(high, d.Copy()); !errors.Is(err, errNoWaitQueue) {
+					return err
+				}
 			}
+			return waitIn(ordinary, d.CopyWithoutPriority())
 		}
-		isGone := func(err error) bool { return errors.Is(err, pool.ErrUnroutable) && s.traits.Load().NoWaitQueues }
-		err := s.publishUntilConfirmed(ctx, d, pub, func(err error) bool { return IsTooLarge(err) || isGone(err) })
-		if isGone(err) {
-			return errNoWaitQueue
-		}
-		return err
+		return waitIn(ordinary, d.Copy())
 	})
 }
 
@@ -60,10 +63,9 @@ func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Fa
 }
 
 func (s *Settler) publishDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (err error) {
-	defer s.copied.Store(true)
 	// If the publisher's headers leave no room in the frame, ours are left out.
 	for _, letter := range []amqp.Publishing{d.DeadLetter(failure), d.Copy(), d.Bare()} {
-		if err = s.publishUntilConfirmed(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: letter}, IsTooLarge); !IsTooLarge(err) {
+		if err = s.untilConfirmed(d, d.Settings.DeadQueue(), func() error { return s.publishToDead(ctx, d, letter) }, IsTooLarge); !IsTooLarge(err) {
 			return err
 		}
 	}
@@ -73,25 +75,34 @@ func (s *Settler) publishDeadLetter(ctx context.Context, d Delivery, failure mes
 	return err
 }
 
+// publishToDead tries once to put a letter in the dead queue.
+func (s *Settler) publishToDead(ctx context.Context, d Delivery, letter amqp.Publishing) error {
+	err := s.publishOnce(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: letter})
+	s.noteUse(d.Settings.DeadQueue())
+	if errors.Is(err, pool.ErrUnroutable) {
+		signal(s.queueLost)
+	}
+	return err
+}
+
 // Requeue swaps a message for a fresh copy at the back of its queue.
 func (s *Settler) Requeue(ctx context.Context, d Delivery, fresh amqp.Publishing) error {
-	return s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
+	return s.tryCopy(ctx, d, func(ctx context.Context) error {
+		return s.publishOnce(ctx, d, pool.Publication{Queue: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
+	})
 }
 
 // tryCopy tries once, briefly, for where the original can go on just as well.
-func (s *Settler) tryCopy(ctx context.Context, d Delivery, pub pool.Publication) error {
+func (s *Settler) tryCopy(ctx context.Context, d Delivery, publish func(context.Context) error) error {
 	if alarm := s.publisher.Alarm(); alarm != "" {
 		return fmt.Errorf("%w (%s)", pool.ErrAlarm, alarm)
 	}
 	if err := s.checkCopy(ctx, d); err != nil {
 		return err
 	}
-	if pub.Queue != d.Settings.Name {
-		defer s.copied.Store(true)
-	}
 	return s.ackAfter(ctx, d, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, copyGrace)
 		defer cancel()
-		return s.publishOnce(ctx, d, pub)
+		return publish(ctx)
 	})
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
@@ -72,7 +70,7 @@ func (s *Settler) checkKeys(ctx context.Context, d Delivery) error {
 			return errKeyTaken
 		}
 		switch _, err := s.publisher.Inspect(ctx, key); {
-		case pool.Code(err) == amqp.NotFound && strings.Contains(err.Error(), "no queue"): // not one whose node is down
+		case pool.IsAbsent(err):
 			s.noteFreeKey(key)
 		case err == nil, pool.IsRefusal(err):
 			return errKeyTaken

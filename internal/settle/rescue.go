@@ -107,9 +107,11 @@ func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead b
 		case ownQueue:
 			err = s.Requeue(ctx, d, d.Copy())
 		case waitQueue:
-			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.WaitQueue(d.Settings.WaitDelays()[0]), Message: d.Copy(), Headroom: brokerHeadroom})
+			wait := topology.WaitQueue(d.Settings, d.Settings.WaitDelays()[0])
+			err = s.tryCopy(ctx, d, func(ctx context.Context) error { return s.publishToWait(ctx, d, wait, d.Copy()) })
 		case deadQueue:
-			err = s.tryCopy(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: d.DeadLetter(message.Failure{Error: danger.Cause(), At: time.Now()})})
+			letter := d.DeadLetter(message.Failure{Error: danger.Cause(), At: time.Now()})
+			err = s.tryCopy(ctx, d, func(ctx context.Context) error { return s.publishToDead(ctx, d, letter) })
 		}
 		if err == nil {
 			return r.where == deadQueue, nil

@@ -4,7 +4,6 @@ package settle
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -64,23 +63,24 @@ type Settler struct {
 	logLimit  *rate.Limiter
 	turns     chan struct{}
 	queueLost chan struct{}
-	copied    atomic.Bool
+	declaring chan struct{} // held to declare a wait queue
 	traits    atomic.Pointer[topology.Traits]
 	deadRoom  deadRoom
 
-	mu        sync.Mutex // guards the maps
-	blocked   map[*message.Message]health.Condition
-	highWaits map[string]highWaitState
-	refusing  map[string]time.Time // reply addresses, with when each last cost a reply
-	freeKeys  map[string]time.Time // routing keys, with when no queue had that name
+	mu       sync.Mutex // guards the maps
+	blocked  map[*message.Message]health.Condition
+	waits    map[string]waitState
+	uses     map[string]topology.Use
+	refusing map[string]time.Time // reply addresses, with when each last cost a reply
+	freeKeys map[string]time.Time // routing keys, with when no queue had that name
 }
 
 // New returns a settler for one queue.
 func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
 	s := &Settler{
 		publisher: publisher, meter: meter, log: log, logLimit: rate.NewLimiter(rate.Every(10*time.Second), 5),
-		turns: make(chan struct{}, maxPublishes), queueLost: make(chan struct{}, 1),
-		blocked: map[*message.Message]health.Condition{}, highWaits: map[string]highWaitState{},
+		turns: make(chan struct{}, maxPublishes), queueLost: make(chan struct{}, 1), declaring: make(chan struct{}, 1),
+		blocked: map[*message.Message]health.Condition{}, waits: map[string]waitState{}, uses: map[string]topology.Use{},
 		refusing: map[string]time.Time{}, freeKeys: map[string]time.Time{},
 	}
 	s.SetTraits(topology.Traits{})
@@ -90,11 +90,26 @@ func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
 // SetTraits says what the queue really is.
 func (s *Settler) SetTraits(traits topology.Traits) { s.traits.Store(&traits) }
 
-// QueueLost signals that a wait or dead queue turned out to be missing.
+// QueueLost signals that a wait or dead queue is missing, and that the settler cannot mend that.
 func (s *Settler) QueueLost() <-chan struct{} { return s.queueLost }
 
-// TakeCopied reports whether a wait or dead queue may have grown since the last call.
-func (s *Settler) TakeCopied() bool { return s.copied.Swap(false) }
+// TakeUses names the wait and dead queues that have been needed since the last call.
+func (s *Settler) TakeUses() (uses map[string]topology.Use) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.uses) > 0 {
+		uses, s.uses = s.uses, map[string]topology.Use{}
+	}
+	return uses
+}
+
+func (s *Settler) noteUse(queue string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, noted := s.uses[queue]; !noted {
+		s.uses[queue] = topology.Use{}
+	}
+}
 
 // Blocked describes the message that has waited longest for the broker to take its copy or reply.
 func (s *Settler) Blocked() (oldest health.Condition) {
@@ -162,19 +177,20 @@ func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publicat
 	return s.publisher.Publish(ctx, pub)
 }
 
-// publishUntilConfirmed tries until the broker confirms, the subscription is released, or an
-// error is final. Until then the message counts as blocked.
 func (s *Settler) publishUntilConfirmed(ctx context.Context, d Delivery, pub pool.Publication, final func(error) bool) error {
-	s.noteBlocked(d, fmt.Sprintf("the broker has not confirmed a message for %q", pub.Queue))
+	return s.untilConfirmed(d, pub.Queue, func() error { return s.publishOnce(ctx, d, pub) }, final)
+}
+
+// untilConfirmed tries until the broker confirms, the subscription is released, or an
+// error is final. Until then the message counts as blocked.
+func (s *Settler) untilConfirmed(d Delivery, queue string, publish func() error, final func(error) bool) error {
+	s.noteBlocked(d, fmt.Sprintf("the broker has not confirmed a message for %q", queue))
 	for gaps := pool.NewBackOff(100*time.Millisecond, 2*time.Second); ; {
-		err := s.publishOnce(ctx, d, pub)
+		err := publish()
 		if err == nil || final(err) {
 			return err
 		}
-		if errors.Is(err, pool.ErrUnroutable) {
-			signal(s.queueLost)
-		}
-		s.noteBlocked(d, fmt.Sprintf("cannot publish to %q: %s", pub.Queue, pool.Describe(err)))
+		s.noteBlocked(d, fmt.Sprintf("cannot publish to %q: %s", queue, pool.Describe(err)))
 		select {
 		case <-time.After(gaps.NextBackOff()):
 		case <-d.Released.Done():

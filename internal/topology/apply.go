@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -23,6 +20,7 @@ type Declarer interface {
 	Inspect(queue string) (pool.Counts, error)
 	Compare(queue string, shape pool.Shape) error
 	AskType(queue string) error
+	CanRefuse(queue string) bool
 	Version() string
 }
 
@@ -35,30 +33,30 @@ func (p *Plan) Apply(ch Declarer, f *Found) error {
 	f.Version, f.routing = ch.Version(), nil
 	for _, e := range p.Exchanges {
 		if !e.Passive {
-			if err := f.bear(&f.routing, e.Apply(ch)); err != nil {
+			if err := f.bear(e.Apply(ch)); err != nil {
 				return err
 			}
 		}
 	}
-	if err := f.bear(&f.routing, p.applyQueue(ch, f)); err != nil {
+	if err := f.bear(p.applyQueue(ch, f)); err != nil {
 		return err
 	}
 	for _, b := range p.Bindings {
 		err := ch.Bind(p.Queue.Name, b.Exchange, b.RoutingKey, b.Arguments)
 		err = explain(err, "binding to exchange", b.Exchange, hints{amqp.NotFound: "list it under exchanges, or have its owner declare it"})
-		if err := f.bear(&f.routing, err); err != nil {
+		if err := f.bear(err); err != nil {
 			return err
 		}
 	}
-	return p.ApplyWaitAndDeadQueues(ch, f)
+	return p.round(ch, f, true)
 }
 
-// bear keeps in first a refusal that is not to stop the queue, and returns any other error.
-func (f *Found) bear(first *error, err error) error {
+// bear keeps a refusal that is not to stop the queue, and returns any other error.
+func (f *Found) bear(err error) error {
 	if !pool.IsRefusal(err) || !f.Consumed {
 		return err
 	}
-	*first = cmp.Or(*first, err)
+	f.routing = cmp.Or(f.routing, err)
 	return nil
 }
 
@@ -115,81 +113,6 @@ func (f *Found) identify(ch Declarer, q Queue) (err error) {
 		return fmt.Errorf("queue %q: %w", q.Name, ErrStream)
 	}
 	return nil
-}
-
-// ApplyWaitAndDeadQueues asserts the wait queues and the dead queue, and counts what they hold.
-func (p *Plan) ApplyWaitAndDeadQueues(ch Declarer, f *Found) error {
-	depths := Depths{deadReader: f.Depths.deadReader}
-	f.sides = nil
-	apply := func(q Queue, kind string) (pool.Counts, error) {
-		side := f.Sides[q.Name]
-		counts, err := side.apply(ch, q)
-		side.Refused = err != nil
-		f.Sides[q.Name] = side
-		if err == nil {
-			return counts, nil
-		}
-		err = explain(err, kind, q.Name, p.sideHints())
-		if isQueueLimit(err) {
-			f.sides = cmp.Or(f.sides, err) // no change of config is needed, and the queue itself is there
-			return counts, nil
-		}
-		return counts, f.bear(&f.sides, err)
-	}
-	// Where there is room for only some, the dead queue matters most: retries can wait in place.
-	var dead pool.Counts
-	if p.Dead != nil {
-		var err error
-		if dead, err = apply(*p.Dead, "dead queue"); err != nil {
-			return err
-		}
-	}
-	if depths.Dead = dead.Ready; depths.deadReader.IsLooking(dead) {
-		depths.Dead = max(depths.Dead, f.Depths.Dead)
-	}
-	for _, q := range p.Waits {
-		counts, err := apply(q, "wait queue")
-		if err != nil {
-			return err
-		}
-		depths.Waiting += counts.Ready
-	}
-	planned := p.WaitAndDeadQueues()
-	maps.DeleteFunc(f.Sides, func(name string, _ Side) bool {
-		return !slices.ContainsFunc(planned, func(q Queue) bool { return q.Name == name })
-	})
-	f.Depths = depths
-	return nil
-}
-
-// apply takes a queue that exists in any of its forms as it is, since arguments cannot be changed.
-func (s *Side) apply(ch Declarer, q Queue) (counts pool.Counts, refusal error) {
-	forms := slices.Concat([]amqp.Table{q.Arguments}, q.OtherForms)
-	known := slices.IndexFunc(forms, func(form amqp.Table) bool { return reflect.DeepEqual(form, s.Arguments) })
-	if known > 0 || known == 0 && s.asserted {
-		// Declaring would hide that the queue had gone. Asking too keeps a classic queue from expiring.
-		counts, err := ch.Inspect(q.Name)
-		switch {
-		case err == nil && s.asserted, err != nil && !pool.IsRefusal(err):
-			return counts, err
-		case err == nil:
-			forms[0], forms[known] = forms[known], forms[0]
-		case pool.Code(err) == amqp.NotFound && s.asserted:
-			s.vanished = [2]time.Time{time.Now(), s.vanished[0]}
-		}
-	}
-	s.asserted = false
-	for _, form := range forms {
-		counts, err := ch.DeclareQueue(q.Name, form)
-		if err == nil {
-			s.Arguments, s.asserted = form, true
-		}
-		if !isDifference(err) {
-			return counts, err
-		}
-		refusal = cmp.Or(refusal, err)
-	}
-	return pool.Counts{}, refusal
 }
 
 // Apply declares the exchange or, if it is someone else's, checks that it exists.

@@ -5,19 +5,17 @@ import (
 	"encoding/json"
 	"maps"
 	"strings"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/definitions"
-	"amqp-supervisor/internal/pool"
 )
 
 // Found is what AMQP has shown of a plan's queues. The zero value knows nothing, and Apply takes a Clone of it.
 type Found struct {
 	Version string // RabbitMQ's, or empty
 	Queue   Look
-	Sides   map[string]Side // the wait and dead queues, by name
+	Sides   map[string]Side // the wait and dead queues that have been used or asked about, by name
 	Depths  Depths
 
 	// Consumed says that the queue has worked in this process. From then on a refusal is noted
@@ -33,46 +31,7 @@ type Found struct {
 }
 
 // Depths counts the messages in a queue's wait queues and its dead queue.
-type Depths struct {
-	Waiting, Dead int
-	deadReader    DeadReader
-}
-
-// A consumer of a dead queue that stays for longer than this is taken to remove what it gets.
-const longestLook = 5 * time.Minute
-
-// DeadReader follows whether a look may be holding letters, which the broker's count leaves out.
-type DeadReader struct {
-	since time.Time // zero while the queue has no consumer
-}
-
-// IsLooking takes the latest counts of the dead queue.
-func (r *DeadReader) IsLooking(counts pool.Counts) bool {
-	if counts.Consumers == 0 {
-		r.since = time.Time{}
-		return false
-	}
-	r.since = cmp.Or(r.since, time.Now())
-	return time.Since(r.since) < longestLook
-}
-
-// Side is a wait or dead queue.
-type Side struct {
-	Arguments amqp.Table // nil until it has been declared
-	Refused   bool
-	asserted  bool         // on this connection
-	vanished  [2]time.Time // the last two times that it was found gone, the latest first
-}
-
-// Two deletions further apart than this are taken for an operator's doing.
-const longestExpiry = time.Hour
-
-// KeepsVanishing reports whether something deletes the queue again and again, as the policy key
-// expires does to a quorum queue that has no consumer.
-func (s Side) KeepsVanishing(now time.Time) bool {
-	gap := s.vanished[0].Sub(s.vanished[1])
-	return !s.vanished[1].IsZero() && gap <= longestExpiry && now.Sub(s.vanished[0]) < 2*gap+time.Minute
-}
+type Depths struct{ Waiting, Dead int }
 
 // Refusal is the first part of the plan that the broker turned down, or nil.
 func (f *Found) Refusal() error { return cmp.Or(f.routing, f.sides) }

@@ -29,7 +29,7 @@ func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 		p := &plans[i]
 		exchanges = append(exchanges, p.Exchanges...)
 		read = append(read, p.Queue.Name)
-		for _, q := range slices.Concat([]Queue{p.Queue}, p.WaitAndDeadQueues(), p.HighWaits) {
+		for _, q := range append(p.SideQueues(), p.Queue) {
 			if !q.Passive {
 				declare(q.Name, q.Arguments, "x-dead-letter-exchange")
 			}

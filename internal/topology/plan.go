@@ -31,6 +31,24 @@ type Queue struct {
 	Arguments amqp.Table // of a passive one, as the config describes them
 	// OtherForms are the arguments with which a release, or another type in the config, made a wait or dead queue.
 	OtherForms []amqp.Table
+	role       role
+}
+
+type role uint8
+
+const (
+	consumedRole role = iota
+	deadRole
+	waitRole
+	highWaitRole
+)
+
+// WhenMade is a remark on a queue that a set-up does not make, and else empty.
+func (q Queue) WhenMade() string {
+	if q.role == waitRole || q.role == highWaitRole {
+		return ", when first needed"
+	}
+	return ""
 }
 
 // Binding is one queue.bind.
@@ -45,8 +63,8 @@ type Plan struct {
 	Exchanges  []Exchange
 	Queue      Queue
 	Bindings   []Binding
-	Waits      []Queue
-	HighWaits  []Queue // declared only when a message needs one
+	Waits      []Queue // each is made when a message first needs it
+	HighWaits  []Queue // likewise
 	Dead       *Queue
 	OwnersDead string // the queue behind the dead-letter exchange, where the config names it
 	Publishes  bool   // to the default exchange
@@ -66,7 +84,7 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 		}
 	}
 	for _, delay := range q.WaitDelays() {
-		plan.Waits = append(plan.Waits, waitQueue(q, delay))
+		plan.Waits = append(plan.Waits, WaitQueue(q, delay))
 		if high, exists := HighWaitQueue(q, delay); exists {
 			plan.HighWaits = append(plan.HighWaits, high)
 		}
@@ -79,13 +97,14 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 	return plan
 }
 
-func waitQueue(q *config.Queue, delay time.Duration) Queue {
+// WaitQueue is where a retry spends a delay.
+func WaitQueue(q *config.Queue, delay time.Duration) Queue {
 	classic := amqp.Table{
 		typeArgument: config.TypeClassic, "x-message-ttl": delay.Milliseconds(), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": q.Name,
 	}
 	// Without reject-publish, at-least-once silently becomes at-most-once.
 	quorum := with(classic, amqp.Table{typeArgument: config.TypeQuorum, "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"})
-	return sideQueue(q, q.WaitQueue(delay), []amqp.Table{classic}, []amqp.Table{quorum})
+	return sideQueue(q, waitRole, q.WaitQueue(delay), []amqp.Table{classic}, []amqp.Table{quorum})
 }
 
 func deadQueue(q *config.Queue) Queue {
@@ -94,16 +113,16 @@ func deadQueue(q *config.Queue) Queue {
 	quorum := amqp.Table{typeArgument: config.TypeQuorum, "x-delivery-limit": int64(math.MaxInt32)}
 	// Under a policy's length limit, it would otherwise drop its oldest letters. Format 1 lacks this.
 	refusing := amqp.Table{"x-overflow": "reject-publish"}
-	return sideQueue(q, q.DeadQueue(), []amqp.Table{with(classic, refusing), classic}, []amqp.Table{with(quorum, refusing), quorum})
+	return sideQueue(q, deadRole, q.DeadQueue(), []amqp.Table{with(classic, refusing), classic}, []amqp.Table{with(quorum, refusing), quorum})
 }
 
 // sideQueue takes the forms of each type, today's first.
-func sideQueue(q *config.Queue, name string, classic, quorum []amqp.Table) Queue {
+func sideQueue(q *config.Queue, r role, name string, classic, quorum []amqp.Table) Queue {
 	forms := slices.Concat(quorum, classic)
 	if q.Type == config.TypeClassic {
 		forms = slices.Concat(classic, quorum)
 	}
-	return Queue{Name: name, Arguments: forms[0], OtherForms: forms[1:]}
+	return Queue{Name: name, Arguments: forms[0], OtherForms: forms[1:], role: r}
 }
 
 func with(base, more amqp.Table) amqp.Table {
@@ -116,13 +135,15 @@ func with(base, more amqp.Table) amqp.Table {
 // HighPriority is the least priority that a quorum queue puts ahead of ordinary messages.
 const HighPriority = 5
 
+const highSuffix = ".high"
+
 // HighWaitQueue is where messages of high priority wait. A queue expires only the message at its
 // head, so in a shared quorum wait queue each of them would keep ordinary messages past their
 // time. Classic wait queues ignore priorities and need none.
 func HighWaitQueue(q *config.Queue, delay time.Duration) (high Queue, exists bool) {
-	high = waitQueue(q, delay)
-	high.Name += ".high"
-	return high, q.Type != config.TypeClassic
+	high = WaitQueue(q, delay)
+	high.Name, high.role = high.Name+highSuffix, highWaitRole
+	return high, q.Type != config.TypeClassic && len(high.Name) <= config.MaxNameLength
 }
 
 // Exchanges lists all exchanges of a config.
@@ -153,17 +174,16 @@ func Bound(cfg *config.Config) (exchanges []string) {
 	return slices.Compact(slices.Sorted(slices.Values(exchanges)))
 }
 
-// WithHighWaits returns the plan with those wait queues for high priorities that are in use.
-func (p Plan) WithHighWaits(inUse func(name string) bool) *Plan {
-	for _, high := range p.HighWaits {
-		if inUse(high.Name) {
-			p.Waits = append(slices.Clip(p.Waits), high)
-		}
+// SideQueues lists the dead queue, the wait queues and those for high priorities. Where there is
+// room for only some, the dead queue matters most: retries can wait in place.
+func (p *Plan) SideQueues() (sides []Queue) {
+	if p.Dead != nil {
+		sides = []Queue{*p.Dead}
 	}
-	return &p
+	return slices.Concat(sides, p.Waits, p.HighWaits)
 }
 
-// WaitAndDeadQueues lists the wait queues and the dead queue.
+// WaitAndDeadQueues lists the side queues that a queue cannot do without.
 func (p *Plan) WaitAndDeadQueues() []Queue {
 	if p.Dead == nil {
 		return p.Waits

@@ -56,7 +56,7 @@ func (s survey) exchange(e Exchange) {
 	}
 	s.exchanges[e.Name] = true
 	exists := s.DeclareExchange(e.Name, e.Type, e.Durable, true, nil)
-	s.judge("exchange", e.Name, e.Passive, exists, func() error { return nil }, func() error {
+	s.judge("exchange", e.Name, "", e.Passive, exists, func() error { return nil }, func() error {
 		if e.Passive {
 			return nil
 		}
@@ -79,7 +79,7 @@ func (s survey) plan(p *Plan) Found {
 		advice := p.sideHints()
 		s.queue(q, advice, func() error {
 			var side Side
-			_, err := side.apply(s, q)
+			_, err := side.apply(s, q, true)
 			found.Sides[q.Name] = side
 			return explain(err, "queue", q.Name, advice)
 		})
@@ -99,7 +99,7 @@ func (s survey) mayRead(doing, queue string) error {
 
 func (s survey) queue(q Queue, advice hints, compare func() error) {
 	_, exists := s.Inspect(q.Name)
-	s.judge("queue", q.Name, q.Passive, exists, func() error {
+	s.judge("queue", q.Name, q.WhenMade(), q.Passive, exists, func() error {
 		// The broker checks permissions before it finds that Compare's queue cannot be made.
 		if err := s.Compare(q.Name, pool.Shape{Durable: true, Arguments: q.Arguments}); pool.Code(err) == amqp.AccessRefused {
 			return explain(err, "queue", q.Name, advice)
@@ -108,11 +108,11 @@ func (s survey) queue(q Queue, advice hints, compare func() error) {
 	}, compare)
 }
 
-func (s survey) judge(kind, name string, passive bool, exists error, mayCreate, compare func() error) {
+func (s survey) judge(kind, name, when string, passive bool, exists error, mayCreate, compare func() error) {
 	label := fmt.Sprintf("%s %q", kind, name)
 	switch {
 	case pool.Code(exists) == amqp.NotFound && !passive:
-		s.report(Finding{label + " will be declared", mayCreate()})
+		s.report(Finding{label + " will be declared" + when, mayCreate()})
 	case pool.Code(exists) == amqp.AccessRefused && passive:
 		s.report(Finding{label + " cannot be inspected by this user", compare()})
 	case exists != nil:

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/definitions"
 )
@@ -42,9 +44,12 @@ type Traits struct {
 	DeadLetterExchange bool // it is known to have one
 	DeadLetterKey      bool // and to route to it by a key of its own
 
-	NoWaitQueues  bool // they are missing, or would lose messages
+	NoWaitQueues  bool // they are refused, or would lose messages
 	DeadMayDrop   bool // the dead queue may drop its oldest letter for a new one
 	DeadMaxLength int64
+	// DeadExpiry is how long the dead queue lasts unless it is asked about, where that helps: 0 if it
+	// may be any time, and NoLimit where there is no sign of one.
+	DeadExpiry time.Duration
 	// DeadSurvives is how often a dead letter is known to survive being returned: 0 where policies cannot be seen.
 	DeadSurvives int64
 }
@@ -61,7 +66,7 @@ func (k Knowledge) Traits(now time.Time) Traits {
 		Type: q.Type, MayAutoDelete: q.AutoDelete || !sure && q.Type != definitions.Quorum,
 		SingleActive: string(q.Arguments["x-single-active-consumer"]) == "true", ConsumerTimeout: config.DefaultConsumerTimeout,
 		Bounded: q.IsBounded(), MaxLength: maxLength(&q), DropsHead: q.DropsHead(),
-		DeadLetterExchange: q.HasDeadLetterExchange(), DeadMaxLength: NoLimit,
+		DeadLetterExchange: q.HasDeadLetterExchange(), DeadMaxLength: NoLimit, DeadExpiry: NoLimit,
 	}
 	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
 		t.ConsumerTimeout = config.Milliseconds(ms)
@@ -73,12 +78,30 @@ func (k Knowledge) Traits(now time.Time) Traits {
 	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
 	_, hasKey := q.Text("dead-letter-routing-key")
 	t.DeadLetterKey = hasKey && sure
-	t.NoWaitQueues = slices.ContainsFunc(k.Plan.Waits, func(wait Queue) bool { return k.losesRetries(wait, &q, now) })
+	t.NoWaitQueues = slices.ContainsFunc(k.Plan.Waits, func(wait Queue) bool {
+		return k.Found.Sides[wait.Name].Refusal != nil || k.losesRetries(wait, &t, now)
+	}) || slices.ContainsFunc(k.Plan.HighWaits, func(high Queue) bool {
+		return k.Found.Sides[high.Name].Arguments != nil && k.losesRetries(high, &t, now)
+	})
 	if k.Plan.Dead != nil {
 		dead := k.Side(*k.Plan.Dead)
 		t.DeadMayDrop, t.DeadMaxLength = dead.DropsHead() && (dead.IsBounded() || k.Definitions == nil), maxLength(&dead)
+		t.DeadExpiry = k.deadExpiry(&dead)
 	}
 	return t
+}
+
+func (k Knowledge) deadExpiry(dead *definitions.Settings) time.Duration {
+	switch ms, expires := dead.Limit("expires"); {
+	case dead.Type != definitions.Classic:
+		return NoLimit
+	case expires:
+		return config.Milliseconds(ms)
+	case k.Definitions == nil && !k.Found.Sides[dead.Name].vanished[0].IsZero():
+		return 0
+	default:
+		return NoLimit
+	}
 }
 
 func (k Knowledge) deadSurvives() int64 {
@@ -127,13 +150,23 @@ func (k Knowledge) deliveryLimits(q *definitions.Settings) (known, lowest int64)
 	return known, known
 }
 
-func (k Knowledge) losesRetries(planned Queue, target *definitions.Settings, now time.Time) bool {
-	found, wait := k.Found.Sides[planned.Name], k.Side(planned)
+func (k Knowledge) losesRetries(planned Queue, target *Traits, now time.Time) bool {
+	wait := k.Side(planned)
 	_, expires := wait.Limit("expires")
-	// Only at-least-once tries again when the target is full and refuses.
+	// An unseen policy shows on the dead queue, which is there from the start, before it costs a retry.
+	if k.Definitions == nil && k.Plan.Dead != nil {
+		expires = k.Found.Sides[k.Plan.Dead.Name].KeepsVanishing(now)
+	}
 	atMostOnce := wait.Type != definitions.Quorum || wait.DropsHead()
-	return found.Refused || found.KeepsVanishing(now) || expires && wait.Type == definitions.Quorum ||
-		atMostOnce && target.IsBounded() && !target.DropsHead()
+	return k.Found.Sides[planned.Name].KeepsVanishing(now) || expires && wait.Type == definitions.Quorum || atMostOnce && target.RefusesWhenFull()
+}
+
+// RefusesWhenFull reports whether a retry may find no room. Only at-least-once tries again then.
+func (t Traits) RefusesWhenFull() bool { return t.Bounded && !t.DropsHead }
+
+// LosesRetriesIn judges a wait queue that has just been found, by its arguments alone.
+func (t Traits) LosesRetriesIn(form amqp.Table) bool {
+	return form[typeArgument] != config.TypeQuorum && t.RefusesWhenFull()
 }
 
 // CountsReturns reports whether returning a message to the queue may use up a delivery limit.

@@ -19,6 +19,10 @@ func (s *scene) limitedUser(limit string, value int) string {
 	return as(user)
 }
 
+func (s *scene) limitQueues(count int) {
+	suite.Broker.Manage(s.T, "PUT", "vhost-limits/"+s.vhost+"/max-queues", fmt.Sprintf(`{"value": %d}`, count))
+}
+
 func TestManyFailuresAtOnceTakeFewChannels(t *testing.T) {
 	s := newScene(t)
 	release := s.handler.Stall()
@@ -110,10 +114,7 @@ func TestLivesWithinAConnectionLimit(t *testing.T) {
 func TestQueueLimitIsNamedAndExistingQueuesAreConsumed(t *testing.T) {
 	s := newScene(t).inOwnVHost()
 	s.Declare(s.q, nil)
-	setLimit := func(value int) {
-		suite.Broker.Manage(t, "PUT", "vhost-limits/"+s.vhost+"/max-queues", fmt.Sprintf(`{"value": %d}`, value))
-	}
-	setLimit(1)
+	s.limitQueues(1)
 	s.handler.Answer(failingOnce)
 	const queues = "queues: [{name: <Q>}, {name: <Q>.new}]\n"
 	d := s.launch(queues)
@@ -125,7 +126,7 @@ func TestQueueLimitIsNamedAndExistingQueuesAreConsumed(t *testing.T) {
 	equal(t, "exit status", status, 1)
 	contains(t, out, "needs 5 more queues")
 
-	setLimit(6)
+	s.limitQueues(6)
 	d.AwaitOK()
 }
 

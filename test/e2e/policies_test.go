@@ -70,7 +70,7 @@ func TestCheckNamesRisksAndItsRemediesEndThem(t *testing.T) {
 	lacks(t, out, "risk")
 	s.start(untyped)
 	inForce := rig.Must(suite.Broker.Run("rabbitmqctl", "list_queues", "-p", s.vhost, "policy", "operator_policy"))(t)
-	equal(t, "shields in force: "+inForce, strings.Count(inForce, "supervisor-"), 5)
+	equal(t, "shields in force: "+inForce, strings.Count(inForce, "supervisor-"), 3)
 	lacks(t, inForce, "for all", "cap")
 }
 
@@ -171,10 +171,10 @@ func TestRetryThatComesBackEarlyWaitsOutItsDelay(t *testing.T) {
 
 func TestRetriesOutlastAPolicyThatExpiresWaitQueues(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ config, awaited string }{
-		"classic ones are kept alive":      {"", ""},
-		"quorum ones are avoided":          {untyped + withAPI, "expires"},
-		"or else once they keep vanishing": {untyped, "deleted again and again"},
+	for name, c := range map[string]struct{ config, atRisk, awaited string }{
+		"classic ones are kept alive":                 {"", "", ""},
+		"quorum ones are avoided":                     {untyped + withAPI, ".retry.8s", "expires"},
+		"or else once the dead queue keeps vanishing": {untyped, ".dead", "deleted again and again"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -182,7 +182,7 @@ func TestRetriesOutlastAPolicyThatExpiresWaitQueues(t *testing.T) {
 			s.handler.Answer(failingOnce)
 			d := s.start(c.config + queue("retry: {delays: [8s]}"))
 			if c.awaited != "" {
-				s.awaitRisk(d, s.q+".retry.8s", c.awaited)
+				s.awaitRisk(d, s.q+c.atRisk, c.awaited)
 			}
 			s.requireAllDeliver([]string{s.q}, "")
 		})

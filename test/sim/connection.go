@@ -99,6 +99,7 @@ func (declarer) DeclareExchange(string, string, bool, bool, amqp.Table) error { 
 
 // The model answers as a broker other than RabbitMQ would: only a declare shows what a queue is.
 func (declarer) Version() string                  { return "" }
+func (declarer) CanRefuse(string) bool            { return true }
 func (declarer) Compare(string, pool.Shape) error { return pool.ErrCannotAsk }
 func (declarer) AskType(string) error             { return pool.ErrCannotAsk }
 
