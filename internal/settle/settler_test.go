@@ -2,6 +2,7 @@ package settle
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"testing"
@@ -31,7 +32,8 @@ type fixture struct {
 
 	records   sync.Mutex
 	failures  map[string]error // by queue
-	refusal   error
+	refusals  map[string]error // of declares, by queue
+	declared  []string
 	published []pool.Publication
 	dropped   int
 }
@@ -72,10 +74,13 @@ func (f *fixture) Publish(_ context.Context, pub pool.Publication) error {
 }
 
 func (f *fixture) DeclareQueue(_ context.Context, name string, _ amqp.Table) error {
-	if f.refusal == nil {
-		f.fail(name, nil)
+	f.records.Lock()
+	defer f.records.Unlock()
+	f.declared = append(f.declared, name)
+	if f.refusals[name] == nil && errors.Is(f.failures[name], pool.ErrUnroutable) {
+		delete(f.failures, name)
 	}
-	return f.refusal
+	return f.refusals[name]
 }
 
 // Inspect knows of no queue.
@@ -124,8 +129,34 @@ func TestRejectMakesNoCopy(t *testing.T) {
 	})
 }
 
+var forbidden = &amqp.Error{Code: amqp.AccessRefused, Server: true, Recover: true}
+
+func TestAWaitQueueIsDeclaredOnceUnlessItVanishes(t *testing.T) {
+	withFixture(t, "", func(t *testing.T, f *fixture) {
+		for round := 1; round <= 2; round++ {
+			f.fail("q.retry.2s", pool.ErrUnroutable)
+			for range 20 {
+				d := f.deliver(t, message.Properties{})
+				go func() { expect.Equal(t, f.Wait(t.Context(), d, 2*time.Second), nil) }()
+			}
+			expect.Equal(t, []int{f.settledAfter(time.Minute), len(f.published), len(f.declared)}, []int{20 * round, 20 * round, round})
+			expect.Equal(t, f.TakeUses()["q.retry.2s"].Vanished.IsZero(), round == 1)
+		}
+	})
+}
+
+func TestARetryStaysWhileItsWaitQueueIsRefused(t *testing.T) {
+	withFixture(t, "", func(t *testing.T, f *fixture) {
+		wait := func() error { return f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second) }
+		f.refusals = map[string]error{"q.retry.2s": forbidden}
+		expect.Equal(t, []bool{MustStay(wait()), MustStay(wait()), f.TakeUses()["q.retry.2s"].Refused}, []bool{true, true, true})
+		expect.Equal(t, []int{f.settledAfter(redeclareAfter), len(f.published), len(f.declared)}, []int{0, 0, 1})
+		f.refusals = nil
+		expect.Equal(t, wait(), nil)
+	})
+}
+
 func TestWhereAPriorityWaits(t *testing.T) {
-	forbidden := &amqp.Error{Code: amqp.AccessRefused, Server: true, Recover: true}
 	for _, c := range []struct {
 		keys           string
 		priority, kept uint8
@@ -138,12 +169,12 @@ func TestWhereAPriorityWaits(t *testing.T) {
 		{"type: classic", 9, 9, nil, "q.retry.2s"},
 	} {
 		withFixture(t, c.keys, func(t *testing.T, f *fixture) {
-			f.refusal = c.refusal
+			f.refusals = map[string]error{"q.retry.2s.high": c.refusal}
 			f.fail("q.retry.2s.high", pool.ErrUnroutable)
 			expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{Priority: c.priority}), 2*time.Second), nil)
 			copied := f.published[0]
 			back := message.FromDelivery("q", &amqp.Delivery{Headers: copied.Message.Headers, Priority: copied.Message.Priority})
-			if copied.Queue != c.queue || copied.Message.Priority != c.kept || back.Priority != c.priority || f.InUse("q.retry.2s.high") != (c.queue != "q.retry.2s") {
+			if copied.Queue != c.queue || copied.Message.Priority != c.kept || back.Priority != c.priority {
 				t.Errorf("%+v: %+v", c, copied)
 			}
 		})

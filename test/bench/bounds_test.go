@@ -16,18 +16,18 @@ import (
 	"amqp-supervisor/test/rig"
 )
 
-func manyQueues(broker, prefix string, count int) string {
+func manyQueues(broker, defaults string, count int) string {
 	var yaml strings.Builder
-	fmt.Fprintf(&yaml, "broker: {urls: [%q]}\nexchanges: [{name: many}]\ndefaults: {type: classic, handler: {url: 'http://127.0.0.1:1'}}\nqueues:\n", broker)
+	fmt.Fprintf(&yaml, "broker: {urls: [%q]}\nexchanges: [{name: many}]\ndefaults: {%s}\nqueues:\n", broker, defaults)
 	for i := range count {
-		fmt.Fprintf(&yaml, "  - {name: %s%d, bindings: [{exchange: many, routing_key: k%[2]d}]}\n", prefix, i)
+		fmt.Fprintf(&yaml, "  - {name: many%d, bindings: [{exchange: many, routing_key: k%[1]d}]}\n", i)
 	}
 	return yaml.String()
 }
 
-// startMany waits however long the broker takes to make the queues, five for each.
+// startMany waits however long the broker takes to make the queues, two for each.
 func startMany(b *testing.B, broker string, count int) *rig.Daemon {
-	d := suite.Binary.Start(b, rig.WriteConfig(b, manyQueues(broker, "many", count)))
+	d := suite.Binary.Start(b, rig.WriteConfig(b, manyQueues(broker, "type: classic, handler: {url: 'http://127.0.0.1:1'}", count)))
 	rig.Poll(10*rig.Patience, func() bool {
 		time.Sleep(500 * time.Millisecond)
 		return d.Status("/readyz") == 200
@@ -109,7 +109,7 @@ func BenchmarkRecovery(b *testing.B) {
 	}
 }
 
-// BenchmarkManyQueues comes last, since it leaves the broker with 5,000 queues.
+// BenchmarkManyQueues comes last, since it leaves the broker with 2,000 queues.
 func BenchmarkManyQueues(b *testing.B) {
 	for _, count := range []int{100, 1000} {
 		proxy := rig.NewProxy(b, suite.Broker.Addr)
