@@ -179,6 +179,8 @@ func TestDeletedWaitAndDeadQueuesLoseNothing(t *testing.T) {
 	s := newScene(t)
 	s.handler.Always(500)
 	s.start(queue("type: quorum, retry: {max_attempts: 2}") + "health: {probe_interval: 1h, reconcile_interval: 1h}")
+	s.Send(s.q, "makes the wait queue")
+	s.AwaitDepth(s.q+".dead", 1)
 	s.Delete(s.q + ".retry.100ms")
 	s.Delete(s.q + ".dead")
 	s.Send(s.q, "m")

@@ -89,6 +89,19 @@ func TestUnusedWaitQueueThatIsDeletedStaysAway(t *testing.T) {
 	equal(t, "risks", len(d.AwaitOK().Queue(s.q).Risks), 0)
 }
 
+func TestWaitQueueInUseIsMadeAgainAndIsARiskOnlyIfItKeepsVanishing(t *testing.T) {
+	s := newScene(t)
+	s.handler.Answer(failingOnce)
+	d, wait := s.start(untyped), s.q+".retry.100ms"
+	s.requireAllDeliver([]string{s.q}, "first")
+	s.Delete(wait)
+	s.requireAllDeliver([]string{s.q}, "second")
+	s.awaitProbes(3)
+	equal(t, "risks", len(d.Queue(s.q).Risks), 0)
+	s.Delete(wait)
+	s.awaitRisk(d, wait, "deleted again and again")
+}
+
 func TestRefusedWaitQueueShowsAndCostsNoMessage(t *testing.T) {
 	t.Parallel()
 	// Each cause gives the config that meets it, and the way to end it.
@@ -144,7 +157,7 @@ func TestCountsFollowThisProcessAndCostNothingAtRest(t *testing.T) {
 	s.handler.Always(200)
 	s.dead(d, "replay", "--limit", "1")
 	s.awaitCounts(d, 0, 2)
-	s.dead(d, "drop", "--limit", "1", "--all", "--yes")
+	s.dead(d, "drop", "--limit", "1", "--yes")
 	s.awaitCounts(d, 0, 1)
 	rig.Await(t, "ten probes with no declare beside them", func() bool {
 		before := declares.Load()
