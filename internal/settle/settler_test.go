@@ -16,6 +16,7 @@ import (
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
 	"amqp-supervisor/test/acks"
 	"amqp-supervisor/test/expect"
 )
@@ -154,6 +155,16 @@ func TestARetryStaysWhileItsWaitQueueIsRefused(t *testing.T) {
 		f.refusals = nil
 		expect.Equal(t, wait(), nil)
 	})
+}
+
+func TestAClassicWaitQueueIsNotTrustedWithAQueueThatRefuses(t *testing.T) {
+	for keys, stays := range map[string]bool{"type: classic": true, "type: quorum": false} {
+		withFixture(t, keys, func(t *testing.T, f *fixture) {
+			f.SetTraits(topology.Traits{Bounded: true})
+			expect.Equal(t, MustStay(f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second)), stays)
+			expect.Equal(t, len(f.published) == 0, stays)
+		})
+	}
 }
 
 func TestWhereAPriorityWaits(t *testing.T) {
