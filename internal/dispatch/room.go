@@ -232,6 +232,7 @@ func (r *request) send(ctx context.Context, messages []*delivery.Message) delive
 			}
 		}
 	}()
+	r.entries[0].sub.d.room.share.Sweep()
 	for _, e := range r.entries {
 		if !e.parked {
 			continue

@@ -31,6 +31,7 @@ type Body struct {
 func (s *Share) newBody(size int) *Body {
 	body := &Body{share: s, size: size}
 	if s.keep(size) {
+		s.Sweep()
 		body.data = make([]byte, 0, size)
 	} else if err := body.park(); err != nil {
 		body.keepAnyway(err)
@@ -159,6 +160,7 @@ func (b *Body) Fetch(ctx context.Context) (data []byte, done func(inUse bool), e
 	if mapped {
 		data, mapped, err = b.mapFile()
 	} else if loan, err = b.share.Borrow(ctx, b.size); err == nil {
+		b.share.Sweep()
 		data, err = b.Load()
 	}
 	done = func(inUse bool) {
@@ -194,6 +196,7 @@ func (b *Body) Free() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.data != nil {
+		b.share.budget.garbage.size.Add(int64(b.size))
 		b.share.Free(b.size)
 	}
 	b.closeFile()

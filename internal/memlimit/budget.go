@@ -44,6 +44,8 @@ type Budget struct {
 	kept   atomic.Int64 // by all shares
 	parked atomic.Int64
 
+	garbage garbage
+
 	mu      sync.Mutex
 	lent    int
 	waiting []*borrower
@@ -82,6 +84,7 @@ func (b *Budget) Usage() Usage {
 type Share struct {
 	budget *Budget
 	kept   atomic.Int64
+	lent   int // guarded by the budget's mutex
 	closed sync.Once
 }
 

@@ -13,81 +13,98 @@ type Loan struct {
 }
 
 type borrower struct {
-	size    int
+	Loan
 	granted chan struct{}
 }
 
 // Covers reports whether the loan is as good as a new one of that size.
 func (l Loan) Covers(size int) bool { return l.share != nil && l.size >= min(size, l.share.Largest()) }
 
-// TryBorrow succeeds if the queue has room of its own, or if there is enough to lend and nobody waits.
+// TryBorrow succeeds if the queue has room of its own, or if Borrow would not have to wait.
 func (s *Share) TryBorrow(size int) (_ Loan, granted bool) {
 	size = min(size, s.Largest())
 	if s.keep(size) {
 		return Loan{s, size, true}, true
 	}
-	b := s.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.waiting) > 0 || !b.canLend(size) {
+	me := s.queueUp(size)
+	if s.budget.leave(me) {
 		return Loan{}, false
 	}
-	b.lent += size
-	return Loan{s, size, false}, true
+	return me.Loan, true
 }
 
 // Borrow waits for its turn. It fails only when ctx ends.
 func (s *Share) Borrow(ctx context.Context, size int) (Loan, error) {
-	if loan, granted := s.TryBorrow(size); granted {
-		return loan, nil
+	size = min(size, s.Largest())
+	if s.keep(size) {
+		return Loan{s, size, true}, nil
 	}
-	b, me := s.budget, &borrower{min(size, s.Largest()), make(chan struct{})}
-	b.mu.Lock()
-	b.waiting = append(b.waiting, me)
-	b.serve()
-	b.mu.Unlock()
+	me := s.queueUp(size)
 	select {
 	case <-me.granted:
-		return Loan{s, me.size, false}, nil
 	case <-ctx.Done():
+		if s.budget.leave(me) {
+			return Loan{}, ctx.Err()
+		}
 	}
+	return me.Loan, nil
+}
+
+func (s *Share) queueUp(size int) *borrower {
+	b, me := s.budget, &borrower{Loan{share: s, size: size}, make(chan struct{})}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if i := slices.Index(b.waiting, me); i >= 0 {
-		b.waiting = slices.Delete(b.waiting, i, i+1)
-	} else {
-		b.lent -= me.size
-	}
+	b.waiting = append(b.waiting, me)
 	b.serve()
-	return Loan{}, ctx.Err()
+	return me
+}
+
+// leave reports false if the loan has been granted already.
+func (b *Budget) leave(me *borrower) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	i := slices.Index(b.waiting, me)
+	if i >= 0 {
+		b.waiting = slices.Delete(b.waiting, i, i+1)
+		b.serve()
+	}
+	return i >= 0
 }
 
 // Return ends the loan, and may be called again.
 func (l *Loan) Return() {
-	switch {
-	case l.share == nil:
+	if l.share == nil {
 		return
-	case l.kept:
+	}
+	b := l.share.budget
+	b.garbage.size.Add(int64(l.size))
+	if l.kept {
 		l.share.Free(l.size)
-	default:
-		b := l.share.budget
+	} else {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.lent -= l.size
+		b.lent, l.share.lent = b.lent-l.size, l.share.lent-l.size
 		b.serve()
 	}
 	*l = Loan{}
 }
 
-// canLend allows for what is kept beyond its room. One loan is always to be had, since only requests can bring that down.
-func (b *Budget) canLend(size int) bool {
-	return b.lent == 0 || b.lent+size <= b.forMessages()-max(int(b.kept.Load()), b.toKeep())
-}
-
+// serve grants loans in the order of asking. A queue that has one gets more only while it holds at
+// most twice what it leaves free, so a handler that hangs cannot keep all of it.
 func (b *Budget) serve() {
-	for len(b.waiting) > 0 && b.canLend(b.waiting[0].size) {
-		b.lent += b.waiting[0].size
-		close(b.waiting[0].granted)
-		b.waiting = slices.Delete(b.waiting, 0, 1)
+	for i := 0; i < len(b.waiting); {
+		next := b.waiting[i]
+		// What is kept may be beyond its room. One loan is always to be had, since only requests can bring that down.
+		left := b.forMessages() - max(int(b.kept.Load()), b.toKeep()) - b.lent - next.size
+		switch has := next.share.lent; {
+		case has > 0 && has+next.size > 2*left:
+			i++
+		case b.lent > 0 && left < 0:
+			return
+		default:
+			b.lent, next.share.lent = b.lent+next.size, has+next.size
+			close(next.granted)
+			b.waiting = slices.Delete(b.waiting, i, i+1)
+		}
 	}
 }
