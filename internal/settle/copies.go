@@ -101,7 +101,7 @@ func (s *Settler) tryCopy(ctx context.Context, d Delivery, publish func(context.
 		return err
 	}
 	return s.ackAfter(ctx, d, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, copyGrace)
+		ctx, cancel := context.WithTimeout(ctx, d.grace())
 		defer cancel()
 		return publish(ctx)
 	})

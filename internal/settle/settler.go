@@ -25,6 +25,8 @@ const (
 	maxPublishes = 16
 	// How long an optional copy may take, and any copy once its subscription is released.
 	copyGrace = 2 * time.Second
+	// A large copy gets longer: one that is given up on may still arrive, and has cost the broker as much.
+	gracePerMiB = time.Second
 	// On the way out of a wait queue the broker adds x-death and its kin, with queue names in them.
 	brokerHeadroom = 2048
 )
@@ -52,6 +54,11 @@ type Delivery struct {
 	Released context.Context
 	// Fetch, if set, gives a body that is not in memory. See memlimit.Body.
 	Fetch func(context.Context) (body []byte, done func(inUse bool), err error)
+	Size  int // of that body
+}
+
+func (d Delivery) grace() time.Duration {
+	return copyGrace + time.Duration(max(d.Size, len(d.Body))>>20)*gracePerMiB
 }
 
 // Settler makes one queue's copies and replies. Each method blocks, and returns nil once the
@@ -138,7 +145,8 @@ func (s *Settler) noteBlocked(d Delivery, reason string) {
 func (s *Settler) ackAfter(ctx context.Context, d Delivery, publish func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(d.Released, func() { time.AfterFunc(copyGrace, cancel) })()
+	grace := d.grace()
+	defer context.AfterFunc(d.Released, func() { time.AfterFunc(grace, cancel) })()
 	err := publish(ctx)
 	if err == nil {
 		d.Acker.Ack(d.Tag)

@@ -31,6 +31,8 @@ type fixture struct {
 	queue   *config.Queue
 	lastTag uint64
 
+	confirmTakes time.Duration
+
 	records   sync.Mutex
 	failures  map[string]error // by queue
 	refusals  map[string]error // of declares, by queue
@@ -65,7 +67,14 @@ func (f *fixture) fail(queue string, err error) {
 	f.failures[queue] = err
 }
 
-func (f *fixture) Publish(_ context.Context, pub pool.Publication) error {
+func (f *fixture) Publish(ctx context.Context, pub pool.Publication) error {
+	if f.confirmTakes > 0 {
+		select {
+		case <-time.After(f.confirmTakes):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 	f.records.Lock()
 	defer f.records.Unlock()
 	if f.failures[pub.Queue] == nil {
@@ -219,5 +228,15 @@ func TestAReplyOutlastsTroubleWithTheBroker(t *testing.T) {
 		expect.Equal(t, f.settledAfter(time.Hour), 0)
 		f.fail("r", nil)
 		expect.Equal(t, []int{f.settledAfter(5 * time.Second), f.dropped}, []int{1, 0})
+	})
+}
+
+func TestOptionalCopyGetsTimeForItsSize(t *testing.T) {
+	withFixture(t, "", func(t *testing.T, f *fixture) {
+		f.confirmTakes = 3 * copyGrace
+		small, large := f.deliver(t, message.Properties{}), f.deliver(t, message.Properties{})
+		large.Body = make([]byte, 16<<20)
+		expect.Equal(t, errors.Is(f.Requeue(t.Context(), small, small.Copy()), context.DeadlineExceeded), true)
+		expect.Equal(t, f.Requeue(t.Context(), large, large.Copy()), nil)
 	})
 }
