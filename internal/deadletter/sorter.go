@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// Letters that failed side by side reach the dead queue in any order, but no further apart than this.
+// Letters that failed side by side reach the dead queue in any order, but no further apart than a
+// quarter of the room for early letters, and two seconds.
 const (
-	jitterShare      = 4 // of the room for early letters, a quarter
+	jitterShare      = 4
 	maxJitterSeconds = 2
 )
 

@@ -191,7 +191,7 @@ func (d *Dispatcher) settleAside(e *entry, do func(context.Context, settle.Deliv
 	kept := d.memory.rememberHistory(e, d.queue().Prefetch)
 	unacked := settle.Delivery{Message: &e.Message.Message, Settings: d.queue(), Acker: e.sub.acker, Tag: e.tag, Released: e.sub.released}
 	if e.parked {
-		unacked.Fetch, unacked.Size = e.body.Fetch, e.size
+		unacked.Parked = e.body
 	}
 	go func() {
 		err := do(d.aborted, unacked)

@@ -232,7 +232,7 @@ func (r *request) send(ctx context.Context, messages []*delivery.Message) delive
 			}
 		}
 	}()
-	r.entries[0].sub.d.room.share.Sweep()
+	r.loan.Use()
 	for _, e := range r.entries {
 		if !e.parked {
 			continue
@@ -264,6 +264,9 @@ func (d *Dispatcher) describeRoom(flow *health.Flow) {
 		}
 		reason := fmt.Sprintf("the message %s, of %s, can never fit: its request needs %s, and a memory_limit of %s leaves %s for one; it stays with the broker until the limit is raised",
 			name, size(e.size), size(e.size+e.scratch), size(r.share.Limit()), size(r.share.Largest()))
+		if e.body != nil && !e.body.IsStored() {
+			reason = "with no folder to park in, a delivery limit may drop it: " + reason
+		}
 		if others := d.ledger.count(oversized) - 1; others > 0 {
 			reason += fmt.Sprintf(", as do %d more", others)
 		}

@@ -12,7 +12,9 @@ import (
 
 // content is the frames of one method with a body.
 func content(channel byte, method uint32, consumerTag string, tag uint64, body []byte) (frames [][]byte) {
-	add := func(kind byte, payload []byte) { frames = append(frames, appendFrame(nil, kind, []byte{0, channel}, payload)) }
+	add := func(kind byte, payload []byte) {
+		frames = append(frames, appendFrame(nil, kind, []byte{0, channel}, payload))
+	}
 	arguments := append(binary.BigEndian.AppendUint32(nil, method), byte(len(consumerTag)))
 	add(frameMethod, binary.BigEndian.AppendUint64(append(arguments, consumerTag...), tag))
 	add(frameHeader, append(binary.BigEndian.AppendUint64(make([]byte, bodySizeOffset), uint64(len(body))), 0, 0))

@@ -2,7 +2,6 @@ package memlimit
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -31,7 +30,7 @@ type Body struct {
 func (s *Share) newBody(size int) *Body {
 	body := &Body{share: s, size: size}
 	if s.keep(size) {
-		s.Sweep()
+		s.budget.sweep()
 		body.data = make([]byte, 0, size)
 	} else if err := body.park(); err != nil {
 		body.keepAnyway(err)
@@ -64,11 +63,13 @@ func newTempFile() (*os.File, error) {
 	return file, nil
 }
 
-// keepAnyway goes past the share's room, unless the body could never be sent.
+// keepAnyway goes past the share's room. A body that could never be sent is kept only to be saved
+// from a delivery limit, which is not worth the death of the process.
 func (b *Body) keepAnyway(cause error) {
-	b.share.budget.parkLogs.Do(func() { b.share.budget.warnCannotPark(cause) })
+	budget := b.share.budget
+	budget.parkLogs.Do(func() { budget.warnCannotPark(cause) })
 	defer b.closeFile()
-	if b.size > b.share.Largest() {
+	if b.size > budget.Largest() && b.size+int(budget.kept.Load()) > budget.forMessages() {
 		b.err = errNotStored
 		return
 	}
@@ -145,39 +146,19 @@ func (b *Body) Load() ([]byte, error) {
 	return data, nil
 }
 
-// Fetch is Load for a copy, with a loan that lasts until done. A body that can never be lent
-// memory is mapped instead, so that it too can be saved from a delivery limit. done is told whether
-// a publish that was given up on may still be reading it.
-func (b *Body) Fetch(ctx context.Context) (data []byte, done func(inUse bool), err error) {
-	copies := b.share.budget.copies
-	select {
-	case copies <- struct{}{}:
-	case <-ctx.Done():
-		return nil, nil, ctx.Err()
-	}
-	var loan Loan
-	mapped := b.size > b.share.Largest()
-	if mapped {
-		data, mapped, err = b.mapFile()
-	} else if loan, err = b.share.Borrow(ctx, b.size); err == nil {
-		b.share.Sweep()
-		data, err = b.Load()
-	}
-	done = func(inUse bool) {
-		if mapped && !inUse {
-			_ = syscall.Munmap(data) // fails only for what is not mapped
-		}
-		loan.Return()
-		<-copies
-	}
+// Map gives use the body, for as long as it runs. A parked one takes only pages that the kernel can
+// have back at any time, so a copy needs no loan, and works for a body that could get none.
+func (b *Body) Map(use func([]byte) error) error {
+	data, mapped, err := b.mapFile()
 	if err != nil {
-		done(false)
-		return nil, nil, err
+		return err
 	}
-	return data, done, nil
+	if mapped {
+		defer syscall.Munmap(data) //nolint:errcheck // fails only for what is not mapped
+	}
+	return use(data)
 }
 
-// mapFile takes pages that the kernel can have back at any time.
 func (b *Body) mapFile() (data []byte, mapped bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -186,6 +167,13 @@ func (b *Body) mapFile() (data []byte, mapped bool, err error) {
 	}
 	data, err = syscall.Mmap(int(b.file.Fd()), 0, b.size, syscall.PROT_READ, syscall.MAP_SHARED)
 	return data, err == nil, err
+}
+
+// IsStored is false for a body that was too large to keep, and could not be parked.
+func (b *Body) IsStored() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.err == nil
 }
 
 // Free gives the memory or the file up, and may be called again.

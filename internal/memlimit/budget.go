@@ -4,7 +4,7 @@
 //   - Each queue has an allowance, from which its prefetch follows.
 //   - A body that arrives with no room for it is parked in a temporary file. Refusing it would
 //     count toward its delivery limit, and not reading it would stop the whole connection.
-//   - A request or a copy borrows the memory that it needs, in turn. Waiting messages cannot take
+//   - A request borrows the memory that it needs, in turn. Waiting messages cannot take
 //     that part, so a queue whose handler is down stops no other.
 //
 // The nil value of each type stands for no limit.
@@ -28,8 +28,6 @@ const (
 	queueCost = 64 << 10
 	// Even a container that is too small gets this much for messages.
 	leastForMessages = 8 << 20
-	// A copy can wait long for the broker, so only this many have borrowed memory at once.
-	copiesAtOnce = 4
 )
 
 // Budget is the memory for messages. It is safe for concurrent use.
@@ -38,7 +36,6 @@ type Budget struct {
 	descriptors *descriptors.Budget
 	log         *slog.Logger
 	parkLogs    rate.Sometimes
-	copies      chan struct{}
 
 	shares atomic.Int64
 	kept   atomic.Int64 // by all shares
@@ -46,17 +43,18 @@ type Budget struct {
 
 	garbage garbage
 
-	mu      sync.Mutex
-	lent    int
-	waiting []*borrower
-	demands demands
+	mu       sync.Mutex
+	lent     int
+	overtook int // of lent, what was granted past a borrower that had to wait
+	waiting  []*borrower
+	demands  demands
 }
 
 // New returns the budget of a process with that limit. Each parked body takes one of files.
 func New(limit int, files *descriptors.Budget, log *slog.Logger) *Budget {
 	return &Budget{
 		limit: limit, descriptors: files, log: log, parkLogs: rate.Sometimes{Interval: 10 * time.Minute},
-		copies: make(chan struct{}, copiesAtOnce), demands: demands{byShare: map[*Share]int{}},
+		demands: demands{byShare: map[*Share]int{}},
 	}
 }
 

@@ -36,6 +36,14 @@ func arrive(t *testing.T, s *Share, data []byte) *Body {
 	return body
 }
 
+func mapped(body *Body) (data []byte, err error) {
+	err = body.Map(func(pages []byte) error {
+		data = bytes.Clone(pages)
+		return nil
+	})
+	return data, err
+}
+
 func noise(seed byte, size int) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data) // never fails
@@ -44,8 +52,8 @@ func noise(seed byte, size int) []byte {
 
 func requireEmpty(t *testing.T, b *Budget) {
 	t.Helper()
-	if usage := b.Usage(); usage.Held != 0 || usage.Parked != 0 || len(b.waiting) > 0 || len(b.copies) > 0 {
-		t.Errorf("left over: %+v, %d borrowers and %d copies", usage, len(b.waiting), len(b.copies))
+	if usage := b.Usage(); usage.Held != 0 || usage.Parked != 0 || len(b.waiting) > 0 || b.overtook != 0 {
+		t.Errorf("left over: %+v, and %d borrowers", usage, len(b.waiting))
 	}
 }
 
@@ -65,14 +73,13 @@ func TestBodyIsWholeWhereverItIs(t *testing.T) {
 			t.Errorf("%s: a crash would leave %v", name, files)
 		}
 		read, readErr := io.ReadAll(body.Reader())
-		fetched, done, err := body.Fetch(t.Context())
+		fetched, err := mapped(body)
 		if err := errors.Join(readErr, err); err != nil || !bytes.Equal(read, want) || !bytes.Equal(fetched, want) {
 			t.Fatalf("%s: read %d bytes and fetched %d: %v", name, len(read), len(fetched), err)
 		}
-		done(false)
 		body.Free()
 		body.Free()
-		if _, _, err := body.Fetch(t.Context()); err == nil {
+		if _, err := mapped(body); err == nil {
 			t.Errorf("%s: a freed body passes for an empty one", name)
 		}
 		requireEmpty(t, b)
@@ -84,11 +91,11 @@ func TestBodyThatCannotBeParked(t *testing.T) {
 		t.Setenv("TMPDIR", "/nonexistent")
 		var log strings.Builder
 		b, want := New(64*mib, files, slog.New(slog.NewTextHandler(&log, nil))), noise(2, 9*mib)
-		kept, dropped := arrive(t, b.NewShare(), want), arrive(t, b.NewShare(), make([]byte, 17*mib))
+		kept, dropped := arrive(t, b.NewShare(), want), arrive(t, b.NewShare(), make([]byte, 18*mib))
 		if !bytes.Equal(kept.InMemory(), want) || b.Usage().Held != len(want) || !strings.Contains(log.String(), name) {
 			t.Errorf("%s: %+v, with the log %q", name, b.Usage(), &log)
 		}
-		if _, _, err := dropped.Fetch(t.Context()); !errors.Is(err, errNotStored) {
+		if _, err := mapped(dropped); !errors.Is(err, errNotStored) || dropped.IsStored() {
 			t.Errorf("%s: a body that was not stored gives %v", name, err)
 		}
 		kept.Free()
@@ -124,10 +131,11 @@ func TestOneQueueLeavesRoomForAnother(t *testing.T) {
 	}
 }
 
-func TestLargeLoanIsNotPassedBySmallerOnes(t *testing.T) {
+func TestLargeLoanIsOvertakenOnlyByWhatItLeavesOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := small()
 		holder, large, later := b.NewShare(), b.NewShare(), b.NewShare()
+		later.Charge(b.toKeep()) // so that no queue has room of its own
 		held, _ := holder.TryBorrow(8 * mib)
 		ctx, giveUp := context.WithCancel(t.Context())
 		wait := func() <-chan error {
@@ -141,13 +149,19 @@ func TestLargeLoanIsNotPassedBySmallerOnes(t *testing.T) {
 			return ended
 		}
 		ended := wait()
-		if _, granted := later.TryBorrow(8 * mib); granted {
-			t.Error("a later loan went first")
+		if _, granted := later.TryBorrow(2 * mib); granted {
+			t.Error("a later loan went first, and will be in the way")
+		}
+		modest, granted := later.TryBorrow(mib / 2)
+		if !granted {
+			t.Error("a loan that is in nobody's way has to wait")
 		}
 		held.Return()
 		if err := <-ended; err != nil {
 			t.Error(err)
 		}
+		modest.Return()
+		later.Free(b.toKeep())
 		held, _ = holder.TryBorrow(8 * mib)
 		ended = wait()
 		giveUp()

@@ -13,12 +13,9 @@ type garbage struct {
 	collecting sync.Mutex
 }
 
-// Sweep is called, outside any lock, before memory that has been granted is allocated.
-func (s *Share) Sweep() {
-	if s == nil {
-		return
-	}
-	g, most := &s.budget.garbage, int64(s.budget.forMessages()/4)
+// sweep is called before memory that has been granted is allocated. It may take a collection.
+func (b *Budget) sweep() {
+	g, most := &b.garbage, int64(b.forMessages()/4)
 	if g.size.Load() <= most {
 		return
 	}

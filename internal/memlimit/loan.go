@@ -5,11 +5,12 @@ import (
 	"slices"
 )
 
-// Loan is memory for one request or copy. The zero value is a loan of nothing.
+// Loan is memory for one request. The zero value is a loan of nothing.
 type Loan struct {
-	share *Share
-	size  int
-	kept  bool // it is from the queue's own share
+	share          *Share
+	size           int
+	kept           bool // it is from the queue's own share
+	overtook, used bool
 }
 
 type borrower struct {
@@ -24,7 +25,7 @@ func (l Loan) Covers(size int) bool { return l.share != nil && l.size >= min(siz
 func (s *Share) TryBorrow(size int) (_ Loan, granted bool) {
 	size = min(size, s.Largest())
 	if s.keep(size) {
-		return Loan{s, size, true}, true
+		return Loan{share: s, size: size, kept: true}, true
 	}
 	me := s.queueUp(size)
 	if s.budget.leave(me) {
@@ -37,7 +38,7 @@ func (s *Share) TryBorrow(size int) (_ Loan, granted bool) {
 func (s *Share) Borrow(ctx context.Context, size int) (Loan, error) {
 	size = min(size, s.Largest())
 	if s.keep(size) {
-		return Loan{s, size, true}, nil
+		return Loan{share: s, size: size, kept: true}, nil
 	}
 	me := s.queueUp(size)
 	select {
@@ -71,40 +72,57 @@ func (b *Budget) leave(me *borrower) bool {
 	return i >= 0
 }
 
+// Use is called, with no lock held, before the memory is allocated.
+func (l *Loan) Use() {
+	if l.share != nil {
+		l.used = true
+		l.share.budget.sweep()
+	}
+}
+
 // Return ends the loan, and may be called again.
 func (l *Loan) Return() {
 	if l.share == nil {
 		return
 	}
 	b := l.share.budget
-	b.garbage.size.Add(int64(l.size))
+	if l.used {
+		b.garbage.size.Add(int64(l.size))
+	}
 	if l.kept {
 		l.share.Free(l.size)
 	} else {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.lent, l.share.lent = b.lent-l.size, l.share.lent-l.size
+		if l.overtook {
+			b.overtook -= l.size
+		}
 		b.serve()
 	}
 	*l = Loan{}
 }
 
-// serve grants loans in the order of asking. A queue that has one gets more only while it holds at
-// most twice what it leaves free, so a handler that hangs cannot keep all of it.
+// serve grants loans in the order of asking, with two exceptions that keep a hanging handler from
+// stopping others. A queue that has a loan gets more only while it holds at most twice what it
+// leaves free. And one that has to wait is overtaken, by as much as it leaves over.
 func (b *Budget) serve() {
-	for i := 0; i < len(b.waiting); {
-		next := b.waiting[i]
-		// What is kept may be beyond its room. One loan is always to be had, since only requests can bring that down.
-		left := b.forMessages() - max(int(b.kept.Load()), b.toKeep()) - b.lent - next.size
-		switch has := next.share.lent; {
+	// What is kept may be beyond its room. One loan is always to be had, since only requests can bring that down.
+	room, awaited := b.forMessages()-max(int(b.kept.Load()), b.toKeep()), 0
+	b.waiting = slices.DeleteFunc(b.waiting, func(next *borrower) bool {
+		has, left := next.share.lent, room-b.lent-next.size
+		switch {
 		case has > 0 && has+next.size > 2*left:
-			i++
-		case b.lent > 0 && left < 0:
-			return
-		default:
-			b.lent, next.share.lent = b.lent+next.size, has+next.size
-			close(next.granted)
-			b.waiting = slices.Delete(b.waiting, i, i+1)
+			return false
+		case b.lent > 0 && left < 0, awaited > 0 && awaited+b.overtook+next.size > room:
+			awaited = max(awaited, next.size)
+			return false
 		}
-	}
+		if next.overtook = awaited > 0; next.overtook {
+			b.overtook += next.size
+		}
+		b.lent, next.share.lent = b.lent+next.size, has+next.size
+		close(next.granted)
+		return true
+	})
 }

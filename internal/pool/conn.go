@@ -42,6 +42,8 @@ type Conn struct {
 	renewing atomic.Bool
 	maxBody  atomic.Pointer[sizeLimit]
 
+	writingParked sync.Mutex
+
 	inboxes    *inboxes
 	spare      Spare
 	channelsMu sync.Mutex

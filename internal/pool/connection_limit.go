@@ -14,6 +14,15 @@ const connectionLimitPatience = 15 * time.Second
 // A virtual host that is slow to connect delays the others' further connections by no more than this.
 const giveWayPatience = time.Second
 
+// The broker checks a limit first, so that hides whether a virtual host is still missing or forbidden.
+// Others give up a connection to find out only this often.
+const barredPatience = 5 * time.Minute
+
+func (s *connectionSlot) isBarred() bool {
+	at := s.barredAt.Load()
+	return at != nil && time.Since(*at) < barredPatience
+}
+
 func isConnectionLimit(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "connection limit")
 }
@@ -57,7 +66,7 @@ func (p *Pool) giveWay(ctx context.Context) (limit error) {
 	ctx, cancel := context.WithTimeout(ctx, giveWayPatience)
 	defer cancel()
 	for _, other := range p.group.pools() {
-		if other == p || other.Status().Connections > 0 {
+		if other == p || other.Status().Connections > 0 || other.first.isBarred() {
 			continue
 		}
 		select {
@@ -114,12 +123,16 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 		s.refusal, s.refusedAt = err, time.Now()
 		if s.consuming && p.Status().Connections == 0 && s.starvedBefore {
 			p.starved.Store(&err)
-			p.freePublishers(err)
+			if !s.isBarred() {
+				p.freePublishers(err)
+			}
 		}
 	case IsTurnedAway(err) && s.consuming:
 		p.starved.Store(&err)
+		s.barredAt.Store(new(time.Now()))
 	case err == nil:
 		s.refusal, s.refusedAt = nil, time.Time{}
+		s.barredAt.Store(nil)
 	}
 	if s.consuming && (err == nil || s.first && !IsTurnedAway(err)) {
 		p.starved.Store(nil)

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -64,9 +65,27 @@ func (c *publishChannel) isStale() bool {
 	return first != nil && time.Since(*first) >= 5*time.Second
 }
 
-func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publishing) error {
+// write maps one parked body at a time, which bounds the pages in use. The socket takes no more at once anyway.
+func (c *publishChannel) write(ctx context.Context, key string, pub *Publication) (confirm *amqp.DeferredConfirmation, err error) {
+	message := pub.Message
+	send := func(body []byte) (err error) {
+		message.Body = body
+		confirm, err = c.opened.Load().raw.PublishWithDeferredConfirmWithContext(ctx, "", key, !pub.Optional, false, message)
+		return err
+	}
+	if pub.Parked == nil {
+		err = send(message.Body)
+		return confirm, err
+	}
+	c.conn.writingParked.Lock()
+	defer c.conn.writingParked.Unlock()
+	err = pub.Parked.Map(send)
+	return confirm, err
+}
+
+func (c *publishChannel) publish(ctx context.Context, key string, pub *Publication) error {
 	ch, returnedBefore := c.opened.Load(), c.countReturns(key)
-	confirm, err := ch.raw.PublishWithDeferredConfirm("", key, mandatory, false, message)
+	confirm, err := c.write(ctx, key, pub)
 	if err != nil {
 		return err
 	}
@@ -75,7 +94,7 @@ func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publis
 		ch.Close()
 	}
 	switch {
-	case mandatory && c.countReturns(key) > returnedBefore:
+	case !pub.Optional && c.countReturns(key) > returnedBefore:
 		// An unroutable message is confirmed too, after its return. A return does not say which
 		// message it is, so it fails all that are on their way to that queue.
 		return ErrUnroutable
@@ -95,7 +114,7 @@ func (c *publishChannel) publish(key string, mandatory bool, message amqp.Publis
 		size, _ := strconv.ParseInt(named[1], 10, 64)
 		c.conn.maxBody.Store(&sizeLimit{size, time.Now()})
 		// The message that was too large may be another on this channel.
-		return cmp.Or(c.conn.checkBody(message.Body), error(amqp.ErrClosed))
+		return cmp.Or(c.conn.checkSize(pub.size()), error(amqp.ErrClosed))
 	}
 	return exception
 }
@@ -108,10 +127,10 @@ type sizeLimit struct {
 	namedAt time.Time
 }
 
-// checkBody saves the channel that a refusal would cost. After a minute the limit may have been raised.
-func (c *Conn) checkBody(body []byte) error {
-	if limit := c.maxBody.Load(); limit != nil && int64(len(body)) > limit.bytes && time.Since(limit.namedAt) < time.Minute {
-		return fmt.Errorf("%w: its %d bytes are above the broker's max_message_size of %d", ErrTooLarge, len(body), limit.bytes)
+// checkSize saves the channel that a refusal would cost. After a minute the limit may have been raised.
+func (c *Conn) checkSize(size int) error {
+	if limit := c.maxBody.Load(); limit != nil && int64(size) > limit.bytes && time.Since(limit.namedAt) < time.Minute {
+		return fmt.Errorf("%w: its %d bytes are above the broker's max_message_size of %d", ErrTooLarge, size, limit.bytes)
 	}
 	return nil
 }

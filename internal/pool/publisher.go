@@ -11,6 +11,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/memlimit"
 )
 
 const maxPublishes = 128
@@ -30,6 +32,8 @@ var (
 type Publication struct {
 	Queue   string
 	Message amqp.Publishing
+	// Parked, if set, is the body, which Message then lacks.
+	Parked *memlimit.Body
 	// Keys, if any, are the routing keys that the message is to carry in place of the queue's name.
 	// It then reaches the queue by BCC, and also any queue that one of them names.
 	Keys []string
@@ -37,6 +41,13 @@ type Publication struct {
 	Optional bool
 	// Headroom is how many bytes the broker may yet add to the headers.
 	Headroom int
+}
+
+func (pub *Publication) size() int {
+	if pub.Parked != nil {
+		return pub.Parked.Size()
+	}
+	return len(pub.Message.Body)
 }
 
 func (pub *Publication) route() (key string, message amqp.Publishing) {
@@ -136,8 +147,9 @@ func (p *Publisher) send(ctx context.Context, pub Publication) error {
 	if err != nil {
 		return err
 	}
-	key, message := pub.route()
-	if err := cmp.Or(conn.CheckHeaders(&message, pub.Headroom), conn.checkBody(message.Body)); err != nil {
+	var key string
+	key, pub.Message = pub.route()
+	if err := cmp.Or(conn.CheckHeaders(&pub.Message, pub.Headroom), conn.checkSize(pub.size())); err != nil {
 		return err
 	}
 	_, err = runDetached(ctx, p.turns, func() (none struct{}, err error) {
@@ -146,7 +158,7 @@ func (p *Publisher) send(ctx context.Context, pub Publication) error {
 			return none, err
 		}
 		defer p.giveBack(ch)
-		return none, ch.publish(key, !pub.Optional, message)
+		return none, ch.publish(ctx, key, &pub)
 	})
 	return err
 }

@@ -86,18 +86,6 @@ func (d Danger) Cause() string {
 // Rescue swaps a message for a copy before the broker would drop it, and reports whether that is
 // a dead letter. It tries each place once, briefly, since the original can still go to the handler.
 func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead bool, err error) {
-	// Each try is brief, so the wait for memory comes before them.
-	if d.Fetch != nil {
-		body, done, err := d.Fetch(d.Released)
-		if err != nil {
-			return false, err
-		}
-		inUse := false
-		defer func() { done(inUse) }()
-		d.Fetch = func(context.Context) ([]byte, func(bool), error) {
-			return body, func(still bool) { inUse = inUse || still }, nil
-		}
-	}
 	err = errors.New("there is no place for a copy")
 	for _, r := range refuges {
 		if !r.when(danger) {

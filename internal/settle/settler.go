@@ -15,6 +15,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
@@ -52,13 +53,16 @@ type Delivery struct {
 	Tag      uint64
 	// Released ends when the subscription takes no more work, and a copy is no longer worth waiting for.
 	Released context.Context
-	// Fetch, if set, gives a body that is not in memory. See memlimit.Body.
-	Fetch func(context.Context) (body []byte, done func(inUse bool), err error)
-	Size  int // of that body
+	// Parked, if set, is the body, which Message then lacks.
+	Parked *memlimit.Body
 }
 
 func (d Delivery) grace() time.Duration {
-	return copyGrace + time.Duration(max(d.Size, len(d.Body))>>20)*gracePerMiB
+	size := len(d.Body)
+	if d.Parked != nil {
+		size = d.Parked.Size()
+	}
+	return copyGrace + time.Duration(size>>20)*gracePerMiB
 }
 
 // Settler makes one queue's copies and replies. Each method blocks, and returns nil once the
@@ -164,18 +168,7 @@ func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publicat
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// It is fetched for each try, so that a copy that is refused for long holds no memory.
-	if d.Fetch != nil {
-		if alarm := s.publisher.Alarm(); alarm != "" {
-			return fmt.Errorf("%w (%s)", pool.ErrAlarm, alarm)
-		}
-		body, done, err := d.Fetch(ctx)
-		if err != nil {
-			return err
-		}
-		defer func() { done(ctx.Err() != nil) }()
-		pub.Message.Body = body
-	}
+	pub.Parked = d.Parked
 	if d.Acker.IsLost() {
 		return amqp.ErrClosed // the broker has the original again
 	}

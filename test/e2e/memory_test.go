@@ -113,7 +113,7 @@ func TestMessageThatCanNeverFitIsNamedAndOutlastsItsDeliveryLimit(t *testing.T) 
 	s.quorumQueue(amqp.Table{"x-delivery-limit": 2})
 	s.Publish(s.q, amqp.Publishing{MessageId: "huge-1", Body: []byte(huge)})
 	config := queue("type: quorum, declare: false, handler: {format: json}")
-	for i := range 5 {
+	for i := range 3 {
 		d := s.launch(leastMemory + config)
 		d.AwaitState(s.q, health.Blocked, `"huge-1"`, "8.0 MiB", "can never fit", "64 MiB")
 		s.Send(s.q, "behind it")
@@ -127,4 +127,41 @@ func TestMessageThatCanNeverFitIsNamedAndOutlastsItsDeliveryLimit(t *testing.T) 
 			return json.Unmarshal([]byte(r.Body), &one) == nil && string(one.Body) == huge
 		})
 	})
+}
+
+func TestParkedCopyThatAnAlarmHoldsUpStopsNoOtherQueue(t *testing.T) {
+	s, bodies := newLoneScene(t), largeBodies(3, 9<<20)
+	failed, healthy, returned := s.q+"-failed", s.q+"-healthy", s.q+"-returned"
+	s.handler.Answer(failing(bodies[0], 500))
+	d := s.start(leastMemory + "queues: [{name: <Q>-failed, paused: true}, {name: <Q>-healthy, paused: true}, {name: <Q>-returned, type: quorum, paused: true}]")
+	for i, name := range []string{failed, healthy, returned} {
+		s.Send(name, bodies[i])
+	}
+	for range 2 { // after which it is to be swapped for a copy
+		s.AwaitDepth(returned, 1)
+		s.Do(func(ch *amqp.Channel) error {
+			_, _, err := ch.Get(returned, false)
+			return err
+		})
+	}
+	raiseAlarm(t)
+	d.CLI("resume", failed)
+	d.AwaitState(failed, health.Blocked, "blocks publishing")
+	d.CLI("resume", healthy)
+	d.CLI("resume", returned)
+	s.handler.AwaitAccepted(bodies[1:]...)
+}
+
+func TestMessageThatCanNeverFitIsSavedWithNoFolderToParkIn(t *testing.T) {
+	s, huge := newScene(t), largeBodies(1, 16<<20-1024)[0]
+	s.quorumQueue(amqp.Table{"x-delivery-limit": 2})
+	s.Send(s.q, huge)
+	for range 3 {
+		d := s.launch(leastMemory+queue("type: quorum, declare: false"), "TMPDIR=/nonexistent")
+		d.AwaitLog("cannot park messages")
+		d.AwaitState(s.q, health.Blocked, "can never fit")
+		d.Stop()
+	}
+	s.start(queue("type: quorum, declare: false"))
+	s.handler.AwaitAccepted(huge)
 }

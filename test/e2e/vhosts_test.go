@@ -127,3 +127,18 @@ func TestVirtualHostsShareAUsersLimits(t *testing.T) {
 		})
 	}
 }
+
+func TestForbiddenVirtualHostDoesNotKeepTakingAConnectionAtTheLimit(t *testing.T) {
+	s := newScene(t)
+	forbidden := "forbidden-" + s.q
+	s.addVHost(forbidden)
+	d := s.launch("queues: [{name: <Q>}, {name: <Q>, vhost: " + forbidden + "}]\n" + s.limitedUser("max-connections", 2))
+	d.AwaitLog("access to vhost")
+	awaitDials := func(count int) int {
+		want := s.proxy.Count(rig.ConnectionOpen) + count
+		rig.Await(t, "more dials", func() bool { return s.proxy.Count(rig.ConnectionOpen) >= want })
+		return d.Overview().Broker.Reconnects
+	}
+	before := awaitDials(4)
+	equal(t, "reconnects", awaitDials(6), before)
+}
