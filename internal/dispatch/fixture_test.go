@@ -49,6 +49,7 @@ type fixture struct {
 	copies     []pool.Publication
 	publishErr error
 	logged     []logLine
+	counted    []delivery.Outcome
 }
 
 func withFixture(t *testing.T, keys string, answer func(attempt) delivery.Result, test func(*fixture)) {
@@ -140,7 +141,12 @@ func (*fixture) Addresses() []delivery.Address                          { return
 func (*fixture) Close()                                                 {}
 func (*fixture) Alarm() string                                          { return "" }
 func (*fixture) Request(time.Duration, *delivery.Result)                {}
-func (*fixture) Outcome(delivery.Outcome)                               {}
+
+func (f *fixture) Outcome(outcome delivery.Outcome) {
+	f.records.Lock()
+	defer f.records.Unlock()
+	f.counted = append(f.counted, outcome)
+}
 
 func status(code int) delivery.Result {
 	return delivery.Result{Outcome: webhook.Classify(code, nil), Status: code, Reason: "a reason"}

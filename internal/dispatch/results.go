@@ -47,7 +47,7 @@ func (d *Dispatcher) finish(r *request, result *delivery.Result, now time.Time) 
 // act carries out what the policy decides.
 func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Finding, now time.Time) {
 	action := d.breaker.Judge(finding, &e.history)
-	if finding.Outcome == delivery.Hold || action == policy.Resend {
+	if result.Outcome == delivery.Hold && !isChargedHold(result, action) || action == policy.Resend {
 		d.count(delivery.Hold)
 	}
 	// An ack may have to wait for its reply, and an undecided message comes here again.
@@ -92,6 +92,12 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 		e.history = policy.History{}
 		d.deadLetter(e, result, lastFailure(result, now))
 	}
+}
+
+// isChargedHold reports whether a hold answer, such as a 404, has turned out to be the message's own
+// fault. It is then a failed attempt like any other, and no hold.
+func isChargedHold(result *delivery.Result, action policy.Action) bool {
+	return result.Outcome == delivery.Hold && action.Outcome() != delivery.Hold
 }
 
 func (d *Dispatcher) charge(e *entry, result *delivery.Result, finding *policy.Finding, now time.Time) {
