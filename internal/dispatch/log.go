@@ -42,7 +42,8 @@ func (d *Dispatcher) logTry(e *entry, result *delivery.Result, action policy.Act
 	switch d.parts.LogMessages() {
 	case config.LogSampled:
 		// A hold is logged as a change of state, and a dead letter when it is stored.
-		if result.Outcome != delivery.Retry || d.aborted.Err() != nil || !d.log.failureSamples.AllowN(now, 1) {
+		failed := result.Outcome == delivery.Retry || isChargedHold(result, action)
+		if !failed || d.aborted.Err() != nil || !d.log.failureSamples.AllowN(now, 1) {
 			return
 		}
 	case config.LogFailures:

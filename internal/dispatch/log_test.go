@@ -115,3 +115,17 @@ func TestLogMessagesChoosesTheLines(t *testing.T) {
 		})
 	}
 }
+
+func TestSampledLogHasTheHoldAnswersThatCostAnAttempt(t *testing.T) {
+	for code, want := range map[int][]string{
+		404: {"attempt failed: attempt 1, 404 in 0 ms, retry", "attempt failed: attempt 2, 404 in 0 ms, dead", "message dead-lettered: attempt 2, 404 in 0 ms, dead"},
+		400: {"message dead-lettered: attempt 1, 400 in 0 ms, dead"},
+		503: nil,
+	} {
+		withFixture(t, "retry: {mode: memory, max_attempts: 2, delays: [1s]}", refusing(code), func(f *fixture) {
+			f.logMessages = config.LogSampled
+			f.deliverAmidOthers()
+			expect.Equal(f.t, f.linesAfter(0), want)
+		})
+	}
+}
