@@ -81,7 +81,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} refuses its config file, and would not start with it."
+          summary: "{{ $labels.instance }} refuses its config, and would not start with it."
 
       - alert: SupervisorNoBroker
         expr: supervisor_broker_connections == 0

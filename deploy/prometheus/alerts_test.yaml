@@ -32,6 +32,20 @@ tests:
             exp_annotations: {summary: "The broker refuses to set up orders."}
       - {alertname: SupervisorQueueRefused, eval_time: 7m}
 
+  - name: queues of one name alert apart, and a virtual host out of reach is no lost broker
+    interval: 1m
+    input_series:
+      - {series: 'supervisor_queue_state{job="j", instance="a", queue="orders", state="connecting"}', values: 0x6}
+      - {series: 'supervisor_queue_state{job="j", instance="a", queue="orders@shop/eu", state="connecting"}', values: 1x6}
+      - {series: 'supervisor_broker_connections{job="j", instance="a"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: SupervisorNoBroker, eval_time: 5m}
+      - alertname: SupervisorQueueConnecting
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, queue: orders@shop/eu, state: connecting}
+            exp_annotations: {summary: "orders@shop/eu has no subscription although the broker is reachable."}
+
   - name: blocked alerts once for two replicas, after 2 minutes, until it ends
     interval: 1m
     input_series:
@@ -133,7 +147,7 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
-            exp_annotations: {summary: "a refuses its config file, and would not start with it."}
+            exp_annotations: {summary: "a refuses its config, and would not start with it."}
 
   - name: a target goes down and then disappears
     interval: 1m
