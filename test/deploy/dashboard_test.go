@@ -75,6 +75,16 @@ func TestDashboardSelectsSeriesThatTheBinaryServes(t *testing.T) {
 	equal(t, "faults", strings.Join(faultsOf(t, read(t, inRepo(dashboardFile))), "\n"), "")
 }
 
+func TestDashboardShowsEveryMemorySeries(t *testing.T) {
+	var shown []string
+	for _, q := range queriesOf(t, read(t, inRepo(dashboardFile))) {
+		if q.title == "Memory" {
+			shown = append(shown, q.expr)
+		}
+	}
+	contains(t, strings.Join(shown, "\n"), "supervisor_memory_limit_bytes", "supervisor_memory_held_bytes", "supervisor_memory_parked_bytes")
+}
+
 func TestDashboardCheckFindsMisspellings(t *testing.T) {
 	for _, c := range []struct{ right, wrong, fault string }{
 		{"supervisor_queue_backlog_messages", "supervisor_queue_backlog_message", "Backlog needs supervisor_queue_backlog_message"},
@@ -106,18 +116,18 @@ func TestDashboardQueriesArePromQL(t *testing.T) {
 }
 
 func TestDashboardCountsEachMessageOnceOverReplicas(t *testing.T) {
-	queries := queriesOf(t, strings.ReplaceAll(read(t, inRepo(dashboardFile)), "$queue", "orders"))
+	queries := queriesOf(t, strings.ReplaceAll(read(t, inRepo(dashboardFile)), "$queue", "orders@shop/eu"))
 	tests := bytes.NewBufferString("tests:\n")
 	for title, c := range map[string]struct {
 		series, values, labels string // each of two replicas has the series, with a value each minute
 		want                   int
 	}{
-		"Backlog":           {`queue_backlog_messages{`, "40x10", `{queue="orders"}`, 40},
-		"Waiting":           {`queue_waiting_messages{`, "40x10", `{queue="orders"}`, 40},
-		"Dead letters":      {`queue_dead_messages{`, "40x10", `{queue="orders"}`, 40},
+		"Backlog":           {`queue_backlog_messages{`, "40x10", `{queue="orders@shop/eu"}`, 40},
+		"Waiting":           {`queue_waiting_messages{`, "40x10", `{queue="orders@shop/eu"}`, 40},
+		"Dead letters":      {`queue_dead_messages{`, "40x10", `{queue="orders@shop/eu"}`, 40},
 		"Queues in trouble": {`queue_state{state="holding",`, "1x10", `{}`, 1},
 		"Queues at risk":    {`queue_risks{loses_messages="true",`, "3x10", `{}`, 1},
-		"Unacked":           {`queue_unacked_messages{`, "40x10", `{queue="orders"}`, 80},
+		"Unacked":           {`queue_unacked_messages{`, "40x10", `{queue="orders@shop/eu"}`, 80},
 		"Outcomes":          {`messages_total{outcome="ack",`, "0+60x10", `{outcome="ack"}`, 2},
 	} {
 		at := slices.IndexFunc(queries, func(q query) bool { return q.title == title })
@@ -126,8 +136,8 @@ func TestDashboardCountsEachMessageOnceOverReplicas(t *testing.T) {
 		}
 		fmt.Fprintf(tests, `- interval: 1m
   input_series:
-  - {series: 'supervisor_%[1]squeue="orders",instance="a"}', values: %[2]s}
-  - {series: 'supervisor_%[1]squeue="orders",instance="b"}', values: %[2]s}
+  - {series: 'supervisor_%[1]squeue="orders@shop/eu",instance="a"}', values: %[2]s}
+  - {series: 'supervisor_%[1]squeue="orders@shop/eu",instance="b"}', values: %[2]s}
   promql_expr_test: [{expr: %q, eval_time: 10m, exp_samples: [{labels: %q, value: %d}]}]
 `, c.series, c.values, queries[at].expr, c.labels, c.want)
 	}
