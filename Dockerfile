@@ -1,4 +1,4 @@
-# Any image with Go, a shell and CA certificates will do.
+# Any image with Go, a shell, mkdir and CA certificates will do.
 ARG BUILDER=golang:1.26
 
 FROM ${BUILDER} AS build
@@ -10,8 +10,12 @@ COPY internal internal
 ARG VERSION=""
 ARG COMMIT=""
 RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION} -X main.commit=${COMMIT}" -o /supervisor ./cmd/supervisor
+# COPY keeps the mode only of a folder inside the one that it copies.
+RUN mkdir /folders && mkdir -m 1777 /folders/tmp
 
 FROM scratch
+# Bodies that do not fit in memory_limit are parked in /tmp, whichever user this runs as.
+COPY --from=build /folders/ /
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /supervisor /usr/bin/supervisor
 ENV PATH=/usr/bin SUPERVISOR_CONFIG=/etc/amqp-supervisor/supervisor.yaml

@@ -33,6 +33,7 @@ services:
     depends_on: [rabbitmq, handler] # it waits for both by itself; this makes it stop before them
     restart: unless-stopped
     stop_grace_period: 30s # above shutdown_timeout
+    mem_limit: 512m # memory_limit follows this
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
@@ -47,6 +48,9 @@ services:
     volumes:
       # The folder, because a mounted file goes stale when an editor replaces it.
       - ./configs:/etc/amqp-supervisor:ro
+      # For bodies that do not fit in memory. A tmpfs would count as memory.
+      - parked:/tmp
 
 volumes:
+  parked:
   rabbitmq:

@@ -12,6 +12,9 @@ http:
 # Keep this below the unit's TimeoutStopSec, which is 30s.
 shutdown_timeout: 25s
 
+# Without this, or MemoryMax in the unit, memory has no limit.
+#memory_limit: 512MiB
+
 queues:
   - name: orders
     handler:

@@ -65,16 +65,20 @@ spec:
             timeoutSeconds: 3
           resources:
             requests: {cpu: 50m, memory: 32Mi}
-            limits: {memory: 256Mi}
+            limits: {memory: 256Mi} # memory_limit follows this
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/amqp-supervisor, readOnly: true}
+            - {name: parked, mountPath: /tmp}
             - {name: rabbitmq, mountPath: /secrets/rabbitmq, readOnly: true}
       volumes:
         - name: config
           configMap: {name: orders-supervisor}
+        # For bodies that do not fit in memory, so on disk. It has no sizeLimit, since that evicts the pod.
+        - name: parked
+          emptyDir: {}
         - name: rabbitmq
           secret: {secretName: rabbitmq, defaultMode: 288} # 0440

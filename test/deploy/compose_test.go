@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"path"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 type service struct {
 	Environment    config.Env
 	Ports, Volumes []string
+	MemoryLimit    string        `yaml:"mem_limit"`
 	GracePeriod    time.Duration `yaml:"stop_grace_period"`
 }
 
@@ -42,6 +44,14 @@ func TestComposeConfigLoadsAndFitsTheOtherServices(t *testing.T) {
 	equal(t, "the login", cfg.Broker.URLs[0].Reveal().User.String(), broker["RABBITMQ_DEFAULT_USER"]+":"+broker["RABBITMQ_DEFAULT_PASS"])
 	equal(t, "the signing secret", cfg.Queues[0].Handler.SigningSecrets[0].Reveal(), services["handler"].Environment["WEBHOOK_SECRET"])
 	equal(t, "the grace period outlasts shutdown_timeout", supervisor.GracePeriod > cfg.ShutdownTimeout, true)
+}
+
+func TestComposeCanParkBodiesOnDisk(t *testing.T) {
+	supervisor := composeServices(t)["supervisor"]
+	equal(t, "memory is limited", supervisor.MemoryLimit != "", true)
+	equal(t, "a writable volume is at "+parkingFolder, slices.ContainsFunc(supervisor.Volumes, func(volume string) bool {
+		return strings.HasSuffix(volume, ":"+parkingFolder)
+	}), true)
 }
 
 func TestComposePublishesOnLoopbackOnly(t *testing.T) {

@@ -33,7 +33,7 @@ func newBuildah(t *testing.T) buildah {
 	}
 }
 
-// makeBuilder makes an image of this machine's shell and CA certificates, and returns the flags
+// makeBuilder makes an image of the host's shell, mkdir and CA certificates, and returns the flags
 // that build with it. Go and its caches are mounted, since the store copies every layer whole.
 func (b buildah) makeBuilder(t *testing.T) (flags []string) {
 	t.Helper()
@@ -43,8 +43,12 @@ func (b buildah) makeBuilder(t *testing.T) (flags []string) {
 
 	container := strings.TrimSpace(output(t, b("from", "scratch")))
 	root := strings.TrimSpace(output(t, b("mount", container)))
-	libraries := regexp.MustCompile(`/\S+`).FindAllString(output(t, exec.Command("ldd", "/bin/sh")), -1)
-	output(t, exec.Command("cp", slices.Concat([]string{"--parents", "--dereference", "/bin/sh", caBundle}, libraries, []string{root})...))
+	files := []string{caBundle}
+	for _, program := range []string{"/bin/sh", "/bin/mkdir"} {
+		libraries := regexp.MustCompile(`/\S+`).FindAllString(output(t, exec.Command("ldd", program)), -1)
+		files = append(append(files, program), libraries...)
+	}
+	output(t, exec.Command("cp", slices.Concat([]string{"--parents", "--dereference"}, files, []string{root})...))
 	rig.Check(t, os.Mkdir(filepath.Join(root, "tmp"), 0o777))
 	output(t, b("config", "--env=PATH=/goroot/bin:/bin", "--env=GOROOT=/goroot", "--env=GOMODCACHE=/gomodcache", "--env=GOCACHE=/gocache", "--env=GOPROXY=off", container))
 	output(t, b("commit", container, "builder"))
@@ -73,7 +77,9 @@ func TestImageDeliversASignedMessage(t *testing.T) {
 	run := func(flags []string, command ...string) *exec.Cmd {
 		return b(slices.Concat([]string{"run"}, flags, []string{container, "--"}, command)...)
 	}
-	equal(t, "the CA certificates are there", read(t, strings.TrimSpace(output(t, b("mount", container)))+caBundle) == read(t, caBundle), true)
+	root := strings.TrimSpace(output(t, b("mount", container)))
+	equal(t, "the CA certificates are there", read(t, root+caBundle) == read(t, caBundle), true)
+	equal(t, "the mode of "+parkingFolder+", for any user", rig.Must(os.Stat(root+parkingFolder))(t).Mode(), os.ModeDir|os.ModeSticky|0o777)
 	contains(t, output(t, run(nil, append(settings.Entrypoint, "version")...)), "1.2.3 (commit abc123)")
 	contains(t, output(t, run([]string{"--volume=" + inRepo("configs/minimal.yaml") + ":/etc/amqp-supervisor/supervisor.yaml:ro"}, "supervisor", "check")), "orders")
 
@@ -86,6 +92,7 @@ func TestImageDeliversASignedMessage(t *testing.T) {
 
 	env := services["supervisor"].Environment
 	env["SUPERVISOR_BROKER__URLS"], env["SUPERVISOR_HTTP__LISTEN"], env["HANDLER_URL"] = broker.URL(), addr, "http://"+rig.Loopback(handlerPort)
+	env["SUPERVISOR_MEMORY_LIMIT"] = "64MiB" // buildah makes no cgroup here
 	source, target := services["supervisor"].mount()
 	flags := []string{"--volume=" + source + ":" + target + ":ro"}
 	for name, value := range env {
@@ -102,6 +109,9 @@ func TestImageDeliversASignedMessage(t *testing.T) {
 	awaitPage(t, daemon, "http://"+addr+"/metrics", `supervisor_messages_total{outcome="ack",queue="orders"} 1`)
 	rig.Await(t, "the handler to print the message", func() bool { return strings.Contains(handler.Output.String(), "from the image") })
 	output(t, run(nil, healthcheck...))
+	// The daemon tries its folder before it logs the limit.
+	rig.Await(t, "the limit in the log", func() bool { return strings.Contains(daemon.Output.String(), strconv.Itoa(64<<20)) })
+	equal(t, "the daemon warns of its folder", strings.Contains(daemon.Output.String(), "TMPDIR"), false)
 
 	pid := lastDescendant(t, daemon.Pid())
 	contains(t, read(t, "/proc/"+pid+"/status"), "Name:\tsupervisor", "Uid:\t65532\t65532")

@@ -15,7 +15,11 @@ import (
 	"amqp-supervisor/test/rig"
 )
 
-const sampleSecret = "whsec_YSBzZWNyZXQgdGhhdCBvbmx5IHRlc3RzIHVzZQ=="
+const (
+	sampleSecret = "whsec_YSBzZWNyZXQgdGhhdCBvbmx5IHRlc3RzIHVzZQ=="
+	// parkingFolder is where the daemon parks bodies while TMPDIR is unset.
+	parkingFolder = "/tmp"
+)
 
 // object holds those fields of any kind of Kubernetes object that the tests look at.
 type object struct {
@@ -56,15 +60,18 @@ type pod struct {
 			Number int `yaml:"containerPort"`
 		}
 		Mounts []struct {
-			Name    string
-			Path    string `yaml:"mountPath"`
-			SubPath string `yaml:"subPath"`
+			Name     string
+			Path     string `yaml:"mountPath"`
+			SubPath  string `yaml:"subPath"`
+			ReadOnly bool   `yaml:"readOnly"`
 		} `yaml:"volumeMounts"`
+		Resources struct{ Limits map[string]string }
 	}
 	Volumes []struct {
 		Name      string
 		ConfigMap struct{ Name string } `yaml:"configMap"`
 		Secret    *struct{}
+		EmptyDir  map[string]string `yaml:"emptyDir"`
 	}
 }
 
@@ -126,4 +133,23 @@ func (m manifest) loadConfig(t *testing.T) *config.Config {
 		t.Errorf("the grace period of %s does not outlast the shutdown_timeout of %s", grace, cfg.ShutdownTimeout)
 	}
 	return cfg
+}
+
+// checkParking wants a memory limit, and a folder on disk for the bodies that do not fit in it.
+func (m manifest) checkParking(t *testing.T) {
+	t.Helper()
+	pod := m.find(t, "Deployment").Spec.Template.Spec
+	limits := pod.Containers[0].Resources.Limits
+	equal(t, "memory is limited", limits["memory"] != "", true)
+	equal(t, "the storage limit, which would evict the pod", limits["ephemeral-storage"], "")
+	for _, mount := range pod.Containers[0].Mounts {
+		for _, volume := range pod.Volumes {
+			if volume.Name == mount.Name && volume.EmptyDir != nil && mount.Path == parkingFolder && !mount.ReadOnly {
+				equal(t, "the medium, which must be the disk", volume.EmptyDir["medium"], "")
+				equal(t, "the sizeLimit, which would evict the pod", volume.EmptyDir["sizeLimit"], "")
+				return
+			}
+		}
+	}
+	t.Errorf("no writable emptyDir is mounted at %s", parkingFolder)
 }

@@ -12,3 +12,7 @@ func TestSidecarConfigLoads(t *testing.T) {
 	equal(t, "the password", read(t, cfg.Broker.PasswordFile), "mounted")
 	equal(t, "warnings", strings.Join(cfg.Warnings, "\n"), "")
 }
+
+func TestSidecarCanParkBodiesOnDisk(t *testing.T) {
+	parseManifest(t, read(t, inRepo(sidecar))).checkParking(t)
+}

@@ -26,3 +26,10 @@ func TestPackagedConfigLoadsAndFitsTheUnit(t *testing.T) {
 	stop := rig.Must(time.ParseDuration(setting(t, inRepo("deploy/deb/amqp-supervisor.service"), "TimeoutStopSec")))(t)
 	equal(t, "TimeoutStopSec outlasts shutdown_timeout", stop > cfg.ShutdownTimeout, true)
 }
+
+// /tmp is often in memory, and ProtectSystem leaves /var/tmp writable only as a private folder.
+func TestUnitCanParkBodiesOnDisk(t *testing.T) {
+	file := inRepo("deploy/deb/amqp-supervisor.service")
+	contains(t, setting(t, file, "Environment"), "TMPDIR=/var/tmp")
+	equal(t, "PrivateTmp", setting(t, file, "PrivateTmp"), "yes")
+}
