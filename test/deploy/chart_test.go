@@ -58,6 +58,11 @@ func TestChartExampleGetsItsSecrets(t *testing.T) {
 	equal(t, "warnings", strings.Join(cfg.Warnings, "\n"), "")
 }
 
+func TestChartCanParkBodiesOnDisk(t *testing.T) {
+	render(t, oneQueue).checkParking(t)
+	render(t, read(t, inRepo(exampleValues))).checkParking(t)
+}
+
 func TestChartKeepsLargeIntegersWhole(t *testing.T) {
 	m := render(t, read(t, inRepo(exampleValues)),
 		"keda: {backlog: {orders.created: 2000000}}\nconfig: {defaults: {arguments: {x-unheard-of: 2592000000}}}")
@@ -67,6 +72,33 @@ func TestChartKeepsLargeIntegersWhole(t *testing.T) {
 
 func TestChartLeavesReplicasToKEDA(t *testing.T) {
 	equal(t, "replicas", render(t, read(t, inRepo(exampleValues))).find(t, "Deployment").Spec.Replicas, nil)
+}
+
+func TestChartSendsKEDAToTheQueuesVirtualHost(t *testing.T) {
+	for _, c := range []struct{ config, id, name, vhost string }{
+		{"queues: [{name: q, vhost: shop/eu}, {name: q}]", "q", "q", ""},
+		{"queues: [{name: q, vhost: shop/eu}, {name: q}]", "q@shop/eu", "q", "shop/eu"},
+		{"queues: [{name: q, vhost: /}]", "q", "q", "/"},
+		{"queues: [{name: q, vhost: 2024}]", "q@2024", "q", "2024"},
+		{"queues: [{name: q@home}]", "q@home", "q@home", ""},
+		{"defaults: {vhost: shop}, queues: [{name: q}, {name: q, vhost: mail}]", "q@shop", "q", "shop"},
+		{"defaults: {vhost: shop}, queues: [{name: q, vhost: ''}]", "q", "q", ""},
+	} {
+		m := render(t, "config: {"+c.config+"}\nkeda: {enabled: true, urlSecret: {name: url}, backlog: {"+c.id+": 5}}")
+		trigger := m.find(t, "ScaledObject").Spec.Triggers[0].Metadata
+		equal(t, c.id+" among "+c.config, [2]string{trigger["queueName"], trigger["vhostName"]}, [2]string{c.name, c.vhost})
+	}
+}
+
+func TestChartRefusesAQueueThatKEDACouldNotFind(t *testing.T) {
+	for queues, want := range map[string]string{
+		"{name: q, vhost: a}, {name: q, vhost: b}": "write one of q@a, q@b",
+		"{name: q, vhost: '${VHOST}'}":             "KEDA cannot read",
+	} {
+		out, err := helm(t, []string{"template", "shop"}, "config: {queues: ["+queues+"]}\nkeda: {enabled: true, urlSecret: {name: url}, backlog: {q: 5}}").CombinedOutput()
+		equal(t, "refused", err != nil, true)
+		contains(t, string(out), want)
+	}
 }
 
 func TestChartIsScrapedAsTheJobThatAlertsWatch(t *testing.T) {
@@ -112,6 +144,7 @@ func TestChartRollsPodsOnlyForKeysThatNeedARestart(t *testing.T) {
 		"broker: {heartbeat: 5s}":        true,
 		"http: {listen: '0.0.0.0:8080'}": true,
 		"log: {format: text}":            true,
+		"memory_limit: 256MiB":           true,
 		"log: {level: debug}":            false,
 		"http: {admin_token: other}":     false,
 		"health: {stall_after: 20s}":     false,

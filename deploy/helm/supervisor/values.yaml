@@ -18,7 +18,8 @@ envFrom: []
 # Names of Secrets to mount, each at /secrets/NAME/KEY.
 secretFiles: []
 
-# A backlog waits on the broker: memory follows prefetch x message size, summed over the queues.
+# The supervisor keeps within limits.memory, and parks bodies that do not fit on the node's disk.
+# Set no limit on ephemeral-storage: passing it evicts the pod, where a failed write would not stop it.
 resources:
   requests: {cpu: 100m, memory: 64Mi}
   limits: {memory: 512Mi}
@@ -55,6 +56,6 @@ keda:
   enabled: false
   minReplicas: 1 # never 0: nothing would declare the queues or report on them
   maxReplicas: 10
-  backlog: {} # queue name: ready messages for each replica
+  backlog: {} # NAME or NAME@VHOST: ready messages for each replica
   # KEDA asks the broker itself, at the amqp:// or amqps:// URL in this Secret, login included.
   urlSecret: {name: "", key: url}

@@ -42,5 +42,32 @@ labels:
 {{/* Changes with the keys that a reload cannot apply, and with no others. */}}
 {{- define "supervisor.restartChecksum" -}}
 {{- $config := .Values.config -}}
-{{- list $config.broker ($config.http | default dict).listen ($config.log | default dict).format | toJson | sha256sum -}}
+{{- list $config.broker ($config.http | default dict).listen ($config.log | default dict).format $config.memory_limit | toJson | sha256sum -}}
+{{- end -}}
+
+{{/*
+The name and vhost of the queue with an id, as JSON. The URLs' virtual host may be in a Secret,
+so a bare name also stands for the only queue of that name.
+*/}}
+{{- define "supervisor.queue" -}}
+{{- $defaults := .config.defaults | default dict -}}
+{{- $byID := dict -}}
+{{- $namesakes := list -}}
+{{- range .config.queues -}}
+  {{- $name := toString .name -}}
+  {{- $given := ternary $defaults.vhost .vhost (kindIs "invalid" .vhost) -}}
+  {{- $vhost := ternary "" (toString $given) (kindIs "invalid" $given) -}}
+  {{- $id := ternary $name (printf "%s@%s" $name $vhost) (empty $vhost) -}}
+  {{- $_ := set $byID $id (dict "name" $name "vhost" $vhost) -}}
+  {{- if eq $name $.id }}{{ $namesakes = append $namesakes $id }}{{ end -}}
+{{- end -}}
+{{- if hasKey $byID .id -}}
+  {{- get $byID .id | toJson -}}
+{{- else if eq (len $namesakes) 1 -}}
+  {{- get $byID (first $namesakes) | toJson -}}
+{{- else if $namesakes -}}
+  {{- fail (printf "keda.backlog names %q, which is in several virtual hosts; write one of %s" .id (join ", " $namesakes)) -}}
+{{- else -}}
+  {{- fail (printf "keda.backlog names %q, which is not in config.queues" .id) -}}
+{{- end -}}
 {{- end -}}

@@ -61,12 +61,16 @@ spec:
           {{- /* Whole folders: the kubelet never updates a subPath mount. */}}
           volumeMounts:
             - {name: config, mountPath: /etc/amqp-supervisor, readOnly: true}
+            - {name: parked, mountPath: /tmp}
             {{- range $i, $secret := .Values.secretFiles }}
             - {name: secret-{{ $i }}, mountPath: {{ printf "/secrets/%s" $secret | quote }}, readOnly: true}
             {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "supervisor.name" . | quote }}}
+        {{- /* For bodies that do not fit in memory, so on disk. It has no sizeLimit, since that evicts the pod. */}}
+        - name: parked
+          emptyDir: {}
         {{- range $i, $secret := .Values.secretFiles }}
         - name: secret-{{ $i }}
           secret: {secretName: {{ quote $secret }}, defaultMode: 288} # 0440

@@ -1,8 +1,6 @@
 {{- if .Values.keda.enabled -}}
 {{- $keda := .Values.keda -}}
 {{- $name := include "supervisor.name" . -}}
-{{- $queues := list -}}
-{{- range .Values.config.queues }}{{ $queues = append $queues (toString .name) }}{{ end -}}
 {{- if not $keda.backlog }}{{ fail "keda.backlog is empty; give a queue and its backlog for each replica, such as {orders: 500}" }}{{ end -}}
 {{- if gt (int64 $keda.minReplicas) (int64 $keda.maxReplicas) }}{{ fail "keda.minReplicas is above keda.maxReplicas" }}{{ end -}}
 apiVersion: keda.sh/v1alpha1
@@ -24,14 +22,20 @@ spec:
   minReplicaCount: {{ int64 $keda.minReplicas }}
   maxReplicaCount: {{ int64 $keda.maxReplicas }}
   triggers:
-    {{- range $queue, $backlog := $keda.backlog }}
-    {{- if not (has $queue $queues) }}{{ fail (printf "keda.backlog names %q, which is not in config.queues" $queue) }}{{ end }}
+    {{- range $id, $backlog := $keda.backlog }}
+    {{- $queue := include "supervisor.queue" (dict "config" $.Values.config "id" $id) | fromJson }}
+    {{- if contains "${" (cat $queue.name $queue.vhost) }}
+    {{- fail (printf "keda.backlog names %q, whose name or vhost has a variable that KEDA cannot read; write it out" $id) }}
+    {{- end }}
     - type: rabbitmq
       authenticationRef: {name: {{ quote $name }}}
       metadata:
         protocol: amqp
         mode: QueueLength
-        queueName: {{ quote $queue }}
+        queueName: {{ quote $queue.name }}
+        {{- with $queue.vhost }}
+        vhostName: {{ quote . }}
+        {{- end }}
         {{- /* Helm holds numbers as floats, and would print a million as 1e+06. */}}
         value: {{ int64 $backlog | quote }}
     {{- end }}
