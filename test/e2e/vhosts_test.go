@@ -135,8 +135,8 @@ func TestForbiddenVirtualHostDoesNotKeepTakingAConnectionAtTheLimit(t *testing.T
 	d := s.launch("queues: [{name: <Q>}, {name: <Q>, vhost: " + forbidden + "}]\n" + s.limitedUser("max-connections", 2))
 	d.AwaitLog("access to vhost")
 	awaitDials := func(count int) int {
-		want := s.proxy.Count(rig.ConnectionOpen) + count
-		rig.Await(t, "more dials", func() bool { return s.proxy.Count(rig.ConnectionOpen) >= want })
+		want := s.proxy.Count(rig.ConnectionStartOk) + count
+		rig.Await(t, "more dials", func() bool { return s.proxy.Count(rig.ConnectionStartOk) >= want })
 		return d.Overview().Broker.Reconnects
 	}
 	before := awaitDials(4)
