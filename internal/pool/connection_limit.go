@@ -66,7 +66,7 @@ func (p *Pool) giveWay(ctx context.Context) (limit error) {
 	ctx, cancel := context.WithTimeout(ctx, giveWayPatience)
 	defer cancel()
 	for _, other := range p.group.pools() {
-		if other == p || other.Status().Connections > 0 || other.first.isBarred() {
+		if other == p || other.Status().Connections > 0 {
 			continue
 		}
 		select {
@@ -78,7 +78,7 @@ func (p *Pool) giveWay(ctx context.Context) (limit error) {
 		if !IsTurnedAway(err) {
 			_, err = other.first.current(ctx)
 		}
-		if isSharedLimit(err) {
+		if isSharedLimit(err) && !other.first.isBarred() {
 			return err
 		}
 	}

@@ -67,8 +67,8 @@ func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run
 	r.makeExistingQueues(t, prefix)
 	suite.Broker.AddUser(t, "/", user, "secret", ".*", ".*", ".*")
 	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered", r.theirs)
-	// Only the first replica can see policies.
-	for i, env := range [][]string{{"SUPERVISOR_BROKER__MANAGEMENT__URL=" + suite.Broker.ManagementURL()}, nil} {
+	// Only the first replica can see policies, and has a memory limit.
+	for i, env := range [][]string{{"SUPERVISOR_BROKER__MANAGEMENT__URL=" + suite.Broker.ManagementURL(), "SUPERVISOR_MEMORY_LIMIT=64MiB"}, nil} {
 		r.proxies[i] = rig.NewProxy(t, suite.Broker.Addr)
 		r.replicas[i] = binary.Start(t, rig.WriteConfig(t, fmt.Sprintf(config, r.proxies[i].URL(), r.handler.URL, prefix)), env...).AwaitOK()
 	}

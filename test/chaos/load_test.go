@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -149,6 +150,18 @@ func (l *load) publish(ctx context.Context) {
 
 const window = 200
 
+// bodyOf pads a few messages, for a replica with a memory limit to divert and park. The number comes last, so a cut shows.
+func bodyOf(number int) []byte {
+	padding := 0
+	switch {
+	case number%4999 == 4998:
+		padding = 5 << 20
+	case number%97 == 96:
+		padding = 32 << 10
+	}
+	return []byte(strings.Repeat(" ", padding) + strconv.Itoa(number))
+}
+
 // publishWindow books as confirmed only what the broker acked and did not return.
 func (l *load) publishWindow(ctx context.Context, ch *amqp.Channel, returns chan amqp.Return) bool {
 	var first, count int
@@ -164,7 +177,7 @@ func (l *load) publishWindow(ctx context.Context, ch *amqp.Channel, returns chan
 	confirms := map[int]*amqp.DeferredConfirmation{}
 	for number := first; number < first+count; number++ {
 		confirm, err := ch.PublishWithDeferredConfirm(exchange, routingKey(l.queues[number%len(l.queues)]), true, false, amqp.Publishing{
-			Body: []byte(strconv.Itoa(number)), ContentType: "application/json", DeliveryMode: amqp.Persistent, Headers: amqp.Table{"key": int64(number % 61)},
+			Body: bodyOf(number), ContentType: "application/json", DeliveryMode: amqp.Persistent, Headers: amqp.Table{"key": int64(number % 61)},
 		})
 		if err != nil {
 			break
@@ -179,7 +192,7 @@ func (l *load) publishWindow(ctx context.Context, ch *amqp.Channel, returns chan
 		}
 	}
 	for len(returns) > 0 {
-		number, _ := strconv.Atoi(string((<-returns).Body))
+		number, _ := strconv.Atoi(strings.TrimSpace(string((<-returns).Body)))
 		delete(confirms, number)
 	}
 	l.locked(func() {
@@ -258,7 +271,7 @@ func (l *load) collectDead(client *rig.Client) {
 				if !found {
 					break
 				}
-				number := rig.Must(strconv.Atoi(string(letter.Body)))(l.t)
+				number := rig.Must(strconv.Atoi(strings.TrimSpace(string(letter.Body))))(l.t)
 				l.locked(func() { l.entries[number].dead = true })
 			}
 		}

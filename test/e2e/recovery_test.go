@@ -43,6 +43,7 @@ func TestFiftyQueuesUnderOnePrefixComeBackFromACut(t *testing.T) {
 	names, queues := s.manyQueues(50)
 	d := s.start(queues + "health: {}\nbroker: {urls: ['<BROKER>'], tag_prefix: " + strings.Repeat("é", 120) + "}")
 	s.proxy.Cut()
+	rig.Await(t, "the new consumers", func() bool { return len(s.proxy.Tags()) >= 100 })
 	s.requireAllDeliver(names, "after")
 	s.requireUniqueTags()
 	equal(t, "consumers so far", len(s.proxy.Tags()), 100)

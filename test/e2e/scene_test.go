@@ -68,6 +68,8 @@ var usualSections = map[string]string{
 	"health":   "{probe_interval: 100ms, stall_after: 2s, fail_after: 3s, reconcile_interval: 1s}",
 	"defaults": "{type: classic, retry: {delays: [100ms]}, handler: {url: '<HANDLER>'}}",
 	"queues":   "[{name: <Q>}]",
+	// As in a container. The simulation, the upgrade and one replica of the chaos run have none.
+	"memory_limit": "512MiB",
 }
 
 // config completes a config, and fills in <Q>, <BROKER>, <API> and <HANDLER>.
