@@ -14,9 +14,9 @@ import (
 	"math"
 	"net"
 	"net/http"
-	"syscall"
 	"time"
 
+	"amqp-supervisor/internal/nonblock"
 	"amqp-supervisor/internal/transport"
 )
 
@@ -32,19 +32,20 @@ var errNotHTTP = fmt.Errorf("%w HTTP", transport.ErrUnreadable)
 // Protocol is HTTP/1.1. loadTLS is called for each connection, and is nil for plain HTTP.
 func Protocol(loadTLS func() (*tls.Config, error)) transport.Protocol {
 	return transport.Protocol{Open: func(ctx context.Context, socket net.Conn) (transport.Conn, error) {
-		cn := &conn{out: socket}
+		cn := &conn{out: nonblock.Wrap(socket), vectored: socket}
 		if loadTLS != nil {
 			settings, err := loadTLS()
 			if err != nil {
 				return nil, err
 			}
-			secured := tls.Client(socket, settings)
+			secured := tls.Client(cn.out, settings)
 			if err := secured.HandshakeContext(ctx); err != nil {
 				return nil, err
 			}
-			cn.out = secured
+			cn.out, cn.vectored = secured, secured
 		}
-		cn.limit = io.LimitedReader{R: cn.out, N: transport.MaxHeaderBytes}
+		cn.received.from = cn.out
+		cn.limit = io.LimitedReader{R: &cn.received, N: transport.MaxHeaderBytes}
 		cn.Stream = transport.Stream{Socket: socket, In: bufio.NewReader(&cn.limit)}
 		return cn, nil
 	}}
@@ -53,6 +54,9 @@ func Protocol(loadTLS func() (*tls.Config, error)) transport.Protocol {
 type conn struct {
 	transport.Stream
 	out        net.Conn
+	vectored   net.Conn // out, in the form that writes several parts at once
+	last       lastAnswer
+	received   counter
 	limit      io.LimitedReader
 	head       transport.Header
 	parts      net.Buffers // what is being written; kept here, it needs no allocation
@@ -61,26 +65,16 @@ type conn struct {
 
 // Reserve looks whether the other side has closed the connection, or sent anything unasked.
 func (cn *conn) Reserve(idle time.Duration) bool {
-	if idle < trustedFor {
-		return true
-	}
-	raw, err := cn.Socket.(syscall.Conn).SyscallConn()
-	if err != nil {
-		return false
-	}
-	quiet := false
-	err = raw.Control(func(fd uintptr) {
-		_, err := syscall.Read(int(fd), make([]byte, 1))
-		quiet = errors.Is(err, syscall.EAGAIN)
-	})
-	return quiet && err == nil
+	return idle < trustedFor || nonblock.IsQuiet(cn.Socket)
 }
 
 // Greet sends a request with an invalid length, which a server refuses without calling its application.
 func (cn *conn) Greet(deadline time.Time) error {
 	_ = cn.Socket.SetDeadline(deadline)
 	_, _ = io.WriteString(cn.out, "OPTIONS * HTTP/1.1\r\nHost: localhost\r\nContent-Length: none\r\nConnection: close\r\n\r\n") // a failure shows in the read
-
+	if err := cn.awaitHead(); err != nil {
+		return err
+	}
 	_, err := cn.readHead() //nolint:bodyclose // the connection is closed
 	return err
 }
@@ -102,11 +96,28 @@ func (cn *conn) write(req *transport.Request) error {
 		return err
 	}
 	cn.parts = append(cn.partsSpace[:0], cn.head, req.Body)
-	_, err := cn.parts.WriteTo(cn.out)
+	_, err := cn.parts.WriteTo(cn.vectored)
 	return err
 }
 
 func (cn *conn) read(req *transport.Request) (resp transport.Response, reusable bool, err error) {
+	if err := cn.awaitHead(); err != nil {
+		return resp, false, err
+	}
+	arrived, _ := cn.In.Peek(cn.In.Buffered()) // neither this nor Discard can fail
+	if cn.last.isRepeatedBy(arrived, req) {
+		_, _ = cn.In.Discard(len(arrived))
+		return cn.last.parsed, true, nil
+	}
+	received := cn.received.bytes - len(arrived)
+	resp, reusable, err = cn.parse(req)
+	if reusable && cn.received.bytes-received == len(cn.last.wire) {
+		cn.last.parsed, cn.last.bodyLimit, cn.last.whole = resp, req.BodyLimit(resp.Status), true
+	}
+	return resp, reusable, err
+}
+
+func (cn *conn) parse(req *transport.Request) (resp transport.Response, reusable bool, err error) {
 	parsed, err := cn.readHead() //nolint:bodyclose // Close would read an endless body to its end
 	if err != nil {
 		return resp, false, err
@@ -124,11 +135,12 @@ func (cn *conn) read(req *transport.Request) (resp transport.Response, reusable 
 	return resp, resp.BodyErr == nil && !parsed.Close && resp.Status >= http.StatusOK && cn.In.Buffered() == 0, nil
 }
 
-func (cn *conn) readHead() (*http.Response, error) {
+func (cn *conn) awaitHead() error {
 	cn.limit.N = transport.MaxHeaderBytes
-	if err := cn.AwaitAnswer(); err != nil {
-		return nil, err
-	}
+	return cn.AwaitAnswer()
+}
+
+func (cn *conn) readHead() (*http.Response, error) {
 	for {
 		// The parser's own errors quote the answer at any length.
 		parsed, err := http.ReadResponse(cn.In, nil)

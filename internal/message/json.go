@@ -125,8 +125,12 @@ func AppendJSONBase64(out, value []byte) []byte {
 
 // AppendJSONString appends text as a JSON string of printable ASCII.
 func AppendJSONString(out []byte, text string) []byte {
-	out = append(out, '"')
-	for _, r := range text {
+	plain := 0
+	for plain < len(text) && text[plain] >= ' ' && text[plain] <= '~' && text[plain] != '"' && text[plain] != '\\' {
+		plain++
+	}
+	out = append(append(out, '"'), text[:plain]...)
+	for _, r := range text[plain:] {
 		switch {
 		case r == '"' || r == '\\':
 			out = append(out, '\\', byte(r))

@@ -18,6 +18,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/frame"
 	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/nonblock"
 )
 
 const (
@@ -138,7 +139,7 @@ type wire struct {
 }
 
 func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authentication, name string) (*Conn, error) {
-	sock := &socket{Conn: tcp}
+	sock := &socket{Conn: nonblock.Wrap(tcp)}
 	sock.silence.Store(int64(max(dialTimeout, cfg.Heartbeat*3/2)))
 	var stream io.ReadWriter = sock
 	if uri.Scheme == "amqps" {

@@ -10,8 +10,12 @@ import (
 	"amqp-supervisor/internal/config"
 )
 
-// An ack waits this long for others to join it. Behind an unfinished message it waits twice as long.
-const ackLinger = 5 * time.Millisecond
+const (
+	// An ack waits this long for others to join it.
+	ackLinger = 5 * time.Millisecond
+	// Behind an unfinished message it is passed over by this many flushes, in the hope of a multiple ack.
+	mostPasses = 4
+)
 
 // Channel is where deliveries are settled.
 type Channel interface {
@@ -31,7 +35,7 @@ const (
 type unsent struct {
 	tag        uint64
 	settlement settlement
-	passedOver bool // one flush has skipped it already, in the hope of a multiple ack
+	passes     uint8
 }
 
 // Acker settles one channel's deliveries. Each ack costs a write here and work on the
@@ -50,6 +54,7 @@ type Acker struct {
 	open     []unsent // in tag order: every delivery that the broker has not been told about
 	finished int      // of those
 	fresh    int      // finished since the last flush
+	flushed  time.Time
 }
 
 // AckGroup is how many acks may wait for each other: a third of the prefetch that no request
@@ -94,7 +99,8 @@ func (a *Acker) finish(tag uint64, how settlement) {
 	a.open[i].settlement = how
 	a.finished++
 	a.fresh++
-	if a.fresh >= a.group || a.finished == len(a.open) {
+	// With none left to wait for, an ack goes at once, unless more are likely to follow.
+	if a.fresh >= a.group || a.finished == len(a.open) && time.Since(a.flushed) >= ackLinger {
 		signal(a.wake)
 	} else if a.finished == 1 {
 		a.linger.Reset(ackLinger)
@@ -144,6 +150,10 @@ func (a *Acker) take(single []unsent, all bool) (_ []unsent, runEnd uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	kept := a.open[:0]
+	patience := uint8(mostPasses)
+	if a.finished > a.group+a.group/2 {
+		patience = 1 // they would soon take up the prefetch that requests need
+	}
 	a.finished, a.fresh = 0, 0
 	for _, u := range a.open {
 		switch {
@@ -151,13 +161,16 @@ func (a *Acker) take(single []unsent, all bool) (_ []unsent, runEnd uint64) {
 			kept = append(kept, u)
 		case u.settlement == acked && len(kept) == 0:
 			runEnd = u.tag
-		case u.settlement == rejected || u.passedOver || all:
+		case u.settlement == rejected || u.passes >= patience || all:
 			single = append(single, u)
 		default:
-			u.passedOver = true
+			u.passes++
 			kept = append(kept, u)
 			a.finished++
 		}
+	}
+	if len(kept) < len(a.open) {
+		a.flushed = time.Now()
 	}
 	a.open = kept
 	if a.finished > 0 {

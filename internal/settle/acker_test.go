@@ -35,7 +35,7 @@ func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 					a.finish(open[i], how)
 					open = append(open[:i], open[i+1:]...)
 				default:
-					time.Sleep(3 * ackLinger)
+					time.Sleep((mostPasses + 2) * ackLinger)
 					synctest.Wait()
 					if settled, _ := ch.Counts(); settled != int(last)-len(open) {
 						t.Errorf("seed %d: %d settlements are held up", seed, int(last)-len(open)-settled)
@@ -57,6 +57,7 @@ func TestAckerSendsALoneAckAtOnceAndARunAsOne(t *testing.T) {
 		defer a.Close()
 		var tag uint64
 		for round, size := range []uint64{1, 40} {
+			time.Sleep(ackLinger)
 			for i := range size {
 				a.Expect(tag + i + 1)
 			}
@@ -68,6 +69,24 @@ func TestAckerSendsALoneAckAtOnceAndARunAsOne(t *testing.T) {
 			if settled, frames := ch.Counts(); settled != int(tag) || frames != round+1 {
 				t.Errorf("%d of %d are settled in %d frames", settled, tag, frames)
 			}
+		}
+	})
+}
+
+func TestAcksOfABusyQueueGoTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ch := acks.NewRecorder(t)
+		a := NewAcker(ch, 50)
+		defer a.Close()
+		for tag := uint64(1); tag <= 21; tag++ {
+			a.Expect(tag)
+			a.finish(tag, acked)
+			synctest.Wait()
+		}
+		time.Sleep(ackLinger)
+		synctest.Wait()
+		if settled, frames := ch.Counts(); settled != 21 || frames != 2 {
+			t.Errorf("%d are settled in %d frames", settled, frames)
 		}
 	})
 }

@@ -1,0 +1,115 @@
+// Package nonblock reads and writes a socket without telling Go's scheduler.
+//
+// Package net announces each system call, in case it blocks. That wakes the runtime's monitor
+// thread, which then polls every 20 µs and hands busy processors over, which a busy
+// queue pays for in CPU. A call on one of net's sockets never blocks, and the waiting is still net's.
+package nonblock
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"unsafe"
+)
+
+// Only Linux allows system calls past the C library.
+const isSupported = runtime.GOOS == "linux"
+
+// Wrap returns conn with a faster Read and Write.
+func Wrap(conn net.Conn) net.Conn {
+	socket, is := conn.(syscall.Conn)
+	if !is || !isSupported {
+		return conn
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return conn
+	}
+	c := &wrapped{Conn: conn}
+	c.reading = call{op: "read", number: syscall.SYS_READ, wait: raw.Read}
+	c.writing = call{op: "write", number: syscall.SYS_WRITE, wait: raw.Write}
+	c.reading.try, c.writing.try = c.reading.once, c.writing.once
+	return c
+}
+
+// IsQuiet reports whether a socket is open, with nothing to read. If not, a byte may be gone.
+func IsQuiet(conn net.Conn) (quiet bool) {
+	raw, err := conn.(syscall.Conn).SyscallConn()
+	if err != nil {
+		return false
+	}
+	c := call{number: syscall.SYS_READ, bytes: make([]byte, 1)}
+	err = raw.Control(func(fd uintptr) {
+		if isSupported {
+			quiet = !c.once(fd)
+		} else {
+			_, err := syscall.Read(int(fd), c.bytes)
+			quiet = errors.Is(err, syscall.EAGAIN)
+		}
+	})
+	return quiet && err == nil
+}
+
+type wrapped struct {
+	net.Conn
+	reading, writing call
+}
+
+func (c *wrapped) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	c.reading.mu.Lock()
+	defer c.reading.mu.Unlock()
+	n, err := c.reading.run(c, p)
+	if n == 0 && err == nil {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (c *wrapped) Write(p []byte) (written int, err error) {
+	c.writing.mu.Lock()
+	defer c.writing.mu.Unlock()
+	for n := 0; written < len(p) && err == nil; written += n {
+		n, err = c.writing.run(c, p[written:])
+	}
+	return written, err
+}
+
+// call is one direction. Its state is here and not in a closure, which would be allocated each time.
+type call struct {
+	op     string
+	number uintptr
+	wait   func(try func(fd uintptr) bool) error
+	try    func(fd uintptr) bool
+
+	mu    sync.Mutex
+	bytes []byte
+	done  uintptr
+	errno syscall.Errno
+}
+
+func (c *call) once(fd uintptr) (ended bool) {
+	for c.errno = syscall.EINTR; c.errno == syscall.EINTR; {
+		c.done, _, c.errno = syscall.RawSyscall(c.number, fd, uintptr(unsafe.Pointer(&c.bytes[0])), uintptr(len(c.bytes))) //nolint:gosec // as in syscall.Read
+	}
+	return c.errno != syscall.EAGAIN
+}
+
+// run fails with the errors that net would give.
+func (c *call) run(conn net.Conn, p []byte) (int, error) {
+	c.bytes = p
+	err := errors.Unwrap(c.wait(c.try))
+	if c.bytes = nil; err == nil && c.errno != 0 {
+		err = os.NewSyscallError(c.op, c.errno)
+	}
+	if err != nil {
+		return 0, &net.OpError{Op: c.op, Net: conn.LocalAddr().Network(), Source: conn.LocalAddr(), Addr: conn.RemoteAddr(), Err: err}
+	}
+	return int(c.done), nil
+}
