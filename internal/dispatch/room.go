@@ -1,30 +1,19 @@
 package dispatch
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"fmt"
-	"io"
 	"math"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/frame"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/memlimit"
 )
 
-// This file is the dispatcher's part in memory_limit. With no limit, d.room.share is nil.
-
 const (
-	// What an entry takes, besides its body and headers.
-	entryCost = 1 << 10
-	// A request that needs less than this needs no loan.
-	leastLoan = 16 << 10
 	// Where a prefetch has to reach past messages, it takes this many even if they must be parked.
 	leastReach = 4
 	// A prefetch that memory has narrowed stays so for this long, since each change takes a new consumer.
@@ -35,8 +24,8 @@ const (
 
 // room is what the queue's messages take of memory. All but share is guarded by the dispatcher's lock.
 type room struct {
-	share *memlimit.Share
-	usual int // the recent average of a message's weight; 0 before the first
+	share *memlimit.Share // nil with no memory_limit
+	usual int             // the recent average of a message's weight; 0 before the first
 	// fits is the prefetch that memory allows, or 0 for any.
 	fits      int
 	fittedTo  int // usual, when fits was last looked at
@@ -47,80 +36,8 @@ type room struct {
 	granted      memlimit.Loan // until the request that waited takes it
 }
 
-// weight is what one message takes of memory.
-type weight struct {
-	body    *memlimit.Body // nil for a small one, which came in its delivery
-	parked  bool           // Message.Body is set only during a request
-	size    int            // of the body
-	charged int            // to the share, besides body
-	// scratch is what a request for it takes on top, as measuredFor would make it.
-	scratch     int
-	measuredFor *setup
-}
-
 // NewInbox returns the place for the large bodies of a channel that is to be attached.
 func (d *Dispatcher) NewInbox() *memlimit.Inbox { return d.room.share.NewInbox() }
-
-// weigh takes up a message's body, outside the lock.
-func (d *Dispatcher) weigh(e *entry, body *memlimit.Body, setup *setup) {
-	e.size, e.charged = len(e.Body), entryCost+len(e.Body)
-	if len(e.Headers) > 0 {
-		e.charged += 4 * frame.HeaderSize(&amqp.Publishing{Headers: amqp.Table(e.Headers)})
-	}
-	if body != nil {
-		e.body, e.size, e.Body = body, body.Size(), body.InMemory()
-		e.parked = e.Body == nil
-	}
-	e.scratch, e.measuredFor = setup.sender.Scratch(&e.Message, e.size, e.readBody), setup
-	d.room.share.Charge(e.charged)
-}
-
-func (e *entry) weighs() int {
-	if e.body != nil {
-		return e.charged + e.size
-	}
-	return e.charged
-}
-
-// batchSize has a message go alone if working its size out would take memory that is not there.
-func (s *setup) batchSize(e *entry) int {
-	if most := int(s.Batch.MaxBytes); e.parked || e.scratch > 3*most {
-		return most + 1
-	}
-	return s.sender.BatchSize(&e.Message)
-}
-
-func (e *entry) readBody() io.Reader {
-	if e.body != nil {
-		return e.body.Reader()
-	}
-	return bytes.NewReader(e.Body)
-}
-
-// charge counts memory that stays with a message.
-func (e *entry) charge(size int) {
-	e.charged += size
-	e.sub.d.room.share.Charge(size)
-}
-
-// free also lets go of the body, since an idle worker may still point to the entry.
-func (e *entry) free() {
-	e.sub.d.room.share.Free(e.charged)
-	e.body.Free()
-	e.charged, e.Body, e.Encoded = 0, nil, delivery.Encoded{}
-}
-
-// need is what a request must borrow for the message.
-func (e *entry) need(setup *setup) int {
-	need := e.scratch
-	if e.measuredFor != setup {
-		need = max(need, 2*e.size) // a reload may have changed the format
-	}
-	if e.parked {
-		need += e.size
-	}
-	return need
-}
 
 // neverFits does not depend on where the body is just now, so every delivery of a message fares alike.
 func (r *room) neverFits(e *entry) bool {
@@ -184,66 +101,6 @@ func (r *room) fit(prefetch int, now time.Time) {
 	case mayWiden && allowed >= prefetch:
 		r.fits = 0
 	}
-}
-
-// borrow gets the memory for a request. If that means waiting, the dispatcher is woken in its turn.
-func (d *Dispatcher) borrow(first *entry, count int, setup *setup, now time.Time) (loan memlimit.Loan, granted bool) {
-	r, need := &d.room, 0
-	if r.share == nil {
-		return loan, true
-	}
-	for e := first; count > 0; e, count = e.next, count-1 {
-		need += e.need(setup)
-	}
-	switch {
-	case need < leastLoan:
-		return loan, true
-	case r.granted.Covers(need):
-		loan, r.granted = r.granted, loan
-		return loan, true
-	}
-	r.granted.Return()
-	if loan, granted = r.share.TryBorrow(need); !granted && r.waitingSince.IsZero() {
-		r.waitingSince = now
-		go d.awaitLoan(need)
-	}
-	return loan, granted
-}
-
-func (d *Dispatcher) awaitLoan(size int) {
-	loan, err := d.room.share.Borrow(d.aborted, size)
-	if err != nil {
-		return
-	}
-	d.update(func(now time.Time) {
-		d.room.granted, d.room.waitingSince = loan, time.Time{}
-		d.schedule(now)
-		d.room.granted.Return() // unless a request has taken it
-	})
-}
-
-// send makes a request, with its parked bodies in memory for as long as it lasts.
-func (r *request) send(ctx context.Context, messages []*delivery.Message) delivery.Result {
-	defer r.loan.Return()
-	defer func() {
-		for _, e := range r.entries {
-			if e.parked {
-				e.Body = nil
-			}
-		}
-	}()
-	r.loan.Use()
-	for _, e := range r.entries {
-		if !e.parked {
-			continue
-		}
-		var err error
-		if e.Body, err = e.body.Load(); err != nil {
-			// A long hold ends with the broker sending the message again.
-			return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: err.Error()}
-		}
-	}
-	return r.setup.sender.Send(ctx, delivery.Request{Messages: messages, Caution: r.caution})
 }
 
 // describeRoom says what memory_limit does to the queue.

@@ -72,13 +72,17 @@ func (c *wrapped) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *wrapped) Write(p []byte) (written int, err error) {
+func (c *wrapped) Write(p []byte) (written int, _ error) {
 	c.writing.mu.Lock()
 	defer c.writing.mu.Unlock()
-	for n := 0; written < len(p) && err == nil; written += n {
-		n, err = c.writing.run(c, p[written:])
+	for written < len(p) {
+		n, err := c.writing.run(c, p[written:])
+		if err != nil {
+			return written, err
+		}
+		written += n
 	}
-	return written, err
+	return written, nil
 }
 
 // call is one direction. Its state is here and not in a closure, which would be allocated each time.

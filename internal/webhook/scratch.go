@@ -31,7 +31,8 @@ func measureUnpacking(m *delivery.Message, packed int, body func() io.Reader) (s
 	layers := layersOf(encodingsOf(m.ContentEncoding, m.Headers))
 	size = packed
 	for depth := range layers {
-		in, err := body(), error(nil)
+		var err error
+		in := body()
 		for _, layer := range layers[:depth+1] {
 			if in, err = layer.open(in); err != nil {
 				return 0, scratch
