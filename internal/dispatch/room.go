@@ -55,7 +55,7 @@ func (r *room) note(weight int) (grown bool) {
 func (d *Dispatcher) NeedsSample() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.room.share != nil && d.room.usual == 0
+	return d.room.share != nil && d.room.usual == 0 && d.sequence == nil
 }
 
 // Sample takes the first delivery of a backlog. If that is nil, the prefetch is 1 until one has come.
@@ -68,7 +68,7 @@ func (d *Dispatcher) Sample(first *amqp.Delivery, inbox *memlimit.Inbox) {
 		r.fits = 1
 	default:
 		r.note(entryCost + len(first.Body) + inbox.Size(first.DeliveryTag))
-		d.activity.lastActive = time.Now()
+		d.activity.delivered(time.Now(), d.ledger.total == 0)
 	}
 }
 
@@ -76,6 +76,9 @@ func (d *Dispatcher) Sample(first *amqp.Delivery, inbox *memlimit.Inbox) {
 func (d *Dispatcher) withinMemory(prefetch int, now time.Time) int {
 	r := &d.room
 	switch {
+	case d.sequence != nil:
+		// After a return, a narrower prefetch scrambles the order, and another replica cannot mend that.
+		r.fits = 0
 	case r.share == nil, r.usual == 0:
 	case d.ledger.total == 0 && now.Sub(d.activity.lastActive) >= idleAfter:
 		r.share.Allowance(0)

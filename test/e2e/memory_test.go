@@ -94,7 +94,7 @@ func TestBacklogOfLargeMessagesIsTakenSparinglyBesideSmallOnes(t *testing.T) {
 	s.Send(s.q, bodies...)
 	release := large.Stall()
 	d := s.start(leastMemory + "queues: [{name: <Q>, type: quorum, declare: false}, {name: <Q>-small, handler: {url: '" + small.URL() + "'}}]\n")
-	d.AwaitState(s.q, health.Flowing, "memory_limit keeps its prefetch at 3")
+	equal(t, "it flows since no time", d.AwaitState(s.q, health.Flowing, "memory_limit keeps its prefetch at 3").Since.IsZero(), false)
 	s.Send(s.q+"-small", rig.Numbers(100)...)
 	small.AwaitAccepted(rig.Numbers(100)...)
 	if taken := s.proxy.Unacked(s.q); taken > 4 {
@@ -164,4 +164,17 @@ func TestMessageThatCanNeverFitIsSavedWithNoFolderToParkIn(t *testing.T) {
 	}
 	s.start(queue("type: quorum, declare: false"))
 	s.handler.AwaitAccepted(huge)
+}
+
+func TestOrderedQuorumQueueKeepsItsPrefetchAndParks(t *testing.T) {
+	s, bodies := newScene(t), largeBodies(12, 1<<20)
+	s.quorumQueue(nil)
+	s.Send(s.q, bodies...)
+	release := s.handler.Stall()
+	s.start(leastMemory + queue("type: quorum, declare: false, order_by: queue"))
+	rig.Await(t, "every message to be taken", func() bool { return s.proxy.Unacked(s.q) == len(bodies) })
+	s.handler.Always(200)
+	release(200)
+	s.handler.AwaitAccepted(bodies...)
+	equal(t, "the order is kept", slices.Equal(s.handler.Accepted(), bodies), true)
 }
