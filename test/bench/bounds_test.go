@@ -124,7 +124,7 @@ func BenchmarkManyQueues(b *testing.B) {
 			d.AwaitOK()
 		}
 		fmt.Printf("\n%d queues: all consuming %.2f s after a cut, for %.2f s of CPU; %d channels on %d connections; peak %.0f MiB\n",
-			count, median(took), median(cpu), proxy.Count(rig.ChannelOpen)/4, len(proxy.Connections()), peakMiB(b, d.Process))
+			count, median(took), median(cpu), countOnBroker(b, suite.Broker, "list_channels"), len(proxy.Connections()), peakMiB(b, d.Process))
 		d.Kill()
 	}
 }

@@ -54,8 +54,8 @@ func (e estate) cpuTimes(b *testing.B) (daemon, broker time.Duration) {
 	return cpuTime(b, e.daemon.Process), cpuTime(b, e.broker.Process)
 }
 
-func (e estate) countOnBroker(b *testing.B, command string) int {
-	return strings.Count(rig.Must(e.broker.Run("rabbitmqctl", command, "--no-table-headers"))(b), "\n")
+func countOnBroker(b *testing.B, broker *rig.Broker, command string) int {
+	return strings.Count(rig.Must(broker.Run("rabbitmqctl", command, "--no-table-headers"))(b), "\n")
 }
 
 // BenchmarkEstateStart has a target of 30 s.
@@ -70,7 +70,7 @@ func BenchmarkEstateStart(b *testing.B) {
 	daemon, broker = e.cpuTimes(b)
 	fmt.Printf("20 s later: %.1f s and %.1f s of CPU, peaks of %.0f and %.0f MiB; the broker has %d queues and %d consumers\n",
 		daemon.Seconds(), broker.Seconds(), peakMiB(b, e.daemon.Process), peakMiB(b, e.broker.Process),
-		e.countOnBroker(b, "list_queues"), e.countOnBroker(b, "list_consumers"))
+		countOnBroker(b, e.broker, "list_queues"), countOnBroker(b, e.broker, "list_consumers"))
 }
 
 // BenchmarkEstateAtRest runs this build beside the first release. Its target is half of that one's CPU, for the daemon and for the broker.
