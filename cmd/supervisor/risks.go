@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"time"
@@ -25,12 +23,12 @@ func readExport(path string, hosts []*checkedHost) error {
 		return err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, definitions.MaxSize+1))
+	export, err := definitions.ParseExport(file)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot use %s: %w", path, err)
 	}
 	for _, h := range hosts {
-		if h.defs, err = definitions.ReadExport(bytes.NewReader(text), h.vhost); err != nil {
+		if h.defs, err = export.In(h.vhost); err != nil {
 			h.defs, h.unread = nil, fmt.Errorf("cannot use %s: %w", path, err)
 		}
 	}

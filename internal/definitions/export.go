@@ -67,15 +67,6 @@ type Export struct {
 	vhosts []string
 }
 
-// ReadExport reads one virtual host of an export.
-func ReadExport(in io.Reader, vhost string) (*Definitions, error) {
-	e, err := ParseExport(in)
-	if err != nil {
-		return nil, err
-	}
-	return e.In(vhost)
-}
-
 // ParseExport reads a whole export.
 func ParseExport(in io.Reader) (*Export, error) {
 	var file export

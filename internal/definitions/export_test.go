@@ -28,7 +28,7 @@ func TestExportIsReadHoweverItWasSaved(t *testing.T) {
 		twoVHosts, "\ufeff" + strings.ReplaceAll(twoVHosts, "\n", "\r\n"), utf16,
 		strings.NewReplacer("3]", `"3"]`, "7}", "7e+00}", `"pattern": "^é"`, `"priority": "1", "pattern": "^é"`).Replace(twoVHosts),
 	} {
-		d, err := ReadExport(strings.NewReader(text), "shop")
+		d, err := readVHost(text, "shop")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -50,8 +50,16 @@ func TestBadExportNamesTheCause(t *testing.T) {
 		`{"queues": [], "original_vhost_name": "shop"}`:                                               `lacks the virtual host "mail"`,
 		`{"queues": [], "parameters": [{"component": "operator_policy", "name": "cap", "value": 5}]}`: `operator_policy "cap"`,
 	} {
-		if _, err := ReadExport(strings.NewReader(text), "mail"); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, err := readVHost(text, "mail"); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%.40q: got %v, want %q", text, err, cause)
 		}
 	}
+}
+
+func readVHost(text, vhost string) (*Definitions, error) {
+	e, err := ParseExport(strings.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	return e.In(vhost)
 }
