@@ -79,11 +79,7 @@ func (d *Dispatcher) followWindow(now time.Time) {
 }
 
 func (d *Dispatcher) wantedPrefetch(now time.Time) int {
-	prefetch := d.withinMemory(d.usefulPrefetch(now), now)
-	if d.sequence != nil && d.sequence.scrambled && !d.prefetch.singly {
-		return max(prefetch, d.sequence.widest)
-	}
-	return prefetch
+	return d.withinMemory(d.usefulPrefetch(now), now)
 }
 
 // usefulPrefetch is what the handler could make use of.
