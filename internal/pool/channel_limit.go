@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"context"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -15,6 +14,8 @@ import (
 const (
 	// The broker's count of channels trails an open or a close by a moment.
 	channelCountLag = 50 * time.Millisecond
+	// On a broker that has just started, the count can stand still for some tenths of a second.
+	channelCountStall = time.Second
 	// How often to find out whether the limit has been raised, or another process has made room.
 	roomCheckInterval = 5 * time.Second
 	// With this many channels to spare, no limit is near.
@@ -33,7 +34,9 @@ type channelLimit struct {
 
 	soundings rate.Sometimes
 	turn      sync.Mutex // held for any use of a spare channel, and to open a consumer's
-	checkedAt time.Time  // guarded by turn
+
+	// When a test last found no room, and last found some. Guarded by turn.
+	refusedAt, grantedAt time.Time
 }
 
 func (l *channelLimit) isKnown() bool { return l.reason.Load() != nil }
@@ -117,14 +120,19 @@ func (p *Pool) hasRoom(reserved int) bool {
 	if int64(needed) <= limit.room.Load() {
 		return true
 	}
-	if time.Since(limit.checkedAt) < roomCheckInterval {
+	if time.Since(limit.refusedAt) < roomCheckInterval {
 		return false
+	}
+	try := p.tryChannelsTwice
+	if time.Since(limit.grantedAt) < roomCheckInterval {
+		try = p.tryChannels // a raised limit lets in queue after queue, and only the first waits
 	}
 	more := max(needed-kept, 1)
-	if !p.tryChannels(more, (*Conn).open) {
-		limit.checkedAt = time.Now()
+	if !try(more, (*Conn).open) {
+		limit.refusedAt = time.Now()
 		return false
 	}
+	limit.grantedAt = time.Now()
 	// A channel that has closed meanwhile may be what made the room, so they are counted again.
 	consumers, kept = p.countChannels()
 	room := max(limit.room.Load(), int64(kept+more))
@@ -137,22 +145,37 @@ func (p *Pool) hasRoom(reserved int) bool {
 func (p *Pool) SoundChannelLimit() {
 	p.channelLimit.soundings.Do(func() {
 		if !p.channelLimit.isKnown() {
-			p.tryChannels(channelMargin, (*Conn).openWithinLimit)
+			p.tryChannelsTwice(channelMargin, (*Conn).openWithinLimit)
 		}
 	})
 }
 
-// CanSpareChannels finds out whether so many more channels can be opened at no risk to a connection.
+// CanSpareChannels finds out whether so many more channels can be opened. It asks only once, so it
+// is for a job with a connection of its own, which a wrong answer would end.
 func (p *Pool) CanSpareChannels(count int) bool {
 	defer p.channelLimit.awaitCount()
 	return !p.channelLimit.isKnown() && p.tryChannels(count+channelMargin, (*Conn).open)
 }
 
+type channelOpener func(*Conn, channelUse) (*Channel, error)
+
+// tryChannelsTwice believes a refusal at once, but a grant only if it is repeated, since a stalled
+// count grants everything. It holds no channel in between, when another process may need one.
+func (p *Pool) tryChannelsTwice(count int, open channelOpener) (granted bool) {
+	if !p.tryChannels(count, open) {
+		return false
+	}
+	select {
+	case <-time.After(channelCountStall):
+		return p.tryChannels(count, open)
+	case <-p.ctx.Done():
+		return false
+	}
+}
+
 // tryChannels asks for channels on a connection that can be lost at no cost.
-func (p *Pool) tryChannels(count int, open func(*Conn, channelUse) (*Channel, error)) (granted bool) {
-	ctx, cancel := context.WithTimeout(p.ctx, time.Second)
-	defer cancel()
-	conn, err := p.Dial(ctx, "testing the channel limit")
+func (p *Pool) tryChannels(count int, open channelOpener) (granted bool) {
+	conn, err := p.Dial(p.ctx, "testing the channel limit")
 	if err != nil {
 		return false
 	}

@@ -1,38 +1,103 @@
 package pool_test
 
 import (
-	"sync"
+	"bytes"
+	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/test/rig"
 )
 
-func TestChannelThatClosesDuringATestForRoomIsNotTakenForARaisedLimit(t *testing.T) {
-	const user = "three-channels" // the spare one and two consumers
+// limitedScene has a user with room for the spare channel and two consumers. No channel is asked
+// for before the broker has counted the others, so only the test decides what is granted.
+type limitedScene struct {
+	*scene
+	shared     *pool.Conn
+	user       string
+	atNextTest chan func(login *rig.Frame)
+}
+
+var limitedUsers atomic.Int64
+
+func newLimitedScene(t *testing.T) *limitedScene {
+	t.Helper()
+	user := fmt.Sprintf("three-channels-%d", limitedUsers.Add(1))
 	broker.AddUser(t, "/", user, "guest", ".*", ".*", ".*")
 	broker.SetUserLimit(t, user, "max-channels", 3)
-	s := newSceneAs(t, user)
-	conn, _ := s.conn(s.pool.Lease(s.q))
-	s.pool.SoundChannelLimit()
-	leaving := rig.Must(conn.Channel())(t)
-	rig.Must(conn.Channel())(t)
-
-	var once sync.Once
+	s := &limitedScene{scene: newSceneAs(t, user), user: user, atNextTest: make(chan func(*rig.Frame), 1)}
+	s.shared, _ = s.conn(s.pool.Lease(s.q))
+	awaitCount := broker.CountWaiter(t)
 	s.proxy.Filter(func(f *rig.Frame) bool {
-		if f.Method() == rig.ConnectionStartOk {
-			once.Do(leaving.Close)
+		if f.Method() == rig.ChannelOpen {
+			awaitCount()
+		}
+		if f.Method() == rig.ConnectionStartOk && bytes.Contains(f.Payload, []byte("testing the channel limit")) {
+			select {
+			case do := <-s.atNextTest:
+				do(f)
+			default:
+			}
 		}
 		return true
 	})
+	return s
+}
+
+// stallCount has all of the next test for room granted, as a stalled count would, by logging it
+// in as a user with no limit.
+func (s *limitedScene) stallCount() {
+	unlimited := strings.ToUpper(s.user)
+	broker.AddUser(s, "/", unlimited, "guest", ".*", ".*", ".*")
+	s.atNextTest <- func(login *rig.Frame) {
+		login.Payload = bytes.ReplaceAll(login.Payload, []byte(s.user), []byte(unlimited))
+	}
+}
+
+func (s *limitedScene) openConsumer() *pool.Channel {
+	s.Helper()
+	return rig.Must(s.shared.Channel())(s)
+}
+
+func (s *limitedScene) expectFull() {
+	s.Helper()
+	_, err := s.shared.Channel()
+	s.expectError(err, pool.ErrNoChannel)
+	rig.Check(s, s.shared.Err())
+	if len(s.atNextTest) > 0 {
+		s.Error("there was no test for room")
+	}
+}
+
+func TestChannelThatClosesDuringATestForRoomIsNotTakenForARaisedLimit(t *testing.T) {
+	s := newLimitedScene(t)
+	s.pool.SoundChannelLimit()
+	leaving := s.openConsumer()
+	s.openConsumer()
+	s.atNextTest <- func(*rig.Frame) { leaving.Close() }
 	rig.Await(t, "the closed channel's place", func() bool {
-		_, err := conn.Channel()
+		_, err := s.shared.Channel()
 		return err == nil
 	})
+	s.expectFull()
+}
 
-	// A busy broker may count late, and grant one too many. A mistake of ours would cost the connection.
-	if _, err := conn.Channel(); err != nil {
-		s.expectError(err, pool.ErrNoChannel)
-	}
-	rig.Check(t, conn.Err())
+func TestStalledCountDoesNotHideALimit(t *testing.T) {
+	s := newLimitedScene(t)
+	s.stallCount()
+	s.pool.SoundChannelLimit()
+	s.openConsumer()
+	s.openConsumer()
+	s.expectFull()
+}
+
+func TestStalledCountIsNotTakenForARaisedLimit(t *testing.T) {
+	s := newLimitedScene(t)
+	s.pool.SoundChannelLimit()
+	s.openConsumer()
+	s.openConsumer()
+	s.stallCount()
+	s.expectFull()
 }

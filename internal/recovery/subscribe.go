@@ -16,6 +16,9 @@ const firstDeliveryPatience = time.Second
 
 // subscribe starts the session's first consumer. counts is nil for a user who may not ask.
 func (l *loop) subscribe(s *session, counts *pool.Counts) error {
+	if err := l.soundChannelLimit(s.channel, counts); err != nil {
+		return err
+	}
 	if counts != nil && l.placeholder.exists() {
 		counts.Consumers = max(counts.Consumers-1, 0)
 	}
@@ -25,9 +28,6 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	// The last session may have ended between a delivery and the sample that would have shown it.
 	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
 		l.watch.Forget()
-	}
-	if l.known.traits.MayAutoDelete {
-		l.work(l.VHost.SoundChannelLimit)
 	}
 	l.Dispatcher.BeginWith(nil)
 	var err error
@@ -52,6 +52,20 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	}
 	l.watch.Subscribed(before)
 	return nil
+}
+
+// soundChannelLimit looks for a limit that would cost the queue its connection, and so its life. That
+// can take a second, so it brings counts, which may be nil, up to date.
+func (l *loop) soundChannelLimit(ch Channel, counts *pool.Counts) (err error) {
+	if !l.known.traits.MayAutoDelete {
+		return nil
+	}
+	l.work(func() {
+		if l.VHost.SoundChannelLimit(); counts != nil {
+			*counts, err = ch.Inspect(l.name)
+		}
+	})
+	return err
 }
 
 // mayBeginWithOne reports whether there may be a first message to look at, at no cost.
