@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -18,9 +19,18 @@ const giveWayPatience = time.Second
 // Others give up a connection to find out only this often.
 const barredPatience = 5 * time.Minute
 
-func (s *connectionSlot) isBarred() bool {
-	at := s.barredAt.Load()
-	return at != nil && time.Since(*at) < barredPatience
+// A bar is a virtual host's refusal of a connection, for another cause than a limit.
+type bar struct {
+	cause error
+	at    time.Time
+}
+
+// barredBy returns nil unless the slot's virtual host has lately turned it away.
+func (s *connectionSlot) barredBy() error {
+	if last := s.lastBar.Load(); last != nil && time.Since(last.at) < barredPatience {
+		return last.cause
+	}
+	return nil
 }
 
 func isConnectionLimit(err error) bool {
@@ -78,7 +88,7 @@ func (p *Pool) giveWay(ctx context.Context) (limit error) {
 		if !IsTurnedAway(err) {
 			_, err = other.first.current(ctx)
 		}
-		if isSharedLimit(err) && !other.first.isBarred() {
+		if isSharedLimit(err) && other.first.barredBy() == nil {
 			return err
 		}
 	}
@@ -120,19 +130,23 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 	conn, err := p.dial(ctx, s.name)
 	switch {
 	case isConnectionLimit(err):
+		barredBy := s.barredBy()
+		if barredBy != nil {
+			err = fmt.Errorf("%w; and while there was room: %w", err, barredBy)
+		}
 		s.refusal, s.refusedAt = err, time.Now()
 		if s.consuming && p.Status().Connections == 0 && s.starvedBefore {
 			p.starved.Store(&err)
-			if !s.isBarred() {
+			if barredBy == nil {
 				p.freePublishers(err)
 			}
 		}
 	case IsTurnedAway(err) && s.consuming:
 		p.starved.Store(&err)
-		s.barredAt.Store(new(time.Now()))
+		s.lastBar.Store(&bar{cause: err, at: time.Now()})
 	case err == nil:
 		s.refusal, s.refusedAt = nil, time.Time{}
-		s.barredAt.Store(nil)
+		s.lastBar.Store(nil)
 	}
 	if s.consuming && (err == nil || s.first && !IsTurnedAway(err)) {
 		p.starved.Store(nil)

@@ -24,10 +24,10 @@ type connectionSlot struct {
 	consuming bool
 	first     bool // of the consuming ones
 	stop      context.CancelFunc
-	users     int                       // leases and, on a lease's own connection, unreleased results of Conn; guarded by pool.mu
-	abandoned atomic.Bool               // its lease has left, so nobody would use a new connection
-	finished  atomic.Bool               // it has no connection and will dial no more
-	barredAt  atomic.Pointer[time.Time] // when its virtual host last turned it away, for another cause than a limit
+	users     int         // leases and, on a lease's own connection, unreleased results of Conn; guarded by pool.mu
+	abandoned atomic.Bool // its lease has left, so nobody would use a new connection
+	finished  atomic.Bool // it has no connection and will dial no more
+	lastBar   atomic.Pointer[bar]
 
 	// Only the goroutine in run uses these.
 	refusal       error // by the broker's limit on connections

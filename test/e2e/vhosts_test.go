@@ -133,7 +133,7 @@ func TestForbiddenVirtualHostDoesNotKeepTakingAConnectionAtTheLimit(t *testing.T
 	forbidden := "forbidden-" + s.q
 	s.addVHost(forbidden)
 	d := s.launch("queues: [{name: <Q>}, {name: <Q>, vhost: " + forbidden + "}]\n" + s.limitedUser("max-connections", 2))
-	d.AwaitLog("access to vhost")
+	d.AwaitState(s.q+"@"+forbidden, health.Refused, "access to vhost")
 	awaitDials := func(count int) int {
 		want := s.proxy.Count(rig.ConnectionStartOk) + count
 		rig.Await(t, "more dials", func() bool { return s.proxy.Count(rig.ConnectionStartOk) >= want })
@@ -141,4 +141,5 @@ func TestForbiddenVirtualHostDoesNotKeepTakingAConnectionAtTheLimit(t *testing.T
 	}
 	before := awaitDials(4)
 	equal(t, "reconnects", awaitDials(6), before)
+	d.AwaitState(s.q+"@"+forbidden, health.Refused, "connection limit", "access to vhost")
 }
