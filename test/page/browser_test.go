@@ -22,8 +22,9 @@ import (
 // tab is the page in a window of its own. When the test ends, it must have logged no
 // error and asked nothing of any other address.
 type tab struct {
-	t   *testing.T
-	ctx context.Context
+	t         *testing.T
+	ctx       context.Context
+	downloads string
 
 	mu         sync.Mutex
 	requests   []string
@@ -50,8 +51,9 @@ func startBrowser() (stop func(), err error) {
 
 func open(t *testing.T, url string) *tab {
 	t.Helper()
-	b := &tab{t: t}
-	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true), chromedp.WithListener(b.record))
+	b, downloads := &tab{t: t}, t.TempDir()
+	// Tests run side by side, and the tabs of one browser context share a download folder.
+	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext(), chromedp.WithNewWindow(true), chromedp.WithListener(b.record))
 	b.ctx = ctx
 	t.Cleanup(func() {
 		if b.judge(url); t.Failed() {
@@ -61,6 +63,7 @@ func open(t *testing.T, url string) *tab {
 		closeTab()
 	})
 	rig.Check(t, chromedp.Do(b.ctx))
+	b.downloadTo(downloads)
 	b.desktop()
 	b.do(chromedp.Navigate(url))
 	b.await(`document.querySelector('.queue') !== null`)

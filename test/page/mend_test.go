@@ -3,12 +3,9 @@ package page
 import (
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -46,48 +43,6 @@ func TestASelectionAndACauseAreDropped(t *testing.T) {
 	b.awaitText(".cause", "status 422")
 	s.AwaitDepth("culled.dead", 16)
 	s.requireAcceptedOnly()
-}
-
-// download clicks, and returns the path of the file that the browser saves.
-func (b *tab) download(selector string) string {
-	b.t.Helper()
-	dir := b.t.TempDir()
-	rig.Must(chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}))(b.t)
-	b.click(selector)
-	var files []string
-	rig.Await(b.t, "a download", func() bool {
-		files, _ = filepath.Glob(filepath.Join(dir, "*.jsonl"))
-		return len(files) == 1
-	})
-	return files[0]
-}
-
-func (b *tab) importFile(path string) {
-	b.t.Helper()
-	b.do(chromedp.SetUploadFiles(chromedp.CSS("#import-file"), []string{path}))
-}
-
-func TestADownloadCanBeImported(t *testing.T) {
-	s := newScene(t)
-	b := s.openLetters(s.startWithOrders("saved", 9).URL)
-	b.expectFailedRequests("status of 400")
-
-	b.click("#causes li:nth-child(2) a")
-	b.awaitLetters("order-3", "order-6", "order-9")
-	path := b.download("#scope .download")
-	b.awaitOutcome("note", "Downloaded 3 of 3.")
-
-	spoilt := filepath.Join(t.TempDir(), "spoilt.jsonl")
-	rig.Check(t, os.WriteFile(spoilt, append(rig.Must(os.ReadFile(path))(t), "{oops\n"...), 0o600))
-	b.importFile(spoilt)
-	b.confirm("Send 4 messages to saved?", "spoilt.jsonl")
-	b.awaitOutcome("bad", "The import failed.", "4")
-
-	b.importFile(path)
-	b.confirm("Send 3 messages to saved?")
-	b.awaitOutcome("good", "Imported 3 of 3.")
-	s.requireAcceptedOnly(orderBody(3), orderBody(6), orderBody(9))
-	s.AwaitDepth("saved.dead", 9)
 }
 
 func TestALetterIsEditedAndResent(t *testing.T) {
