@@ -51,7 +51,7 @@ func startBrowser() (stop func(), err error) {
 
 func open(t *testing.T, url string) *tab {
 	t.Helper()
-	b, downloads := &tab{t: t}, t.TempDir()
+	b := &tab{t: t, downloads: t.TempDir()}
 	// Tests run side by side, and the tabs of one browser context share a download folder.
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext(), chromedp.WithNewWindow(true), chromedp.WithListener(b.record))
 	b.ctx = ctx
@@ -63,7 +63,7 @@ func open(t *testing.T, url string) *tab {
 		closeTab()
 	})
 	rig.Check(t, chromedp.Do(b.ctx))
-	b.downloadTo(downloads)
+	b.allowDownloads()
 	b.desktop()
 	b.do(chromedp.Navigate(url))
 	b.await(`document.querySelector('.queue') !== null`)

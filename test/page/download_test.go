@@ -12,12 +12,11 @@ import (
 	"amqp-supervisor/test/rig"
 )
 
-// downloadTo sets the folder for every tab of this tab's browser context.
-func (b *tab) downloadTo(dir string) {
+// allowDownloads makes b.downloads the download folder of the whole browser context.
+func (b *tab) allowDownloads() {
 	b.t.Helper()
-	b.downloads = dir
 	rig.Must(chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{
-		Behavior: "allow", DownloadPath: dir, BrowserContextID: chromedp.FromContext(b.ctx).BrowserContextID,
+		Behavior: "allow", DownloadPath: b.downloads, BrowserContextID: chromedp.FromContext(b.ctx).BrowserContextID,
 	}))(b.t)
 }
 
