@@ -25,7 +25,7 @@ func recoveryParts(connections *pool.Group, cfg config.Broker, api *management.W
 		NewQueue: func(q *config.Queue, log *slog.Logger) recovery.QueueParts {
 			meter := m.NewMeter(q.ID())
 			host := connections.Open(q.VHost)
-			settler := settle.New(host.Publisher(), meter, log)
+			settler := settle.New(host.Publisher().NewSender(), meter, log)
 			dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: logMessages, Descriptors: shared.Descriptors, Memory: memory})
 			return recovery.QueueParts{VHost: vhost{host}, Dispatcher: dispatcher, Copies: settler, Meter: meter}
 		},

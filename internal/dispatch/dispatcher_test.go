@@ -44,7 +44,7 @@ func TestWhereAMessageGoes(t *testing.T) {
 			_, copies := f.after(time.Second)
 			var copyTo []string
 			for _, copied := range copies {
-				copyTo = append(copyTo, copied.Queue)
+				copyTo = append(copyTo, copied.Key)
 			}
 			if got := f.channel.Of(1); got != c.want || strings.Join(copyTo, " ") != c.copyTo {
 				f.t.Errorf("%+v: settled as %q with a copy to %q", c, got, copyTo)
@@ -161,7 +161,7 @@ func TestRescueNearTheDeliveryLimit(t *testing.T) {
 			attempts, copies := f.after(time.Second)
 			got := map[string]int{"handler": len(attempts)}
 			for _, copied := range copies {
-				got[copied.Queue]++
+				got[copied.Key]++
 			}
 			if !maps.Equal(got, want) {
 				f.t.Errorf("%q: got %v, want %v", keys, got, want)
@@ -265,7 +265,7 @@ func TestAnUnsendableMessageSaysNothingOfTheHandler(t *testing.T) {
 		since := f.Flow().Holding.Since
 		f.deliver(fresh, "unfit", "b", "unfit")
 		_, copies := f.after(time.Minute)
-		if f.UpdateFlow(); len(copies) != 2 || copies[0].Queue != "q.dead" || since.IsZero() || f.Flow().Holding.Since != since {
+		if f.UpdateFlow(); len(copies) != 2 || copies[0].Key != "q.dead" || since.IsZero() || f.Flow().Holding.Since != since {
 			f.t.Errorf("%d dead letters; holding since %v, and before since %v", len(copies), f.Flow().Holding.Since, since)
 		}
 	})
@@ -293,7 +293,7 @@ func TestAFailuresRetryAfterIsHeeded(t *testing.T) {
 		}
 		withFixture(t, "", always(answer), func(f *fixture) {
 			f.deliver(fresh, "a")
-			if _, copies := f.after(time.Second); len(copies) != 1 || copies[0].Queue != "q.retry.5m" {
+			if _, copies := f.after(time.Second); len(copies) != 1 || copies[0].Key != "q.retry.5m" {
 				f.t.Errorf("%d: copied to %+v", answer.Status, copies)
 			}
 		})
@@ -314,7 +314,7 @@ func TestAGatewaysRetryAfterTakesUpNoPrefetch(t *testing.T) {
 			f.after(500 * time.Millisecond)
 		}
 		_, copies := f.after(0)
-		if f.UpdateFlow(); f.Flow().Unacked != 0 || len(copies) != 2 || copies[0].Queue != "q.retry.5m" {
+		if f.UpdateFlow(); f.Flow().Unacked != 0 || len(copies) != 2 || copies[0].Key != "q.retry.5m" {
 			f.t.Errorf("%d are kept, and these copied: %+v", f.Flow().Unacked, copies)
 		}
 	})

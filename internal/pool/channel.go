@@ -19,6 +19,9 @@ type Channel struct {
 	closing atomic.Bool
 	inbox   atomic.Pointer[memlimit.Inbox]
 	calls   sync.Mutex // two calls at once can get each other's replies
+
+	prefetch   atomic.Int64
+	deliveries atomic.Int64
 }
 
 type channelUse uint8
@@ -38,7 +41,7 @@ func (c *Channel) call(name string, timeout time.Duration, do func() error) erro
 	c.calls.Lock()
 	defer c.calls.Unlock()
 	wasOpen := !c.IsClosed()
-	err := c.conn.call(name, timeout, do)
+	err := c.conn.call(c, name, timeout, do)
 	if wasOpen && c.IsClosed() {
 		c.conn.pool.channelLimit.noteClose()
 	}

@@ -22,7 +22,8 @@ const (
 	channelMargin = 8
 )
 
-var channelLimitText = regexp.MustCompile(`channels opened (for user|on node) .* limit of \((\d+)\)`)
+// RabbitMQ writes "limit of (7)" up to 4.2.7, and "limit of 7" from then on.
+var channelLimitText = regexp.MustCompile(`channels opened (for user|on node) .* limit of \(?(\d+)`)
 
 // channelLimit is a user's or a node's limit on channels. The broker reveals one only by closing
 // the connection that passes it. From then on the process keeps one spare channel and, in each

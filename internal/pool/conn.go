@@ -15,16 +15,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-const (
-	callTimeout = 5 * time.Second
-	// Making a quorum queue takes an election and several writes to disk.
-	declareTimeout = 20 * time.Second
-	// A reply can be stuck behind large deliveries. A late call is given more time, up to
-	// longestCall, while at least bulkBytes arrive in each callTimeout.
-	bulkBytes   = 16 << 20
-	longestCall = time.Minute
-)
-
 // Conn is one broker connection.
 type Conn struct {
 	pool   *Pool
@@ -43,6 +33,9 @@ type Conn struct {
 	maxBody  atomic.Pointer[sizeLimit]
 
 	writingParked sync.Mutex
+
+	deliveries       atomic.Int64
+	unconfirmedBytes atomic.Int64 // of the bodies that are being published
 
 	inboxes    *inboxes
 	spare      Spare
@@ -106,51 +99,12 @@ const closeTimeout = 250 * time.Millisecond
 
 func (c *Conn) frameMax() int { return cmp.Or(c.client.Config.FrameSize, math.MaxInt32) }
 
-// call runs one blocking library call under a deadline.
-func (c *Conn) call(name string, timeout time.Duration, do func() error) error {
-	ended := make(chan struct{})
-	defer close(ended)
-	var overrun atomic.Pointer[OverrunError]
-	before := c.socket.received.Load()
-	timer := time.AfterFunc(timeout, func() {
-		if c.extendDeadline(ended, before, timeout) {
-			return
-		}
-		overrun.Store(&OverrunError{Call: name, Heard: c.socket.received.Load() > before})
-		c.cause.CompareAndSwap(nil, overrun.Load())
-		c.socket.Close()
-	})
-	err := do()
-	timer.Stop()
-	if late := overrun.Load(); late != nil {
-		return late
-	}
-	return err
-}
-
-// extendDeadline keeps waiting for a late call during an alarm or heavy incoming traffic.
-// It reports whether the call ended meanwhile.
-func (c *Conn) extendDeadline(ended <-chan struct{}, received int64, waited time.Duration) bool {
-	for ; ; waited += callTimeout {
-		now := c.socket.received.Load()
-		if busy := now-received >= bulkBytes && waited < longestCall; !busy && c.Alarm() == "" {
-			return false
-		}
-		received = now
-		select {
-		case <-ended:
-			return true
-		case <-time.After(callTimeout):
-		}
-	}
-}
-
 // Channel opens a channel for a consumer, which the caller closes.
 func (c *Conn) Channel() (*Channel, error) { return c.openConsuming() }
 
 func (c *Conn) open(use channelUse) (*Channel, error) {
 	ch := &Channel{conn: c, use: use}
-	err := c.call("channel.open", callTimeout, func() (err error) {
+	err := c.call(nil, "channel.open", callTimeout, func() (err error) {
 		ch.raw, err = c.client.Channel()
 		return err
 	})

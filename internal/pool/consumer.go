@@ -45,6 +45,7 @@ func (c *Channel) Consume(queue, tag string, prefetch int) (*Consumer, error) {
 }
 
 func (c *Channel) setPrefetch(prefetch int) error {
+	c.prefetch.Store(max(c.prefetch.Load(), int64(prefetch))) // an earlier consumer keeps its own
 	return c.call("basic.qos", callTimeout, func() error { return c.raw.Qos(prefetch, 0, false) })
 }
 

@@ -26,6 +26,8 @@ type stream struct {
 func (c *Consumer) Deliveries(yield func(*amqp.Delivery) bool) {
 	for from := c.nextStream(); from != nil; from = c.nextStream() {
 		c.yielded++
+		c.channel.deliveries.Add(1)
+		c.channel.conn.deliveries.Add(1)
 		more := yield(&from.head)
 		from.head = amqp.Delivery{}
 		if !more {

@@ -11,7 +11,7 @@ import (
 
 // consumerOf has a stream for each list of delivery tags. All are cancelled but the last, if live.
 func consumerOf(live bool, streams ...[]uint64) *Consumer {
-	c := &Consumer{channel: &Channel{raw: &amqp.Channel{}}}
+	c := &Consumer{channel: &Channel{conn: new(Conn), raw: &amqp.Channel{}}}
 	link := &c.oldest
 	for i, tags := range streams {
 		deliveries := make(chan amqp.Delivery, len(tags))

@@ -36,7 +36,7 @@ func (p *Pool) renewLogins() {
 // renewLogin falls back on a new connection, which logs in with the new password.
 func (c *Conn) renewLogin(password config.Secret) {
 	defer c.renewing.Store(false)
-	err := c.call("connection.update-secret", callTimeout, func() error {
+	err := c.call(nil, "connection.update-secret", callTimeout, func() error {
 		return c.client.UpdateSecret(password.Reveal(), "password_file has changed")
 	})
 	if err != nil {

@@ -63,6 +63,9 @@ type Status struct {
 	DownReason  string
 	Connections int // consuming ones that are open
 	Reconnects  int
+	// MovingSince is zero unless the broker's address leads to another cluster than the open connections do.
+	MovingSince  time.Time
+	MovingReason string
 	// The broker's limits that the process has met, in words, or empty. Only a Group's has the second.
 	ConnectionLimit, ChannelLimit string
 }

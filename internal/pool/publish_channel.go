@@ -28,21 +28,18 @@ type publishChannel struct {
 
 	// Guarded by Publisher.mu.
 	users     int
-	key       string // of the latest message
+	route     route // of the latest message
 	idleSince time.Time
 
-	returnsMu sync.Mutex
-	returns   chan amqp.Return
-	returned  map[string]int // by routing key
+	returns *returnCounter // set by open
 }
 
 func newPublishChannel(conn *Conn) *publishChannel {
-	c := &publishChannel{conn: conn, returned: map[string]int{}}
+	c := &publishChannel{conn: conn}
 	c.open = sync.OnceValue(func() error {
 		ch, err := conn.openWithinLimit(serving)
 		if err == nil {
-			// With room for every message in flight, the library never drops a return.
-			c.returns = ch.raw.NotifyReturn(make(chan amqp.Return, maxPublishes))
+			c.returns = countReturns(ch.raw)
 			c.exception = sync.OnceValue(func() *amqp.Error { return <-ch.closes })
 			err = ch.call("confirm.select", callTimeout, func() error { return ch.raw.Confirm(false) })
 			c.opened.Store(ch)
@@ -66,11 +63,11 @@ func (c *publishChannel) isStale() bool {
 }
 
 // write maps one parked body at a time, which bounds the pages in use. The socket takes no more at once anyway.
-func (c *publishChannel) write(ctx context.Context, key string, pub *Publication) (confirm *amqp.DeferredConfirmation, err error) {
+func (c *publishChannel) write(ctx context.Context, pub *Publication) (confirm *amqp.DeferredConfirmation, err error) {
 	message := pub.Message
 	send := func(body []byte) (err error) {
 		message.Body = body
-		confirm, err = c.opened.Load().raw.PublishWithDeferredConfirmWithContext(ctx, "", key, !pub.Optional, false, message)
+		confirm, err = c.opened.Load().raw.PublishWithDeferredConfirmWithContext(ctx, pub.Exchange, pub.Key, !pub.Optional, false, message)
 		return err
 	}
 	if pub.Parked == nil {
@@ -83,9 +80,12 @@ func (c *publishChannel) write(ctx context.Context, key string, pub *Publication
 	return confirm, err
 }
 
-func (c *publishChannel) publish(ctx context.Context, key string, pub *Publication) error {
-	ch, returnedBefore := c.opened.Load(), c.countReturns(key)
-	confirm, err := c.write(ctx, key, pub)
+func (c *publishChannel) publish(ctx context.Context, pub *Publication) error {
+	ch := c.opened.Load()
+	returnedBefore := c.returns.count(pub.route())
+	c.conn.unconfirmedBytes.Add(int64(pub.size()))
+	defer c.conn.unconfirmedBytes.Add(-int64(pub.size()))
+	confirm, err := c.write(ctx, pub)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (c *publishChannel) publish(ctx context.Context, key string, pub *Publicati
 		ch.Close()
 	}
 	switch {
-	case !pub.Optional && c.countReturns(key) > returnedBefore:
+	case !pub.Optional && c.returns.count(pub.route()) > returnedBefore:
 		// An unroutable message is confirmed too, after its return. A return does not say which
 		// message it is, so it fails all that are on their way to that queue.
 		return ErrUnroutable
@@ -135,21 +135,6 @@ func (c *Conn) checkSize(size int) error {
 	return nil
 }
 
-func (c *publishChannel) countReturns(key string) int {
-	c.returnsMu.Lock()
-	defer c.returnsMu.Unlock()
-	for len(c.returns) > 0 {
-		c.returned[(<-c.returns).RoutingKey]++
-	}
-	return c.returned[key]
-}
-
-func (c *publishChannel) forgetReturns() {
-	c.returnsMu.Lock()
-	defer c.returnsMu.Unlock()
-	clear(c.returned)
-}
-
 // awaitConfirm reports whether the confirm came. It never gives up during an alarm, and allows at least
 // confirmTimeout after one.
 func (c *Conn) awaitConfirm(confirm *amqp.DeferredConfirmation) bool {
@@ -157,7 +142,7 @@ func (c *Conn) awaitConfirm(confirm *amqp.DeferredConfirmation) bool {
 		select {
 		case <-confirm.Done():
 			return true
-		case <-time.After(confirmTimeout):
+		case <-time.After(confirmTimeout + c.uploadTime()):
 		}
 		blocked := c.Alarm() != ""
 		if !blocked && !wasBlocked {

@@ -9,10 +9,10 @@ import (
 // A publishing channel is closed after this long without a message, unless it is the last.
 const publishChannelIdleTime = 2 * time.Second
 
-// borrow returns an open channel for a message with that routing key, until giveBack.
-func (p *Publisher) borrow(conn *Conn, key string) (*publishChannel, error) {
+// borrow returns an open channel for a message on that route, until giveBack.
+func (p *Publisher) borrow(conn *Conn, to route) (*publishChannel, error) {
 	for mayOpen := !p.pool.channelLimit.isKnown(); ; mayOpen = false {
-		ch := p.choose(conn, key, mayOpen)
+		ch := p.choose(conn, to, mayOpen)
 		err := ch.open()
 		if err == nil {
 			return ch, nil
@@ -25,7 +25,7 @@ func (p *Publisher) borrow(conn *Conn, key string) (*publishChannel, error) {
 }
 
 // choose gives each queue a channel to itself, as far as there are channels to be had.
-func (p *Publisher) choose(conn *Conn, key string, mayOpen bool) (chosen *publishChannel) {
+func (p *Publisher) choose(conn *Conn, to route, mayOpen bool) (chosen *publishChannel) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.channels = slices.DeleteFunc(p.channels, (*publishChannel).hasEnded)
@@ -33,7 +33,7 @@ func (p *Publisher) choose(conn *Conn, key string, mayOpen bool) (chosen *publis
 		if ch.conn != conn {
 			continue
 		}
-		if ch.key == key {
+		if ch.route == to {
 			chosen = ch
 			break
 		}
@@ -41,11 +41,12 @@ func (p *Publisher) choose(conn *Conn, key string, mayOpen bool) (chosen *publis
 			chosen = ch
 		}
 	}
-	if chosen == nil || mayOpen && chosen.users > 0 && chosen.key != key {
+	if chosen == nil || mayOpen && chosen.users > 0 && chosen.route != to {
 		chosen = newPublishChannel(conn)
 		p.channels = append(p.channels, chosen)
 	}
-	chosen.users, chosen.key = chosen.users+1, key
+	chosen.users++
+	chosen.route = to
 	return chosen
 }
 
@@ -54,7 +55,9 @@ func (p *Publisher) giveBack(ch *publishChannel) {
 	defer p.mu.Unlock()
 	if ch.users--; ch.users == 0 {
 		ch.idleSince = time.Now()
-		ch.forgetReturns()
+		if ch.opened.Load() != nil {
+			ch.returns.forget()
+		}
 		if ch.isStale() {
 			// It stays listed until it has closed, so that its successor fits within a limit. A
 			// message that takes it meanwhile fails unsent.
@@ -103,7 +106,7 @@ func (p *Publisher) keepChannel() (needed int) {
 		return 0
 	}
 	if conn := p.openConn(); conn != nil && conn.Alarm() == "" {
-		if ch, err := p.borrow(conn, ""); err == nil {
+		if ch, err := p.borrow(conn, route{}); err == nil {
 			p.giveBack(ch)
 		}
 	}

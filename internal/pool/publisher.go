@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,28 +14,27 @@ import (
 	"amqp-supervisor/internal/memlimit"
 )
 
-const maxPublishes = 128
+// MaxPublishes is how many messages one Sender may have on their way.
+const MaxPublishes = 16
 
 // DirectReplyPrefix starts the routing keys that the broker takes for a requester's address.
 const DirectReplyPrefix = "amq.rabbitmq.reply-to."
 
 // Why a publish failed. After ErrUnconfirmed the message may yet arrive.
 var (
-	ErrUnroutable  = errors.New("the queue does not exist")
+	ErrUnroutable  = errors.New("no queue takes it")
 	ErrNacked      = errors.New("the broker did not take the message; the queue may be full or without a leader")
 	ErrUnconfirmed = errors.New("no confirm")
 	ErrTooLarge    = errors.New("the message is too large")
 )
 
-// Publication is a message for one queue, by way of the default exchange.
+// Publication is a message on its way to the broker.
 type Publication struct {
-	Queue   string
-	Message amqp.Publishing
+	Exchange string // empty for the default one, on which Key is a queue's name
+	Key      string
+	Message  amqp.Publishing
 	// Parked, if set, is the body, which Message then lacks.
 	Parked *memlimit.Body
-	// Keys, if any, are the routing keys that the message is to carry in place of the queue's name.
-	// It then reaches the queue by BCC, and also any queue that one of them names.
-	Keys []string
 	// Optional accepts that the queue may be gone.
 	Optional bool
 	// Headroom is how many bytes the broker may yet add to the headers.
@@ -50,19 +48,7 @@ func (pub *Publication) size() int {
 	return len(pub.Message.Body)
 }
 
-func (pub *Publication) route() (key string, message amqp.Publishing) {
-	if len(pub.Keys) == 0 {
-		return pub.Queue, pub.Message
-	}
-	others := []any{pub.Queue}
-	for _, key := range pub.Keys[1:] {
-		others = append(others, key)
-	}
-	message = pub.Message
-	message.Headers = amqp.Table{"BCC": others}
-	maps.Copy(message.Headers, pub.Message.Headers)
-	return pub.Keys[0], message
-}
+func (pub *Publication) route() route { return route{pub.Exchange, pub.Key} }
 
 // Publisher publishes with confirms on a connection of its own, since an alarm blocks
 // a publishing connection whole, acks included.
@@ -73,8 +59,7 @@ type Publisher struct {
 	pool    *Pool
 	slot    func() *connectionSlot
 	started atomic.Pointer[connectionSlot] // nil until slot has been called
-	turns   chan struct{}                  // bounds the publishes in progress
-	asking  chan struct{}                  // bounds the other calls in progress
+	asking  chan struct{}                  // bounds the declares in progress
 	// direct sends to direct reply-to addresses, on a separate connection. Requesters supply
 	// those addresses, and RabbitMQ 3 closes the connection over a malformed one.
 	direct *Publisher
@@ -88,7 +73,7 @@ type Publisher struct {
 }
 
 func newPublisher(pool *Pool, role string) *Publisher {
-	p := &Publisher{pool: pool, turns: make(chan struct{}, maxPublishes), asking: make(chan struct{}, 1)}
+	p := &Publisher{pool: pool, asking: make(chan struct{}, 1)}
 	p.slot = sync.OnceValue(func() *connectionSlot {
 		pool.mu.Lock()
 		defer pool.mu.Unlock()
@@ -125,40 +110,50 @@ func (p *Publisher) openConn() *Conn {
 	return conn
 }
 
+// Sender is one queue's use of the publisher. Each has its own turns, so that a queue whose copies
+// are not confirmed holds up no other.
+type Sender struct {
+	*Publisher
+	turns chan struct{}
+}
+
+// NewSender returns a sender, which needs no closing.
+func (p *Publisher) NewSender() *Sender {
+	return &Sender{Publisher: p, turns: make(chan struct{}, MaxPublishes)}
+}
+
 // Publish returns nil only once the broker has confirmed the message as routed, unless it is
 // Optional. During an alarm it waits until that is over or ctx ends. After an error the
 // message may yet arrive.
-func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
-	if !pub.Optional || !strings.HasPrefix(pub.Queue, DirectReplyPrefix) {
-		return p.send(ctx, pub)
+func (s *Sender) Publish(ctx context.Context, pub Publication) error {
+	if !pub.Optional || !strings.HasPrefix(pub.Key, DirectReplyPrefix) {
+		return s.send(ctx, s.turns, pub)
 	}
 	// A malformed address fails every reply in progress on the connection. Only a reply that
 	// fails three times is taken to be the malformed one, and dropped.
 	for range 3 {
-		if err := p.direct.send(ctx, pub); Code(err) != amqp.InternalError {
+		if err := s.direct.send(ctx, s.turns, pub); Code(err) != amqp.InternalError {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *Publisher) send(ctx context.Context, pub Publication) error {
+func (p *Publisher) send(ctx context.Context, turns chan struct{}, pub Publication) error {
 	conn, err := p.conn(ctx)
 	if err != nil {
 		return err
 	}
-	var key string
-	key, pub.Message = pub.route()
 	if err := cmp.Or(conn.CheckHeaders(&pub.Message, pub.Headroom), conn.checkSize(pub.size())); err != nil {
 		return err
 	}
-	_, err = runDetached(ctx, p.turns, func() (none struct{}, err error) {
-		ch, err := p.borrow(conn, key)
+	_, err = runDetached(ctx, turns, func() (none struct{}, err error) {
+		ch, err := p.borrow(conn, pub.route())
 		if err != nil {
 			return none, err
 		}
 		defer p.giveBack(ch)
-		return none, ch.publish(ctx, key, &pub)
+		return none, ch.publish(ctx, &pub)
 	})
 	return err
 }

@@ -3,7 +3,10 @@ package pool_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -14,7 +17,7 @@ import (
 )
 
 func (s *scene) publish(ctx context.Context, body string) error {
-	return s.pool.Publisher().Publish(ctx, pool.Publication{Queue: s.q, Message: amqp.Publishing{Body: []byte(body)}})
+	return s.pool.Publisher().NewSender().Publish(ctx, pool.Publication{Key: s.q, Message: amqp.Publishing{Body: []byte(body)}})
 }
 
 func TestPublishTellsEachMessageItsOwnOutcome(t *testing.T) {
@@ -26,18 +29,18 @@ func TestPublishTellsEachMessageItsOwnOutcome(t *testing.T) {
 		pub  pool.Publication
 		want error
 	}{
-		{pool.Publication{Queue: s.q}, nil},
-		{pool.Publication{Queue: s.q + ".missing"}, pool.ErrUnroutable},
-		{pool.Publication{Queue: s.q + ".missing", Optional: true}, nil},
-		{pool.Publication{Queue: "amq.rabbitmq.reply-to.malformed", Optional: true}, nil},
-		{pool.Publication{Queue: s.q + ".full"}, pool.ErrNacked},
-		{pool.Publication{Queue: s.q + ".full", Optional: true}, pool.ErrNacked},
+		{pool.Publication{Key: s.q}, nil},
+		{pool.Publication{Key: s.q + ".missing"}, pool.ErrUnroutable},
+		{pool.Publication{Key: s.q + ".missing", Optional: true}, nil},
+		{pool.Publication{Key: "amq.rabbitmq.reply-to.malformed", Optional: true}, nil},
+		{pool.Publication{Key: s.q + ".full"}, pool.ErrNacked},
+		{pool.Publication{Key: s.q + ".full", Optional: true}, pool.ErrNacked},
 	}
 	const rounds = 5
 	for range rounds {
 		var results []<-chan error
 		for _, c := range cases {
-			results = append(results, inBackground(func() error { return s.pool.Publisher().Publish(s.ctx, c.pub) }))
+			results = append(results, inBackground(func() error { return s.pool.Publisher().NewSender().Publish(s.ctx, c.pub) }))
 		}
 		for i, c := range cases {
 			s.expectError(receive(s, "an outcome", results[i]), c.want)
@@ -52,7 +55,7 @@ func TestPublishRefusesHeadersOverAFrame(t *testing.T) {
 	const frameMax, overhead = 128 << 10, 33 // the broker's default; a frame around one empty header
 	publish := func(size, headroom int) error {
 		message := amqp.Publishing{Headers: amqp.Table{"h": strings.Repeat("x", size)}}
-		return s.pool.Publisher().Publish(s.ctx, pool.Publication{Queue: s.q, Message: message, Headroom: headroom})
+		return s.pool.Publisher().NewSender().Publish(s.ctx, pool.Publication{Key: s.q, Message: message, Headroom: headroom})
 	}
 	s.expectError(publish(frameMax-overhead, 0), nil)
 	s.expectError(publish(frameMax-overhead+1, 0), pool.ErrTooLarge)
@@ -63,7 +66,7 @@ func TestPublishRefusesHeadersOverAFrame(t *testing.T) {
 func TestPublishReportsARefusalAndGoesOn(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q, nil)
-	err := s.pool.Publisher().Publish(s.ctx, pool.Publication{Queue: s.q, Message: amqp.Publishing{UserId: "another"}})
+	err := s.pool.Publisher().NewSender().Publish(s.ctx, pool.Publication{Key: s.q, Message: amqp.Publishing{UserId: "another"}})
 	expect.Equal(t, pool.Code(err), amqp.PreconditionFailed)
 	rig.Check(t, s.publish(s.ctx, "next"))
 	expect.Equal(t, string(s.Take(s.q).Body), "next")
@@ -76,6 +79,36 @@ func TestPublishWithoutAConfirmFails(t *testing.T) {
 	s.expectError(s.publish(s.ctx, "unconfirmed"), pool.ErrUnconfirmed)
 	s.proxy.Filter(nil)
 	s.expectError(s.publish(s.ctx, "next"), nil)
+}
+
+func TestUnconfirmedCopiesOfManyQueuesHoldUpNoOther(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, nil)
+	const stuckQueues = 12
+	var swallowing atomic.Bool
+	var stuckChannels sync.Map
+	swallowing.Store(true)
+	s.proxy.Filter(func(f *rig.Frame) bool {
+		if f.Method() == rig.BasicPublish && swallowing.Load() {
+			stuckChannels.Store(f.Channel, true)
+		}
+		_, stuck := stuckChannels.Load(f.Channel)
+		return !stuck || f.Method() != rig.BasicAck
+	})
+	var ended atomic.Int64
+	for i := range stuckQueues {
+		sender := s.pool.Publisher().NewSender()
+		for range 2 * pool.MaxPublishes {
+			go func() {
+				_ = sender.Publish(s.ctx, pool.Publication{Key: fmt.Sprint(s.q, ".", i), Optional: true})
+				ended.Add(1)
+			}()
+		}
+	}
+	rig.Await(t, "every turn to be taken", func() bool { return s.proxy.Count(rig.BasicPublish) >= stuckQueues*pool.MaxPublishes })
+	swallowing.Store(false)
+	rig.Check(t, s.publish(s.ctx, "passes"))
+	expect.Equal(t, ended.Load(), 0)
 }
 
 func TestPublisherReturnsWhenTheContextEnds(t *testing.T) {

@@ -77,7 +77,7 @@ func (s *Settler) publishDeadLetter(ctx context.Context, d Delivery, failure mes
 
 // publishToDead tries once to put a letter in the dead queue.
 func (s *Settler) publishToDead(ctx context.Context, d Delivery, letter amqp.Publishing) error {
-	err := s.publishOnce(ctx, d, pool.Publication{Queue: d.Settings.DeadQueue(), Message: letter})
+	err := s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.DeadQueue(), Message: letter})
 	s.noteUse(d.Settings.DeadQueue())
 	if errors.Is(err, pool.ErrUnroutable) {
 		signal(s.queueLost)
@@ -88,7 +88,7 @@ func (s *Settler) publishToDead(ctx context.Context, d Delivery, letter amqp.Pub
 // Requeue swaps a message for a fresh copy at the back of its queue.
 func (s *Settler) Requeue(ctx context.Context, d Delivery, fresh amqp.Publishing) error {
 	return s.tryCopy(ctx, d, func(ctx context.Context) error {
-		return s.publishOnce(ctx, d, pool.Publication{Queue: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
+		return s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
 	})
 }
 

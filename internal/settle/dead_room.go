@@ -37,9 +37,9 @@ type deadRoom struct {
 func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Publication, maxLength int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	before, err := publisher.Inspect(ctx, pub.Queue)
+	before, err := publisher.Inspect(ctx, pub.Key)
 	if err == nil && before.Ready == 0 && r.plateau > 0 {
-		before, err = publisher.Inspect(ctx, pub.Queue) // a quorum queue that is slow to answer is reported as empty
+		before, err = publisher.Inspect(ctx, pub.Key) // a quorum queue that is slow to answer is reported as empty
 	}
 	// A missing queue shows at the publish, and a user who may not ask has to do without.
 	if err != nil && pool.Code(err) != amqp.NotFound && pool.Code(err) != amqp.AccessRefused {
@@ -63,7 +63,7 @@ func (r *deadRoom) publish(ctx context.Context, publisher Publisher, pub pool.Pu
 	if err := publisher.Publish(ctx, pub); err != nil {
 		return err
 	}
-	if after, err := publisher.Inspect(ctx, pub.Queue); err == nil && after == (pool.Counts{Ready: r.plateau}) && r.plateau > 0 {
+	if after, err := publisher.Inspect(ctx, pub.Key); err == nil && after == (pool.Counts{Ready: r.plateau}) && r.plateau > 0 {
 		r.letters, r.reachedAt = r.letters+1, time.Now()
 	}
 	return nil

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
@@ -35,7 +37,7 @@ func (s *Settler) reject(ctx context.Context, d Delivery, failure message.Failur
 	}
 	cannotPass := func(err error) bool { return IsTooLarge(err) || errors.Is(err, pool.ErrNacked) }
 	if err = s.checkKeys(ctx, d); err == nil {
-		pub := pool.Publication{Queue: d.Queue, Keys: d.Keys(), Message: d.DeadLetter(failure), Headroom: brokerHeadroom}
+		pub := underKeys(d.Queue, d.Keys(), d.DeadLetter(failure))
 		err = s.ackAfter(ctx, d, func(ctx context.Context) error { return s.publishUntilConfirmed(ctx, d, pub, cannotPass) })
 		if !cannotPass(err) {
 			return false, err
@@ -94,4 +96,15 @@ func (s *Settler) noteFreeKey(key string) {
 		clear(s.freeKeys)
 	}
 	s.freeKeys[key] = time.Now()
+}
+
+// underKeys sends a message to a queue by BCC, so that it carries other routing keys than the queue's
+// name. It also reaches any queue that one of the keys names.
+func underKeys(queue string, keys []string, copied amqp.Publishing) pool.Publication {
+	hidden := []any{queue}
+	for _, key := range keys[1:] {
+		hidden = append(hidden, key)
+	}
+	copied.Headers["BCC"] = hidden
+	return pool.Publication{Key: keys[0], Message: copied, Headroom: brokerHeadroom}
 }

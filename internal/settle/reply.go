@@ -26,7 +26,7 @@ const (
 // requester's own queue will not take is dropped. Trouble with the broker as a whole is waited out.
 func (s *Settler) Reply(ctx context.Context, d Delivery, reply *delivery.Reply) error {
 	d.Parked = nil // a reply has a body of its own
-	pub := pool.Publication{Queue: d.ReplyTo, Optional: true, Message: amqp.Publishing{
+	pub := pool.Publication{Key: d.ReplyTo, Optional: true, Message: amqp.Publishing{
 		CorrelationId: d.CorrelationID, ContentType: reply.ContentType, ContentEncoding: reply.ContentEncoding,
 		Body: reply.Body, DeliveryMode: amqp.Persistent,
 	}}

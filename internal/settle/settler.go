@@ -22,8 +22,6 @@ import (
 )
 
 const (
-	// One queue's share of the publisher's channels.
-	maxPublishes = 16
 	// How long an optional copy may take, and any copy once its subscription is released.
 	copyGrace = 2 * time.Second
 	// A large copy gets longer: one that is given up on may still arrive, and has cost the broker as much.
@@ -90,7 +88,7 @@ type Settler struct {
 func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
 	s := &Settler{
 		publisher: publisher, meter: meter, log: log, logLimit: rate.NewLimiter(rate.Every(10*time.Second), 5),
-		turns: make(chan struct{}, maxPublishes), queueLost: make(chan struct{}, 1), declaring: make(chan struct{}, 1),
+		turns: make(chan struct{}, pool.MaxPublishes), queueLost: make(chan struct{}, 1), declaring: make(chan struct{}, 1),
 		blocked: map[*message.Message]health.Condition{}, waits: map[string]waitState{}, uses: map[string]topology.Use{},
 		refusing: map[string]time.Time{}, freeKeys: map[string]time.Time{},
 	}
@@ -172,14 +170,14 @@ func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publicat
 	if d.Acker.IsLost() {
 		return amqp.ErrClosed // the broker has the original again
 	}
-	if traits := s.traits.Load(); traits.DeadMayDrop && pub.Queue == d.Settings.DeadQueue() {
+	if traits := s.traits.Load(); traits.DeadMayDrop && pub.Key == d.Settings.DeadQueue() {
 		return s.deadRoom.publish(ctx, s.publisher, pub, traits.DeadMaxLength)
 	}
 	return s.publisher.Publish(ctx, pub)
 }
 
 func (s *Settler) publishUntilConfirmed(ctx context.Context, d Delivery, pub pool.Publication, final func(error) bool) error {
-	return s.untilConfirmed(d, pub.Queue, func() error { return s.publishOnce(ctx, d, pub) }, final)
+	return s.untilConfirmed(d, pub.Key, func() error { return s.publishOnce(ctx, d, pub) }, final)
 }
 
 // untilConfirmed tries until the broker confirms, the subscription is released, or an

@@ -77,10 +77,10 @@ func (f *fixture) Publish(ctx context.Context, pub pool.Publication) error {
 	}
 	f.records.Lock()
 	defer f.records.Unlock()
-	if f.failures[pub.Queue] == nil {
+	if f.failures[pub.Key] == nil {
 		f.published = append(f.published, pub)
 	}
-	return f.failures[pub.Queue]
+	return f.failures[pub.Key]
 }
 
 func (f *fixture) DeclareQueue(_ context.Context, name string, _ amqp.Table) error {
@@ -194,7 +194,7 @@ func TestWhereAPriorityWaits(t *testing.T) {
 			expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{Priority: c.priority}), 2*time.Second), nil)
 			copied := f.published[0]
 			back := message.FromDelivery("q", &amqp.Delivery{Headers: copied.Message.Headers, Priority: copied.Message.Priority})
-			if copied.Queue != c.queue || copied.Message.Priority != c.kept || back.Priority != c.priority {
+			if copied.Key != c.queue || copied.Message.Priority != c.kept || back.Priority != c.priority {
 				t.Errorf("%+v: %+v", c, copied)
 			}
 		})

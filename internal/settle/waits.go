@@ -37,7 +37,7 @@ func (s *Settler) publishToWait(ctx context.Context, d Delivery, wait topology.Q
 		return err
 	}
 	began := time.Now()
-	err := s.publishOnce(ctx, d, pool.Publication{Queue: wait.Name, Message: copied, Headroom: brokerHeadroom})
+	err := s.publishOnce(ctx, d, pool.Publication{Key: wait.Name, Message: copied, Headroom: brokerHeadroom})
 	s.noteUse(wait.Name)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -62,7 +62,7 @@ func (b *Broker) Publish(_ context.Context, pub pool.Publication) error {
 	time.Sleep(time.Millisecond)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	q := b.queues[pub.Queue]
+	q := b.queues[pub.Key]
 	if q == nil {
 		return pool.ErrUnroutable
 	}

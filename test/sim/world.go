@@ -87,7 +87,7 @@ func (w *World) Send(bodies ...string) {
 
 // Publish publishes to the queue.
 func (w *World) Publish(m amqp.Publishing) {
-	if err := w.Broker.Publish(w.t.Context(), pool.Publication{Queue: Queue, Message: m}); err != nil {
+	if err := w.Broker.Publish(w.t.Context(), pool.Publication{Key: Queue, Message: m}); err != nil {
 		w.t.Error(err)
 	}
 }

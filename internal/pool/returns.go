@@ -1,0 +1,56 @@
+package pool
+
+import (
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// route is where a message is published.
+type route struct{ exchange, key string }
+
+// returnCounter counts the messages that the broker sends back as unroutable, on one channel. The
+// library drops a return that nobody reads for 5 s, and its confirm would then pass for a success.
+type returnCounter struct {
+	caughtUp chan struct{} // closed with the channel
+
+	mu     sync.Mutex
+	counts map[route]int
+}
+
+func countReturns(ch *amqp.Channel) *returnCounter {
+	r := &returnCounter{caughtUp: make(chan struct{}), counts: map[route]int{}}
+	go r.run(ch.NotifyReturn(make(chan amqp.Return)))
+	return r
+}
+
+func (r *returnCounter) run(returns <-chan amqp.Return) {
+	defer close(r.caughtUp)
+	for {
+		select {
+		case r.caughtUp <- struct{}{}:
+		case returned, open := <-returns:
+			if !open {
+				return
+			}
+			r.mu.Lock()
+			r.counts[route{returned.Exchange, returned.RoutingKey}]++
+			r.mu.Unlock()
+		}
+	}
+}
+
+// count includes the return of any message whose confirm has come. The library hands a return to
+// run before it reads the confirm, and run counts it before it offers caughtUp again.
+func (r *returnCounter) count(to route) int {
+	<-r.caughtUp
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.counts[to]
+}
+
+func (r *returnCounter) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.counts)
+}
