@@ -119,7 +119,7 @@ queues:
   - {name: b, retry: null}`, nil)
 	a, b := cfg.Queues[0], cfg.Queues[1]
 	expect.Equal(t, []any{a.Concurrency, a.Reply, a.Paused}, []any{Concurrency(1), true, false})
-	expect.Equal(t, a.Retry, Retry{"broker", []time.Duration{time.Second}, 3, 24 * time.Hour})
+	expect.Equal(t, a.Retry, Retry{"broker", "quorum", []time.Duration{time.Second}, 3, 24 * time.Hour})
 	expect.Equal(t, a.Handler.Headers, map[string]Secret{"X-Team": "mine", "X-Zone": "a"})
 	expect.Equal(t, b.Handler.Headers, map[string]Secret{"X-Team": "shop", "X-Zone": "a"})
 	expect.Equal(t, []any{a.Arguments["x-max-length"], b.Arguments["x-max-length"], b.Retry.MaxAttempts}, []any{int64(6), int64(5), 3})

@@ -32,27 +32,28 @@ const (
 
 // Queue is one consumed queue and its handler.
 type Queue struct {
-	Name                 string      `key:"name" doc:"The queue's name."`
-	VHost                string      `key:"vhost" doc:"The queue's virtual host; by default the one in broker.urls."`
-	Type                 string      `key:"type" doc:"classic or quorum; left out, the broker chooses."`
-	Declare              bool        `key:"declare" default:"true" doc:"false: someone else owns the queue and its bindings; only check that it exists."`
-	Arguments            Arguments   `key:"arguments" doc:"Declared as written, with nothing added but the type."`
-	Bindings             []Binding   `key:"bindings" doc:"What routes messages to the queue."`
-	SingleActiveConsumer bool        `key:"single_active_consumer" doc:"Sets the argument; with declare: false, says that the queue has it."`
-	Paused               bool        `key:"paused" doc:"Set the queue up but take no messages."`
-	Concurrency          Concurrency `key:"concurrency" default:"8" min:"1" max:"65535" doc:"The most requests in flight, or auto to find what the handler can take."`
-	MaxConcurrency       int         `key:"max_concurrency" default:"256" min:"1" max:"65535" doc:"The ceiling of concurrency: auto."`
-	Prefetch             int         `key:"prefetch" min:"1" max:"65535" doc:"Unacked messages held; by default 4 x the requests in flight x batch size, cut to 256 but never below one batch for each request."`
-	RateLimit            float64     `key:"rate_limit" min:"0" doc:"Requests a second from this process; 0 means no limit."`
-	OrderBy              string      `key:"order_by" doc:"routing_key, header:NAME or queue: messages of one key go one at a time."`
-	IDFrom               string      `key:"id_from" doc:"header:NAME: the id of a message that has no message_id."`
-	Batch                Batch       `key:"batch" doc:"Several messages in one request."`
-	Reply                bool        `key:"reply" doc:"Publish the handler's 2xx answer to the message's reply_to."`
-	Retry                Retry       `key:"retry" doc:"What follows a failed attempt."`
-	DeadLetter           string      `key:"dead_letter" default:"queue" enum:"queue,reject" doc:"queue: copy to the dead queue. reject: leave it to the queue's own dead-letter exchange."`
-	OwnersDeadQueue      string      `key:"dead_queue" doc:"With dead_letter: reject, the queue in which the dead-letter exchange puts dead letters."`
-	SidePrefix           string      `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name."`
-	Handler              Handler     `key:"handler" doc:"The webhook that receives the messages."`
+	Name                 string        `key:"name" doc:"The queue's name."`
+	VHost                string        `key:"vhost" doc:"The queue's virtual host; by default the one in broker.urls."`
+	Type                 string        `key:"type" doc:"classic or quorum; left out, the broker chooses."`
+	Declare              bool          `key:"declare" default:"true" doc:"false: someone else owns the queue and its bindings; only check that it exists."`
+	Arguments            Arguments     `key:"arguments" doc:"Declared as written, with nothing added but the type."`
+	Bindings             []Binding     `key:"bindings" doc:"What routes messages to the queue."`
+	SingleActiveConsumer bool          `key:"single_active_consumer" doc:"Sets the argument; with declare: false, says that the queue has it."`
+	Paused               bool          `key:"paused" doc:"Set the queue up but take no messages."`
+	Concurrency          Concurrency   `key:"concurrency" default:"8" min:"1" max:"65535" doc:"The most requests in flight, or auto to find what the handler can take."`
+	MaxConcurrency       int           `key:"max_concurrency" default:"256" min:"1" max:"65535" doc:"The ceiling of concurrency: auto."`
+	Prefetch             int           `key:"prefetch" min:"1" max:"65535" doc:"Unacked messages held; by default 4 x the requests in flight x batch size, cut to 256 but never below one batch for each request."`
+	RateLimit            float64       `key:"rate_limit" min:"0" doc:"Requests a second from this process; 0 means no limit."`
+	OrderBy              string        `key:"order_by" doc:"routing_key, header:NAME or queue: messages of one key go one at a time."`
+	IDFrom               string        `key:"id_from" doc:"header:NAME: the id of a message that has no message_id."`
+	ExpectEvery          time.Duration `key:"expect_every" min:"0s" doc:"With no message for this long, the queue is silent, which is degraded; 0s means never."`
+	Batch                Batch         `key:"batch" doc:"Several messages in one request."`
+	Reply                bool          `key:"reply" doc:"Publish the handler's 2xx answer to the message's reply_to."`
+	Retry                Retry         `key:"retry" doc:"What follows a failed attempt."`
+	DeadLetter           string        `key:"dead_letter" default:"queue" enum:"queue,reject" doc:"queue: copy to the dead queue. reject: leave it to the queue's own dead-letter exchange."`
+	OwnersDeadQueue      string        `key:"dead_queue" doc:"With dead_letter: reject, the queue in which the dead-letter exchange puts dead letters."`
+	SidePrefix           string        `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name."`
+	Handler              Handler       `key:"handler" doc:"The webhook that receives the messages."`
 
 	// PrefetchIsDerived says that the file sets no prefetch.
 	PrefetchIsDerived bool
@@ -79,6 +80,7 @@ type Batch struct {
 // Retry says what follows a failed attempt.
 type Retry struct {
 	Mode        string          `key:"mode" default:"broker" enum:"broker,memory" doc:"broker: wait in wait queues. memory: hold the message and declare none."`
+	QueueType   string          `key:"queue_type" default:"quorum" enum:"quorum,classic" doc:"The type of new wait queues; classic only for a broker that has no other."`
 	Delays      []time.Duration `key:"delays" default:"2s,30s,5m" min:"1ms" max:"8760h" doc:"The wait after each failed attempt; the last repeats."`
 	MaxAttempts int             `key:"max_attempts" default:"10" min:"1" max:"2147483647" doc:"Attempts before the message is dead-lettered."`
 	GiveUpAfter time.Duration   `key:"give_up_after" default:"24h" min:"1ms" doc:"How long a message may go on being answered with later."`

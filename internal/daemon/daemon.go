@@ -41,6 +41,7 @@ type daemon struct {
 	log         *slog.Logger
 	level       slog.LevelVar
 	metrics     *metrics.Metrics
+	memory      *memlimit.Budget
 	supervisor  *recovery.Supervisor
 	deadLetters *deadletter.Service
 	booted      *config.Config
@@ -70,6 +71,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 		return err
 	}
 	memory := memlimit.OfProcess(int(cfg.MemoryLimit), budget, d.log)
+	d.memory = memory
 	d.metrics.WatchMemory(memory.Usage)
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues), "memory_limit", memory.Usage().Limit)
 	connections := pool.NewGroup(cfg.Broker, d.log)

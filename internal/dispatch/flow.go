@@ -99,7 +99,7 @@ func (d *Dispatcher) takeFlow() {
 			flow.UsualTime = 2 * longest
 		}
 	} else if flow.Unacked > 0 && flow.Unacked == d.ledger.count(delayed)+d.ledger.count(behindKey) && d.ledger.count(delayed) > 0 {
-		flow.Delayed, flow.NotDue = health.Condition{Since: a.lastActive, Reason: d.describeDelay()}, d.isOnlyNotDue()
+		flow.Delayed, flow.NotDue = d.describeDelay(), d.isOnlyNotDue()
 	}
 	d.describeRoom(&flow)
 	d.lastFlow.Store(&flow)
@@ -124,7 +124,7 @@ func (d *Dispatcher) isOnlyNotDue() bool {
 }
 
 // describeDelay names the retry in place that keeps the most messages waiting, or else the next.
-func (d *Dispatcher) describeDelay() string {
+func (d *Dispatcher) describeDelay() health.Condition {
 	var worst *entry
 	behind := func(e *entry) int { return len(d.ledger.followers[e.key]) }
 	for e := range d.ledger.in(delayed) {
@@ -132,13 +132,14 @@ func (d *Dispatcher) describeDelay() string {
 			worst = e
 		}
 	}
-	subject := "a message"
+	delay := health.Condition{Since: d.activity.lastActive}
 	if worst.sub.Ordered() && worst.sub.orderBy != config.OrderByQueue {
-		subject = fmt.Sprintf("key %.64q", worst.key)
+		delay.Detail = fmt.Sprintf("key %.64q", worst.key)
 	}
-	text := fmt.Sprintf("%s waits for a retry that is due at %s", subject, worst.failure.due.UTC().Format(time.RFC3339))
+	text := "a message waits for a retry that is due at " + worst.failure.due.UTC().Format(time.RFC3339)
 	if others := d.ledger.total - 1; others > 0 {
 		text += fmt.Sprintf(", and %d more cannot move", others)
 	}
-	return text + "; " + worst.failure.result.Reason
+	delay.Reason = text + "; " + worst.failure.result.Reason
+	return delay
 }

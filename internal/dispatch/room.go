@@ -118,19 +118,19 @@ func (d *Dispatcher) describeRoom(flow *health.Flow) {
 	}
 	switch e := d.ledger.first(oversized); {
 	case e != nil:
-		name := fmt.Sprintf("with the routing key %.64q", e.RoutingKey)
+		name := fmt.Sprintf("routing key %.64q", e.RoutingKey)
 		if id := e.PublishersID(d.queue().IDHeader()); id != "" {
-			name = fmt.Sprintf("%.64q", id)
+			name = fmt.Sprintf("message %.64q", id)
 		}
-		reason := fmt.Sprintf("the message %s, of %s, can never fit: its request needs %s, and a memory_limit of %s leaves %s for one; it stays with the broker until the limit is raised",
-			name, size(e.size), size(e.size+e.scratch), size(r.share.Limit()), size(r.share.Largest()))
+		reason := fmt.Sprintf("a message of %s can never fit: its request needs %s, and a memory_limit of %s leaves %s for one; it stays with the broker until the limit is raised",
+			size(e.size), size(e.size+e.scratch), size(r.share.Limit()), size(r.share.Largest()))
 		if e.body != nil && !e.body.IsStored() {
 			reason = "with no folder to park in, a delivery limit may drop it: " + reason
 		}
 		if others := d.ledger.count(oversized) - 1; others > 0 {
 			reason += fmt.Sprintf(", as do %d more", others)
 		}
-		flow.Blocked = health.Condition{Since: e.arrived, Reason: reason}
+		flow.Blocked = health.Condition{Since: e.arrived, Reason: reason, Detail: name}
 	case !r.waitingSince.IsZero() && flow.InFlight == 0 && d.ledger.count(ready)+d.ledger.count(readyAlone) > 0 && !flow.Blocked.Active():
 		flow.Blocked = health.Condition{Since: r.waitingSince, Reason: "its next request waits its turn for memory under memory_limit"}
 	}

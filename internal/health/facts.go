@@ -11,7 +11,9 @@ import (
 // Condition is something that has been so since a time. The zero value is not active.
 type Condition struct {
 	Since  time.Time
-	Reason string
+	Reason string // holds no value from a message
+	// Detail has the values that tell which message Reason is about, such as its key. It may be empty.
+	Detail string
 }
 
 // Active reports whether the condition is in force.
@@ -40,12 +42,16 @@ type Link struct {
 	Connecting Condition
 	Opening    Condition // a set-up is in progress, which is reported only if it is slow
 	Refused    Condition
+	Moving     Condition // the broker's address leads to another cluster than the open connections do
 	Stall      Stall
 	Standby    bool
 	Subscribed time.Time
-	Backlog    *int // nil where the broker has not said, or will not say
-	Waiting    int  // in wait queues, at the last count
-	Returning  int  // retries that are due, and that the queue has yet to take back
+	// Listening is when the process began to take the queue's messages. A reconnect does not move it.
+	Listening   time.Time
+	ExpectEvery time.Duration // 0 where the queue may be quiet for any time
+	Backlog     *int          // nil where the broker has not said, or will not say
+	Waiting     int           // in wait queues, at the last count
+	Returning   int           // retries that are due, and that the queue has yet to take back
 	// RefusesRetries says that the queue can be too full for them, which AMQP does not show.
 	RefusesRetries bool
 	SingleActive   bool

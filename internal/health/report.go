@@ -36,6 +36,7 @@ type QueueHealth struct {
 	Name        string     `json:"name"`
 	State       State      `json:"state"`
 	Reason      string     `json:"reason"`
+	Detail      string     `json:"-"` // see Condition.Detail; only for a caller with the admin token
 	Since       time.Time  `json:"since"`
 	Backlog     *int       `json:"backlog"`
 	InFlight    int        `json:"in_flight"`
@@ -53,6 +54,8 @@ type QueueReport struct {
 	DeadQueue string `json:"dead_queue,omitempty"` // where its dead letters are, if that is known
 	Totals    Totals `json:"totals"`
 	Risks     []Risk `json:"risks,omitempty"`
+
+	LastDelivery time.Time `json:"-"`
 
 	Window    Window             `json:"window"`
 	Addresses []delivery.Address `json:"addresses,omitempty"` // where the handler's name has several

@@ -16,6 +16,7 @@ type State string
 const (
 	Flowing    State = "flowing"
 	Idle       State = "idle"
+	Silent     State = "silent"
 	Standby    State = "standby"
 	Paused     State = "paused"
 	Holding    State = "holding"
@@ -23,11 +24,12 @@ const (
 	Blocked    State = "blocked"
 	Connecting State = "connecting"
 	Refused    State = "refused"
+	Moving     State = "moving"
 	Stalled    State = "stalled"
 )
 
 // States lists every state.
-var States = []State{Flowing, Idle, Standby, Paused, Holding, Failing, Blocked, Connecting, Refused, Stalled}
+var States = []State{Flowing, Idle, Silent, Standby, Paused, Holding, Failing, Blocked, Connecting, Refused, Moving, Stalled}
 
 // Status is what a state counts as.
 type Status string
@@ -87,21 +89,24 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 	beatDue := f.Beat.Add(cfg.ProbeInterval + max(cfg.StallAfter, leastLoopPatience))
 	requestDue := f.Overdue.Add(delivery.SendMargin + max(cfg.StallAfter, leastLoopPatience))
 	quietSince := latest(f.LastActive, f.Subscribed)
+	silentSince := latest(f.LastActive, f.Listening).Add(f.ExpectEvery)
 	accepting := now.Sub(f.LastSuccess) < RunGap
 	awaited := latest(f.OldestRequest, f.LastSuccess)
 	standby := f.Standby && f.LastDelivery.Before(f.Subscribed)
 
 	switch {
 	case now.After(beatDue):
-		return stalled(Condition{beatDue, "the supervisor's own loop for this queue has stopped"}, beatDue)
+		return stalled(Condition{Since: beatDue, Reason: "the supervisor's own loop for this queue has stopped"}, beatDue)
 	case !f.Overdue.IsZero() && now.After(requestDue):
-		return stalled(Condition{requestDue, "a request has outlived its timeout; the supervisor's own worker has stopped"}, requestDue)
+		return stalled(Condition{Since: requestDue, Reason: "a request has outlived its timeout; the supervisor's own worker has stopped"}, requestDue)
 	case f.Paused.Active() && f.Postponed != "" && f.SingleActive:
 		return degraded(Paused, f.Paused) // no other replica can take over
 	case f.Paused.Active():
 		return ok(Paused, f.Paused)
 	case f.Stall.Active() && !f.LastDelivery.After(f.Stall.Since):
 		return stalled(f.Stall.Condition, latest(f.Stall.Since, f.Stall.BacklogFell))
+	case f.Moving.Active():
+		return degraded(Moving, f.Moving)
 	case f.Refused.Active():
 		return degraded(Refused, f.Refused)
 	case f.Connecting.Active():
@@ -113,35 +118,37 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 	case f.NotDue && !accepting && !f.Holding.Active():
 		return ok(Idle, f.Delayed)
 	case f.Delayed.Active() && !accepting && !f.NotDue:
-		return degraded(Failing, Condition{cmp.Or(f.Failing.Since, f.Delayed.Since), f.Delayed.Reason})
+		return degraded(Failing, Condition{Since: cmp.Or(f.Failing.Since, f.Delayed.Since), Reason: f.Delayed.Reason, Detail: f.Delayed.Detail})
 	case f.Holding.Active():
 		return degraded(Holding, f.Holding)
 	case !accepting && !standby && isFailing(now, cfg, f.Flow):
 		return degraded(Failing, f.Failing.Condition)
 	case f.InFlight > 0 && now.Sub(awaited) >= max(f.UsualTime, cfg.StallAfter, RunGap):
-		return degraded(Failing, Condition{awaited, "the handler accepts nothing, and its requests take unusually long"})
+		return degraded(Failing, Condition{Since: awaited, Reason: "the handler accepts nothing, and its requests take unusually long"})
 	case now.Sub(f.LastSuccess) < min(RunGap, cfg.ProbeInterval), accepting && f.Unacked > 0:
-		return ok(Flowing, Condition{f.BusySince, "the handler is taking messages"})
+		return ok(Flowing, Condition{Since: f.BusySince, Reason: "the handler is taking messages"})
 	case f.InFlight > 0:
-		return ok(Flowing, Condition{f.BusySince, "waiting for the handler to answer"})
+		return ok(Flowing, Condition{Since: f.BusySince, Reason: "waiting for the handler to answer"})
 	case f.Unacked > 0:
-		return ok(Flowing, Condition{f.BusySince, "messages wait for their turn under rate_limit, batch.wait or the window, or are being settled"})
+		return ok(Flowing, Condition{Since: f.BusySince, Reason: "messages wait for their turn under rate_limit, batch.wait or the window, or are being settled"})
 	case standby:
-		return ok(Standby, Condition{f.Subscribed, "single active consumer, and another one may be active"})
+		return ok(Standby, Condition{Since: f.Subscribed, Reason: "single active consumer, and another one may be active"})
+	case f.ExpectEvery > 0 && now.After(silentSince):
+		return degraded(Silent, Condition{Since: silentSince, Reason: fmt.Sprintf("no message has come within expect_every (%s)", f.ExpectEvery)})
 	case f.Backlog == nil:
-		return ok(Idle, Condition{quietSince, "subscribed; this user may not ask the broker what waits"})
+		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed; this user may not ask the broker what waits"})
 	case *f.Backlog > 0 && now.Sub(quietSince) < RunGap:
-		return ok(Flowing, Condition{quietSince, "subscribed, and waiting for the next delivery"})
+		return ok(Flowing, Condition{Since: quietSince, Reason: "subscribed, and waiting for the next delivery"})
 	case *f.Backlog > 0:
-		return ok(Idle, Condition{quietSince, "subscribed; the broker has yet to deliver what it counted"})
+		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed; the broker has yet to deliver what it counted"})
 	case f.Returning > 0:
-		return ok(Idle, Condition{quietSince, fmt.Sprintf("subscribed; %d retries are due, but stuck on their way back from a wait queue until the broker tries again", f.Returning)})
+		return ok(Idle, Condition{Since: quietSince, Reason: fmt.Sprintf("subscribed; %d retries are due, but stuck on their way back from a wait queue until the broker tries again", f.Returning)})
 	case f.Waiting > 0:
-		return ok(Idle, Condition{quietSince, "subscribed; only retries wait, which are not due yet"})
+		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed; only retries wait, which are not due yet"})
 	case f.RefusesRetries:
-		return ok(Idle, Condition{quietSince, "subscribed, and no message is ready; a retry that met a full queue would be minutes late"})
+		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed, and no message is ready; a retry that met a full queue would be minutes late"})
 	default:
-		return ok(Idle, Condition{quietSince, "subscribed, and nothing waits"})
+		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed, and nothing waits"})
 	}
 }
 

@@ -17,7 +17,7 @@ var (
 
 func ago(seconds float64) time.Time { return now.Add(-time.Duration(seconds * float64(time.Second))) }
 
-func since(seconds float64) Condition { return Condition{ago(seconds), "a reason"} }
+func since(seconds float64) Condition { return Condition{Since: ago(seconds), Reason: "a reason"} }
 
 func subscribed() Facts {
 	return Facts{Link: Link{Beat: now, Tried: true, SetUp: true, Subscribed: ago(3600), Backlog: new(0)}, Flow: Flow{BusySince: ago(3000)}}
@@ -39,6 +39,10 @@ func TestJudge(t *testing.T) {
 		status Status
 	}{
 		"quiet for an hour":               {func(*Facts) {}, Idle, OK},
+		"quiet for longer than expected":  {func(f *Facts) { f.ExpectEvery, f.Listening, f.Subscribed = time.Minute, ago(9e4), ago(1) }, Silent, Degraded},
+		"quiet for less than expected":    {func(f *Facts) { f.ExpectEvery, f.LastActive = time.Minute, ago(59) }, Idle, OK},
+		"a standby expects nothing":       {func(f *Facts) { f.ExpectEvery, f.Standby = time.Minute, true }, Standby, OK},
+		"another cluster for a day":       {func(f *Facts) { f.Moving, f.LastSuccess = since(9e4), now }, Moving, Degraded},
 		"not allowed to inspect":          {func(f *Facts) { f.Backlog = nil }, Idle, OK},
 		"just accepted":                   {func(f *Facts) { f.LastSuccess = ago(1) }, Flowing, OK},
 		"slow handler, big backlog":       {inFlight(200, 300), Flowing, OK},
@@ -88,7 +92,7 @@ func TestJudgeProperties(t *testing.T) {
 	moment := func() time.Time { return ago(random.Float64() * 200) }
 	sometimes := func() (c Condition) {
 		if random.IntN(5) == 0 {
-			c = Condition{moment(), "a reason"}
+			c = Condition{Since: moment(), Reason: "a reason"}
 		}
 		return c
 	}
@@ -96,6 +100,7 @@ func TestJudgeProperties(t *testing.T) {
 	for range 20_000 {
 		f := subscribed()
 		f.Paused, f.Connecting, f.Refused, f.Holding, f.Blocked, f.Stall.Condition = sometimes(), sometimes(), sometimes(), sometimes(), sometimes(), sometimes()
+		f.Moving, f.Listening, f.ExpectEvery = sometimes(), moment(), time.Duration(random.IntN(2))*time.Minute
 		f.Failing, f.Delayed = Failures{Condition: sometimes(), Until: moment()}, sometimes()
 		f.Failing.Notable, f.Standby, f.Unacked, f.Backlog = f.Failing.Active(), random.IntN(4) == 0, random.IntN(2), new(random.IntN(2))
 		if random.IntN(2) == 0 {

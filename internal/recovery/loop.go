@@ -83,6 +83,10 @@ func (l *loop) beat() {
 	l.Dispatcher.UpdateFlow()
 	now, link := time.Now(), &l.known.link
 	link.Beat, link.Stall, link.Standby = now, l.watch.Stall(), l.watch.Standby()
+	// Messages are not expected in a pause, or while another consumer is the active one.
+	if link.Listening.IsZero() || l.isPaused() || link.Standby {
+		link.Listening = now
+	}
 	l.snapshot.Store(new(l.known))
 	if l.ctx.Err() == nil {
 		l.logState(now)

@@ -46,6 +46,9 @@ func (s *Supervisor) policyCheck() health.PolicyCheck {
 func (q *queue) facts(known *snapshot) health.Facts {
 	link := known.link
 	link.Paused = *q.paused.Load()
+	link.ExpectEvery = q.settings.Load().ExpectEvery
+	connections := q.VHost.Status()
+	link.Moving = health.Condition{Since: connections.MovingSince, Reason: connections.MovingReason}
 	if known.depths != nil {
 		link.Waiting = known.depths.Waiting
 	}
@@ -56,11 +59,12 @@ func (q *queue) report(known *snapshot, facts *health.Facts, verdict health.Verd
 	settings := q.settings.Load()
 	report := health.QueueReport{
 		QueueHealth: health.QueueHealth{
-			Name: q.id, State: verdict.State, Reason: verdict.Reason, Since: verdict.Since.UTC(),
+			Name: q.id, State: verdict.State, Reason: verdict.Reason, Detail: verdict.Detail, Since: verdict.Since.UTC(),
 			Backlog: facts.Backlog, InFlight: facts.InFlight,
 		},
 		Status: verdict.Status, Handler: settings.Handler.URL.String(), Unacked: facts.Unacked, Totals: q.Meter.Totals(), Risks: known.risks,
 		Window: facts.Window, Addresses: facts.Addresses, Responses: q.Meter.Responses(), DeadQueue: settings.DeadQueue(),
+		LastDelivery: facts.LastDelivery,
 	}
 	if last := q.Meter.LastSuccess(); !last.IsZero() {
 		report.LastSuccess = new(last.UTC())
