@@ -77,7 +77,7 @@ func TestMinimalExampleGetsTheDefaults(t *testing.T) {
 		Queues: []Queue{{
 			Name: "orders", Declare: true, Concurrency: Auto, MaxConcurrency: 256, PrefetchIsDerived: true, VHost: "/", VHostIsDerived: true, Prefetch: 256, DeadLetter: "queue", SidePrefix: "orders",
 			Batch:   Batch{Size: 1, Wait: 50 * time.Millisecond, MaxBytes: 1 << 20},
-			Retry:   Retry{Mode: "broker", Delays: []time.Duration{2 * time.Second, 30 * time.Second, 5 * time.Minute}, MaxAttempts: 10, GiveUpAfter: 24 * time.Hour},
+			Retry:   Retry{Mode: "broker", QueueType: "quorum", Delays: []time.Duration{2 * time.Second, 30 * time.Second, 5 * time.Minute}, MaxAttempts: 10, GiveUpAfter: 24 * time.Hour},
 			Handler: Handler{URL: mustURL(t, "http://localhost:3000/orders"), Timeout: 20 * time.Second, MaxConnectionAge: 5 * time.Minute, Format: "raw", Protocol: "http1", DefaultContentType: "application/octet-stream"},
 		}},
 	})

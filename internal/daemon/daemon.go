@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/term"
 
@@ -79,13 +78,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	d.deadLetters = deadletter.NewService(connections, memory, d.supervisor)
 	d.apply(cfg)
 
-	server := (&httpapi.API{
-		Version: o.Version, Supervisor: d.supervisor, DeadLetters: d.deadLetters,
-		Metrics: d.metrics.Handler(d.supervisor.Report), Events: events.Events, Log: d.log,
-		Config:     func() httpapi.ConfigStatus { return *d.status.Load() },
-		AdminToken: func() config.Secret { return d.current.Load().HTTP.AdminToken },
-	}).Server()
-	server.BaseContext = func(net.Listener) context.Context { return ctx } // a replay ends when shutdown begins
+	server := d.newServer(ctx, events)
 	defer server.Close()
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
@@ -109,32 +102,6 @@ func (d *daemon) running() *config.Config {
 	cfg := *cmp.Or(d.current.Load(), d.booted)
 	cfg.Broker = d.booted.Broker
 	return &cfg
-}
-
-// shutdown keeps to the timeout whatever is stuck, be it the log. Unacked messages are safe
-// with the broker however the process ends.
-func (d *daemon) shutdown(flushSpans func(context.Context)) {
-	timeout := d.current.Load().ShutdownTimeout
-	margin := min(timeout/5, time.Second)
-	before := func(left time.Duration) (context.Context, context.CancelFunc) {
-		return context.WithTimeout(context.Background(), timeout-left)
-	}
-	drain, cancelDrain := before(margin)
-	defer cancelDrain()
-	flush, cancelFlush := before(margin / 2)
-	defer cancelFlush()
-	exit, done := before(margin / 5)
-	go func() {
-		defer done()
-		d.log.Info("shutting down", "timeout", timeout.String())
-		d.deadLetters.Close(min(timeout/4, 5*time.Second))
-		d.supervisor.Shutdown(drain, flush)
-		spans, cancel := context.WithTimeout(exit, 3*time.Second)
-		defer cancel()
-		flushSpans(spans)
-		d.log.Info("stopped")
-	}()
-	<-exit.Done()
 }
 
 func (d *daemon) logHandler(out *os.File, format string) slog.Handler {

@@ -1,0 +1,22 @@
+package daemon
+
+import (
+	"context"
+	"net"
+	"net/http"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/journal"
+)
+
+func (d *daemon) newServer(ctx context.Context, events *journal.Journal) *http.Server {
+	server := (&httpapi.API{
+		Version: o.Version, Supervisor: d.supervisor, DeadLetters: d.deadLetters,
+		Metrics: d.metrics.Handler(d.supervisor.Report), Events: events.Events, Log: d.log,
+		Config:     func() httpapi.ConfigStatus { return *d.status.Load() },
+		AdminToken: func() config.Secret { return d.current.Load().HTTP.AdminToken },
+	}).Server()
+	server.BaseContext = func(net.Listener) context.Context { return ctx } // a replay ends when shutdown begins
+	return server
+}

@@ -1,0 +1,32 @@
+package daemon
+
+import (
+	"context"
+	"time"
+)
+
+// shutdown keeps to the timeout whatever is stuck, be it the log. Unacked messages are safe
+// with the broker however the process ends.
+func (d *daemon) shutdown(flushSpans func(context.Context)) {
+	timeout := d.current.Load().ShutdownTimeout
+	margin := min(timeout/5, time.Second)
+	before := func(left time.Duration) (context.Context, context.CancelFunc) {
+		return context.WithTimeout(context.Background(), timeout-left)
+	}
+	drain, cancelDrain := before(margin)
+	defer cancelDrain()
+	flush, cancelFlush := before(margin / 2)
+	defer cancelFlush()
+	exit, done := before(margin / 5)
+	go func() {
+		defer done()
+		d.log.Info("shutting down", "timeout", timeout.String())
+		d.deadLetters.Close(min(timeout/4, 5*time.Second))
+		d.supervisor.Shutdown(drain, flush)
+		spans, cancel := context.WithTimeout(exit, 3*time.Second)
+		defer cancel()
+		flushSpans(spans)
+		d.log.Info("stopped")
+	}()
+	<-exit.Done()
+}
