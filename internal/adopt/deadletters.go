@@ -45,7 +45,7 @@ func (q *queue) ending() ending {
 			"remove dead_letter and dead_queue. While an old consumer may get a retry and reject it, set retry.mode: memory.")
 	}
 	targets = slices.DeleteFunc(targets, func(target *queue) bool {
-		return q.targets[target] != surely || target.Type == definitions.Stream || !isWritable(target.Name)
+		return q.targets[target] != definitions.Surely || target.Type == definitions.Stream || !isWritable(target.Name)
 	})
 	if len(targets) == 0 {
 		end.notes = append(end.notes, "No one queue gets all its dead letters, so the dead commands cannot show them.")

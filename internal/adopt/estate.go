@@ -11,7 +11,6 @@ import (
 // estate is one virtual host, with the ways that dead letters take in it.
 type estate struct {
 	*definitions.Definitions
-	router *router
 	queues []*queue // by name
 	byName map[string]*queue
 
@@ -27,7 +26,7 @@ type queue struct {
 	// exchange is the dead-letter exchange, if it HasDeadLetterExchange.
 	exchange string
 	// targets are the queues that its dead letters may reach; surely means that all of them do.
-	targets map[*queue]certainty
+	targets map[*queue]definitions.Certainty
 	// allRouted says that each message which came by a binding reaches some queue as a dead letter.
 	allRouted bool
 	// directRouted says the same of one that was published straight to the queue.
@@ -40,7 +39,7 @@ type queue struct {
 
 func newEstate(defs *definitions.Definitions) *estate {
 	e := &estate{
-		Definitions: defs, router: newRouter(defs), byName: map[string]*queue{},
+		Definitions: defs, byName: map[string]*queue{},
 		sides: map[string][]*queue{}, prefixInUse: map[string]string{}, claimed: map[string]bool{},
 	}
 	for _, name := range slices.Sorted(maps.Keys(defs.Queues)) {
@@ -67,42 +66,40 @@ func (q *queue) followDeadLetters() {
 	if !hasKey {
 		key = q.Name
 	}
-	direct := q.reach(exactly(key))
-	ways := []map[*queue]certainty{direct}
-	if bound := q.estate.router.keysInto[q.Name]; !hasKey && len(bound) > 0 {
+	direct := q.reach(definitions.Exactly(key))
+	ways := []map[*queue]definitions.Certainty{direct}
+	if bound := q.estate.Router.KeysInto(q.Name); !hasKey && len(bound) > 0 {
 		ways = nil
 		for _, sent := range bound {
 			ways = append(ways, q.reach(sent))
 		}
 	}
-	arrives := func(way map[*queue]certainty) bool { return slices.Contains(slices.Collect(maps.Values(way)), surely) }
-	q.targets, q.allRouted, q.directRouted = map[*queue]certainty{}, true, arrives(direct)
+	arrives := func(way map[*queue]definitions.Certainty) bool {
+		return slices.Contains(slices.Collect(maps.Values(way)), definitions.Surely)
+	}
+	q.targets, q.allRouted, q.directRouted = map[*queue]definitions.Certainty{}, true, arrives(direct)
 	for target := range direct {
-		q.targets[target] = maybe
+		q.targets[target] = definitions.Maybe
 	}
 	sureWays := map[*queue]int{}
 	for _, way := range ways {
 		q.allRouted = q.allRouted && arrives(way)
 		for target, reached := range way {
-			if q.targets[target] = maybe; reached == surely {
+			if q.targets[target] = definitions.Maybe; reached == definitions.Surely {
 				sureWays[target]++
 			}
 		}
 	}
 	for target, count := range sureWays {
 		if count == len(ways) {
-			q.targets[target] = surely
+			q.targets[target] = definitions.Surely
 		}
 	}
 }
 
-func (q *queue) reach(sent keys) map[*queue]certainty {
-	names := map[string]certainty{strings.Join(sent, "."): surely}
-	if q.exchange != "" {
-		names = q.estate.router.route(q.exchange, sent)
-	}
-	reached := map[*queue]certainty{}
-	for name, how := range names {
+func (q *queue) reach(sent definitions.Keys) map[*queue]definitions.Certainty {
+	reached := map[*queue]definitions.Certainty{}
+	for name, how := range q.estate.Router.Reach(q.exchange, sent) {
 		if target := q.estate.byName[name]; target != nil {
 			reached[target] = how
 		}

@@ -96,20 +96,3 @@ func TestWhatIsAdoptedAndWhereItsDeadLettersGo(t *testing.T) {
 		})
 	}
 }
-
-func TestWhichKeysABindingTakes(t *testing.T) {
-	for _, c := range []struct {
-		bound, sent string
-		want        certainty
-	}{
-		{"#", "", surely}, {"#", "a.#", surely}, {"a.#", "a", surely}, {"*.b", "*.b", surely}, {"#.b", "#.a.b", surely},
-		{"a.*", "a.#", maybe}, {"a.b", "*.b", maybe}, {"a.#", "#.b", maybe}, {"", "#", maybe},
-		{"a.*", "a", never}, {"a.#", "b.#", never}, {"*", "", never},
-		{strings.Repeat("#.", 60) + "b", strings.Repeat("#.", 60) + "a", never},
-	} {
-		if got := pattern(c.bound).takes(pattern(c.sent)); got != c.want {
-			t.Errorf("%q takes %q: got %d, want %d", c.bound, c.sent, got, c.want)
-		}
-	}
-	expect.Equal(t, exactly("#").takes(exactly("a")), never)
-}

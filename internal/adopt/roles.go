@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"amqp-supervisor/internal/definitions"
 )
 
 // An export shows no consumers. A delay queue in front of a work queue has the same shape as a work
@@ -30,7 +32,7 @@ func (q *queue) markIfDelay() {
 	case !q.HasDeadLetterExchange():
 	case len(targets) == 0:
 		// The default exchange takes each message to the queue that its key names.
-		q.delays = hasTTL && (delayWord(q.Name) || q.exchange == "" && len(q.estate.router.keysInto[q.Name]) > 0)
+		q.delays = hasTTL && (delayWord(q.Name) || q.exchange == "" && len(q.estate.Router.KeysInto(q.Name)) > 0)
 	case delayWord(q.Name) && (hasTTL || !failureWord(q.exchange) || slices.ContainsFunc(targets, q.isTargetOf)):
 		// Its messages may each have their own TTL.
 		q.delays = slices.ContainsFunc(targets, func(target *queue) bool { return !q.looksDead(target) })
@@ -39,7 +41,7 @@ func (q *queue) markIfDelay() {
 	}
 }
 
-func (q *queue) isTargetOf(other *queue) bool { return other.targets[q] != never }
+func (q *queue) isTargetOf(other *queue) bool { return other.targets[q] != definitions.Never }
 
 // looksDead reports whether a name says that target is where q's failures end.
 func (q *queue) looksDead(target *queue) bool {
@@ -58,7 +60,7 @@ func (q *queue) feeds(target *queue) bool {
 		return !targetHasTTL || own < theirs
 	case failureWord(q.Name) || !failureWord(q.exchange):
 		// A dead-letter queue has one way in, and no way on.
-		waysIn := len(q.estate.router.keysInto[target.Name])
+		waysIn := len(q.estate.Router.KeysInto(target.Name))
 		return deadQueueTag(q.Name) || len(target.otherTargets()) > 0 || q.exchange == "" && waysIn > 0
 	default:
 		return false
@@ -72,7 +74,7 @@ func (q *queue) markDeadLetterQueues() {
 		return
 	}
 	for target, reached := range q.targets {
-		byShape := !q.isTargetOf(q) && (reached == surely || q.allRouted || failureWord(q.exchange))
+		byShape := !q.isTargetOf(q) && (reached == definitions.Surely || q.allRouted || failureWord(q.exchange))
 		// Of two that pass their dead letters to each other, the name tells which is which.
 		isOrigin := q.isTargetOf(target) && failureWord(q.Name) && !failureWord(target.Name)
 		isClosest := target.deadLettersOf == nil || target.deadLettersOf.targets[target] < reached

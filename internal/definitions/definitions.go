@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"slices"
 
 	"amqp-supervisor/internal/config"
 )
@@ -26,11 +25,7 @@ type Definitions struct {
 	Queues      map[string]Queue
 	Policies    []*Policy // operator policies too
 	MaxQueues   int       // negative where there is no limit
-	// Routes has each exchange, and whether anything is bound to it. It is nil if they were not read.
-	Routes map[string]bool
-	// Only an export gives these.
-	Exchanges []Exchange
-	Bindings  []Binding
+	Router      *Router   // nil if the exchanges and bindings were not read
 }
 
 // New returns definitions with nothing in them.
@@ -82,20 +77,6 @@ func (d *Definitions) SetDefaultType(name string) {
 func (d *Definitions) SetLimits(limits Table) {
 	if most, limited := limits["max-queues"].Int(); limited {
 		d.MaxQueues = int(most)
-	}
-}
-
-// SetRoutes takes the exchanges and bindings. The policies must be there already.
-func (d *Definitions) SetRoutes(exchanges []Exchange, bindings []Binding) {
-	// An export leaves out the exchanges that every virtual host has.
-	d.Routes = map[string]bool{"": true, "amq.direct": false, "amq.fanout": false, "amq.headers": false, "amq.match": false, "amq.topic": false}
-	for _, e := range exchanges {
-		d.Routes[e.Name] = e.Name == "" || e.Arguments["alternate-exchange"] != nil || slices.ContainsFunc(d.Policies, func(p *Policy) bool {
-			return p.Definition["alternate-exchange"] != nil && p.matches(e.Name)
-		})
-	}
-	for _, b := range bindings {
-		d.Routes[b.Source] = true
 	}
 }
 

@@ -162,16 +162,18 @@ func (file *export) addTo(d *Definitions) error {
 		}
 		d.AddQueue(q.Queue)
 	}
+	var exchanges []Exchange
 	for _, e := range file.Exchanges {
 		if e.isIn(d.VHost) {
-			d.Exchanges = append(d.Exchanges, e.Exchange)
+			exchanges = append(exchanges, e.Exchange)
 		}
 	}
+	var bindings []Binding
 	for _, b := range file.Bindings {
 		if b.isIn(d.VHost) {
-			d.Bindings = append(d.Bindings, b.Binding)
+			bindings = append(bindings, b.Binding)
 		}
 	}
-	d.SetRoutes(d.Exchanges, d.Bindings)
+	d.SetRoutes(exchanges, bindings)
 	return nil
 }

@@ -36,7 +36,7 @@ func TestExportIsReadHoweverItWasSaved(t *testing.T) {
 		length, _ := q.Limit("max-length")
 		expect.Equal(t, []int{len(d.Queues), d.MaxQueues, int(length)}, []int{1, 7, 3})
 		expect.Equal(t, []string{d.DefaultType, q.Type, q.Policies[0].Name}, []string{Quorum, Quorum, "cap"})
-		expect.Equal(t, []bool{d.Policies[0].Unreadable(), d.Routes["amq.topic"], d.Routes["unbound"]}, []bool{true, true, false})
+		expect.Equal(t, []bool{d.Policies[0].Unreadable(), d.Router.HasExchange("amq.topic"), d.SurelyRoutes("unbound", "")}, []bool{true, true, false})
 	}
 }
 

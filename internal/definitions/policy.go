@@ -69,21 +69,37 @@ func (p *Policy) appliesTo(q *Queue, version3 bool) bool {
 		p.matches(q.Name)
 }
 
-// AlternateExchange is where an exchange sends what it cannot route, or empty.
-func (d *Definitions) AlternateExchange(e Exchange) string {
+// alternateExchange is where an exchange surely sends what it cannot route, or empty.
+func (d *Definitions) alternateExchange(e Exchange) string {
 	if own := e.Arguments["alternate-exchange"]; own != nil {
 		return own.Text()
 	}
-	var best *Policy
+	tied := d.highest(func(p *Policy) bool {
+		return !p.Operator && slices.Contains([]string{"", "all", "exchanges"}, p.ApplyTo) && p.matches(e.Name)
+	})
+	alternate := ""
+	for i, p := range tied {
+		named := p.Definition["alternate-exchange"].Text()
+		if i > 0 && named != alternate {
+			return ""
+		}
+		alternate = named
+	}
+	return alternate
+}
+
+// highest gives the policies of the highest priority among those that apply.
+func (d *Definitions) highest(applies func(*Policy) bool) (best []*Policy) {
 	for _, p := range d.Policies {
-		if !p.Operator && slices.Contains([]string{"", "all", "exchanges"}, p.ApplyTo) && (best == nil || p.Rank() > best.Rank()) && p.matches(e.Name) {
-			best = p
+		switch {
+		case len(best) > 0 && p.Rank() < best[0].Rank(), !applies(p):
+		case len(best) > 0 && p.Rank() > best[0].Rank():
+			best = []*Policy{p}
+		default:
+			best = append(best, p)
 		}
 	}
-	if best == nil {
-		return ""
-	}
-	return best.Definition["alternate-exchange"].Text()
+	return best
 }
 
 // Settings is a queue with the policies that apply to it.
@@ -101,16 +117,7 @@ func (d *Definitions) Settings(q Queue, version3 bool) Settings {
 		return s
 	}
 	for _, operator := range []bool{false, true} {
-		var best []*Policy
-		for _, p := range d.Policies {
-			switch {
-			case p.Operator != operator, len(best) > 0 && p.Rank() < best[0].Rank(), !p.appliesTo(&q, version3):
-			case len(best) > 0 && p.Rank() > best[0].Rank():
-				best = []*Policy{p}
-			default:
-				best = append(best, p)
-			}
-		}
+		best := d.highest(func(p *Policy) bool { return p.Operator == operator && p.appliesTo(&q, version3) })
 		s.Policies = append(s.Policies, best...)
 	}
 	return s

@@ -88,7 +88,7 @@ func Read(ctx context.Context, cfg *config.Config, vhost string) (*Reading, erro
 		defer c.http.CloseIdleConnections()
 		err = r.readDefinitions(ctx, c, url.PathEscape(r.VHost))
 	}
-	if err == nil && slices.ContainsFunc(cfg.Queues, func(q config.Queue) bool { return q.VHost == vhost && !q.HasDeadQueue() }) {
+	if err == nil && r.needsRoutes(cfg) {
 		err = r.readRoutes(ctx, c, url.PathEscape(r.VHost))
 	}
 	if err != nil {
@@ -123,12 +123,27 @@ func (r *Reading) readDefinitions(ctx context.Context, c *client, vhost string) 
 	return err
 }
 
+// needsRoutes reports whether a queue of the config, or its dead queue, may have a dead-letter exchange.
+func (r *Reading) needsRoutes(cfg *config.Config) bool {
+	const argument = "x-dead-letter-exchange"
+	for i := range cfg.Queues {
+		q := &cfg.Queues[i]
+		if q.VHost != r.VHost {
+			continue
+		}
+		if q.Arguments[argument] != nil || r.Queues[q.Name].Arguments[argument] != nil || r.Queues[q.DeadQueue()].Arguments[argument] != nil {
+			return true
+		}
+	}
+	return slices.ContainsFunc(r.Policies, func(p *definitions.Policy) bool { return p.Definition["dead-letter-exchange"] != nil })
+}
+
 func (r *Reading) readRoutes(ctx context.Context, c *client, vhost string) error {
-	exchanges, err := get[definitions.Exchange](ctx, c, "exchanges/"+vhost+"?columns=name,arguments&disable_stats=true")
+	exchanges, err := get[definitions.Exchange](ctx, c, "exchanges/"+vhost+"?columns=name,type,arguments&disable_stats=true")
 	if err != nil {
 		return err
 	}
-	bindings, err := get[definitions.Binding](ctx, c, "bindings/"+vhost+"?columns=source")
+	bindings, err := get[definitions.Binding](ctx, c, "bindings/"+vhost+"?columns=source,destination,destination_type,routing_key,arguments")
 	r.SetRoutes(exchanges, bindings)
 	return err
 }

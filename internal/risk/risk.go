@@ -117,13 +117,13 @@ func (e *Evidence) refusedHighWaits() (risks []health.Risk) {
 
 func (e *Evidence) deadLetterExchangeProblem(q *subject) string {
 	exchange, set := q.Text("dead-letter-exchange")
-	routes, exists := e.Definitions.Routes[exchange]
+	router := e.Definitions.Router
 	switch {
 	case !set:
 		return "it has no dead-letter exchange"
-	case e.Definitions.Routes == nil, routes, slices.Contains(e.BoundByConfig, exchange):
+	case router == nil, exchange == "", len(router.Reach(exchange, definitions.Pattern("#"))) > 0, slices.Contains(e.BoundByConfig, exchange):
 		return ""
-	case exists:
+	case router.HasExchange(exchange):
 		return fmt.Sprintf("nothing is bound to its dead-letter exchange %q", exchange)
 	default:
 		return fmt.Sprintf("its dead-letter exchange %q does not exist", exchange)

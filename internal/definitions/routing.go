@@ -1,0 +1,163 @@
+package definitions
+
+import (
+	"slices"
+	"strings"
+)
+
+// Router follows messages through the exchanges of one virtual host. It does not change, so it is
+// safe for concurrent use.
+type Router struct {
+	exchanges map[string]*exchange
+	keysInto  map[string][]Keys // by queue, what its bindings take
+	hasQueue  func(name string) bool
+}
+
+type exchange struct {
+	kind, alternate string
+	bindings        []binding
+}
+
+type binding struct {
+	keys        Keys
+	destination string
+	toExchange  bool
+	most        Certainty // Maybe, where more than the key decides
+}
+
+func (b *binding) takes(sent Keys) Certainty { return min(b.keys.takes(sent), b.most) }
+
+// An export leaves out the exchanges that every virtual host has.
+var builtIn = []Exchange{
+	{Name: "amq.direct", Type: "direct"}, {Name: "amq.fanout", Type: "fanout"}, {Name: "amq.topic", Type: "topic"},
+	{Name: "amq.headers", Type: "headers"}, {Name: "amq.match", Type: "headers"},
+}
+
+// SetRoutes takes the exchanges and bindings. The policies must be there already.
+func (d *Definitions) SetRoutes(exchanges []Exchange, bindings []Binding) {
+	r := &Router{exchanges: map[string]*exchange{}, keysInto: map[string][]Keys{}, hasQueue: d.hasQueue}
+	for _, e := range slices.Concat(builtIn, exchanges) {
+		if e.Name != "" {
+			r.exchanges[e.Name] = &exchange{kind: e.Type, alternate: d.alternateExchange(e)}
+		}
+	}
+	for _, listed := range bindings {
+		source := r.exchanges[listed.Source]
+		if source == nil {
+			continue
+		}
+		b := newBinding(source.kind, listed)
+		source.bindings = append(source.bindings, b)
+		if !b.toExchange {
+			r.keysInto[b.destination] = append(r.keysInto[b.destination], b.keys)
+		}
+	}
+	d.Router = r
+}
+
+func (d *Definitions) hasQueue(name string) bool {
+	_, exists := d.Queues[name]
+	return exists
+}
+
+func newBinding(kind string, listed Binding) binding {
+	b := binding{keys: Pattern("#"), destination: listed.Destination, toExchange: listed.DestinationType == "exchange", most: Surely}
+	switch kind {
+	case "direct":
+		b.keys = Exactly(listed.RoutingKey)
+	case "topic":
+		b.keys = Pattern(listed.RoutingKey)
+	case "fanout":
+	case "headers":
+		for name, value := range listed.Arguments {
+			if name != "x-match" || !strings.HasPrefix(value.Text(), "all") {
+				b.most = Maybe
+			}
+		}
+	default:
+		b.most = Maybe
+	}
+	return b
+}
+
+// SurelyRoutes reports whether a message with that key, whatever its headers, reaches at least one
+// queue that exists. It is false for nil definitions, and where the routes were not read.
+func (d *Definitions) SurelyRoutes(exchange, key string) bool {
+	return d != nil && d.Router != nil && d.Router.Delivers(exchange, Exactly(key), d.hasQueue)
+}
+
+// KeysInto lists the keys that a queue's bindings take.
+func (r *Router) KeysInto(queue string) []Keys { return r.keysInto[queue] }
+
+// Delivers reports whether every one of the keys reaches some queue that counts.
+func (r *Router) Delivers(start string, sent Keys, counts func(queue string) bool) bool {
+	if start == "" {
+		return !sent.IsPattern() && r.hasQueue(sent.String()) && counts(sent.String())
+	}
+	known := map[string]bool{}
+	var delivers func(name string) bool
+	delivers = func(name string) bool {
+		e := r.exchanges[name]
+		if answer, visited := known[name]; visited || e == nil {
+			return answer
+		}
+		known[name] = false // for a cycle of exchanges
+		// The alternate exchange gets only what no binding has taken.
+		leaks := false
+		for i := range e.bindings {
+			b := &e.bindings[i]
+			taken := b.takes(sent)
+			if taken == Never {
+				continue
+			}
+			arrives := r.hasQueue(b.destination) && counts(b.destination)
+			if b.toExchange {
+				arrives = delivers(b.destination)
+			}
+			if arrives && taken == Surely {
+				known[name] = true
+				return true
+			}
+			leaks = leaks || !arrives
+		}
+		known[name] = !leaks && delivers(e.alternate)
+		return known[name]
+	}
+	return delivers(start)
+}
+
+// Reach gives the names of the queues that a set of keys reaches from an exchange.
+func (r *Router) Reach(start string, sent Keys) map[string]Certainty {
+	if start == "" {
+		return map[string]Certainty{sent.String(): Surely}
+	}
+	reached := map[string]Certainty{}
+	visited := map[string]Certainty{}
+	var visit func(name string, arrives Certainty)
+	visit = func(name string, arrives Certainty) {
+		e := r.exchanges[name]
+		if e == nil || visited[name] >= arrives {
+			return
+		}
+		visited[name] = arrives
+		routed := Never
+		for i := range e.bindings {
+			b := &e.bindings[i]
+			taken := b.takes(sent)
+			routed = max(routed, taken)
+			switch {
+			case taken == Never:
+			case b.toExchange:
+				visit(b.destination, min(arrives, taken))
+			default:
+				reached[b.destination] = max(reached[b.destination], min(arrives, taken))
+			}
+		}
+		visit(e.alternate, min(arrives, Surely-routed))
+	}
+	visit(start, Surely)
+	return reached
+}
+
+// HasExchange reports whether an exchange exists.
+func (r *Router) HasExchange(name string) bool { return name == "" || r.exchanges[name] != nil }
