@@ -29,6 +29,7 @@ func newDeadImport() *cobra.Command {
 			return nil
 		},
 	}
+	keepDead := cmd.Flags().Bool("keep-dead", false, "put them into the dead queue, with their causes, as when moving clusters")
 	return clientCommand(cmd, 0, func(ctx context.Context, c *client, args []string) error {
 		file, err := openTwice(args[1])
 		if err != nil {
@@ -38,7 +39,7 @@ func newDeadImport() *cobra.Command {
 		if err := deadletter.ReadLines(file(), func(deadletter.Line, []byte) error { total++; return nil }); err != nil {
 			return fmt.Errorf("%s: %w; nothing was sent", args[1], err)
 		}
-		im := importer{client: c, queue: args[0], total: total}
+		im := importer{client: c, queue: args[0], total: total, keepDead: *keepDead}
 		if err := deadletter.ReadLines(file(), func(line deadletter.Line, text []byte) error { return im.add(ctx, line.Number, text) }); err != nil {
 			return err
 		}
@@ -69,6 +70,7 @@ func openTwice(path string) (func() io.Reader, error) {
 type importer struct {
 	*client
 	queue           string
+	keepDead        bool
 	imported, total int
 	part            []byte
 	numbers         []int // of the lines in part
@@ -80,12 +82,21 @@ func (im *importer) add(ctx context.Context, number int, text []byte) error {
 			return err
 		}
 	}
+	if len(im.numbers) > 0 {
+		// With the blank lines in place, the daemon numbers the lines as the file does.
+		blank := number - im.numbers[len(im.numbers)-1] - 1
+		im.part = append(im.part, bytes.Repeat([]byte{'\n'}, blank)...)
+	}
 	im.part, im.numbers = append(append(im.part, text...), '\n'), append(im.numbers, number)
 	return nil
 }
 
 func (im *importer) send(ctx context.Context, more bool) error {
-	resp, err := im.client.send(ctx, http.MethodPost, queuePath(im.queue, fmt.Sprintf("/dead/import?more=%t", more)), bytes.NewReader(im.part))
+	route := fmt.Sprintf("/dead/import?more=%t&first_line=%d", more, im.numbers[0])
+	if im.keepDead {
+		route += "&keep_dead=true"
+	}
+	resp, err := im.client.send(ctx, http.MethodPost, queuePath(im.queue, route), bytes.NewReader(im.part))
 	if err != nil {
 		return fmt.Errorf("lines %d to %d may have been sent, and no later ones: %w", im.numbers[0], im.numbers[len(im.numbers)-1], err)
 	}

@@ -1,49 +1,93 @@
 package deadletter
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"amqp-supervisor/internal/pool"
 )
 
-// Import publishes messages to a queue in order, with fresh attempts. It needs no dead queue.
-func (s *Service) Import(ctx context.Context, r Request, lines []Line) (Progress, error) {
-	progress, err := s.watch(ctx, r, func(ctx context.Context, j *job) error {
-		return j.connect(ctx, func(ctx context.Context, j *job) error { return j.publishAll(ctx, lines) })
+// Upload is an export, or a part of one. Its lines are parsed each time that they are needed,
+// since a parsed short line takes many times the memory of its text.
+type Upload struct {
+	text      []byte
+	firstLine int
+	count     int
+}
+
+// NewUpload checks every line of text. firstLine is the number of its first line in the file.
+func NewUpload(text []byte, firstLine int) (*Upload, error) {
+	u := &Upload{text: text, firstLine: firstLine}
+	err := u.each(func(Line) error {
+		u.count++
+		return nil
 	})
-	progress.Chosen = len(lines)
+	if err == nil && u.count == 0 {
+		err = errors.New("the request's body has no letters")
+	}
+	return u, err
+}
+
+func (u *Upload) each(use func(Line) error) error {
+	return readLinesFrom(bytes.NewReader(u.text), u.firstLine, func(line Line, _ []byte) error { return use(line) })
+}
+
+// Import publishes messages to a queue in order, with fresh attempts. It needs no dead queue.
+func (s *Service) Import(ctx context.Context, r Request, u *Upload) (Progress, error) {
+	progress, err := s.watch(ctx, r, func(ctx context.Context, j *job) error {
+		return j.connect(ctx, func(ctx context.Context, j *job) error { return j.importToQueue(ctx, u) })
+	})
+	progress.Chosen = u.count
 	return progress, err
 }
 
-func (j *job) publishAll(ctx context.Context, lines []Line) error {
+func (j *job) importToQueue(ctx context.Context, u *Upload) error {
 	target, err := j.newTarget()
 	if err != nil {
 		return err
 	}
-	for i := range lines {
-		lines[i].Queue = j.queue.Name
-		if err := j.conn.CheckHeaders(new(lines[i].Bare()), 0); err != nil {
-			return &LineError{lines[i].Number, err}
+	err = u.each(func(line Line) error {
+		if err := j.conn.CheckHeaders(new(line.Bare()), 0); err != nil {
+			return &LineError{line.Number, err}
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
+	err = j.publishLines(ctx, u, func(out *outbox, line Line) error {
+		if err := target.awaitRoom(ctx, out); err != nil {
+			return err
+		}
+		line.Queue = j.queue.Name
+		return target.send(out, line.Message, func(refusal error) {
+			if refusal == nil {
+				j.progress.handled()
+			}
+		})
+	})
+	return cmp.Or(err, target.refusal)
+}
+
+// publishLines gives each line to send until that fails, and then waits for the confirms.
+func (j *job) publishLines(ctx context.Context, u *Upload, send func(*outbox, Line) error) error {
 	ch, err := j.conn.Pipeline()
 	if err != nil {
 		return err
 	}
 	defer ch.Close()
 	out := &outbox{ch: ch, settled: func() error { return nil }}
-	for i := 0; i < len(lines) && err == nil; i++ {
-		if err = cmp.Or(ctx.Err(), target.awaitRoom(ctx, out)); err == nil {
-			err = target.send(out, lines[i].Message, func(refusal error) {
-				if refusal == nil {
-					j.progress.handled()
-				}
-			})
+	err = u.each(func(line Line) error {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-	}
-	if err = cmp.Or(out.drain(), err, target.refusal); err != nil && !pool.IsRefusal(err) && len(out.pending) > 0 {
+		return send(out, line)
+	})
+	err = cmp.Or(out.drain(), err)
+	if err != nil && !pool.IsRefusal(err) && len(out.pending) > 0 {
 		return fmt.Errorf("%w; up to %d more may have arrived", err, len(out.pending))
 	}
 	return err

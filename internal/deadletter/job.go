@@ -110,11 +110,17 @@ func (j *job) countsReturns() (bool, error) {
 		}
 		return err
 	})
+	if j.isNotMadeYet(err) {
+		return true, nil
+	}
 	if kind == definitions.Stream {
 		return false, fmt.Errorf("%q: %w", j.queue.DeadQueue(), topology.ErrStream)
 	}
 	return kind != definitions.Classic, err
 }
+
+// isNotMadeYet reports whether err says that our own dead queue does not exist. It may be made only for its first letter.
+func (j *job) isNotMadeYet(err error) bool { return j.queue.HasDeadQueue() && pool.IsAbsent(err) }
 
 // waitFor sleeps, and shows why meanwhile.
 func (j *job) waitFor(ctx context.Context, what string, d time.Duration) error {

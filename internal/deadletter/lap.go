@@ -88,7 +88,7 @@ func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
 	}
 	counts, err := ch.Inspect(p.queue)
 	switch {
-	case err != nil:
+	case err != nil && !j.isNotMadeYet(err):
 		return err
 	case counts.Consumers > 0:
 		return errCrowded

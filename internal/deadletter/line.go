@@ -19,7 +19,7 @@ import (
 // MaxImportBytes bounds a line, and one request's lines together. It has room for a message of 128 MiB in base64.
 const MaxImportBytes = 192 << 20
 
-// exported is a whole letter as a line of JSON. An import reads the message from it, and ignores how it failed.
+// exported is a whole letter as a line of JSON.
 type exported struct {
 	ID         string             `json:"id,omitempty"`
 	Queue      string             `json:"queue,omitempty"`
@@ -79,10 +79,12 @@ func formatLine(l *message.Letter) ([]byte, error) {
 	return line.Bytes(), err
 }
 
-// Line is a message that has been read from an export.
+// Line is a letter that has been read from an export.
 type Line struct {
 	message.Message
-	Number int
+	ID      string
+	Failure message.Failure
+	Number  int
 }
 
 // LineError names a line that cannot be imported.
@@ -103,19 +105,23 @@ func IsExport(text []byte) bool {
 
 // ReadLines hands use each line of an export with its text, which is valid during that call. It skips blank lines.
 func ReadLines(in io.Reader, use func(line Line, text []byte) error) error {
+	return readLinesFrom(in, 1, use)
+}
+
+func readLinesFrom(in io.Reader, number int, use func(line Line, text []byte) error) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, MaxImportBytes)
-	number := 1
 	for ; lines.Scan(); number++ {
 		text := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
 		if len(text) == 0 {
 			continue
 		}
-		m, err := parseLine(text)
+		line, err := parseLine(text)
 		if err != nil {
 			return cmp.Or(lines.Err(), error(&LineError{number, err}))
 		}
-		if err := use(Line{m, number}, text); err != nil {
+		line.Number = number
+		if err := use(line, text); err != nil {
 			return err
 		}
 	}
@@ -125,7 +131,7 @@ func ReadLines(in io.Reader, use func(line Line, text []byte) error) error {
 	return lines.Err()
 }
 
-func parseLine(text []byte) (m message.Message, _ error) {
+func parseLine(text []byte) (m Line, _ error) {
 	if !utf8.Valid(text) {
 		return m, errors.New("it is not UTF-8")
 	}
@@ -147,6 +153,8 @@ func parseLine(text []byte) (m message.Message, _ error) {
 	}
 	m.Exchange, m.RoutingKey, m.MadeUpID, m.Headers = string(e.Exchange), string(e.RoutingKey), string(e.MadeUpID), message.Headers(e.Headers)
 	m.Priority, m.Timestamp = e.Properties.Priority, e.Properties.Timestamp.Time
+	m.ID, m.Attempts = e.ID, e.Attempts
+	m.Failure = message.Failure{Status: e.Status, Error: e.Error, At: e.FailedAt}
 	for from, to := range e.Properties.pair(&m.Properties) {
 		*to = string(*from)
 	}

@@ -88,7 +88,7 @@ func TestAnyMessageComesBackFromItsLine(t *testing.T) {
 		expect.Equal(t, describe(amqp.Table(got.Headers)), describe(amqp.Table(want.Headers)))
 		expect.Equal(t, got.Timestamp.Unix(), want.Timestamp.Unix())
 		got.Headers, got.Timestamp, want.Headers = nil, want.Timestamp, nil
-		expect.Equal(t, got, want)
+		expect.Equal(t, got.Message, want)
 	}
 }
 

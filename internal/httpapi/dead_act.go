@@ -3,6 +3,7 @@ package httpapi
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"time"
@@ -102,12 +103,14 @@ func (a *API) dropDead(w http.ResponseWriter, r *http.Request, queue *config.Que
 func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Queue) {
 	q := newQuery(r)
 	more := q.flag("more") // more lines follow, so the client does not wait to hear what became of these
+	keepDead := q.flag("keep_dead")
+	firstLine := q.number("first_line", 1, 1, math.MaxInt32)
 	if !q.isValid(w) {
 		return
 	}
 	out := &stream{ResponseWriter: w}
 	most := a.DeadLetters.LargestImport()
-	lines, err := readImport(w, r, int64(most))
+	upload, err := readImport(w, r, int64(most), firstLine)
 	if out.allowWrite(); err != nil {
 		status := http.StatusBadRequest
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
@@ -117,27 +120,30 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 		return
 	}
 	before := a.queueReport(queue.ID()).Totals
-	progress, err := a.DeadLetters.Import(r.Context(), deadletter.Request{Queue: queue, Report: func(deadletter.Progress) { out.allowWrite() }}, lines)
-	a.Log.Info("letters imported", "queue", queue.ID(), "imported", progress.Handled, "of", progress.Chosen)
+	request := deadletter.Request{Queue: queue, Report: func(deadletter.Progress) { out.allowWrite() }}
+	var progress deadletter.Progress
+	if keepDead {
+		progress, err = a.DeadLetters.ImportDead(r.Context(), request, upload, !more)
+	} else {
+		progress, err = a.DeadLetters.Import(r.Context(), request, upload)
+	}
+	a.Log.Info("letters imported", "queue", queue.ID(), "imported", progress.Handled, "of", progress.Chosen, "keep_dead", keepDead)
 	result := ActionResult{Step: lastStep(progress, err), Imported: &progress.Handled, Total: progress.Chosen}
-	if progress.Handled > 0 && !more {
+	if progress.Handled > 0 && !more && !keepDead {
 		result.After, result.Note = a.follow(r.Context(), queue.ID(), before, progress.Handled)
 	}
 	endStream(out, result, err)
 }
 
-func readImport(w http.ResponseWriter, r *http.Request, most int64) (lines []deadletter.Line, err error) {
+func readImport(w http.ResponseWriter, r *http.Request, most int64, firstLine int) (*deadletter.Upload, error) {
 	if r.ContentLength > most {
 		return nil, new(http.MaxBytesError)
 	}
 	deadlines := http.NewResponseController(w)
 	_, _ = deadlines.SetReadDeadline(time.Now().Add(importReadTimeout)), deadlines.SetWriteDeadline(time.Time{})
-	err = deadletter.ReadLines(http.MaxBytesReader(w, r.Body, most), func(line deadletter.Line, _ []byte) error {
-		lines = append(lines, line)
-		return nil
-	})
-	if err == nil && len(lines) == 0 {
-		err = errors.New("the request's body has no letters")
+	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, most))
+	if err != nil {
+		return nil, err
 	}
-	return lines, err
+	return deadletter.NewUpload(text, firstLine)
 }

@@ -92,18 +92,16 @@ func readLetter(queue string, d *amqp.Delivery, hasRecord bool) *Letter {
 
 func (l *Letter) identify() {
 	if !l.Stamped {
-		sum := l.digest()
-		l.ID, l.Place = letterID(base32.StdEncoding.EncodeToString(sum[:])), 0
+		l.ID, l.Place = l.contentID(), 0
 	}
 }
 
-func (l *Letter) digest() (sum [sha256.Size]byte) {
+func (l *Letter) contentID() string {
 	about := fmt.Appendf(nil, "%q %q %q %d %d %q %d", l.Exchange, l.RoutingKey, l.MadeUpID, l.Attempts, l.Failure.Status, l.Failure.Error, l.Failure.At.Unix())
 	hash := sha256.New()
 	hash.Write(l.Headers.AppendJSON(l.AppendProperties(about)))
 	hash.Write(l.Body)
-	hash.Sum(sum[:0])
-	return sum
+	return letterID(base32.StdEncoding.EncodeToString(hash.Sum(nil)))
 }
 
 // Renewal is a copy of the letter as it is stored, to take its place with a fresh delivery count. It
@@ -133,6 +131,30 @@ func (l *Letter) Renewal(lap string) amqp.Publishing {
 		ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, MessageId: d.MessageId, CorrelationId: d.CorrelationId,
 		ReplyTo: d.ReplyTo, Type: d.Type, AppId: d.AppId, Priority: d.Priority, Timestamp: d.Timestamp,
 	}
+}
+
+// Imported is the stored form of a letter that comes from an export. One with no ID gets that from its
+// content, and one with no time fails now. In an owner's dead queue, only x-death says whose a letter is.
+func (l *Letter) Imported(inOwnersQueue bool) amqp.Publishing {
+	id := l.ID
+	if id == "" {
+		id = l.contentID()
+	}
+	failure := l.Failure
+	if failure.At.IsZero() {
+		failure.At = time.Now()
+	}
+	p := l.DeadLetter(failure)
+	p.Headers[headerLetter] = id
+	p.Headers[headerPlace] = l.Place
+	if inOwnersQueue {
+		p.Headers[headerLap] = "import" // there, a stamp counts only beside this header
+		p.Headers["x-death"] = []any{amqp.Table{
+			"queue": l.Queue, "reason": "rejected", "count": int64(1), "time": failure.At,
+			"exchange": l.Exchange, "routing-keys": []any{l.RoutingKey},
+		}}
+	}
+	return p
 }
 
 // WithoutPriority moves a renewal's priority to a header, so that it does not go ahead of other letters.
