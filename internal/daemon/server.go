@@ -13,7 +13,7 @@ import (
 func (d *daemon) newServer(ctx context.Context, events *journal.Journal) *http.Server {
 	server := (&httpapi.API{
 		Version: d.Version, Supervisor: d.supervisor, DeadLetters: d.deadLetters,
-		Metrics: d.metrics.Handler(d.supervisor.Report), Events: events.Events, Log: d.log,
+		Metrics: d.metrics.Handler(d.supervisor.Report), Journal: events, Log: d.log,
 		Config:     func() httpapi.ConfigStatus { return *d.status.Load() },
 		AdminToken: func() config.Secret { return d.current.Load().HTTP.AdminToken },
 	}).Server()

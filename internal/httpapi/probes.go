@@ -24,9 +24,24 @@ type Overview struct {
 	Events  []journal.Event `json:"events"`
 }
 
+// reportFor adds values from messages to the reasons, if the request has the admin token.
+// A wrong token counts as none, so that it cannot fail a probe.
+func (a *API) reportFor(r *http.Request) health.Report {
+	report := a.Supervisor.Report()
+	if !a.hasToken(r) {
+		return report
+	}
+	for i := range report.Queues {
+		if q := &report.Queues[i]; q.Detail != "" {
+			q.Reason += " (" + q.Detail + ")"
+		}
+	}
+	return report
+}
+
 // Neither probe logs: a log that nobody reads is one of the things they must report on.
 func (a *API) healthz(w http.ResponseWriter, r *http.Request) {
-	report, query := a.Supervisor.Report(), r.URL.Query()
+	report, query := a.reportFor(r), r.URL.Query()
 	strict := query.Has("strict")
 	if value := query.Get("strict"); value != "" {
 		var err error
@@ -46,8 +61,8 @@ func (a *API) healthz(w http.ResponseWriter, r *http.Request) {
 	respondProbe(w, &report, report.Status == health.OK || report.Status == health.Degraded && !strict)
 }
 
-func (a *API) readyz(w http.ResponseWriter, _ *http.Request) {
-	report := a.Supervisor.Report()
+func (a *API) readyz(w http.ResponseWriter, r *http.Request) {
+	report := a.reportFor(r)
 	respondProbe(w, &report, report.Ready)
 }
 
@@ -63,8 +78,12 @@ func respondProbe(w http.ResponseWriter, report *health.Report, pass bool) {
 	respond(w, status, body)
 }
 
-func (a *API) overview(w http.ResponseWriter, _ *http.Request) {
+func (a *API) overview(w http.ResponseWriter, r *http.Request) {
+	events := a.Journal.PublicEvents
+	if a.hasToken(r) {
+		events = a.Journal.Events
+	}
 	respond(w, http.StatusOK, Overview{
-		Report: a.Supervisor.Report(), Version: a.Version, Admin: a.AdminToken() != "", Config: a.Config(), Events: a.Events(),
+		Report: a.reportFor(r), Version: a.Version, Admin: a.AdminToken() != "", Config: a.Config(), Events: events(),
 	})
 }

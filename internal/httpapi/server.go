@@ -43,7 +43,7 @@ type API struct {
 	Supervisor  Supervisor
 	DeadLetters *deadletter.Service
 	Metrics     http.Handler
-	Events      func() []journal.Event
+	Journal     *journal.Journal
 	Config      func() ConfigStatus
 	AdminToken  func() config.Secret
 	Log         *slog.Logger

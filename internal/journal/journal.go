@@ -15,6 +15,13 @@ const (
 	detailLength = 1000
 )
 
+// publicKeys name the attributes that hold no value from a message. A line with any other attribute
+// may be about messages, and its error may quote them too, so all of its detail is private.
+var publicKeys = []string{
+	"added", "changed", "connection", "count", "error", "in_flight", "keys", "limit", "listen", "memory_limit", "old_tag",
+	"policies", "queues", "reason", "remedy", "removed", "risk", "timeout", "url", "version", "vhost", "warning", "was",
+}
+
 // Event is one log line at info or above.
 type Event struct {
 	Time    time.Time `json:"time"`
@@ -22,6 +29,8 @@ type Event struct {
 	Queue   string    `json:"queue,omitempty"`
 	Message string    `json:"message"`
 	Detail  string    `json:"detail,omitempty"`
+
+	private bool // Detail may hold values from messages
 }
 
 // Journal is safe for concurrent use.
@@ -36,6 +45,17 @@ func (j *Journal) Events() []Event {
 	defer j.mu.Unlock()
 	events := append([]Event{}, j.events...)
 	slices.Reverse(events)
+	return events
+}
+
+// PublicEvents is Events without the details that may hold values from messages.
+func (j *Journal) PublicEvents() []Event {
+	events := j.Events()
+	for i := range events {
+		if events[i].private {
+			events[i].Detail = ""
+		}
+	}
 	return events
 }
 
@@ -66,6 +86,7 @@ func (h *handler) Handle(_ context.Context, record slog.Record) error {
 			event.Queue = value
 		} else if value != "" && value != "[]" {
 			details = append(details, attr.Key+": "+value[:min(len(value), detailLength)])
+			event.private = event.private || !slices.Contains(publicKeys, attr.Key)
 		}
 	}
 	event.Detail = strings.Join(details, "; ")

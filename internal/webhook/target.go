@@ -44,7 +44,7 @@ func whyUnfit(value string) string {
 	case value == "":
 		return "missing or empty"
 	case value == ".", value == "..":
-		return `"` + value + `", which would leave its path segment`
+		return `"." or "..", which would leave its path segment`
 	case len(value) > maxPlaceholderValue:
 		return fmt.Sprintf("longer than %d bytes", maxPlaceholderValue)
 	default:

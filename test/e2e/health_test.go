@@ -276,7 +276,8 @@ func TestKeyWhoseFollowersFillThePrefetchIsReported(t *testing.T) {
 	d.AwaitQueue(s.q, "past the failure", retried(1))
 	s.Publish(s.q, keyed("b/0", "a\x1b/1", "a\x1b/2", "a\x1b/3", "c/0")...)
 	s.handler.AwaitAccepted("b/0")
-	reason := d.AwaitState(s.q, health.Failing, `key "a\x1b"`, "3 more", "500").Reason
+	reason := d.AwaitState(s.q, health.Failing, "3 more", "500").Reason
+	contains(t, d.ReasonWithToken(s.q), `key "a\x1b"`)
 	due := rig.Must(time.Parse(time.RFC3339, regexp.MustCompile(`due at ([^,]+)`).FindStringSubmatch(reason)[1]))(t)
 	equal(t, "the time that is named", due.Sub(s.handler.Requests()[0].At).Round(time.Minute), 5*time.Minute)
 	s.awaitProbes(probesToFail)

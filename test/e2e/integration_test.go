@@ -159,6 +159,6 @@ func TestFullReplyQueueCostsOnlyItsOwnReplies(t *testing.T) {
 	s.awaitSettled()
 	equal(t, "requests", len(s.handler.Requests()), 201)
 	equal(t, "dropped replies", d.Metric(`supervisor_replies_dropped_total{queue="`+s.q+`"}`), 200)
-	_, page := d.Get("/api/v1/queues")
+	_, page := d.Call("GET", "/api/v1/queues", rig.AdminToken)
 	contains(t, page, "reply dropped", s.q+".full")
 }

@@ -11,9 +11,16 @@ async function checked(response) {
   throw Object.assign(new Error(problem?.error ?? `HTTP status ${response.status}`), {status: response.status, problem});
 }
 
+function authorization(token) {
+  if (token === null) return {};
+  const bytes = String.fromCharCode(...new TextEncoder().encode(token)); // fetch takes a header as bytes
+  return {Authorization: `Bearer ${bytes}`};
+}
+
 /** The overview, with `now` by the daemon's clock: the browser's may be off. */
 export async function fetchOverview() {
-  const response = await checked(await fetch('api/v1/queues', {signal: AbortSignal.timeout(OVERVIEW_TIMEOUT)}));
+  const headers = authorization(savedToken()); // with it, reasons and events name the message that they are about
+  const response = await checked(await fetch('api/v1/queues', {headers, signal: AbortSignal.timeout(OVERVIEW_TIMEOUT)}));
   return {...await response.json(), now: Date.parse(response.headers.get('Date')), received: performance.now()};
 }
 
@@ -21,9 +28,8 @@ export async function fetchOverview() {
 export async function admin(method, queue, path, {accept = 'application/json', body, signal, timeout}) {
   for (let wrong = false; ; wrong = true) {
     const token = savedToken() ?? await askToken(wrong);
-    const bytes = String.fromCharCode(...new TextEncoder().encode(token)); // fetch takes a header as bytes
     const response = await fetch(`api/v1/queues/${encodeURIComponent(queue)}/${path}`, {
-      method, body, signal: signal ?? AbortSignal.timeout(timeout), headers: {Accept: accept, Authorization: `Bearer ${bytes}`},
+      method, body, signal: signal ?? AbortSignal.timeout(timeout), headers: {Accept: accept, ...authorization(token)},
     });
     if (response.status !== 401) return checked(response);
     forgetToken();
