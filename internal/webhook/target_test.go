@@ -35,7 +35,7 @@ func TestAURLWithNoPlaceholderIsSentAsNetURLWritesIt(t *testing.T) {
 
 func TestAnUnfitValueIsTheMessagesFault(t *testing.T) {
 	c := newClient(t, "http://127.0.0.1:1/{header:h}", "")
-	for value, says := range map[string]string{"": "missing or empty", ".": `"."`, "..": `".."`, strings.Repeat("v", 1025): "longer than 1024 bytes"} {
+	for value, says := range map[string]string{"": "missing or empty", ".": `"." or ".."`, "..": `"." or ".."`, strings.Repeat("v", 1025): "longer than 1024 bytes"} {
 		got := c.try(items(message.Message{Headers: message.Headers{"h": value}}))
 		if !got.IsUnsendable() || !strings.Contains(got.Reason, "{header:h} in handler.url is "+says) {
 			t.Errorf("%.10q: got %+v", value, got)
