@@ -3,6 +3,7 @@
 package balance
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"sync"
@@ -35,7 +36,7 @@ type Balancer struct {
 }
 
 // New returns a balancer for host, which is looked up unless it is empty or an IP address.
-// found is called with the result of each successful lookup.
+// found is called with the addresses in each answer, which may be none.
 func New(host string, lookup Lookup, found func([]netip.Addr)) *Balancer {
 	b := &Balancer{lookup: lookup, found: found}
 	if _, err := netip.ParseAddr(host); err != nil {
@@ -118,7 +119,7 @@ func (b *Balancer) pickFirst(ctx context.Context, m *delivery.Message, now time.
 		err := b.lookUp(ctx, timeout)
 		b.mu.Lock()
 		if len(b.set.all) == 0 {
-			return choice{}, err
+			return choice{}, cmp.Or(err, notFound(b.host)) // a later lookup may have undone this one
 		}
 		now = time.Now()
 	}

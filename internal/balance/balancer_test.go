@@ -86,7 +86,7 @@ func (s *scene) resolve(ctx context.Context, _ string) (found []netip.Addr, err 
 	case <-time.After(delay):
 	}
 	if found == nil {
-		return nil, errors.New("no such host")
+		return nil, errors.New("server misbehaving")
 	}
 	return found, nil
 }

@@ -2,6 +2,7 @@ package balance
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -12,11 +13,12 @@ const (
 	lookupInterval       = 5 * time.Second
 	outageLookupInterval = time.Second // while every address has failed
 	lookupTimeout        = 5 * time.Second
-	// A request waits no longer than this for a lookup if there is an earlier result.
-	quickLookup = 250 * time.Millisecond
+	// A request waits no longer than this for a lookup if there is an earlier result. It gets the time back.
+	quickLookup = failoverTime
 )
 
 // Lookup gives a name's addresses: at least one, each once, and the preferred first.
+// If the name has none, the error is a net.DNSError with IsNotFound.
 type Lookup func(ctx context.Context, host string) ([]netip.Addr, error)
 
 // Resolve is the Lookup of the system's resolver.
@@ -29,7 +31,7 @@ func Resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 		}
 	}
 	if err == nil && len(ips) == 0 {
-		err = &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+		err = notFound(host)
 	}
 	return ips, err
 }
@@ -41,18 +43,20 @@ func (b *Balancer) refresh(age time.Duration, now time.Time) {
 	}
 	b.lookedUp, b.lookingUp = now, true
 	go func() {
-		_ = b.lookUp(b.ctx, lookupTimeout) // the last result stays
+		_ = b.lookUp(b.ctx, lookupTimeout) // the next request reports it, if it leaves no address
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.lookingUp = false
 	}()
 }
 
+// lookUp keeps the last addresses if the resolver fails. If it answers that the name has none, they
+// are dropped: another service may have them by now, and its 2xx would ack a message.
 func (b *Balancer) lookUp(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	ips, err := b.lookup(ctx, b.host)
-	if err != nil {
+	if err != nil && !isNotFound(err) {
 		return err
 	}
 	b.mu.Lock()
@@ -60,5 +64,14 @@ func (b *Balancer) lookUp(ctx context.Context, timeout time.Duration) error {
 	b.lookedUp = time.Now()
 	b.mu.Unlock()
 	b.found(ips)
-	return nil
+	return err
+}
+
+func isNotFound(err error) bool {
+	failure, ok := errors.AsType[*net.DNSError](err)
+	return ok && failure.IsNotFound
+}
+
+func notFound(host string) error {
+	return &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
 }

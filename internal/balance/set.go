@@ -18,8 +18,12 @@ type set struct {
 	turn  uint64     // requests so far
 }
 
-// update takes the result of a lookup, which is not empty and has the preferred family first.
+// update takes the result of a lookup, which has the preferred family first.
 func (s *set) update(ips []netip.Addr) {
+	if len(ips) == 0 {
+		s.all, s.inUse = nil, nil
+		return
+	}
 	known := make(map[netip.Addr]*address, len(s.all))
 	for _, a := range s.all {
 		known[a.ip] = a
