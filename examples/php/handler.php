@@ -3,6 +3,12 @@
 //
 //   handler: {url: "http://localhost:9000/", protocol: fastcgi, script: /path/to/handler.php}
 //
+// Behind a web server, turn display_errors off. PHP warns of a body above post_max_size before any script
+// runs, and a displayed warning sends a 200. The supervisor then cannot know the status, and dead-letters the message.
+//
+//   nginx: fastcgi_param PHP_VALUE "display_errors=0";
+//   php -d display_errors=0 -S localhost:3000 handler.php
+//
 // SEEN_DATABASE names the file for the ids. With WEBHOOK_SECRET set, it verifies signatures.
 // php-fpm hides its environment, so set both in the pool: env[WEBHOOK_SECRET] = $WEBHOOK_SECRET
 
@@ -77,5 +83,9 @@ function handle(array $headers, string $body): int
     return 200;
 }
 
-http_response_code(500); // with display_errors on, PHP would answer a fatal error with 200
+// The first output sends the status, so none may leave before it is known. Until then, the script has failed.
+ini_set('display_errors', '0');
+ini_set('log_errors', '1');
+ob_start();
+http_response_code(500);
 http_response_code(handle(array_change_key_case(getallheaders()), file_get_contents('php://input')));

@@ -14,7 +14,7 @@ import (
 	"amqp-supervisor/internal/transport"
 )
 
-// readAnswer reads to the end of the request. PHP sends its status with the first output, and may
+// readAnswer reads to the end of the request. A script may flush its status and
 // fail afterwards, so a status counts only once the script has ended.
 func readAnswer(in, text *bufio.Reader, bodyLimit func(status int) int64) (transport.Response, error) {
 	out := &output{in: in, shown: watchFor(shownFatal), logged: watchFor(loggedFatal)}

@@ -9,9 +9,14 @@ import (
 	"amqp-supervisor/internal/transport"
 )
 
+// phpSettings keep PHP from sending a 200 before the script has chosen its status, as it does with
+// no php.ini at the first warning or output. Errors go to the log instead, where fatal ones are looked for.
+// php-fpm keeps these settings in the worker for later requests.
+const phpSettings = "display_errors=0\nlog_errors=1\noutput_buffering=1"
+
 var (
 	loggedFatal = []*regexp.Regexp{regexp.MustCompile(`PHP message: PHP (Fatal|Parse|Recoverable fatal) error: `)}
-	// With display_errors, as text or as HTML.
+	// As text or as HTML, where a script has turned display_errors on again.
 	shownFatal = []*regexp.Regexp{
 		regexp.MustCompile(`\n(<b>)?(Fatal|Parse|Recoverable fatal) error(</b>)?: `), regexp.MustCompile(` on line (<b>)?\d{1,10}(</b><br />)?\n`),
 	}
@@ -45,7 +50,7 @@ func (s *search) found() bool { return len(s.wanted) == 0 }
 
 // failures watches one of a script's streams for what PHP may answer 200 for. Taking that for success would lose the message.
 type failures struct {
-	fatal    search // the status is 200 if PHP shows errors, as it does with no php.ini, or has sent output already
+	fatal    search // PHP leaves the status as it is if it shows errors, or the script has set or sent one
 	lostBody [2]search
 }
 

@@ -60,6 +60,7 @@ func (e *encoder) addVariables(req *transport.Request, script string, from net.A
 		{"CONTENT_LENGTH", strconv.Itoa(len(req.Body))},
 		{"SCRIPT_FILENAME", script}, {"SCRIPT_NAME", name}, {"DOCUMENT_URI", name}, {"DOCUMENT_ROOT", path.Dir(script)},
 		{"REDIRECT_STATUS", "200"}, // php-cgi runs nothing without it
+		{"PHP_VALUE", phpSettings},
 	} {
 		add(e, variable[0], variable[1])
 	}

@@ -151,3 +151,38 @@ func TestPHPIsRecognisedBehindTheWrongProtocol(t *testing.T) {
 	got := newClient(t, "http://"+rig.StartPHP(t, rig.PHPOptions{}).Addr, "").try(poison())
 	expect.Equal(t, got, notSent("handler speaks FastCGI and not HTTP/1.1; set handler.protocol: fastcgi"))
 }
+
+func TestTheScriptsOwnStatusCountsWithNoPHPINI(t *testing.T) {
+	t.Parallel()
+	php := rig.StartPHP(t, rig.PHPOptions{INI: rig.BuiltInINI})
+	for code, want := range map[string]int{
+		`$a = []; $a["id"]; http_response_code(422);`:                                  422,
+		`strlen(null); header('HTTP/1.1 503 Busy');`:                                   503,
+		`echo 'working'; http_response_code(500);`:                                     500,
+		`echo str_repeat('x', 1 << 20); http_response_code(500);`:                      500,
+		"?>\n<?php http_response_code(410);":                                           410,
+		`ini_set('display_errors', '1'); echo $undefined; http_response_code(422);`:    422,
+		`error_reporting(0); echo 'working'; missing();`:                               500,
+		`http_response_code(204); missing();`:                                          500,
+		`ini_set('display_errors', '1'); ini_set('log_errors', '0'); missing();`:       500,
+		`echo $undefined; http_response_code(202); fastcgi_finish_request(); exit(1);`: 202,
+		`echo $undefined;`: 200,
+	} {
+		// The second is above post_max_size, of which PHP warns before the script starts.
+		for _, size := range []int{2, 9 << 20} {
+			m := message.Message{Body: make([]byte, size), Properties: message.Properties{ContentType: "application/json"}}
+			if got := phpClient(t, php, script(t, "index.php", code), "").try(items(m)); got.Status != want {
+				t.Errorf("%s, with %d bytes: got %d, want %d", code, size, got.Status, want)
+			}
+		}
+	}
+}
+
+func TestAWarningOfPHPIsLoggedAndIsNoPartOfAReply(t *testing.T) {
+	t.Parallel()
+	c := phpClient(t, rig.StartPHP(t, rig.PHPOptions{INI: rig.BuiltInINI}), script(t, "index.php", `echo $undefined, '{}';`), "reply: true")
+	got := c.try(asking(200, ""))
+	if got.Reply == nil || string(got.Reply.Body) != "{}" || !strings.Contains(got.ErrorOutput, "Undefined variable") {
+		t.Errorf("got %+v", got)
+	}
+}
