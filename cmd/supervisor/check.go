@@ -40,7 +40,7 @@ func newCheck() *cobra.Command {
 			for _, warning := range cfg.Warnings {
 				out.line("warning: %s", warning)
 			}
-			var problems []error
+			problems := checkCertificates(out, cfg)
 			for _, h := range hosts {
 				h.printHeading(out)
 				problems = append(problems, h.check(cmd.Context(), out, connect)...)

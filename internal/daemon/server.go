@@ -11,6 +11,7 @@ import (
 )
 
 func (d *daemon) newServer(ctx context.Context, events *journal.Journal) *http.Server {
+	d.metrics.WatchCertificates(d.running)
 	server := (&httpapi.API{
 		Version: d.Version, Supervisor: d.supervisor, DeadLetters: d.deadLetters,
 		Metrics: d.metrics.Handler(d.supervisor.Report), Journal: events, Log: d.log,

@@ -75,7 +75,7 @@ func (cn *conn) endedUnused() error {
 	if cn.LoadTLS == nil {
 		return transport.ErrHungUp
 	}
-	return errors.New("it ends the TLS session before a request, as when it refuses the client certificate; see handler.tls")
+	return transport.ErrSessionEnded
 }
 
 // progress is how far a request has got. net/http's goroutines write it.

@@ -111,7 +111,7 @@ func (s Settings) notOpened(err error) error {
 	switch {
 	case transport.IsTLSAlert(err) && strings.Contains(err.Error(), "no application protocol"), errors.Is(err, errNotHTTP2):
 		return errNotHTTP2
-	case s.Proxy == nil:
+	case s.Proxy == nil, transport.IsTLSAlert(err):
 		return err
 	default:
 		return fmt.Errorf("through the proxy: %.300s", err.Error())

@@ -31,6 +31,8 @@ var (
 	ErrUnreadable      = errors.New("the answer is not valid")
 	ErrHeadersTooLarge = fmt.Errorf("the answer's headers exceed %d KiB", MaxHeaderBytes>>10)
 	ErrBodyTooLarge    = errors.New("the answer's body is too large")
+	// ErrSessionEnded stands for a TLS alert that net/http keeps to itself.
+	ErrSessionEnded = errors.New("it ends the TLS session before a request, as when it refuses the client certificate")
 	// ErrStale is a prompt ErrHungUp on a kept-alive connection. Most likely the handler had just
 	// closed it as idle, but it may have seen the request.
 	ErrStale = errors.New("a kept-alive connection was closed")

@@ -144,3 +144,35 @@ func TestTheTokenEndpointIsNotStuckOnOneAddress(t *testing.T) {
 	expect.Equal(t, c.try(blank(1)).Reach, delivery.NotSent)
 	mustAccept(t, c, 1)
 }
+
+func TestANameThatHasLostItsAddressesIsAHold(t *testing.T) {
+	t.Parallel()
+	pods, port := rig.NewPods(t, nil, three[:2]...)
+	dns.Set("headless.test", three[0])
+	c := newClient(t, "http://headless.test:"+port, "")
+	mustAccept(t, c, 1)
+
+	dns.Set("headless.test")
+	rig.Await(t, "a hold", func() bool { return c.try(blank(1)).Outcome == delivery.Hold })
+	before := len(pods[0].Requests())
+	requireHoldThatSays(t, c.try(blank(1)), "headless.test", "no such host")
+	dns.Set("headless.test", three[1])
+	mustAccept(t, c, 1)
+	expect.Equal(t, requestCounts(pods), []int{before, 1})
+}
+
+func TestTheTokenEndpointIsLookedUpForEachToken(t *testing.T) {
+	endpoints, port := rig.NewPods(t, nil, three[0])
+	endpoints[0].Answer(func(r *rig.Request) int {
+		grant(r.Writer, "token")
+		return 0
+	})
+	dns.Set("vanishing.test", three[0])
+	handler := rig.NewHandler(t)
+	handler.Always(http.StatusUnauthorized) // which discards the token
+	c := newClient(t, handler.URL(), oauth2Keys("http://vanishing.test:"+port))
+	expect.Equal(t, c.try(blank(1)).Status, http.StatusUnauthorized)
+	dns.Set("vanishing.test")
+	requireHoldThatSays(t, c.try(blank(1)), "OAuth2 token", "no such host")
+	expect.Equal(t, requestCounts(endpoints), []int{1})
+}

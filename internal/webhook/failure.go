@@ -1,13 +1,11 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"syscall"
@@ -25,14 +23,14 @@ func notSent(reason string) delivery.Result {
 	return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: reason}
 }
 
-func cannotConnect(err error) delivery.Result {
+func (c *Client) cannotConnect(err error) delivery.Result {
 	if script, is := errors.AsType[*fastcgi.ScriptError](err); is {
 		return notSent(script.Error())
 	}
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return notSent("handler refuses connections")
 	}
-	return notSent("cannot connect to the handler: " + err.Error())
+	return notSent("cannot connect to the handler: " + err.Error() + c.certificateNote(err))
 }
 
 // isDialError reports whether no socket came about.
@@ -52,7 +50,7 @@ func (t *try) failed(ctx context.Context, address netip.Addr, err error, sentBef
 	case unsent && sentBefore:
 		result.HandlerDown = true
 	case unsent:
-		result = cannotConnect(err)
+		result = t.cannotConnect(err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		result.TimedOut, result.Reason = true, fmt.Sprintf("handler does not answer within its timeout of %s", t.queue.Handler.Timeout)
 	default:
@@ -71,33 +69,4 @@ func (t *try) failed(ctx context.Context, address netip.Addr, err error, sentBef
 		}
 	}
 	return result
-}
-
-const wantsTLS = "handler expects TLS; start handler.url with https://"
-
-// protocolRefusals are what servers say in a 400 to a request in the wrong protocol. Taken as a
-// verdict on the message, it would send the whole queue to its dead letters.
-var protocolRefusals = [...]struct{ says, reason string }{
-	{"Client sent an HTTP request to an HTTPS server", wantsTLS},                                               // Go
-	{"The plain HTTP request was sent to HTTPS port", wantsTLS},                                                // nginx
-	{"speaking plain HTTP to an SSL-enabled server port", wantsTLS},                                            // Apache
-	{"This combination of host and port requires TLS", wantsTLS},                                               // Tomcat
-	{"request was sent to an HTTP/2 only endpoint", "handler speaks only HTTP/2; set handler.protocol: http2"}, // Kestrel
-}
-
-// wrongProtocol is the reason for a hold if the answer is about the protocol and not the message. Otherwise it is empty.
-func (t *try) wrongProtocol(ctx context.Context, address netip.Addr) string {
-	if t.answer.Status == http.StatusHTTPVersionNotSupported || t.answer.Status == http.StatusUpgradeRequired {
-		return t.link.otherProtocol(ctx, address, time.Now().Add(followUpTime))
-	}
-	if t.answer.Status == http.StatusBadRequest {
-		for _, refusal := range protocolRefusals {
-			// A handler may echo the message, which may say anything.
-			if says := []byte(refusal.says); bytes.Contains(t.answer.Body, says) && !bytes.Contains(t.draft.Body, says) && !bytes.Contains(t.draft.Header, says) {
-				return refusal.reason
-			}
-		}
-	}
-	t.link.noteSpoke(true)
-	return ""
 }

@@ -27,6 +27,7 @@ type link struct {
 	endpoint     transport.Endpoint
 	protocol     transport.Protocol
 	protocolName string
+	usesTLS      bool
 	balancedName string // the name whose addresses are ours to choose among, if any
 	// others are what the handler might speak instead. Behind a proxy, there is no asking.
 	others map[string]transport.Protocol
@@ -41,7 +42,7 @@ func newLink(h *config.Handler) *link {
 		settings.LoadTLS = func() (*tls.Config, error) { return h.TLS.Load(target.Hostname()) }
 	}
 	peer := cmp.Or(settings.Proxy, target)
-	l := &link{protocolName: h.Protocol, endpoint: transport.Endpoint{Host: peer.Hostname(), Port: cmp.Or(peer.Port(), defaultPorts[peer.Scheme]), Socket: h.Socket}}
+	l := &link{protocolName: h.Protocol, usesTLS: settings.LoadTLS != nil, endpoint: transport.Endpoint{Host: peer.Hostname(), Port: cmp.Or(peer.Port(), defaultPorts[peer.Scheme]), Socket: h.Socket}}
 	if settings.Proxy != nil {
 		l.protocol = nethttp.Protocol(settings)
 		return l

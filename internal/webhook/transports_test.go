@@ -269,7 +269,7 @@ func TestAnotherProtocolIsAHoldThatNamesIt(t *testing.T) {
 func TestAnAnswerAboutTheProtocolIsNoVerdictOnTheMessage(t *testing.T) {
 	s := ways["http1 by TLS"].serve(t, accepting)
 	expect.Equal(t, newClient(t, "http://"+s.Addr().String(), "").try(poison()), delivery.Result{Outcome: delivery.Hold, Status: 400, Reason: wantsTLS})
-	expect.Equal(t, newClient(t, obliging(t), "").try(asking(400, protocolRefusals[0].says)).Outcome, delivery.Dead)
+	expect.Equal(t, newClient(t, obliging(t), "").try(asking(400, serverAnswers[0].says)).Outcome, delivery.Dead)
 
 	s = ways["http2"].serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusHTTPVersionNotSupported) }, func(web *http.Server) {
 		web.Protocols.SetHTTP1(true)

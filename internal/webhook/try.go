@@ -43,7 +43,7 @@ func (t *try) run(ctx context.Context) delivery.Result {
 	if t.tokens != nil {
 		var err error
 		if t.bearer, err = t.tokens.get(ctx, t.deadline); err != nil {
-			return notSent("cannot get an OAuth2 token: " + err.Error())
+			return notSent("cannot get an OAuth2 token: " + err.Error() + t.certificateNote(err))
 		}
 		// A timeout that the token endpoint caused must not cost the message an attempt.
 		if time.Until(t.deadline) < t.queue.Handler.Timeout/2 {
@@ -57,7 +57,7 @@ func (t *try) run(ctx context.Context) delivery.Result {
 	}
 	result, err := t.balancer.Send(ctx, t.Messages, func(route balance.Route) (delivery.Result, bool) { return t.post(ctx, route) })
 	if err != nil {
-		return cannotConnect(err)
+		return t.cannotConnect(err)
 	}
 	if len(t.answer.ErrorOutput) > 0 {
 		result.ErrorOutput = strings.TrimSpace(strings.ToValidUTF8(t.hide(string(t.answer.ErrorOutput)), "\uFFFD"))
@@ -94,8 +94,8 @@ func (t *try) post(ctx context.Context, route balance.Route) (_ delivery.Result,
 	if err != nil {
 		return t.failed(ctx, route.Address, err, sentBefore), sentBefore || !isDialError(err)
 	}
-	if reason := t.wrongProtocol(ctx, route.Address); reason != "" {
-		return delivery.Result{Outcome: delivery.Hold, Status: t.answer.Status, Reason: reason}, true
+	if result, found := t.serverAnswer(ctx, route.Address); found {
+		return result, true
 	}
 	if t.tokens != nil {
 		t.tokens.answered(&t.standing, t.bearer, t.answer.Status, time.Now())
