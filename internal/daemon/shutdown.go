@@ -21,6 +21,8 @@ func (d *daemon) shutdown(flushSpans func(context.Context)) {
 	go func() {
 		defer done()
 		d.log.Info("shutting down", "timeout", timeout.String())
+		d.supervisor.StopIntake()
+		// Dead commands need the connections that Shutdown closes. Requests in flight finish meanwhile.
 		d.deadLetters.Close(min(timeout/4, 5*time.Second))
 		d.supervisor.Shutdown(drain, flush)
 		spans, cancel := context.WithTimeout(exit, 3*time.Second)

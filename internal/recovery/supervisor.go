@@ -155,9 +155,10 @@ func (s *Supervisor) RecountDead(id string) {
 	}
 }
 
-// Shutdown stops intake and lets requests in flight finish. Those that have not when drain
-// ends are cut short, and acks are then given until flush ends.
-func (s *Supervisor) Shutdown(drain, flush context.Context) {
+// StopIntake ends readiness, and lets no more requests start. It does not wait, and may be called again.
+func (s *Supervisor) StopIntake() { s.stopQueues() }
+
+func (s *Supervisor) stopQueues() []*queue {
 	s.mu.Lock()
 	last := *s.view.Load()
 	last.stopping = true
@@ -169,6 +170,13 @@ func (s *Supervisor) Shutdown(drain, flush context.Context) {
 	for _, q := range queues {
 		q.stop()
 	}
+	return queues
+}
+
+// Shutdown stops intake, lets requests in flight finish, and closes the connections. Requests that
+// have not finished when drain ends are cut short, and acks are then given until flush ends.
+func (s *Supervisor) Shutdown(drain, flush context.Context) {
+	queues := s.stopQueues()
 	if late := awaitQueues(drain, queues); len(late) > 0 {
 		s.Log.Warn("cutting requests short at shutdown_timeout; their messages stay with the broker", "queues", late[:min(len(late), 20)])
 		for _, q := range queues {
