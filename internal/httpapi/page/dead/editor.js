@@ -2,6 +2,7 @@
 
 import {$, answerTo, setOptionalText, setText, visible} from '../dom.js';
 import {parseExactly} from './calls.js';
+import {fillKeepingLineEnds} from './line-ends.js';
 
 const dialog = $('#editor'), bodyBox = $('#editor-body'), envelopeBox = $('#editor-envelope');
 
@@ -17,15 +18,9 @@ export function editorOf(letter) {
   const {exchange, routing_key, made_up_id, properties, headers} = letter, field = letter.body_base64 ? 'body_base64' : 'body', original = letter[field] ?? '';
   setText($('#editor-body-title'), bodyTitle(letter));
   envelopeBox.value = JSON.stringify({exchange, routing_key, made_up_id, properties, headers}, null, 2);
-  bodyBox.value = original;
-  const untouched = bodyBox.value, envelope = envelopeBox.value, usesCRLF = original.includes('\r\n') && !/(?<!\r)\n/.test(original);
+  const editedBody = fillKeepingLineEnds(bodyBox, original);
+  const untouched = bodyBox.value, envelope = envelopeBox.value;
   let line;
-
-  // A text box turns every line end into LF.
-  function editedBody() {
-    if (bodyBox.value === untouched) return original;
-    return usesCRLF ? bodyBox.value.replaceAll('\n', '\r\n') : bodyBox.value;
-  }
 
   $('form', dialog).onsubmit = event => {
     try {
