@@ -40,6 +40,25 @@ groups:
         annotations:
           summary: "The handler of {{ $labels.queue }} accepts nothing, and messages are using up their attempts."
 
+      - alert: SupervisorQueueMoving
+        # A move takes a minute or two once the old cluster is drained.
+        expr: max without (instance, pod) (supervisor_queue_state{state="moving"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.queue }} is still consumed on the old cluster, although the broker's address leads to another."
+
+      - alert: SupervisorQueueSilent
+        # One replica may get all of the few messages, so the queue is silent only if none is at work on it.
+        expr: |
+          max without (instance, pod) (supervisor_queue_state{state="silent"}) == 1
+          unless ignoring (state)
+          max without (instance, pod, state) (supervisor_queue_state{state=~"flowing|idle"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has had no message within its expect_every."
+
       - alert: SupervisorQueueConnecting
         # With no connection at all, SupervisorNoBroker speaks for every queue.
         expr: |

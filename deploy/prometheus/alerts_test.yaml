@@ -91,6 +91,38 @@ tests:
             exp_annotations: {summary: "The handler of orders accepts nothing, and messages are using up their attempts."}
       - {alertname: SupervisorQueueFailing, eval_time: 7m}
 
+  - name: a move alerts if one replica has not made it in 5 minutes
+    interval: 1m
+    input_series:
+      - {series: 'supervisor_queue_state{instance="a", pod="a", queue="orders", state="moving"}', values: 1x6 0}
+      - {series: 'supervisor_queue_state{instance="b", pod="b", queue="orders", state="moving"}', values: 1 1 0x5}
+      - {series: 'supervisor_queue_state{instance="b", pod="b", queue="mail", state="moving"}', values: 1 1 0x5}
+    alert_rule_test:
+      - {alertname: SupervisorQueueMoving, eval_time: 4m}
+      - alertname: SupervisorQueueMoving
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: orders, state: moving}
+            exp_annotations: {summary: "orders is still consumed on the old cluster, although the broker's address leads to another."}
+      - {alertname: SupervisorQueueMoving, eval_time: 7m}
+
+  - name: silence alerts beside a replica on standby, and not beside one that gets the messages
+    interval: 1m
+    input_series:
+      - {series: 'supervisor_queue_state{instance="a", pod="a", queue="orders", state="silent"}', values: 1x3 0}
+      - {series: 'supervisor_queue_state{instance="b", pod="b", queue="orders", state="standby"}', values: 1x4}
+      - {series: 'supervisor_queue_state{instance="b", pod="b", queue="orders", state="idle"}', values: 0x4}
+      - {series: 'supervisor_queue_state{instance="a", pod="a", queue="mail", state="silent"}', values: 1x4}
+      - {series: 'supervisor_queue_state{instance="b", pod="b", queue="mail", state="idle"}', values: 1x4}
+    alert_rule_test:
+      - {alertname: SupervisorQueueSilent, eval_time: 30s}
+      - alertname: SupervisorQueueSilent
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: orders, state: silent}
+            exp_annotations: {summary: "orders has had no message within its expect_every."}
+      - {alertname: SupervisorQueueSilent, eval_time: 4m}
+
   - name: an outage is one alert for the process, and a lone queue that cannot subscribe is another
     interval: 1m
     input_series:

@@ -2,7 +2,7 @@
 
 import {number} from '../format.js';
 
-const HEALTHY = ['flowing', 'idle', 'standby'];
+const HEALTHY = ['flowing', 'idle', 'silent', 'standby'];
 
 const sentence = text => text ? `${text[0].toUpperCase()}${text.slice(1)}${/[.!?]$/.test(text) ? '' : '.'}` : '';
 
