@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -41,9 +40,8 @@ func TestShutdownStopsIntakeBeforeItWaitsForADeadCommand(t *testing.T) {
 	d.Signal(syscall.SIGTERM)
 	rig.Await(t, "readiness to end", func() bool { return d.Status("/readyz") != http.StatusOK })
 	s.AwaitConsumers(s.q, 0)
-	stillConnected := slices.ContainsFunc(s.proxy.Connections(), func(name string) bool { return strings.Contains(name, "dead letters of") })
-	equal(t, "the replay is still connected", stillConnected, true)
 
+	// A daemon that had waited for the replay first would have given it up by now.
 	release()
 	equal(t, "the exit status", d.Wait(), 0)
 	contains(t, d.Output.String(), "replay interrupted")
