@@ -177,17 +177,13 @@ func TestErrorsShowNoSecret(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for _, c := range [][2]string{
-		{queueWith("type: quorum"), "drops a message after 20 returns"},
-		{queueWith("type: quorum, arguments: {x-delivery-limit: 100}"), ""},
-		{queueWith("type: quorum, dead_letter: reject, arguments: {x-dead-letter-exchange: dlx}"), ""},
-		{queueWith("arguments: {x-delivery-limit: -1}"), "first return"},
-		{queueWith("dead_letter: reject"), "discards messages"},
-		{queueWith("arguments: {x-expires: 1000}"), "deletes the queue"},
 		{queueWith("declare: false, bindings: [{exchange: e}]"), "bindings are not made"},
 		{queueWith("handler: {timeout: 26s}"), "outlasts shutdown_timeout"},
 		{queueWith("prefetch: 1000"), "consumer timeout (30m0s)"},
 		{queueWith("rate_limit: 0.01"), "unacked for 3200s"},
-		{queueWith("order_by: routing_key"), "unacked for 2212s"},
+		{queueWith("order_by: queue"), ""},
+		{queueWith("retry: {mode: memory}"), ""},
+		{queueWith("order_by: routing_key, retry: {delays: [2s, 30s, 5m]}"), "unacked for 2212s"},
 		{queueWith("retry: {mode: memory, max_attempts: 3}"), ""},
 		{queueWith("arguments: {x-consumer-timeout: 60000}"), "consumer timeout (1m0s)"},
 		{queueWith("arguments: {x-consumer-timeout: 9223372036854775807}"), ""},

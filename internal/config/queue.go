@@ -13,8 +13,11 @@ const (
 	TypeClassic = "classic"
 	TypeQuorum  = "quorum"
 
-	RetryInMemory    = "memory"
-	DeadLetterReject = "reject"
+	RetryInMemory = "memory"
+
+	DeadLetterQueue   = "queue"
+	DeadLetterReject  = "reject"
+	DeadLetterDiscard = "discard"
 
 	FormatJSON        = "json"
 	FormatCloudEvents = "cloudevents"
@@ -50,7 +53,7 @@ type Queue struct {
 	Batch                Batch         `key:"batch" doc:"Several messages in one request."`
 	Reply                bool          `key:"reply" doc:"Publish the handler's 2xx answer to the message's reply_to."`
 	Retry                Retry         `key:"retry" doc:"What follows a failed attempt."`
-	DeadLetter           string        `key:"dead_letter" default:"queue" enum:"queue,reject" doc:"queue: copy to the dead queue. reject: leave it to the queue's own dead-letter exchange."`
+	DeadLetter           string        `key:"dead_letter" default:"queue" enum:"queue,reject,discard" doc:"queue: copy to the dead queue. reject: send it to the queue's own dead-letter exchange. discard: throw it away."`
 	OwnersDeadQueue      string        `key:"dead_queue" doc:"With dead_letter: reject, the queue in which the dead-letter exchange puts dead letters."`
 	SidePrefix           string        `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name."`
 	Handler              Handler       `key:"handler" doc:"The webhook that receives the messages."`
@@ -81,7 +84,7 @@ type Batch struct {
 type Retry struct {
 	Mode        string          `key:"mode" default:"broker" enum:"broker,memory" doc:"broker: wait in wait queues. memory: hold the message and declare none."`
 	QueueType   string          `key:"queue_type" default:"quorum" enum:"quorum,classic" doc:"The type of new wait queues; classic only for a broker that has no other."`
-	Delays      []time.Duration `key:"delays" default:"2s,30s,5m" min:"1ms" max:"8760h" doc:"The wait after each failed attempt; the last repeats."`
+	Delays      []time.Duration `key:"delays" min:"1ms" max:"8760h" doc:"The wait after each failed attempt; the last repeats. By default 2s, 30s and 5m, or 2m in place of 5m where retries wait unacked."`
 	MaxAttempts int             `key:"max_attempts" default:"10" min:"1" max:"2147483647" doc:"Attempts before the message is dead-lettered."`
 	GiveUpAfter time.Duration   `key:"give_up_after" default:"24h" min:"1ms" doc:"How long a message may go on being answered with later."`
 }
@@ -129,10 +132,16 @@ func (q *Queue) AnswersLater() bool {
 	return slices.Contains(slices.Collect(maps.Values(q.Handler.OnStatus)), "later")
 }
 
-// HasDeadQueue reports whether dead letters are copied to a queue of the supervisor's.
-func (q *Queue) HasDeadQueue() bool { return q.DeadLetter != DeadLetterReject }
+// Rejects reports whether dead letters are meant for the queue's own dead-letter exchange.
+func (q *Queue) Rejects() bool { return q.DeadLetter == DeadLetterReject }
 
-// DeadQueue is the name of the queue that holds dead letters, or empty where that is not known.
+// HasDeadQueue reports whether there is a dead queue of the supervisor's. A queue that Rejects needs
+// one too, for letters that its exchange may not keep, unless it names its owner's.
+func (q *Queue) HasDeadQueue() bool {
+	return q.DeadLetter != DeadLetterDiscard && q.OwnersDeadQueue == ""
+}
+
+// DeadQueue is the name of the queue that holds dead letters, or empty where they are discarded.
 func (q *Queue) DeadQueue() string {
 	if q.HasDeadQueue() {
 		return q.SidePrefix + ".dead"
@@ -156,6 +165,15 @@ func (q *Queue) WaitQueue(delay time.Duration) string {
 		unit, suffix = time.Second, "s"
 	}
 	return q.SidePrefix + ".retry." + strconv.FormatInt(int64(delay/unit), 10) + suffix
+}
+
+// defaultDelays are shorter where a message waits unacked, so that all its attempts end within
+// DefaultConsumerTimeout.
+func (q *Queue) defaultDelays() []time.Duration {
+	if q.RetriesInPlace() {
+		return []time.Duration{2 * time.Second, 30 * time.Second, 2 * time.Minute}
+	}
+	return []time.Duration{2 * time.Second, 30 * time.Second, 5 * time.Minute}
 }
 
 // Delay is the wait that follows a message's nth failure, counted from 1.

@@ -27,6 +27,9 @@ func (r *report) validateQueue(path string, q *Queue) {
 	}
 	r.validatePrefetch(path, q)
 	r.validateCombinations(path, q)
+	if q.Retry.Delays == nil {
+		q.Retry.Delays = q.defaultDelays()
+	}
 	if len(q.Retry.Delays) == 0 {
 		r.add(path+".retry.delays", "is empty; list at least one delay, or set max_attempts: 1 for no retries")
 	}
@@ -91,7 +94,7 @@ func (r *report) validateCombinations(path string, q *Queue) {
 	}
 	switch at := path + ".dead_queue"; {
 	case q.OwnersDeadQueue == "":
-	case q.HasDeadQueue():
+	case !q.Rejects():
 		r.add(at, "names where a dead-letter exchange puts dead letters, so it needs dead_letter: reject; to name the supervisor's own dead queue, set side_prefix")
 	case q.OwnersDeadQueue == q.Name:
 		r.add(at, "is the queue itself; name the queue that its dead-letter exchange routes to")
@@ -135,6 +138,10 @@ func (r *report) validateQueueNames(queues []Queue) {
 		q, path := &queues[i], index("queues", i)
 		if r.seen[path+".name"] {
 			continue
+		}
+		// The config itself shows that this name is the queue behind the dead-letter exchange.
+		if consumer, isConsumed := consumed[place{q.VHost, q.DeadQueue()}]; isConsumed && consumer != i && q.Rejects() {
+			q.OwnersDeadQueue = q.DeadQueue()
 		}
 		at := path + ".side_prefix"
 		for _, name := range q.SideQueues() {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// warnings names the settings that can lose messages, outlast a timeout, or are likely mistakes.
+// warnings names the settings that can outlast a timeout, or are likely mistakes. Package risk has those that can lose messages.
 func warnings(cfg *Config) []string {
 	var all []string
 	for i, u := range cfg.Broker.URLs {
@@ -16,35 +16,18 @@ func warnings(cfg *Config) []string {
 	}
 	for i := range cfg.Queues {
 		q := &cfg.Queues[i]
-		for _, text := range slices.Concat(lossWarnings(q), timeWarnings(q, cfg.ShutdownTimeout), handlerWarnings(&q.Handler)) {
+		for _, text := range slices.Concat(bindingWarnings(q), timeWarnings(q, cfg.ShutdownTimeout), handlerWarnings(&q.Handler)) {
 			all = append(all, fmt.Sprintf("queue %q: %s", q.ID(), text))
 		}
 	}
 	return all
 }
 
-func lossWarnings(q *Queue) []string {
-	var all []string
-	limit, hasLimit := q.Arguments["x-delivery-limit"].(int64)
-	_, hasExchange := q.Arguments["x-dead-letter-exchange"]
-	_, expires := q.Arguments["x-expires"]
-	if q.Type == TypeQuorum && !hasLimit && !hasExchange {
-		all = append(all, "a quorum queue with neither a delivery limit nor a dead-letter exchange drops a message after 20 returns on RabbitMQ 4; "+
-			"set the argument x-delivery-limit: 2147483647, or a policy")
-	}
-	if limit < 0 {
-		all = append(all, "a negative x-delivery-limit drops a message at its first return on RabbitMQ 3.13; 2147483647 works on every version")
-	}
-	if !q.HasDeadQueue() && !hasExchange {
-		all = append(all, "dead_letter: reject discards messages unless the queue has a dead-letter exchange; set the argument x-dead-letter-exchange, or a policy")
-	}
-	if expires {
-		all = append(all, "x-expires deletes the queue and its messages when it is unused for that long, as while the supervisor is down")
-	}
+func bindingWarnings(q *Queue) []string {
 	if !q.Declare && len(q.Bindings) > 0 {
-		all = append(all, "bindings are not made with declare: false; the queue's owner must make them")
+		return []string{"bindings are not made with declare: false; the queue's owner must make them"}
 	}
-	return all
+	return nil
 }
 
 // Standard Webhooks asks for keys of at least this many bytes.

@@ -68,6 +68,7 @@ type Dispatcher struct {
 	sequence      *sequence // nil unless the queue is ordered and may be a quorum queue
 	pace          pace
 	prefetch      prefetch
+	slowStart     slowStart
 	room          room
 	activity      activity
 	log           messageLog

@@ -14,6 +14,7 @@ import (
 	"amqp-supervisor/internal/delivery"
 	"amqp-supervisor/internal/descriptors"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
 	"amqp-supervisor/test/acks"
 )
 
@@ -35,13 +36,16 @@ func TestWhereAMessageGoes(t *testing.T) {
 		{"", status(503), 9, "", acks.Unsettled},
 		{"", refusedConnection, 9, "", acks.Unsettled},
 		{"side_prefix: s", status(410), 0, "s.dead", acks.Acked},
-		{"dead_letter: reject", status(422), 0, "", acks.Rejected},
+		{"dead_letter: reject", status(422), 0, "q.dead", acks.Rejected},
+		{"dead_letter: reject, dead_queue: theirs", status(422), 0, "", acks.Acked}, // by BCC, under its empty key
+		{"dead_letter: reject, arguments: {x-dead-letter-exchange: x, x-dead-letter-routing-key: k}", status(422), 0, "k", acks.Acked},
+		{"dead_letter: discard", status(422), 0, "", acks.Acked},
 		{"retry: {mode: memory}", status(500), 0, "", acks.Unsettled},
 		{"order_by: queue", status(500), 0, "", acks.Unsettled},
 	} {
 		withFixture(t, c.keys, always(c.answer), func(f *fixture) {
 			f.deliver(amqp.Delivery{Headers: amqp.Table{"x-supervisor-queue": "q", "x-supervisor-attempts": c.attempts}}, "m")
-			_, copies := f.after(time.Second)
+			_, copies := f.after(topology.DurableAfter + time.Second)
 			var copyTo []string
 			for _, copied := range copies {
 				copyTo = append(copyTo, copied.Key)
@@ -141,33 +145,60 @@ func TestFailureOnAClosedChannelLetsNoLaterMessagePass(t *testing.T) {
 }
 
 func TestRescueNearTheDeliveryLimit(t *testing.T) {
-	const limit20 = "arguments: {x-delivery-limit: 20}, "
-	// Of 100 messages that have been returned 0 to 99 times.
-	for keys, want := range map[string]map[string]int{
-		"":                                     {"handler": 2, "q": 98}, // a policy may set a limit as low as 3
-		"retry: {mode: memory}":                {"handler": 2, "q": 98},
-		limit20:                                {"handler": 10, "q": 90},
-		"arguments: {x-delivery-limit: 3}":     {"handler": 2, "q": 98},
-		"arguments: {x-delivery-limit: 100}":   {"handler": 90, "q": 10},
-		"arguments: {x-delivery-limit: -1}":    {"handler": 100},
-		"order_by: queue":                      {"handler": 97, "q.dead": 3}, // 18 to 20; any more proves a higher limit
-		"order_by: queue, dead_letter: reject": {"handler": 97, "q": 3},
-		"order_by: queue, dead_letter: reject, arguments: {x-dead-letter-exchange: x}": {"handler": 100},
+	// Where a message goes that has been returned 0 to 99 times. With no copy, it stays for the handler.
+	for _, c := range []struct {
+		keys         string
+		whileWorking map[string]int
+		whileDown    map[string]int
+	}{
+		{"", map[string]int{"q": 1}, map[string]int{"q": 98}}, // a policy may set a limit as low as 3
+		{"arguments: {x-delivery-limit: 20}", map[string]int{"q": 1}, map[string]int{"q": 90}},
+		{"arguments: {x-delivery-limit: 3}", map[string]int{"q": 1}, map[string]int{"q": 98}},
+		{"arguments: {x-delivery-limit: 100}", map[string]int{}, map[string]int{"q": 10}},
+		{"arguments: {x-delivery-limit: -1}", map[string]int{}, map[string]int{}},
+		{"order_by: queue", map[string]int{"q.dead": 1}, map[string]int{"q.dead": 3}}, // 18 to 20; any more proves a higher limit
+		{"order_by: queue, dead_letter: reject", map[string]int{"q.dead": 1}, map[string]int{"q.dead": 3}},
+		{"order_by: queue, dead_letter: discard", map[string]int{"q": 1}, map[string]int{"q": 3}},
 	} {
-		withFixture(t, keys, always(status(200)), func(f *fixture) {
+		for answer, want := range map[*delivery.Result]map[string]int{new(status(200)): c.whileWorking, &refusedConnection: c.whileDown} {
+			got := map[string]int{}
 			for returns := range int64(100) {
-				f.deliver(amqp.Delivery{RoutingKey: "q", Redelivered: true, Headers: amqp.Table{"x-delivery-count": returns}}, "m")
-			}
-			attempts, copies := f.after(time.Second)
-			got := map[string]int{"handler": len(attempts)}
-			for _, copied := range copies {
-				got[copied.Key]++
+				withFixture(t, c.keys, always(*answer), func(f *fixture) {
+					f.deliver(returned(returns), "m")
+					_, copies := f.after(5 * time.Second)
+					for _, copied := range copies {
+						got[copied.Key]++
+					}
+				})
 			}
 			if !maps.Equal(got, want) {
-				f.t.Errorf("%q: got %v, want %v", keys, got, want)
+				t.Errorf("%q, %s: got %v, want %v", c.keys, answer.Outcome, got, want)
 			}
-		})
+		}
 	}
+}
+
+func returned(times int64) amqp.Delivery {
+	return amqp.Delivery{RoutingKey: "q", Redelivered: true, Headers: amqp.Table{"x-delivery-count": times}}
+}
+
+func TestMessageNearTheLimitIsCopiedOnceItHasToWait(t *testing.T) {
+	slow := func(attempt) delivery.Result {
+		time.Sleep(time.Minute)
+		return status(500)
+	}
+	withFixture(t, "concurrency: 1", slow, func(f *fixture) {
+		f.deliver(returned(12), "posted")
+		f.deliver(returned(12), "waits")
+		_, copies := f.after(rescueAfter)
+		if len(copies) != 1 || string(copies[0].Message.Body) != "waits" {
+			f.t.Fatalf("copies: %+v", copies)
+		}
+		f.Stop()
+		if _, copies = f.after(time.Minute); len(copies) != 2 || copies[1].Key != "q" {
+			f.t.Errorf("after a failure during a shutdown: %+v", copies)
+		}
+	})
 }
 
 func TestBatchWaitsNoLongerThanItsWait(t *testing.T) {

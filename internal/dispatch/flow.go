@@ -17,6 +17,7 @@ const failuresInARun = 3
 type activity struct {
 	lastDelivery  time.Time
 	lastSuccess   time.Time
+	lastSettled   time.Time
 	lastActive    time.Time
 	busySince     time.Time
 	returnedEarly time.Time
@@ -81,7 +82,7 @@ func (d *Dispatcher) takeFlow() {
 	a, now := &d.activity, time.Now()
 	flow := health.Flow{
 		InFlight: d.breaker.InFlight(), Unacked: d.ledger.total, Failing: a.failing, Blocked: d.parts.Settler.Blocked(),
-		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastActive: a.lastActive, BusySince: a.busySince, ReturnedEarly: a.returnedEarly,
+		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastSettled: a.lastSettled, LastActive: a.lastActive, BusySince: a.busySince, ReturnedEarly: a.returnedEarly,
 		Window: d.describeWindow(), Addresses: d.setup.Load().sender.Addresses(),
 	}
 	if !d.pace.starved.IsZero() {

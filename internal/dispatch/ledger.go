@@ -40,6 +40,7 @@ type entry struct {
 	unrecorded bool   // it has attempts or deferrals that no header records
 	keptID     string // MadeUpID as of its last failure, which can be read while it is in a request
 	remembered bool   // it has a record in memory, for its redelivery
+	nearsLimit bool   // it is to be copied, for the delivery limit, unless the handler takes it first
 	inBurst    bool   // it was gathered
 
 	state      state

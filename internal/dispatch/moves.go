@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -33,9 +32,10 @@ func (d *Dispatcher) admit(e *entry, now time.Time) {
 		d.deadLetter(e, &result, lastFailure(&result, now))
 	case e.Condemned != nil:
 		d.deadLetter(e, &delivery.Result{Status: e.Condemned.Status, Reason: "its attempts had ended"}, *e.Condemned)
-	case e.Returns > 0 && d.danger(e.sub.Ordered(), e.Returns).NeedsRescue():
+	case e.Returns > 0 && d.danger(e.sub.Ordered(), e.Returns).IsUrgent():
 		d.rescue(e, earlier)
 	default:
+		e.nearsLimit = e.Returns > 0 && d.danger(e.sub.Ordered(), e.Returns).NeedsRescue()
 		d.resume(e, earlier, now)
 	}
 }
@@ -68,6 +68,7 @@ func (d *Dispatcher) makeReady(e *entry, now time.Time) {
 	switch e.failure = nil; {
 	case e.sub.isReleased:
 		d.returnToBroker(e, now)
+		return
 	case d.room.neverFits(e):
 		d.ledger.move(e, oversized)
 		d.signalChange()
@@ -77,6 +78,7 @@ func (d *Dispatcher) makeReady(e *entry, now time.Time) {
 	default:
 		d.ledger.move(e, ready)
 	}
+	d.rescueIfItWaits(e)
 }
 
 // delay sets a message aside until f.due. A non-empty outcome is counted once it is.
@@ -116,6 +118,7 @@ func (d *Dispatcher) delayInPlace(e *entry, f *failure, now time.Time) {
 			}
 		})
 	})
+	d.rescueIfItWaits(e)
 }
 
 func lastFailure(result *delivery.Result, now time.Time) message.Failure {
@@ -135,10 +138,6 @@ func (d *Dispatcher) deadLetter(e *entry, result *delivery.Result, last message.
 		}
 		return err
 	}, func(err error, now time.Time) {
-		if errors.Is(err, settle.ErrCannotReject) {
-			d.delay(e, failed, d.queue().Retry.Delay(e.Attempts), delivery.Retry, now)
-			return
-		}
 		if outcome == delivery.Dead {
 			d.logDeadLetter(e, &failed.result, now)
 		}
@@ -212,10 +211,13 @@ func (d *Dispatcher) afterSettling(e *entry, outcome delivery.Outcome, err error
 	if e.sub.burst != nil {
 		e.sub.burst.settle(e)
 	}
-	if d.prefetch.singly || e.Returns > 0 {
-		d.prefetch.singly = false
+	if e.Returns > 0 {
 		d.signalChange()
 	}
+	if outcome != "" {
+		d.activity.lastSettled = now // a mere copy is no progress
+	}
+	d.noteSettled()
 	d.count(outcome)
 	d.forget(e, now)
 }

@@ -29,7 +29,6 @@ type prefetch struct {
 	neededAt    time.Time // when the window was last too large for the step below
 	subscribed  int       // what the latest subscription asked for
 	widened     int       // in a long hold, to reach past messages that cannot make way
-	singly      bool      // see BeginWith
 	rescues     int       // in progress
 	quietMisses int
 	nextQuietAt time.Time
@@ -82,14 +81,20 @@ func (d *Dispatcher) wantedPrefetch(now time.Time) int {
 	return d.withinMemory(d.usefulPrefetch(now), now)
 }
 
-// usefulPrefetch is what the handler could make use of.
+// usefulPrefetch is what the handler could make use of, as far as a slow start allows.
 func (d *Dispatcher) usefulPrefetch(now time.Time) int {
+	useful := d.prefetchForHandler(now)
+	if d.slowStart.limit == 0 {
+		return useful
+	}
+	return min(useful, max(d.slowStart.limit, d.prefetch.widened))
+}
+
+func (d *Dispatcher) prefetchForHandler(now time.Time) int {
 	q := d.queue()
 	d.followWindow(now)
 	_, long := d.longHoldAt(now)
 	switch {
-	case d.prefetch.singly:
-		return max(d.prefetch.widened, 1)
 	case d.sequence != nil && d.sequence.scrambled:
 		return max(q.Prefetch, d.sequence.widest)
 	case !long && q.PrefetchMayFollow() && !d.traits.SingleActive:
@@ -140,7 +145,7 @@ func (s *Subscription) PrepareRenewal(mayEnd bool) Renewal {
 		return ReturnFirst
 	case s.orderBy != d.queue().OrderBy:
 		return Postponed
-	case s.isArriving(now), forOtherReplicas && !idle, !forOtherReplicas && !forTheQueue && s.prefetch == want:
+	case s.isArriving(now) && want <= s.prefetch, forOtherReplicas && !idle, !forOtherReplicas && !forTheQueue && s.prefetch == want:
 		return Keep
 	case forOtherReplicas, forTheQueue, s.Ordered(), idle && holdsTooMany:
 		if mayReturn() && d.seekQuiet(now) {

@@ -61,6 +61,9 @@ func (d *Dispatcher) act(e *entry, result *delivery.Result, finding *policy.Find
 		if finding.ChannelLost {
 			d.ledger.dropBeforeTheirTurn(e.sub) // or the next message of its key would start
 			defer e.sub.release(now)
+		} else if e.nearsLimit {
+			d.rescue(e, nil)
+			return
 		}
 		d.returnToBroker(e, now)
 	case policy.Resend:

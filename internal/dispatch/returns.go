@@ -4,10 +4,8 @@ import (
 	"context"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/policy"
 	"amqp-supervisor/internal/settle"
 	"amqp-supervisor/internal/topology"
 )
@@ -32,9 +30,36 @@ func (d *Dispatcher) danger(ordered bool, returns int64) settle.Danger {
 	return settle.Danger{Queue: d.queue(), Traits: new(d.traits), Ordered: ordered, Returns: returns}
 }
 
-// rescue moves a message out of the delivery limit's reach. If the broker takes no copy, the original goes on.
-func (d *Dispatcher) rescue(e *entry, earlier *failure) {
+// A message near the delivery limit is copied once it has waited this long for the handler.
+const rescueAfter = time.Second
+
+// rescueIfItWaits is for a message that is ready or delayed. Posting it is quicker than a copy, keeps
+// its place, and is the only progress there can be on a narrow link.
+func (d *Dispatcher) rescueIfItWaits(e *entry) {
+	switch {
+	case !e.nearsLimit:
+	case d.breaker.State() == policy.Down, d.pace.stopping, d.pace.paused, e.state == oversized:
+		d.rescue(e, nil)
+	default:
+		time.AfterFunc(rescueAfter, func() {
+			d.update(func(time.Time) {
+				if e.nearsLimit && (e.state == ready || e.state == readyAlone || e.state == delayed) {
+					d.rescue(e, nil)
+				}
+			})
+		})
+	}
+}
+
+// rescue moves a message out of the delivery limit's reach. If the broker takes no copy, the original
+// goes on, after the delay that it was in.
+func (d *Dispatcher) rescue(e *entry, delay *failure) {
+	if e.state == delayed {
+		delay = e.failure
+		delay.timer.Stop()
+	}
 	danger, outcome := d.danger(e.sub.Ordered(), e.Returns), delivery.Outcome("")
+	e.nearsLimit = false
 	d.prefetch.rescues++
 	d.settleAside(e, func(ctx context.Context, unacked settle.Delivery) error {
 		dead, err := d.parts.Settler.Rescue(ctx, unacked, danger)
@@ -43,24 +68,17 @@ func (d *Dispatcher) rescue(e *entry, earlier *failure) {
 		}
 		return err
 	}, func(err error, now time.Time) {
+		d.prefetch.rescues--
+		if err != nil {
+			d.slowStart.uncopied = true
+			d.resume(e, delay, now)
+			return
+		}
 		if outcome == delivery.Dead {
 			d.logDeadLetter(e, &delivery.Result{Reason: danger.Cause()}, now)
 		}
-		if d.prefetch.rescues--; err == nil {
-			d.afterSettling(e, outcome, nil, now)
-		} else {
-			d.resume(e, earlier, now)
-		}
+		d.afterSettling(e, outcome, nil, now)
 	})
-}
-
-// BeginWith takes the first delivery of a queue that may take no copies, or nil. If that needs a
-// rescue, the prefetch is 1 until a message is settled. The queue redelivers in the order of return,
-// so each restart then costs one message a return, and each time another.
-func (d *Dispatcher) BeginWith(first *amqp.Delivery) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.prefetch.singly = first != nil && d.danger(d.queue().Ordered(), message.ReturnsOf(first)).NeedsRescue()
 }
 
 // MayReturn reports whether the messages here can go back to the broker with no risk of a loss.
@@ -101,7 +119,15 @@ func (s *Subscription) IsRescuing() bool {
 	d := s.d
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return !s.isReleased && (s.isArriving(time.Now()) || d.prefetch.rescues > 0 || d.ledger.count(gathering) > 0)
+	if s.isReleased {
+		return false
+	}
+	for e := range d.ledger.in(ready, readyAlone, sending, delayed) {
+		if e.nearsLimit {
+			return true
+		}
+	}
+	return s.isArriving(time.Now()) || d.prefetch.rescues > 0 || d.ledger.count(gathering) > 0
 }
 
 // nearsConsumerTimeout reports whether the broker may soon close the channel over a message's age.

@@ -219,6 +219,9 @@ func (s *Subscription) receive(raw *amqp.Delivery, body *memlimit.Body) {
 	} else {
 		d.enqueue(e, now)
 	}
+	if d.slowStart.limit > 0 {
+		s.noteArrival(raw.Redelivered)
+	}
 	d.schedule(now)
 }
 

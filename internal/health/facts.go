@@ -44,6 +44,7 @@ type Link struct {
 	Refused    Condition
 	Moving     Condition // the broker's address leads to another cluster than the open connections do
 	Stall      Stall
+	NoProgress Stall // see Progress
 	Standby    bool
 	Subscribed time.Time
 	// Listening is when the process began to take the queue's messages. A reconnect does not move it.
@@ -66,6 +67,7 @@ type Flow struct {
 	Unacked       int // messages, in flight or not
 	LastDelivery  time.Time
 	LastSuccess   time.Time
+	LastSettled   time.Time // by the handler's answer, or as a dead letter
 	BusySince     time.Time // the start of the latest run of messages
 	LastActive    time.Time // the latest delivery or answer
 	ReturnedEarly time.Time // when a wait queue last sent a retry back before its time

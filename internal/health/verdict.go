@@ -105,6 +105,8 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 		return ok(Paused, f.Paused)
 	case f.Stall.Active() && !f.LastDelivery.After(f.Stall.Since):
 		return stalled(f.Stall.Condition, latest(f.Stall.Since, f.Stall.BacklogFell))
+	case f.NoProgress.Active() && !f.LastSettled.After(f.NoProgress.Since):
+		return stalled(f.NoProgress.Condition, latest(f.NoProgress.Since, f.NoProgress.BacklogFell))
 	case f.Moving.Active():
 		return degraded(Moving, f.Moving)
 	case f.Refused.Active():

@@ -83,7 +83,9 @@ func (c *Consumer) Cancel() error {
 //
 // If a broker call fails, the channel is closed. After Cancel or the end of Deliveries,
 // Replace returns ErrConsumerEnded.
-func (c *Consumer) Replace(tag string) error {
+func (c *Consumer) Replace(tag string) error { return c.replace(tag, c.channel.cancelStream) }
+
+func (c *Consumer) replace(tag string, cancel func(*stream) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old := c.newest
@@ -97,7 +99,7 @@ func (c *Consumer) Replace(tag string) error {
 	successor, err := c.channel.startStream(c.queue, tag)
 	if err == nil {
 		old.successor, c.newest = successor, successor
-		err = c.channel.cancelStream(old)
+		err = cancel(old)
 	}
 	if err != nil {
 		// It is unknown which consumers the broker has now, and Deliveries may be waiting on the wrong one.
@@ -106,12 +108,23 @@ func (c *Consumer) Replace(tag string) error {
 	return err
 }
 
-// Widen is Replace with another prefetch.
+// Widen is Replace for a consumer with a prefetch of 1, and gives the new one another. It is only
+// for before Deliveries.
 func (c *Consumer) Widen(tag string, prefetch int) error {
 	if err := c.channel.setPrefetch(prefetch); err != nil {
 		return err
 	}
-	return c.Replace(tag)
+	if c.oldest.head.DeliveryTag == 0 {
+		return c.Replace(tag)
+	}
+	return c.replace(tag, c.channel.dropFullStream)
+}
+
+// dropFullStream is cancelStream for a consumer to which nothing can be on its way. It asks for no
+// answer, which on a narrow link would come only after the new consumer's whole prefetch.
+func (c *Channel) dropFullStream(s *stream) error {
+	defer c.conn.inboxes.forget(s.tag)
+	return c.call("basic.cancel", callTimeout, func() error { return c.raw.Cancel(s.tag, true) })
 }
 
 // Peek waits for the next delivery, which Deliveries will still yield. It returns nil if none

@@ -32,6 +32,7 @@ type loop struct {
 	placeholder placeholder
 	lease       Lease
 	watch       health.Watch
+	progress    health.Progress
 	order       orderGuard
 	isolation   isolation
 	blind       bool // this user may not inspect the queue
@@ -83,6 +84,8 @@ func (l *loop) beat() {
 	l.Dispatcher.UpdateFlow()
 	now, link := time.Now(), &l.known.link
 	link.Beat, link.Stall, link.Standby = now, l.watch.Stall(), l.watch.Standby()
+	l.progress.SettledAt(l.Dispatcher.Flow().LastSettled)
+	link.NoProgress = l.progress.Stall()
 	// Messages are not expected in a pause, or while another consumer is the active one.
 	if link.Listening.IsZero() || l.isPaused() || link.Standby {
 		link.Listening = now

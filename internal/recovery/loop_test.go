@@ -55,7 +55,7 @@ func TestRefusalIsReportedAndNewSettingsAreTriedAtOnce(t *testing.T) {
 		}
 		w.Broker.Refuse(nil)
 		w.Reload("declare: true, concurrency: 1")
-		expect.Equal(t, w.After(0).State, health.Idle)
+		expect.Equal(t, w.After(time.Second).State, health.Idle)
 	})
 }
 

@@ -34,10 +34,11 @@ type QueueParts struct {
 	Meter      Meter
 }
 
-// Copies tells what the queue's copies have shown of its wait and dead queues. See settle.Settler.
+// Copies shares with the loop what is known of the queue's wait and dead queues. See settle.Settler.
 type Copies interface {
 	QueueLost() <-chan struct{}
 	TakeUses() map[string]topology.Use
+	NoteDeclared(queue string, arguments amqp.Table)
 }
 
 // Meter counts for one queue. See metrics.Meter.

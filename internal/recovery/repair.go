@@ -25,7 +25,7 @@ type isolation struct {
 // rejoinIfCalm gives up a connection of the queue's own once all has been well for a while.
 // If the trouble comes straight back, the next while is twice as long.
 func (l *loop) rejoinIfCalm(s *session) bool {
-	if !l.lease.Isolated() || l.watch.Stall().Active() {
+	if !l.lease.Isolated() || l.watch.Stall().Active() || l.progress.Losses() > 0 {
 		return false
 	}
 	calm := l.health().FailAfter

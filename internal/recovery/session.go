@@ -22,6 +22,7 @@ type session struct {
 	intake
 	conn     Conn
 	began    time.Time
+	attempt  attempt
 	revoked  bool // the broker has cancelled the consumer
 	ended    chan struct{}
 	replaced sync.WaitGroup // earlier intakes that are working off their messages
@@ -52,6 +53,7 @@ func (l *loop) runSession() error {
 		l.blameOverrun(err)
 	}
 	if err != nil && l.ctx.Err() == nil {
+		l.noteInterruption(s, err)
 		l.noteLoss(s, err)
 	}
 	l.known.link.Postponed = ""
@@ -65,19 +67,19 @@ func (l *loop) noteLoss(s *session, err error) {
 	_, refused := errors.AsType[refusal](err)
 	switch {
 	case refused:
-		l.watch.Forget()
+		l.forgetStalls()
 		link.SetUp, link.Refused = false, link.Refused.Continue(now, pool.Describe(err))
 	case s.conn == nil && l.supervisor.turnsAway(err):
-		l.watch.Forget()
+		l.forgetStalls()
 		link.Tried, link.SetUp, link.Refused = true, false, link.Refused.Continue(now, "cannot connect to the virtual host: "+err.Error())
 	case s.conn == nil:
 		if !l.VHost.Status().DownSince.IsZero() {
-			l.watch.Forget()
+			l.forgetStalls()
 		}
 		link.SetUp, link.Refused = false, health.Condition{}
 		link.Connecting = link.Connecting.Continue(now, "cannot connect to the broker: "+err.Error())
 	case s.conn.Err() != nil:
-		link.SetUp, link.Connecting = false, link.Connecting.Continue(now, "connection lost: "+pool.Describe(s.conn.Err()))
+		link.SetUp, link.Connecting = false, link.Connecting.Continue(now, describeLoss(s, err))
 	default:
 		link.Connecting = link.Connecting.Continue(now, pool.Describe(err))
 	}
@@ -100,6 +102,9 @@ func (l *loop) open(s *session) (err error) {
 	}
 	l.adopt()
 	err = l.setUp(s)
+	if !s.attempt.began.IsZero() && pool.IsFatal(err) {
+		return err // a message may be the cause, which is for noteInterruption to judge
+	}
 	guilty := l.lease.Blame(err)
 	if guilty && l.proven != nil && (!reflect.DeepEqual(l.proven.Exchanges, l.plan().Exchanges) || !reflect.DeepEqual(l.proven.Bindings, l.plan().Bindings)) {
 		l.fatal = err
@@ -126,7 +131,7 @@ func (l *loop) setUp(s *session) (err error) {
 			if err := l.ctx.Err(); err != nil {
 				return err
 			}
-			return plan.Apply(ch, &found)
+			return plan.Apply(l.noting(ch), &found)
 		})
 		if err != nil {
 			return
@@ -149,7 +154,7 @@ func (l *loop) setUp(s *session) (err error) {
 		l.log.Warn("this user may consume the queue but not inspect it: its backlog is unknown, and a lost consumer is replaced only every reconcile_interval")
 	}
 	if l.blind = counts == nil; !l.wantsSubscription() {
-		l.watch.Forget()
+		l.forgetStalls()
 		return nil
 	}
 	return l.subscribe(s, counts)

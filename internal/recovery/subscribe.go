@@ -29,15 +29,16 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
 		l.watch.Forget()
 	}
-	l.Dispatcher.BeginWith(nil)
+	s.attempt = attempt{began: time.Now()}
+	if counts != nil {
+		s.attempt.backlog = counts.Ready
+	}
 	var err error
 	switch {
 	case l.placeholder.exists() && l.applied.Ordered() && !l.known.traits.SingleActive:
 		err = l.consumeAfterFirst(&s.intake, l.takeOverInOrder)
-	case l.mayTakeNoCopies(counts):
-		err = l.consumeAfterFirst(&s.intake, func(in *intake) error { l.Dispatcher.BeginWith(l.sampleFirst(in)); return nil })
-	case l.Dispatcher.NeedsSample() && l.mayBeginWithOne(counts):
-		err = l.consumeAfterFirst(&s.intake, func(in *intake) error { l.sampleFirst(in); return nil })
+	case l.mayBeginWithOne(counts) && (l.mustCheckReturns(counts) || l.Dispatcher.NeedsSample()):
+		err = l.consumeAfterFirst(&s.intake, l.lookAtFirst)
 	default:
 		err = l.consume(&s.intake)
 	}
@@ -75,16 +76,19 @@ func (l *loop) mayBeginWithOne(counts *pool.Counts) bool {
 	return (counts == nil || counts.Ready > 0) && !mayLoseTurn
 }
 
-// mayTakeNoCopies reports whether messages may be near a delivery limit with no way to renew them.
-func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
-	if !l.known.traits.CountsReturns() || !l.mayBeginWithOne(counts) {
+// mustCheckReturns reports whether the prefetch depends on how often the first message has been returned.
+func (l *loop) mustCheckReturns(counts *pool.Counts) bool {
+	if !l.known.traits.CountsReturns() {
 		return false
 	}
 	// The real limit is worth a moment, since it decides what happens to the first messages.
 	l.work(l.supervisor.Management.AwaitFirst)
-	if l.assessIfNews(); !l.known.traits.CountsReturns() {
-		return false
-	}
+	l.assessIfNews()
+	// An ordered queue risks its order by a slow start, so it does that only where no copy can save its messages.
+	return l.known.traits.CountsReturns() && (!l.applied.Ordered() || l.mayTakeNoCopies(counts))
+}
+
+func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
 	t := l.known.traits
 	// A quorum queue that has been full refuses messages until a fifth of it is free.
 	if t.Bounded && (counts == nil || t.MaxLength == topology.NoLimit || int64(counts.Ready) >= t.MaxLength*4/5) {
@@ -97,11 +101,13 @@ func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
 	return alarm != ""
 }
 
-// sampleFirst shows the dispatcher how large the first message is. It returns nil if none comes.
-func (l *loop) sampleFirst(in *intake) (first *amqp.Delivery) {
+// lookAtFirst shows the dispatcher how large the first message is, and whether it has been returned before.
+func (l *loop) lookAtFirst(in *intake) error {
+	var first *amqp.Delivery
 	l.work(func() { first = in.consumer.Peek(firstDeliveryPatience) })
 	l.Dispatcher.Sample(first, in.inbox)
-	return first
+	l.Dispatcher.BeginWith(first)
+	return nil
 }
 
 // takeOverInOrder returns the placeholder's message and the new consumer's, so that delivery

@@ -18,6 +18,7 @@ var (
 	errQueueGone     = errors.New("the broker cancelled the consumer, as it does when the queue is deleted or its node goes down")
 	errTimedOut      = errors.New("the broker cancelled the consumer of a queue that is still there, as RabbitMQ 4.3 does when a message stays unacked past the consumer timeout")
 	errCancelled     = errors.New("the broker cancelled the consumer of a queue that is still there")
+	errConsumerLost  = errors.New("the broker had lost the consumer, or sent it nothing")
 	errChannelClosed = errors.New("the channel was closed")
 	errEndSession    = errors.New("the session is to be replaced")
 )
@@ -192,6 +193,7 @@ func (l *loop) probe(s *session) (health.Action, error) {
 	sample := s.sub.Sample()
 	sample.Ready, sample.Consumers = counts.Ready, counts.Consumers
 	l.noteListing(s, &sample)
+	l.noteProgress(s, sample)
 	return l.watch.Observe(l.health(), sample), nil
 }
 
@@ -215,5 +217,6 @@ func (l *loop) act(s *session, action health.Action) error {
 	case health.RepairChannel, health.RepairConnection:
 		l.repair(s, action == health.RepairConnection)
 	}
+	l.noteInterruption(s, errConsumerLost)
 	return errEndSession
 }

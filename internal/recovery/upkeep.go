@@ -71,7 +71,7 @@ func (u *upkeep) start(what scope) {
 		apply, u.last, u.again = plan.Apply, time.Now(), false
 	}
 	go func() {
-		result.err = u.conn.WithSpare(func(ch topology.Declarer) error { return apply(ch, &result.found) })
+		result.err = u.conn.WithSpare(func(ch topology.Declarer) error { return apply(l.noting(ch), &result.found) })
 		u.results <- result
 	}()
 }

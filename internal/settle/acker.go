@@ -30,6 +30,7 @@ const (
 	unfinished settlement = iota
 	acked
 	rejected
+	sentRound // acked, for a copy that is to be rejected
 )
 
 type unsent struct {

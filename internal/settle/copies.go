@@ -19,90 +19,59 @@ func IsTooLarge(err error) bool { return errors.Is(err, pool.ErrTooLarge) }
 
 // MustStay reports whether Wait failed for good, so that the message has to be retried in place.
 func MustStay(err error) bool {
-	return IsTooLarge(err) || errors.Is(err, errNoWaitQueue) || errors.Is(err, ErrCannotReject)
+	return IsTooLarge(err) || errors.Is(err, errNoWaitQueue)
 }
 
 // Wait moves a message to the wait queue for delay.
 func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) error {
-	if err := s.checkCopy(ctx, d); err != nil {
-		return err
-	}
+	ordinary := topology.WaitQueue(d.Settings, delay)
 	due := time.Now().Add(delay)
-	return s.ackAfter(ctx, d, func(ctx context.Context) error {
-		ordinary := topology.WaitQueue(d.Settings, delay)
-		waitIn := func(wait topology.Queue, copied amqp.Publishing) error {
-			copied = message.DueAt(copied, due)
-			return s.untilConfirmed(d, wait.Name, func() error {
+	waitIn := func(wait topology.Queue, copied amqp.Publishing) error {
+		copied = message.DueAt(copied, due)
+		return s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
+			try := func() error {
 				// The ordinary one is made in any case: only beside it do others look for the one for high priorities.
 				if err := s.prepareWait(ctx, ordinary); err != nil {
-					return err
+					return describeCopy(ordinary.Name, err)
 				}
-				return s.publishToWait(ctx, d, wait, copied)
-			}, MustStay)
-		}
-		if d.Priority >= topology.HighPriority && d.Settings.Type != config.TypeClassic {
-			if high, exists := topology.HighWaitQueue(d.Settings, delay); exists {
-				if err := waitIn(high, d.Copy()); !errors.Is(err, errNoWaitQueue) {
-					return err
-				}
+				return describeCopy(wait.Name, s.publishToWait(ctx, d, wait, copied))
 			}
-			return waitIn(ordinary, d.CopyWithoutPriority())
-		}
-		return waitIn(ordinary, d.Copy())
-	})
-}
-
-// DeadLetter moves a message to the dead queue, or rejects it to its queue's dead-letter exchange.
-// If it succeeds and is not done, the message comes once more, as Condemned.
-func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Failure) (done bool, err error) {
-	if !d.Settings.HasDeadQueue() {
-		return s.reject(ctx, d, failure)
+			return s.untilConfirmed(d, "a retry", try, MustStay)
+		})
 	}
-	err = s.ackAfter(ctx, d, func(ctx context.Context) error { return s.publishDeadLetter(ctx, d, failure) })
-	return err == nil, err
-}
-
-func (s *Settler) publishDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (err error) {
-	// If the publisher's headers leave no room in the frame, ours are left out.
-	for _, letter := range []amqp.Publishing{d.DeadLetter(failure), d.Copy(), d.Bare()} {
-		if err = s.untilConfirmed(d, d.Settings.DeadQueue(), func() error { return s.publishToDead(ctx, d, letter) }, IsTooLarge); !IsTooLarge(err) {
+	if d.Priority < topology.HighPriority || d.Settings.Retry.QueueType == config.TypeClassic {
+		return waitIn(ordinary, d.Copy())
+	}
+	if high, exists := topology.HighWaitQueue(d.Settings, delay); exists {
+		if err := waitIn(high, d.Copy()); !errors.Is(err, errNoWaitQueue) {
 			return err
 		}
 	}
-	// It can go nowhere, so it stays unacked and in view.
-	s.noteBlocked(d, "a dead letter cannot be stored until a limit is raised: "+err.Error())
-	<-d.Released.Done()
-	return err
-}
-
-// publishToDead tries once to put a letter in the dead queue.
-func (s *Settler) publishToDead(ctx context.Context, d Delivery, letter amqp.Publishing) error {
-	err := s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.DeadQueue(), Message: letter})
-	s.noteUse(d.Settings.DeadQueue())
-	if errors.Is(err, pool.ErrUnroutable) {
-		signal(s.queueLost)
-	}
-	return err
+	return waitIn(ordinary, d.CopyWithoutPriority())
 }
 
 // Requeue swaps a message for a fresh copy at the back of its queue.
 func (s *Settler) Requeue(ctx context.Context, d Delivery, fresh amqp.Publishing) error {
-	return s.tryCopy(ctx, d, func(ctx context.Context) error {
-		return s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
+	return s.ackAfter(ctx, d, d.Settings.Name, func(ctx context.Context) error {
+		return s.briefly(ctx, d, func(ctx context.Context) error {
+			return s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
+		})
 	})
 }
 
-// tryCopy tries once, briefly, for where the original can go on just as well.
-func (s *Settler) tryCopy(ctx context.Context, d Delivery, publish func(context.Context) error) error {
+// briefly is for a copy that is not worth a long wait, since the original can go on just as well.
+func (s *Settler) briefly(ctx context.Context, d Delivery, publish func(context.Context) error) error {
 	if alarm := s.publisher.Alarm(); alarm != "" {
 		return fmt.Errorf("%w (%s)", pool.ErrAlarm, alarm)
 	}
-	if err := s.checkCopy(ctx, d); err != nil {
-		return err
+	ctx, cancel := context.WithTimeout(ctx, d.grace())
+	defer cancel()
+	return publish(ctx)
+}
+
+func describeCopy(queue string, err error) error {
+	if err == nil {
+		return nil
 	}
-	return s.ackAfter(ctx, d, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, d.grace())
-		defer cancel()
-		return publish(ctx)
-	})
+	return fmt.Errorf("cannot publish to %q: %w", queue, err)
 }

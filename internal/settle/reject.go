@@ -4,107 +4,121 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/topology"
 )
 
-// A dead-letter exchange routes by the key that a message has now, and a copy has its queue's name
-// for a key. So a copy that is to be rejected first goes through its queue once more, under the key
-// that it was published with.
+// basic.reject cannot be trusted with a dead letter: the broker discards it, and says nothing, if the
+// queue has no dead-letter exchange or that exchange has no binding for the key. So with
+// dead_letter: reject, a letter takes the first of these ways that is open:
+//
+//  1. It is published to the exchange, mandatory and confirmed.
+//  2. It is copied to the owner's queue that dead_queue names.
+//  3. It is rejected, if the management API shows that the exchange routes it.
+//  4. It is copied to a dead queue of the supervisor's. If an exchange may exist that could not be
+//     tried, it is rejected as well.
 
-const (
-	keyMemory      = 10 * time.Second
-	rememberedKeys = 1024
-)
-
-// ErrCannotReject means that a message cannot be given the key that its dead-letter exchange expects.
-var ErrCannotReject = errors.New("it cannot be rejected under its first routing key")
-
-// A key that is also a queue's name would send the message to that queue too.
-var errKeyTaken = errors.New("a queue may have that key for a name")
-
-// reject reports whether it has rejected the message, rather than sent it round for its key.
-func (s *Settler) reject(ctx context.Context, d Delivery, failure message.Failure) (done bool, err error) {
-	if !d.KeyChanged || s.traits.Load().DeadLetterKey {
-		d.Acker.finish(d.Tag, rejected)
-		return true, nil
-	}
-	cannotPass := func(err error) bool { return IsTooLarge(err) || errors.Is(err, pool.ErrNacked) }
-	if err = s.checkKeys(ctx, d); err == nil {
-		pub := underKeys(d.Queue, d.Keys(), d.DeadLetter(failure))
-		err = s.ackAfter(ctx, d, func(ctx context.Context) error { return s.publishUntilConfirmed(ctx, d, pub, cannotPass) })
-		if !cannotPass(err) {
-			return false, err
-		}
-	}
-	if s.logLimit.Allow() {
-		s.log.Warn("retrying a message past its attempts, since the dead-letter exchange might not route it; dead_letter: queue would end it",
-			"routing_key", d.RoutingKey, "message_id", d.PublishersID(d.Settings.IDHeader()), "error", pool.Describe(err))
-	}
-	return false, fmt.Errorf("%w: %w", ErrCannotReject, err)
+// rejection is one dead letter of a queue that rejects.
+type rejection struct {
+	*Settler
+	delivery Delivery
+	failure  message.Failure
+	route    topology.DeadLettering
 }
 
-// checkCopy refuses the first copy of a message that could not be rejected afterwards.
-func (s *Settler) checkCopy(ctx context.Context, d Delivery) error {
-	if d.Settings.HasDeadQueue() || d.KeyChanged || d.RoutingKey == d.Queue || s.traits.Load().DeadLetterKey {
-		return nil
+// tryReject goes through the ways once.
+func (s *Settler) tryReject(ctx context.Context, d Delivery, failure message.Failure) (settlement, error) {
+	d.RestoreFirstKey()
+	r := rejection{Settler: s, delivery: d, failure: failure, route: s.traits.Load().DeadLettering}
+	exchangeMayKeepIt := r.route.MayExist()
+	if r.route.HasExchange {
+		switch err := r.publishToExchange(ctx); {
+		case errors.Is(err, pool.ErrUnroutable), pool.Code(err) == amqp.NotFound:
+			exchangeMayKeepIt = false
+		case pool.Code(err) != amqp.AccessRefused:
+			return acked, err
+		}
 	}
-	if err := s.checkKeys(ctx, d); err != nil {
-		return fmt.Errorf("%w: %w", ErrCannotReject, err)
+	if d.Settings.OwnersDeadQueue != "" {
+		if err := r.copyToOwnersQueue(ctx); pool.Code(err) != amqp.AccessRefused {
+			return acked, err
+		}
+	}
+	if exchangeMayKeepIt && r.route.SurelyKeeps(d.RoutingKey) && r.sendRound(ctx) {
+		return sentRound, nil
+	}
+	if exchangeMayKeepIt && r.route.SurelyKeeps(r.presentKey()) {
+		return rejected, nil
+	}
+	if err := s.copyToDeadQueue(ctx, d, failure); err != nil {
+		return acked, fmt.Errorf("no dead-letter exchange is known to keep a dead letter, and %w", err)
+	}
+	switch {
+	case !exchangeMayKeepIt:
+		return acked, nil
+	case d.KeyChanged && r.sendRound(ctx):
+		return sentRound, nil
+	default:
+		return rejected, nil
+	}
+}
+
+// presentKey is the one by which the broker would route the message if it were rejected now.
+func (r rejection) presentKey() string {
+	if r.delivery.KeyChanged {
+		return r.delivery.Queue
+	}
+	return r.delivery.RoutingKey
+}
+
+func (r rejection) publishToExchange(ctx context.Context) error {
+	exchange := r.route.Exchange
+	if r.forbidden.has(exchange) {
+		return errForbidden
+	}
+	keys := r.route.KeysFor(r.delivery.Keys())
+	err := publishLetter(r.delivery, r.delivery.Rejected(r.failure), func(letter amqp.Publishing) error {
+		return r.publishOnce(ctx, r.delivery, underKeys(exchange, keys, letter))
+	})
+	if pool.Code(err) == amqp.AccessRefused {
+		r.forbidden.add(exchange)
+		if r.logLimit.Allow() {
+			r.log.Warn("dead letters take a detour, since this user may not write to the dead-letter exchange", "exchange", exchange)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot publish to the dead-letter exchange %q: %w", exchange, err)
 	}
 	return nil
 }
 
-func (s *Settler) checkKeys(ctx context.Context, d Delivery) error {
-	ctx, cancel := context.WithTimeout(ctx, copyGrace)
-	defer cancel()
-	for _, key := range d.Keys() {
-		if key == "" || key == d.Queue || s.isFreeKey(key) {
-			continue
-		}
-		if strings.HasPrefix(key, pool.DirectReplyPrefix) || len(key) > config.MaxNameLength {
-			return errKeyTaken
-		}
-		switch _, err := s.publisher.Inspect(ctx, key); {
-		case pool.IsAbsent(err):
-			s.noteFreeKey(key)
-		case err == nil, pool.IsRefusal(err):
-			return errKeyTaken
-		default:
-			return err
-		}
+// errForbidden stands for a refusal that is remembered, since each costs a channel and an error in the broker's log.
+var errForbidden = &amqp.Error{Code: amqp.AccessRefused, Reason: "ACCESS_REFUSED", Server: true, Recover: true}
+
+// copyToOwnersQueue keeps the routing key where it can, as the exchange would.
+func (r rejection) copyToOwnersQueue(ctx context.Context) error {
+	d, queue := r.delivery, r.delivery.Settings.OwnersDeadQueue
+	keys := []string{queue}
+	if first := r.route.KeysFor(d.Keys()); r.nameNoQueue(ctx, first) {
+		keys = append(first, queue)
 	}
-	return nil
+	return describeCopy(queue, publishLetter(d, d.Rejected(r.failure), func(letter amqp.Publishing) error {
+		return r.publishOnce(ctx, d, underKeys("", keys, letter))
+	}))
 }
 
-func (s *Settler) isFreeKey(key string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return time.Since(s.freeKeys[key]) < keyMemory
-}
-
-func (s *Settler) noteFreeKey(key string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.freeKeys) >= rememberedKeys {
-		clear(s.freeKeys)
+// sendRound puts the letter at the back of its own queue, to be rejected when it comes again. It then
+// has its cause, and the key that it was published with, which a wait queue has changed.
+func (r rejection) sendRound(ctx context.Context) (sent bool) {
+	d := r.delivery
+	if !r.nameNoQueue(ctx, d.Keys()) {
+		return false
 	}
-	s.freeKeys[key] = time.Now()
-}
-
-// underKeys sends a message to a queue by BCC, so that it carries other routing keys than the queue's
-// name. It also reaches any queue that one of the keys names.
-func underKeys(queue string, keys []string, copied amqp.Publishing) pool.Publication {
-	hidden := []any{queue}
-	for _, key := range keys[1:] {
-		hidden = append(hidden, key)
-	}
-	copied.Headers["BCC"] = hidden
-	return pool.Publication{Key: keys[0], Message: copied, Headroom: brokerHeadroom}
+	pub := underKeys("", append(d.Keys(), d.Queue), d.DeadLetter(r.failure))
+	pub.Headroom = brokerHeadroom
+	return r.publishOnce(ctx, d, pub) == nil
 }

@@ -3,7 +3,7 @@ package settle
 import (
 	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -30,17 +30,18 @@ func (s *Settler) Reply(ctx context.Context, d Delivery, reply *delivery.Reply) 
 		CorrelationId: d.CorrelationID, ContentType: reply.ContentType, ContentEncoding: reply.ContentEncoding,
 		Body: reply.Body, DeliveryMode: amqp.Persistent,
 	}}
-	return s.ackAfter(ctx, d, func(ctx context.Context) error {
+	return s.ackAfter(ctx, d, "", func(ctx context.Context) error {
 		began, gaveUp := time.Now(), false
 		giveUp := func(err error) bool {
 			patience := replyPatience
 			if errors.Is(err, pool.ErrUnconfirmed) {
 				patience = confirmPatience
 			}
-			gaveUp = isAboutTheReply(err) && (s.isRefusing(d.ReplyTo) || time.Since(began) >= patience)
+			gaveUp = isAboutTheReply(err) && (s.refusing.has(d.ReplyTo) || time.Since(began) >= patience)
 			return gaveUp
 		}
-		err := s.publishUntilConfirmed(ctx, d, pub, giveUp)
+		try := func() error { return describeReply(s.publishOnce(ctx, d, pub)) }
+		err := s.untilConfirmed(d, "a reply", try, giveUp)
 		if err != nil && !gaveUp {
 			return err
 		}
@@ -53,23 +54,20 @@ func isAboutTheReply(err error) bool {
 	return errors.Is(err, pool.ErrNacked) || errors.Is(err, pool.ErrUnconfirmed) || IsTooLarge(err) || pool.Code(err) == amqp.PreconditionFailed
 }
 
-func (s *Settler) isRefusing(address string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return time.Since(s.refusing[address]) < refusalMemory
+// describeReply leaves out the address, which comes from the message.
+func describeReply(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot publish a reply: %w", err)
 }
 
 func (s *Settler) noteReply(d Delivery, err error) {
-	s.mu.Lock()
-	delete(s.refusing, d.ReplyTo)
-	if err != nil {
-		maps.DeleteFunc(s.refusing, func(_ string, at time.Time) bool { return time.Since(at) >= refusalMemory })
-		s.refusing[d.ReplyTo] = time.Now()
-	}
-	s.mu.Unlock()
 	if err == nil {
+		s.refusing.remove(d.ReplyTo)
 		return
 	}
+	s.refusing.add(d.ReplyTo)
 	s.meter.ReplyDropped()
 	if s.logLimit.Allow() {
 		s.log.Warn("reply dropped", "reply_to", d.ReplyTo, "correlation_id", d.CorrelationID, "error", pool.Describe(err))

@@ -34,10 +34,10 @@ type Danger struct {
 func (d Danger) near() bool { return NearDeliveryLimit(d.Traits.LowestDeliveryLimit, d.Returns) }
 func (d Danger) last() bool { return atDeliveryLimit(d.Traits.DeliveryLimit, d.Returns) }
 
-// mayMove leaves out a queue whose config asks for no copies at all.
-func (d Danger) mayMove() bool {
-	return !d.Ordered && !d.Traits.Full && (d.Queue.HasDeadQueue() || !d.Queue.RetriesInPlace())
-}
+func (d Danger) mayMove() bool { return !d.Ordered && !d.Traits.Full }
+
+// IsUrgent reports whether one more return would drop the message.
+func (d Danger) IsUrgent() bool { return d.Returns == d.Traits.DeliveryLimit }
 
 type refuge uint8
 
@@ -57,10 +57,10 @@ var refuges = []struct {
 	{func(d Danger) bool {
 		return d.last() && d.mayMove() && !d.Queue.RetriesInPlace() && !d.Traits.NoWaitQueues
 	}, waitQueue},
-	{func(d Danger) bool { return d.last() && d.Queue.HasDeadQueue() }, deadQueue},
-	// The broker may have nowhere to put it, and out of order is better than lost.
+	{func(d Danger) bool { return d.last() && d.Queue.DeadLetter != config.DeadLetterDiscard }, deadQueue},
+	// Out of order is better than lost.
 	{func(d Danger) bool {
-		return d.last() && !d.mayMove() && !d.Queue.HasDeadQueue() && !d.Traits.DeadLetterExchange
+		return d.last() && !d.mayMove() && d.Queue.DeadLetter != config.DeadLetterQueue
 	}, ownQueue},
 }
 
@@ -96,13 +96,14 @@ func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead b
 			err = s.Requeue(ctx, d, d.Copy())
 		case waitQueue:
 			wait := topology.WaitQueue(d.Settings, d.Settings.WaitDelays()[0])
-			err = s.tryCopy(ctx, d, func(ctx context.Context) error { return s.publishToWait(ctx, d, wait, d.Copy()) })
+			err = s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
+				return s.briefly(ctx, d, func(ctx context.Context) error { return s.publishToWait(ctx, d, wait, d.Copy()) })
+			})
 		case deadQueue:
-			letter := d.DeadLetter(message.Failure{Error: danger.Cause(), At: time.Now()})
-			err = s.tryCopy(ctx, d, func(ctx context.Context) error { return s.publishToDead(ctx, d, letter) })
+			dead, err = s.rescueAsDeadLetter(ctx, d, message.Failure{Error: danger.Cause(), At: time.Now()})
 		}
 		if err == nil {
-			return r.where == deadQueue, nil
+			return dead, nil
 		}
 	}
 	if s.logLimit.Allow() {
@@ -110,4 +111,15 @@ func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead b
 			"returns", danger.Returns, "message_id", d.PublishersID(d.Settings.IDHeader()), "error", pool.Describe(err))
 	}
 	return false, err
+}
+
+func (s *Settler) rescueAsDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (done bool, err error) {
+	how, err := s.settleAfter(ctx, d, d.Settings.DeadQueue(), func(ctx context.Context) (how settlement, err error) {
+		err = s.briefly(ctx, d, func(ctx context.Context) (err error) {
+			how, err = s.tryDeadLetter(ctx, d, failure)
+			return err
+		})
+		return how, err
+	})
+	return err == nil && how != sentRound, err
 }

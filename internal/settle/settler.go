@@ -4,7 +4,6 @@ package settle
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -72,16 +71,19 @@ type Settler struct {
 	logLimit  *rate.Limiter
 	turns     chan struct{}
 	queueLost chan struct{}
-	declaring chan struct{} // held to declare a wait queue
+	declaring chan struct{} // held to declare a queue
 	traits    atomic.Pointer[topology.Traits]
 	deadRoom  deadRoom
 
-	mu       sync.Mutex // guards the maps
-	blocked  map[*message.Message]health.Condition
-	waits    map[string]waitState
-	uses     map[string]topology.Use
-	refusing map[string]time.Time // reply addresses, with when each last cost a reply
-	freeKeys map[string]time.Time // routing keys, with when no queue had that name
+	newQueues recentNames // quorum queues that may not outlive a crash yet
+	refusing  recentNames // reply addresses that have cost a reply
+	freeKeys  recentNames // routing keys that are no queue's name
+	forbidden recentNames // dead-letter exchanges that this user may not write to
+
+	mu           sync.Mutex // guards the maps
+	blocked      map[*message.Message]health.Condition
+	declarations map[string]declaration
+	uses         map[string]topology.Use
 }
 
 // New returns a settler for one queue.
@@ -89,9 +91,12 @@ func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
 	s := &Settler{
 		publisher: publisher, meter: meter, log: log, logLimit: rate.NewLimiter(rate.Every(10*time.Second), 5),
 		turns: make(chan struct{}, pool.MaxPublishes), queueLost: make(chan struct{}, 1), declaring: make(chan struct{}, 1),
-		blocked: map[*message.Message]health.Condition{}, waits: map[string]waitState{}, uses: map[string]topology.Use{},
-		refusing: map[string]time.Time{}, freeKeys: map[string]time.Time{},
+		blocked: map[*message.Message]health.Condition{}, declarations: map[string]declaration{}, uses: map[string]topology.Use{},
 	}
+	s.newQueues.lifetime = topology.DurableAfter
+	s.refusing.lifetime = refusalMemory
+	s.freeKeys.lifetime = 10 * time.Second
+	s.forbidden.lifetime = time.Minute
 	s.SetTraits(topology.Traits{})
 	return s
 }
@@ -143,20 +148,39 @@ func (s *Settler) noteBlocked(d Delivery, reason string) {
 	s.blocked[d.Message] = s.blocked[d.Message].Continue(time.Now(), reason)
 }
 
-// ackAfter acks the delivery only if publish succeeds.
-func (s *Settler) ackAfter(ctx context.Context, d Delivery, publish func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx)
+// ackAfter acks the delivery once publish has put its copy in the queue.
+func (s *Settler) ackAfter(ctx context.Context, d Delivery, queue string, publish func(context.Context) error) error {
+	_, err := s.settleAfter(ctx, d, queue, func(ctx context.Context) (settlement, error) { return acked, publish(ctx) })
+	return err
+}
+
+// settleAfter settles the delivery as store says, if that succeeds, and only once the queue that may
+// have got a copy would outlive a crash.
+func (s *Settler) settleAfter(ctx context.Context, d Delivery, queue string, store func(context.Context) (settlement, error)) (settlement, error) {
+	storing, cancel := context.WithCancel(ctx)
 	defer cancel()
 	grace := d.grace()
 	defer context.AfterFunc(d.Released, func() { time.AfterFunc(grace, cancel) })()
-	err := publish(ctx)
-	if err == nil {
+	how, err := store(storing)
+	s.clearBlocked(d)
+	if err != nil {
+		return unfinished, err
+	}
+	if err := s.awaitDurable(ctx, d, queue); err != nil {
+		return unfinished, err
+	}
+	if how == rejected {
+		d.Acker.finish(d.Tag, rejected)
+	} else {
 		d.Acker.Ack(d.Tag)
 	}
+	return how, nil
+}
+
+func (s *Settler) clearBlocked(d Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.blocked, d.Message)
-	return err
 }
 
 func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publication) error {
@@ -170,26 +194,22 @@ func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publicat
 	if d.Acker.IsLost() {
 		return amqp.ErrClosed // the broker has the original again
 	}
-	if traits := s.traits.Load(); traits.DeadMayDrop && pub.Key == d.Settings.DeadQueue() {
+	if traits := s.traits.Load(); traits.DeadMayDrop && pub.Exchange == "" && pub.Key == d.Settings.DeadQueue() {
 		return s.deadRoom.publish(ctx, s.publisher, pub, traits.DeadMaxLength)
 	}
 	return s.publisher.Publish(ctx, pub)
 }
 
-func (s *Settler) publishUntilConfirmed(ctx context.Context, d Delivery, pub pool.Publication, final func(error) bool) error {
-	return s.untilConfirmed(d, pub.Key, func() error { return s.publishOnce(ctx, d, pub) }, final)
-}
-
 // untilConfirmed tries until the broker confirms, the subscription is released, or an
 // error is final. Until then the message counts as blocked.
-func (s *Settler) untilConfirmed(d Delivery, queue string, publish func() error, final func(error) bool) error {
-	s.noteBlocked(d, fmt.Sprintf("the broker has not confirmed a message for %q", queue))
+func (s *Settler) untilConfirmed(d Delivery, what string, publish func() error, final func(error) bool) error {
+	s.noteBlocked(d, "the broker has not confirmed "+what)
 	for gaps := pool.NewBackOff(100*time.Millisecond, 2*time.Second); ; {
 		err := publish()
 		if err == nil || final(err) {
 			return err
 		}
-		s.noteBlocked(d, fmt.Sprintf("cannot publish to %q: %s", queue, pool.Describe(err)))
+		s.noteBlocked(d, pool.Describe(err))
 		select {
 		case <-time.After(gaps.NextBackOff()):
 		case <-d.Released.Done():

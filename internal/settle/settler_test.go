@@ -128,15 +128,17 @@ func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
 	}
 }
 
-func TestRejectMakesNoCopy(t *testing.T) {
-	withFixture(t, "dead_letter: reject", func(t *testing.T, f *fixture) {
-		done, err := f.DeadLetter(t.Context(), f.deliver(t, message.Properties{}), message.Failure{})
-		expect.Equal(t, err, nil)
-		expect.Equal(t, done, true)
-		f.settledAfter(0)
-		expect.Equal(t, f.channel.Of(1), acks.Rejected)
-		expect.Equal(t, len(f.published), 0)
-	})
+func TestNoAckUntilANewQuorumQueueWouldOutliveACrash(t *testing.T) {
+	for keys, want := range map[string]time.Duration{"": topology.DurableAfter, "retry: {queue_type: classic}": 0} {
+		withFixture(t, keys, func(t *testing.T, f *fixture) {
+			wait := func() time.Duration {
+				began := time.Now()
+				expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second), nil)
+				return time.Since(began)
+			}
+			expect.Equal(t, []time.Duration{wait(), wait()}, []time.Duration{want, 0})
+		})
+	}
 }
 
 var forbidden = &amqp.Error{Code: amqp.AccessRefused, Server: true, Recover: true}
@@ -167,7 +169,7 @@ func TestARetryStaysWhileItsWaitQueueIsRefused(t *testing.T) {
 }
 
 func TestAClassicWaitQueueIsNotTrustedWithAQueueThatRefuses(t *testing.T) {
-	for keys, stays := range map[string]bool{"type: classic": true, "type: quorum": false} {
+	for keys, stays := range map[string]bool{"retry: {queue_type: classic}": true, "type: classic": false} {
 		withFixture(t, keys, func(t *testing.T, f *fixture) {
 			f.SetTraits(topology.Traits{Bounded: true})
 			expect.Equal(t, MustStay(f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second)), stays)
@@ -186,7 +188,8 @@ func TestWhereAPriorityWaits(t *testing.T) {
 		{"", 4, 4, nil, "q.retry.2s"},
 		{"", 5, 5, nil, "q.retry.2s.high"},
 		{"", 9, 0, forbidden, "q.retry.2s"},
-		{"type: classic", 9, 9, nil, "q.retry.2s"},
+		{"type: classic", 9, 9, nil, "q.retry.2s.high"},
+		{"retry: {queue_type: classic}", 9, 9, nil, "q.retry.2s"},
 	} {
 		withFixture(t, c.keys, func(t *testing.T, f *fixture) {
 			f.refusals = map[string]error{"q.retry.2s.high": c.refusal}

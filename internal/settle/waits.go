@@ -20,14 +20,14 @@ const redeclareAfter = 5 * time.Second
 
 var errNoWaitQueue = errors.New("the wait queue cannot be used")
 
-// waitState is the outcome of the last declare of a wait queue.
-type waitState struct {
+// declaration is the outcome of the last declare of a queue that is made when first needed.
+type declaration struct {
 	form     amqp.Table // nil after a refusal
 	at       time.Time
 	vanished time.Time // when a copy has found it gone since
 }
 
-func (w waitState) holds() bool {
+func (w declaration) holds() bool {
 	return w.vanished.IsZero() && (w.form != nil || time.Since(w.at) < redeclareAfter)
 }
 
@@ -36,28 +36,33 @@ func (s *Settler) publishToWait(ctx context.Context, d Delivery, wait topology.Q
 	if err := s.prepareWait(ctx, wait); err != nil {
 		return err
 	}
+	return s.publishToSideQueue(ctx, d, pool.Publication{Key: wait.Name, Message: copied, Headroom: brokerHeadroom})
+}
+
+// publishToSideQueue tries once, and notes what that shows of the queue.
+func (s *Settler) publishToSideQueue(ctx context.Context, d Delivery, pub pool.Publication) error {
 	began := time.Now()
-	err := s.publishOnce(ctx, d, pool.Publication{Key: wait.Name, Message: copied, Headroom: brokerHeadroom})
-	s.noteUse(wait.Name)
+	err := s.publishOnce(ctx, d, pub)
+	s.noteUse(pub.Key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if state := s.waits[wait.Name]; errors.Is(err, pool.ErrUnroutable) && !began.Before(state.at) {
+	// After a refused declare, it is no news that the queue is missing.
+	if state := s.declarations[pub.Key]; errors.Is(err, pool.ErrUnroutable) && state.form != nil && !began.Before(state.at) {
 		state.vanished = began
-		s.waits[wait.Name] = state
+		s.declarations[pub.Key] = state
 	}
 	return err
 }
 
 // prepareWait returns nil once a wait queue is there, and fit for retries.
-func (s *Settler) prepareWait(ctx context.Context, wait topology.Queue) (err error) {
-	traits, state := s.traits.Load(), s.waitState(wait.Name)
+func (s *Settler) prepareWait(ctx context.Context, wait topology.Queue) error {
+	traits := s.traits.Load()
 	if traits.NoWaitQueues {
 		return errNoWaitQueue
 	}
-	if !state.holds() {
-		if state, err = s.declareWait(ctx, wait); err != nil {
-			return err
-		}
+	state, err := s.ensureDeclared(ctx, wait)
+	if err != nil {
+		return err
 	}
 	if state.form == nil || traits.LosesRetriesIn(state.form) {
 		return errNoWaitQueue
@@ -65,35 +70,68 @@ func (s *Settler) prepareWait(ctx context.Context, wait topology.Queue) (err err
 	return nil
 }
 
-func (s *Settler) waitState(name string) waitState {
+func (s *Settler) declarationOf(name string) declaration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.waits[name]
+	return s.declarations[name]
 }
 
-// declareWait takes turns, so that messages that fail together cost one declare.
-func (s *Settler) declareWait(ctx context.Context, wait topology.Queue) (waitState, error) {
+// ensureDeclared takes turns, so that messages that fail together cost one declare. A refusal is no error.
+func (s *Settler) ensureDeclared(ctx context.Context, q topology.Queue) (declaration, error) {
+	if state := s.declarationOf(q.Name); state.holds() {
+		return state, nil
+	}
 	select {
 	case s.declaring <- struct{}{}:
 		defer func() { <-s.declaring }()
 	case <-ctx.Done():
-		return waitState{}, ctx.Err()
+		return declaration{}, ctx.Err()
 	}
-	before := s.waitState(wait.Name)
+	before := s.declarationOf(q.Name)
 	if before.holds() {
 		return before, nil
 	}
-	form, err := wait.Assert(nil, func(form amqp.Table) error { return s.publisher.DeclareQueue(ctx, wait.Name, form) })
+	form, err := q.Assert(nil, func(form amqp.Table) error { return s.publisher.DeclareQueue(ctx, q.Name, form) })
 	if err != nil && !pool.IsRefusal(err) {
-		return waitState{}, fmt.Errorf("declaring it: %w", err)
+		return declaration{}, fmt.Errorf("declaring it: %w", err)
 	}
-	state := waitState{form: form, at: time.Now()}
+	s.NoteDeclared(q.Name, form)
+	state := declaration{form: form, at: time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.waits[wait.Name] = state
-	s.uses[wait.Name] = topology.Use{Arguments: form, Refused: err != nil, Vanished: before.vanished}
+	s.declarations[q.Name] = state
+	s.uses[q.Name] = topology.Use{Arguments: form, Refused: err != nil, Vanished: before.vanished}
 	if err != nil {
 		signal(s.queueLost)
 	}
 	return state, nil
+}
+
+// NoteDeclared takes a declare that may have made a wait or dead queue. The broker does not say whether it has.
+func (s *Settler) NoteDeclared(name string, form amqp.Table) {
+	if topology.IsQuorum(form) {
+		s.newQueues.add(name)
+	}
+}
+
+// awaitDurable returns once a copy in the queue would outlive a crash of the broker.
+func (s *Settler) awaitDurable(ctx context.Context, d Delivery, queue string) error {
+	left := s.newQueues.timeLeft(queue)
+	if left == 0 {
+		return nil
+	}
+	durable := time.NewTimer(left)
+	defer durable.Stop()
+	for released := d.Released.Done(); ; released = nil {
+		select {
+		case <-durable.C:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-released:
+			if d.Acker.IsLost() {
+				return amqp.ErrClosed // the broker has the original again
+			}
+		}
+	}
 }

@@ -17,18 +17,9 @@ var ownHints = hints{
 	amqp.AccessRefused:      "grant the permissions that `supervisor check` lists, or set declare: false",
 }
 
-func (p *Plan) sideHints() hints {
-	var alternatives []string
-	if len(p.Waits) > 0 {
-		alternatives = append(alternatives, "retry.mode: memory")
-	}
-	if p.Dead != nil {
-		alternatives = append(alternatives, "dead_letter: reject")
-	}
-	return hints{
-		amqp.PreconditionFailed: "it exists with other arguments; choose another side_prefix, or empty and delete it",
-		amqp.AccessRefused:      "grant the permissions that `supervisor check` lists, or set " + strings.Join(alternatives, " and "),
-	}
+var sideHints = hints{
+	amqp.PreconditionFailed: "it exists with other arguments; choose another side_prefix, or empty and delete it",
+	amqp.AccessRefused:      "grant the permissions that `supervisor check` lists",
 }
 
 // causes share a reply code with others, and are told by the broker's words.

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,8 +44,11 @@ func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 		if p.OwnersDead != "" {
 			read = append(read, p.OwnersDead)
 		}
-		if p.Publishes {
+		if p.Publishes || p.Rejects {
 			write = append(write, defaultExchange)
+		}
+		if exchange, described := p.Queue.Arguments["x-dead-letter-exchange"].(string); described && p.Rejects {
+			write = append(write, cmp.Or(exchange, defaultExchange))
 		}
 	}
 	for _, e := range exchanges {

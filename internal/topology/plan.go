@@ -3,6 +3,7 @@
 package topology
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -14,6 +15,14 @@ import (
 )
 
 const typeArgument = "x-queue-type"
+
+// DurableAfter is how long a new quorum queue takes to outlive a crash. The node writes its list of
+// queues to disk up to 3 s late. Killed before that, it comes back with the queue empty, confirmed
+// messages and all.
+const DurableAfter = 3500 * time.Millisecond
+
+// IsQuorum reports whether a wait or dead queue with these arguments is a quorum queue.
+func IsQuorum(form amqp.Table) bool { return form[typeArgument] == config.TypeQuorum }
 
 // Exchange is one exchange.declare.
 type Exchange struct {
@@ -39,13 +48,20 @@ type role uint8
 const (
 	consumedRole role = iota
 	deadRole
+	fallbackDeadRole // takes what a dead-letter exchange may not keep
 	waitRole
 	highWaitRole
 )
 
+func (q Queue) isDead() bool { return q.role == deadRole || q.role == fallbackDeadRole }
+
+// IsFallback reports whether it is the dead queue of a queue that rejects. That may never be needed,
+// and a queue of its name may be someone else's.
+func (q Queue) IsFallback() bool { return q.role == fallbackDeadRole }
+
 // WhenMade is a remark on a queue that a set-up does not make, and else empty.
 func (q Queue) WhenMade() string {
-	if q.role == waitRole || q.role == highWaitRole {
+	if q.role == waitRole || q.role == highWaitRole || q.IsFallback() {
 		return ", when first needed"
 	}
 	return ""
@@ -67,7 +83,8 @@ type Plan struct {
 	HighWaits  []Queue // likewise
 	Dead       *Queue
 	OwnersDead string // the queue behind the dead-letter exchange, where the config names it
-	Publishes  bool   // to the default exchange
+	Rejects    bool   // dead letters are published to the queue's dead-letter exchange
+	Publishes  bool   // to the default exchange, as a matter of course
 }
 
 // For plans a queue. Its exchanges are those of the config that it binds to.
@@ -90,10 +107,11 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 		}
 	}
 	if q.HasDeadQueue() {
-		plan.Dead = new(deadQueue(q))
+		plan.Dead = new(DeadQueue(q))
 	}
 	plan.OwnersDead = q.OwnersDeadQueue
-	plan.Publishes = len(plan.Waits) > 0 || q.DeadQueue() != "" || q.Reply
+	plan.Rejects = q.Rejects()
+	plan.Publishes = len(plan.Waits) > 0 || q.DeadLetter == config.DeadLetterQueue || q.OwnersDeadQueue != "" || q.Reply
 	return plan
 }
 
@@ -104,22 +122,27 @@ func WaitQueue(q *config.Queue, delay time.Duration) Queue {
 	}
 	// Without reject-publish, at-least-once silently becomes at-most-once.
 	quorum := with(classic, amqp.Table{typeArgument: config.TypeQuorum, "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"})
-	return sideQueue(q, waitRole, q.WaitQueue(delay), []amqp.Table{classic}, []amqp.Table{quorum})
+	return sideQueue(q.Retry.QueueType, waitRole, q.WaitQueue(delay), []amqp.Table{classic}, []amqp.Table{quorum})
 }
 
-func deadQueue(q *config.Queue) Queue {
+// DeadQueue is the supervisor's own.
+func DeadQueue(q *config.Queue) Queue {
+	r := deadRole
+	if q.Rejects() {
+		r = fallbackDeadRole
+	}
 	classic := amqp.Table{typeArgument: config.TypeClassic}
 	// Each look at a dead letter counts as a return. -1 would be unlimited on 4.x, but 0 on 3.13.
 	quorum := amqp.Table{typeArgument: config.TypeQuorum, "x-delivery-limit": int64(math.MaxInt32)}
 	// Under a policy's length limit, it would otherwise drop its oldest letters. Format 1 lacks this.
 	refusing := amqp.Table{"x-overflow": "reject-publish"}
-	return sideQueue(q, deadRole, q.DeadQueue(), []amqp.Table{with(classic, refusing), classic}, []amqp.Table{with(quorum, refusing), quorum})
+	return sideQueue(cmp.Or(q.Type, q.Retry.QueueType), r, q.DeadQueue(), []amqp.Table{with(classic, refusing), classic}, []amqp.Table{with(quorum, refusing), quorum})
 }
 
 // sideQueue takes the forms of each type, today's first.
-func sideQueue(q *config.Queue, r role, name string, classic, quorum []amqp.Table) Queue {
+func sideQueue(kind string, r role, name string, classic, quorum []amqp.Table) Queue {
 	forms := slices.Concat(quorum, classic)
-	if q.Type == config.TypeClassic {
+	if kind == config.TypeClassic {
 		forms = slices.Concat(classic, quorum)
 	}
 	return Queue{Name: name, Arguments: forms[0], OtherForms: forms[1:], role: r}
@@ -143,7 +166,7 @@ const highSuffix = ".high"
 func HighWaitQueue(q *config.Queue, delay time.Duration) (high Queue, exists bool) {
 	high = WaitQueue(q, delay)
 	high.Name, high.role = high.Name+highSuffix, highWaitRole
-	return high, q.Type != config.TypeClassic && len(high.Name) <= config.MaxNameLength
+	return high, q.Retry.QueueType != config.TypeClassic && len(high.Name) <= config.MaxNameLength
 }
 
 // Exchanges lists all exchanges of a config.
@@ -185,7 +208,7 @@ func (p *Plan) SideQueues() (sides []Queue) {
 
 // WaitAndDeadQueues lists the side queues that a queue cannot do without.
 func (p *Plan) WaitAndDeadQueues() []Queue {
-	if p.Dead == nil {
+	if p.Dead == nil || p.Dead.IsFallback() {
 		return p.Waits
 	}
 	return append(slices.Clone(p.Waits), *p.Dead)

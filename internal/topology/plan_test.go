@@ -43,7 +43,10 @@ func TestStoredSideQueues(t *testing.T) {
 		"type: quorum, dead_letter: reject, retry: {delays: [720h, 60s, 1m, 90s, 1.5s]}": {
 			wait("a.b.retry.1500ms", 1500), wait("a.b.retry.1m", 60_000), wait("a.b.retry.90s", 90_000), wait("a.b.retry.720h", 2_592_000_000),
 		},
-		"type: classic, side_prefix: p, retry: {delays: [1s]}": {
+		"type: classic, retry: {delays: [1s]}": {
+			wait("a.b.retry.1s", 1000), {Name: "a.b.dead", Arguments: amqp.Table{"x-queue-type": "classic", "x-overflow": "reject-publish"}},
+		},
+		"side_prefix: p, retry: {delays: [1s], queue_type: classic}": {
 			{Name: "p.retry.1s", Arguments: amqp.Table{
 				"x-queue-type": "classic", "x-message-ttl": int64(1000), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "a.b",
 			}},
@@ -76,10 +79,13 @@ func TestTheQueueIsDeclaredAsWritten(t *testing.T) {
 }
 
 func TestLeastPermissions(t *testing.T) {
-	const bare = "retry: {mode: memory}, dead_letter: reject"
+	const bare = "retry: {mode: memory}, dead_letter: discard"
+	const rejects = "retry: {mode: memory}, dead_letter: reject, declare: false, arguments: {x-dead-letter-exchange: dlx}"
 	for keys, want := range map[string]Permissions{
-		bare + ", declare: false, bindings: [{exchange: shop}]":     {`^$`, `^$`, `^(a\.b)$`},
-		bare + ", declare: false, reply: true":                      {`^$`, `^(amq\.default)$`, `^(a\.b)$`},
+		bare + ", declare: false, bindings: [{exchange: shop}]": {`^$`, `^$`, `^(a\.b)$`},
+		rejects:                                {`^(a\.b\.dead)$`, `^(amq\.default|dlx)$`, `^(a\.b|a\.b\.dead)$`},
+		rejects + ", dead_queue: dlq":          {`^$`, `^(amq\.default|dlx)$`, `^(a\.b|dlq)$`},
+		bare + ", declare: false, reply: true": {`^$`, `^(amq\.default)$`, `^(a\.b)$`},
 		bare + ", arguments: {x-dead-letter-exchange: dlx}":         {`^(a\.b)$`, `^(dlx)$`, `^(a\.b)$`},
 		bare + ", bindings: [{exchange: shop}, {exchange: theirs}]": {`^(a\.b|shop)$`, `^(a\.b)$`, `^(a\.b|shop|theirs)$`},
 		"declare: false, side_prefix: 'p+', retry: {delays: [1s]}":  {`^(p\+\.dead|p\+\.retry\.1s|p\+\.retry\.1s\.high)$`, `^(amq\.default)$`, `^(a\.b|p\+\.dead|p\+\.retry\.1s|p\+\.retry\.1s\.high)$`},

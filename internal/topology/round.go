@@ -75,7 +75,12 @@ func (p *Plan) round(ch Declarer, f *Found, whole bool) error {
 		canSeek := ch.CanRefuse(q.Name)
 		wanted := q.role == deadRole || side.needed || q.role == waitRole && !canSeek
 		isKnown := side.Arguments != nil || side.Refusal != nil
-		if side.isDue() || whole && (wanted || isKnown) {
+		if q.IsFallback() {
+			if err := f.countFallback(ch, q, whole); err != nil {
+				return err
+			}
+			side = f.Sides[q.Name]
+		} else if side.isDue() || whole && (wanted || isKnown) {
 			if err := p.visit(ch, f, q, wanted || !canSeek); err != nil {
 				return err
 			}
@@ -85,7 +90,7 @@ func (p *Plan) round(ch Declarer, f *Found, whole bool) error {
 			}
 			side = f.Sides[q.Name]
 		}
-		if q.role == deadRole {
+		if q.isDead() {
 			depths.Dead = side.ready
 		} else {
 			depths.Waiting += side.ready
@@ -95,6 +100,24 @@ func (p *Plan) round(ch Declarer, f *Found, whole bool) error {
 		}
 	}
 	f.Depths, f.sides = depths, refusal
+	return nil
+}
+
+// countFallback only asks, since the queue may be someone else's. While it is missing, it is asked
+// about once, and again when a letter or a dead command has been for it.
+func (f *Found) countFallback(ch Declarer, q Queue, whole bool) error {
+	side, askedBefore := f.Sides[q.Name]
+	if !ch.CanRefuse(q.Name) || askedBefore && !side.isDue() && (!whole || !side.asserted) {
+		return nil
+	}
+	counts, err := ch.Inspect(q.Name)
+	if err != nil && !pool.IsRefusal(err) {
+		return err
+	}
+	side.sought = false
+	side.asserted = err == nil
+	side.count(counts, true)
+	f.Sides[q.Name] = side
 	return nil
 }
 
@@ -112,7 +135,7 @@ func (p *Plan) visit(ch Declarer, f *Found, q Queue, wanted bool) error {
 	if q.role == deadRole {
 		kind = "dead queue"
 	}
-	err = explain(err, kind, q.Name, p.sideHints())
+	err = explain(err, kind, q.Name, sideHints)
 	if err != nil && !pool.IsRefusal(err) {
 		return err
 	}

@@ -76,12 +76,11 @@ func (s survey) plan(p *Plan) Found {
 		return s.mayRead("consuming queue", p.Queue.Name)
 	})
 	for _, q := range p.WaitAndDeadQueues() {
-		advice := p.sideHints()
-		s.queue(q, advice, func() error {
+		s.queue(q, sideHints, func() error {
 			var side Side
 			_, err := side.apply(s, q, true)
 			found.Sides[q.Name] = side
-			return explain(err, "queue", q.Name, advice)
+			return explain(err, "queue", q.Name, sideHints)
 		})
 	}
 	if p.OwnersDead != "" {

@@ -41,8 +41,7 @@ type Traits struct {
 	// Full says that it drops its head so soon that a copy or a returned message would cost another.
 	Full bool
 
-	DeadLetterExchange bool // it is known to have one
-	DeadLetterKey      bool // and to route to it by a key of its own
+	DeadLettering DeadLettering
 
 	NoWaitQueues  bool // they are refused, or would lose messages
 	DeadMayDrop   bool // the dead queue may drop its oldest letter for a new one
@@ -52,6 +51,39 @@ type Traits struct {
 	DeadExpiry time.Duration
 	// DeadSurvives is how often a dead letter is known to survive being returned: 0 where policies cannot be seen.
 	DeadSurvives int64
+}
+
+// DeadLettering is where the broker sends a message that is rejected.
+type DeadLettering struct {
+	Exchange    string
+	HasExchange bool // if not, a policy that cannot be seen may still give it one
+	Key         string
+	HasKey      bool // if not, a message keeps its own
+	// Definitions is nil where policies and bindings cannot be seen.
+	Definitions *definitions.Definitions
+}
+
+// MayExist reports whether the queue has, or may have, a dead-letter exchange.
+func (d DeadLettering) MayExist() bool { return d.HasExchange || d.Definitions == nil }
+
+// KeysFor gives the routing keys under which a message with these is dead-lettered.
+func (d DeadLettering) KeysFor(own []string) []string {
+	if d.HasKey {
+		return []string{d.Key}
+	}
+	return own
+}
+
+// SurelyKeeps reports whether a message that is rejected under a key is known to reach a queue.
+func (d DeadLettering) SurelyKeeps(key string) bool {
+	return d.HasExchange && d.Definitions.SurelyRoutes(d.Exchange, d.KeysFor([]string{key})[0])
+}
+
+func (k Knowledge) deadLettering(q *definitions.Settings) DeadLettering {
+	d := DeadLettering{Definitions: k.Definitions}
+	d.Exchange, d.HasExchange = q.Text("dead-letter-exchange")
+	d.Key, d.HasKey = q.Text("dead-letter-routing-key")
+	return d
 }
 
 // Assumed gives a queue's traits before anything has been seen of it.
@@ -66,7 +98,7 @@ func (k Knowledge) Traits(now time.Time) Traits {
 		Type: q.Type, MayAutoDelete: q.AutoDelete || !sure && q.Type != definitions.Quorum,
 		SingleActive: string(q.Arguments["x-single-active-consumer"]) == "true", ConsumerTimeout: config.DefaultConsumerTimeout,
 		Bounded: q.IsBounded(), MaxLength: maxLength(&q), DropsHead: q.DropsHead(),
-		DeadLetterExchange: q.HasDeadLetterExchange(), DeadMaxLength: NoLimit, DeadExpiry: NoLimit,
+		DeadLettering: k.deadLettering(&q), DeadMaxLength: NoLimit, DeadExpiry: NoLimit,
 	}
 	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
 		t.ConsumerTimeout = config.Milliseconds(ms)
@@ -76,8 +108,6 @@ func (k Knowledge) Traits(now time.Time) Traits {
 	_, expires := q.Limit("expires")
 	t.Expires = expires && q.Type == definitions.Quorum
 	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
-	_, hasKey := q.Text("dead-letter-routing-key")
-	t.DeadLetterKey = hasKey && sure
 	t.NoWaitQueues = slices.ContainsFunc(k.Plan.Waits, func(wait Queue) bool {
 		return k.Found.Sides[wait.Name].Refusal != nil || k.losesRetries(wait, &t, now)
 	}) || slices.ContainsFunc(k.Plan.HighWaits, func(high Queue) bool {
@@ -166,7 +196,7 @@ func (t Traits) RefusesWhenFull() bool { return t.Bounded && !t.DropsHead }
 
 // LosesRetriesIn judges a wait queue that has just been found, by its arguments alone.
 func (t Traits) LosesRetriesIn(form amqp.Table) bool {
-	return form[typeArgument] != config.TypeQuorum && t.RefusesWhenFull()
+	return !IsQuorum(form) && t.RefusesWhenFull()
 }
 
 // CountsReturns reports whether returning a message to the queue may use up a delivery limit.

@@ -55,7 +55,7 @@ func TestTheCommandsWorkOnAnOwnersDeadQueueAndLeaveOtherLettersAlone(t *testing.
 			for _, l := range letters {
 				equal(t, "the origin", fmt.Sprintf("%s %s %s", l.Exchange, l.RoutingKey, l.Headers), s.q+`.x order.1 {"own":"yes"}`)
 			}
-			contains(t, s.dead(d, "summary"), "dead-lettered by the broker as rejected", "handler answers 500", "6 dead letters")
+			contains(t, s.dead(d, "summary"), "handler answers 400", "handler answers 500", "6 dead letters")
 			equal(t, "the ids", fmt.Sprint(idsOf(s.listAll(d))), fmt.Sprint(idsOf(letters)))
 			equal(t, "exported", strings.Count(s.dead(d, "export"), "\n"), 6)
 
@@ -97,7 +97,7 @@ func TestLooksLoseNoLetterOfAnOwnersDeadQueue(t *testing.T) {
 
 func TestWithoutDeadQueueTheCommandsSayWhatToSet(t *testing.T) {
 	s := newScene(t)
-	s.deadFails(s.start(queue("dead_letter: reject")), 1, "set dead_queue", "summary")
+	s.deadFails(s.start(queue("dead_letter: discard")), 1, "discard", "summary")
 	config := queue("dead_letter: reject, dead_queue: <Q>.missing")
 	s.deadFails(s.start(config), 1, "no queue '"+s.q+".missing'", "list")
 	out, status := s.check(config, "--connect")

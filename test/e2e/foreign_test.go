@@ -17,63 +17,6 @@ import (
 // untyped leaves the type, and with it the queue's kind, for the daemon to find out.
 const untyped = "defaults: {retry: {delays: [100ms]}, handler: {url: '<HANDLER>'}}\n"
 
-// ownersTopology routes s.q+".order.N" to s.q, and what s.q dead-letters under such a key to s.q+".dlq".
-func (s *scene) ownersTopology(arguments amqp.Table) {
-	s.Declare(s.q, arguments)
-	s.Declare(s.q+".dlq", nil)
-	for exchange, queue := range map[string]string{s.q + ".x": s.q, s.q + ".dlx": s.q + ".dlq"} {
-		s.Do(func(ch *amqp.Channel) error {
-			rig.Check(s.T, ch.ExchangeDeclare(exchange, "topic", true, false, false, false, nil))
-			return ch.QueueBind(queue, s.q+".order.#", exchange, false, nil)
-		})
-	}
-}
-
-func TestRejectedRetriesReachTheOwnersDeadQueue(t *testing.T) {
-	t.Parallel()
-	for _, kind := range []string{"classic", "quorum"} {
-		t.Run(kind, func(t *testing.T) {
-			s := newScene(t)
-			s.ownersTopology(amqp.Table{"x-queue-type": kind})
-			s.setPolicy(`{"dead-letter-exchange": "` + s.q + `.dlx"}`) // which AMQP does not show
-			namesake := s.q + ".order.0"
-			s.Declare(namesake, nil)
-			s.handler.Always(500)
-			d := s.start(untyped + queue("declare: false, dead_letter: reject, retry: {max_attempts: 3}"))
-			for _, n := range rig.Numbers(5) {
-				s.Route(s.q+".x", s.q+".order."+n, amqp.Publishing{Body: []byte(n)})
-			}
-			s.AwaitDepth(s.q+".dlq", 5)
-			var letter amqp.Delivery
-			for range 5 {
-				letter = s.Take(s.q + ".dlq")
-				equal(t, "the routing key", letter.RoutingKey, s.q+".order."+string(letter.Body))
-				equal(t, "attempts", s.attempts(string(letter.Body)), "1 2 3")
-			}
-			equal(t, "messages in the queue that has a key for its name", s.Inspect(namesake).Messages, 0)
-			d.AwaitQueue(s.q, "five times dead", func(q *health.QueueReport) bool { return q.Totals.Dead == 5 })
-
-			s.handler.Always(200)
-			s.Publish(s.q, amqp.Publishing{Headers: letter.Headers, Body: letter.Body}) // as the owner would move it back
-			s.handler.AwaitAccepted(string(letter.Body))
-		})
-	}
-}
-
-func TestRetryThatCannotGetItsKeyBackIsKept(t *testing.T) {
-	s := newScene(t)
-	s.ownersTopology(amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"})
-	key := s.q + ".order.0"
-	s.Declare(key, nil)
-	s.handler.Always(400)
-	d := s.start(queue("declare: false, dead_letter: reject"))
-	s.Publish(s.q, amqp.Publishing{Body: []byte("a copy"), Headers: amqp.Table{"x-supervisor-queue": s.q, "x-supervisor-routing-key": key}})
-	d.AwaitLog("past its attempts")
-	equal(t, "messages in the queue that has the key for its name", s.Inspect(key).Messages, 0)
-	s.Delete(key)
-	equal(t, "the dead letter", string(s.Take(s.q+".dlq").Body), "a copy")
-}
-
 func TestUntypedQueueOutlastsANewDefaultType(t *testing.T) {
 	s := newScene(t).inOwnVHost()
 	s.start(untyped).Stop()

@@ -17,8 +17,9 @@ import (
 var suite rig.Suite
 
 func TestMain(m *testing.M) {
-	// The broker looks for consumer timeouts once a minute unless told otherwise.
-	suite.Run(m, rig.BrokerOptions{Management: true, Advanced: "{channel_tick_interval, 500}"})
+	// The broker looks for consumer timeouts once a minute, and tries a retry whose queue was missing
+	// again after three, unless told otherwise.
+	suite.Run(m, rig.BrokerOptions{Management: true, Advanced: "{channel_tick_interval, 500}, {dead_letter_worker_publisher_confirm_timeout, 3000}"})
 }
 
 // scene is one test's proxy, handler and names.
@@ -108,8 +109,7 @@ func queue(keys string) string { return "queues: [{name: <Q>, " + keys + "}]\n" 
 // awaitProbes lets the daemon ask the broker about s.q count more times.
 func (s *scene) awaitProbes(count int) {
 	s.Helper()
-	want := s.proxy.Probes(s.q) + count
-	rig.Await(s.T, "more probes", func() bool { return s.proxy.Probes(s.q) >= want })
+	s.awaitProbesOf(s.q, count)
 }
 
 // awaitSettled waits until s.q is empty, with nothing unacked.

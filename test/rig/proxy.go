@@ -16,10 +16,12 @@ import (
 // Proxy passes AMQP frames between clients and a real broker, keeps track of what they say,
 // and can lose, change or hold them.
 type Proxy struct {
-	Addr     string
-	upstream string
-	refusing atomic.Bool
-	filter   atomic.Pointer[func(*Frame) bool]
+	Addr             string
+	upstream         string
+	refusing         atomic.Bool
+	filter           atomic.Pointer[func(*Frame) bool]
+	downlink, uplink bandwidth
+	fatalBody        atomic.Pointer[[]byte]
 
 	mu     sync.Mutex
 	links  map[*Link]struct{}
@@ -112,12 +114,17 @@ func (l *Link) pump(from, to net.Conn, fromBroker bool) {
 		if filter := l.proxy.filter.Load(); l.frozen.Load() || filter != nil && !(*filter)(frame) {
 			continue
 		}
+		if fromBroker && l.failsAt(frame) {
+			return
+		}
 		if frame.Method() != 0 {
 			l.proxy.locked(func() { l.record(frame) })
 		}
 		if fromBroker {
+			l.proxy.downlink.carry(len(frame.Payload))
 			_, _ = to.Write(frame.bytes()) // the other pump notices a broken connection
 		} else {
+			l.proxy.uplink.carry(len(frame.Payload))
 			l.sendToBroker(frame)
 		}
 	}

@@ -210,7 +210,7 @@ func (*channel) Divert(*memlimit.Inbox) {}
 
 func (ch *channel) Consume(name, _ string, prefetch int) (recovery.Consumer, error) {
 	deliveries := make(chan amqp.Delivery, 1024) // more than any prefetch here
-	return subscription{ch, deliveries}, ch.call(func() {
+	return &subscription{ch: ch, deliveries: deliveries}, ch.call(func() {
 		ch.queue, ch.deliveries = ch.broker.queues[name], deliveries
 		ch.startConsumer(prefetch)
 	})
@@ -256,16 +256,31 @@ func (ch *channel) end(exception *amqp.Error) {
 type subscription struct {
 	ch         *channel
 	deliveries chan amqp.Delivery
+	peeked     *amqp.Delivery
 }
 
-func (subscription) Err() error { return nil }
+func (*subscription) Err() error { return nil }
 
-// The model has neither alarms nor auto-delete queues, for which alone these are needed.
-func (subscription) Peek(time.Duration) *amqp.Delivery    { return nil }
-func (subscription) Requeue() error                       { return errors.ErrUnsupported }
-func (s subscription) Widen(_ string, prefetch int) error { return s.replace(prefetch) }
+// The model has no auto-delete queues, for which alone this is needed.
+func (*subscription) Requeue() error { return errors.ErrUnsupported }
 
-func (s subscription) Deliveries(yield func(*amqp.Delivery) bool) {
+func (s *subscription) Widen(_ string, prefetch int) error { return s.replace(prefetch) }
+
+func (s *subscription) Peek(patience time.Duration) *amqp.Delivery {
+	select {
+	case first, open := <-s.deliveries:
+		if open {
+			s.peeked = &first
+		}
+	case <-time.After(patience):
+	}
+	return s.peeked
+}
+
+func (s *subscription) Deliveries(yield func(*amqp.Delivery) bool) {
+	if s.peeked != nil && !yield(s.peeked) {
+		return
+	}
 	for d := range s.deliveries {
 		if !yield(&d) {
 			return
@@ -273,7 +288,7 @@ func (s subscription) Deliveries(yield func(*amqp.Delivery) bool) {
 	}
 }
 
-func (s subscription) Cancel() error {
+func (s *subscription) Cancel() error {
 	return s.ch.call(func() {
 		s.ch.broker.events = append(s.ch.broker.events, "cancel")
 		s.ch.stopDeliveries()
@@ -281,10 +296,10 @@ func (s subscription) Cancel() error {
 	})
 }
 
-func (s subscription) Replace(string) error { return s.replace(0) }
+func (s *subscription) Replace(string) error { return s.replace(0) }
 
 // replace keeps the prefetch if it is given 0.
-func (s subscription) replace(prefetch int) error {
+func (s *subscription) replace(prefetch int) error {
 	return s.ch.call(func() {
 		old := s.ch.consumer
 		s.ch.startConsumer(cmp.Or(prefetch, old.prefetch))

@@ -13,6 +13,7 @@ import (
 // sendBacklog pauses the queue meanwhile, since publishing takes time.
 func sendBacklog(w *World, count int) {
 	_ = w.SetPaused(Queue, true)
+	w.After(time.Second) // or the first messages are returned, and start slowly
 	w.Send(Numbered("good", count)...)
 	_ = w.SetPaused(Queue, false)
 }

@@ -1,0 +1,66 @@
+package health
+
+import (
+	"time"
+
+	"amqp-supervisor/internal/config"
+)
+
+// One subscription that ends with nothing settled is bad luck.
+const lossesToStall = 2
+
+// Progress finds the stall that no single subscription shows: each one ends before a message is settled.
+type Progress struct {
+	stall   Stall
+	losses  int
+	first   time.Time     // when the first of those subscriptions began
+	longest time.Duration // that any of them lasted
+	backlog int           // at the start of the last
+}
+
+// Attempt is a subscription that has ended with nothing settled, although messages waited.
+type Attempt struct {
+	Began, Ended time.Time
+	Backlog      int // ready when it began
+	Cause        string
+}
+
+// Lost takes the next such subscription.
+func (p *Progress) Lost(cfg config.Health, a Attempt) {
+	if p.losses == 0 {
+		p.first = a.Began
+	}
+	p.losses++
+	p.longest = max(p.longest, a.Ended.Sub(a.Began))
+	if p.stall.Active() && a.Backlog < p.backlog {
+		p.stall.BacklogFell = a.Ended
+	}
+	p.backlog = a.Backlog
+	if p.losses >= lossesToStall && a.Ended.Sub(p.first) >= cfg.StallAfter {
+		p.stall.Condition = p.stall.Continue(a.Ended, "each subscription ends before a message is settled; the last one by: "+a.Cause)
+	}
+}
+
+// Lasted takes the age of the present subscription. One that is far older than those that were lost
+// shows that their trouble is over, even if its first job takes hours.
+func (p *Progress) Lasted(cfg config.Health, age time.Duration) {
+	if age > 2*p.longest+cfg.StallAfter {
+		p.Reset()
+	}
+}
+
+// Reset is for a settled message, and for when something else explains that there is none.
+func (p *Progress) Reset() { *p = Progress{} }
+
+// SettledAt takes the time of the latest settled message.
+func (p *Progress) SettledAt(at time.Time) {
+	if at.After(p.first) {
+		p.Reset()
+	}
+}
+
+// Losses counts the subscriptions in a row that have ended with nothing settled.
+func (p *Progress) Losses() int { return p.losses }
+
+// Stall returns the stall in force, if any.
+func (p *Progress) Stall() Stall { return p.stall }

@@ -1,0 +1,165 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/test/rig"
+)
+
+// paddedNumbers returns distinct bodies of about size bytes.
+func paddedNumbers(count, size int) (bodies []string) {
+	for _, number := range rig.Numbers(count) {
+		bodies = append(bodies, number+strings.Repeat(".", size))
+	}
+	return bodies
+}
+
+// The prefetch takes 8 s to arrive, and the answer to a probe waits behind it.
+func TestBacklogDrainsOverANarrowLink(t *testing.T) {
+	t.Parallel()
+	for name, queues := range map[string]int{"one queue": 1, "four queues on one connection": 4} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			var entries, all []string
+			for i := range queues {
+				name := fmt.Sprint(s.q, "-", i)
+				s.Declare(name, amqp.Table{"x-queue-type": "quorum"})
+				var bodies []string
+				for _, body := range paddedNumbers(32/queues, 320_000) {
+					bodies = append(bodies, name+" "+body)
+				}
+				s.Send(name, bodies...)
+				entries = append(entries, "{name: "+name+", declare: false}")
+				all = append(all, bodies...)
+			}
+			s.proxy.Narrow(10 * rig.Megabit)
+			d := s.launch(untyped + "broker: {urls: ['<BROKER>'], max_connections: 1}\nqueues: [" + strings.Join(entries, ", ") + "]\n")
+			s.handler.AwaitAccepted(all...)
+			equal(t, "reconnects", d.Overview().Broker.Reconnects, 0)
+			equal(t, "requests", len(s.handler.Requests()), len(all))
+			lacks(t, d.Output.String(), "stall")
+		})
+	}
+}
+
+// returnAll has the broker count returns against every message of s.q.
+func (s *scene) returnAll(count, times int) {
+	for range times {
+		s.Do(func(ch *amqp.Channel) error {
+			deliveries, err := ch.Consume(s.q, "", false, false, false, false, nil)
+			for range count {
+				<-deliveries
+			}
+			return err
+		})
+		s.AwaitDepth(s.q, count)
+	}
+}
+
+func TestReturnedMessagesThatTheHandlerCanTakeAreNotCopied(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
+	bodies := rig.Numbers(8)
+	s.Send(s.q, bodies...)
+	s.returnAll(len(bodies), 4)
+	s.start(theirs("")(""))
+	s.handler.AwaitAccepted(bodies...)
+	equal(t, "copies", s.proxy.Count(rig.BasicPublish), 0)
+}
+
+// Each process gets only the first two messages, whatever it asks for.
+func TestMessagesThatNeverArriveOutlastRestarts(t *testing.T) {
+	s := newScene(t)
+	s.quorumQueue(amqp.Table{"x-delivery-limit": 5})
+	bodies := rig.Numbers(32)
+	s.Send(s.q, bodies...)
+	var passed atomic.Int64
+	s.proxy.Filter(func(f *rig.Frame) bool {
+		if f.Method() == rig.BasicDeliver {
+			passed.Add(1)
+		}
+		isDelivery := f.FromBroker && (f.Method() == rig.BasicDeliver || f.IsContent())
+		return !isDelivery || passed.Load() <= 2
+	})
+	s.handler.Always(503)
+	for range 8 {
+		passed.Store(0)
+		d := s.launch(theirs("")(""))
+		d.AwaitState(s.q, health.Holding)
+		d.Kill()
+		s.AwaitConsumers(s.q, 0)
+	}
+	s.proxy.Filter(nil)
+	s.handler.Always(200)
+	s.start(theirs("")(""))
+	s.handler.AwaitAccepted(bodies...)
+}
+
+func TestSlowStartDoesNotHoldLongJobsBack(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
+	s.Send(s.q, rig.Numbers(8)...)
+	s.returnAll(8, 2)
+	release := s.handler.Stall()
+	defer release(200)
+	s.launch(theirs("handler: {timeout: 5m}")(""))
+	s.handler.AwaitRequests(8)
+	peak, _ := s.handler.Load()
+	equal(t, "requests at once", peak, 8)
+}
+
+const fatalBody = "this one ends its connection"
+
+func TestMessageThatEndsItsConnectionCostsNoOther(t *testing.T) {
+	s := newScene(t)
+	s.quorumQueue(amqp.Table{"x-delivery-limit": 10})
+	s.proxy.FailAtBody(fatalBody)
+	bodies := rig.Numbers(50)
+	s.Send(s.q, bodies[:5]...)
+	s.Send(s.q, fatalBody)
+	s.Send(s.q, bodies[5:]...)
+	d := s.launch(theirs("")(""))
+	s.handler.AwaitAccepted(bodies...)
+	d.AwaitLog("cannot send by AMQP 0-9-1")
+}
+
+func TestMessageThatNothingCanPassIsAStallOfItsQueueAlone(t *testing.T) {
+	s := newScene(t)
+	neighbour := s.q + "-neighbour"
+	s.Declare(s.q, nil)
+	s.proxy.FailAtBody(fatalBody)
+	s.Send(s.q, "ahead", fatalBody, "behind")
+	d := s.launch("broker: {urls: ['<BROKER>'], max_connections: 1}\nqueues: [{name: <Q>}, {name: " + neighbour + "}]\n")
+	s.handler.AwaitAccepted("ahead")
+	d.AwaitState(s.q, health.Stalled, "before a message is settled", "541", "AMQP 0-9-1")
+	d.AwaitState(neighbour, health.Idle)
+	subscriptions := d.Queue(neighbour).Totals.Subscriptions
+	d.AwaitStatus("/healthz", 503)
+	s.requireAllDeliver([]string{neighbour}, "beside the stall")
+	equal(t, "the neighbour's subscriptions", d.Queue(neighbour).Totals.Subscriptions, subscriptions)
+
+	s.proxy.FailAtBody("")
+	s.handler.AwaitAccepted("behind")
+	d.AwaitOK()
+}
+
+func TestDeliveriesThatAreNeverSettledAreNoProgress(t *testing.T) {
+	s := newScene(t)
+	s.handler.Answer(func(*rig.Request) int {
+		s.awaitResubscribed(s.proxy.Cut)
+		return 200
+	})
+	d := s.start("")
+	s.Send(s.q, "m")
+	d.AwaitState(s.q, health.Stalled, "before a message is settled", "connection lost")
+	d.AwaitStatus("/healthz", 503)
+	s.handler.Always(200)
+	d.AwaitOK()
+	s.awaitSettled()
+}
