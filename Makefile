@@ -51,7 +51,7 @@ bench-php: ## Measure php-fpm reached directly and through nginx
 bench-transports: ## Measure the rate over TLS, HTTP/2 and a Unix socket
 	$(BENCHMARK) Transports
 
-bounds: ## Measure recovery times, memory, the cost of 2,000 queues, and 100,000 dead letters
-	$(BENCHMARK) 'Memory|Recovery|ManyQueues|Estate|DeadLetters'
+bounds: ## Measure recovery times, narrow links, memory, the cost of 2,000 queues, and 100,000 dead letters
+	$(BENCHMARK) 'Memory|Recovery|NarrowLink|ManyQueues|Estate|DeadLetters'
 
 include deploy/deploy.mk

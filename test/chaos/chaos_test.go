@@ -55,6 +55,9 @@ type run struct {
 	binary   rig.Binary
 	proxies  [2]*rig.Proxy
 	replicas [2]*rig.Daemon
+
+	began     time.Time // when all its queues had been made
+	newDelays int
 }
 
 var runs atomic.Int64
@@ -72,6 +75,7 @@ func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run
 		r.proxies[i] = rig.NewProxy(t, suite.Broker.Addr)
 		r.replicas[i] = binary.Start(t, rig.WriteConfig(t, fmt.Sprintf(config, r.proxies[i].URL(), r.handler.URL, prefix)), env...).AwaitOK()
 	}
+	r.began = time.Now()
 	return r
 }
 
@@ -116,7 +120,7 @@ func (r *run) play(messages int, drawn []fault) {
 			return int(r.allowed.Load())-confirmed+unseen <= 3*share
 		})
 		_, before, _ := r.counts()
-		r.allowed.Store(int64(messages * (i + 1) / len(drawn)))
+		r.allowed.Add(int64(messages*(i+1)/len(drawn) - messages*i/len(drawn)))
 		part := 1 + r.random.IntN(share/2)
 		rig.Await(r.t, "delivery before "+f.name, func() bool {
 			_, accepted, _ := r.counts()
@@ -151,7 +155,7 @@ func TestChaos(t *testing.T) {
 	r := newRun(t, suite.Binary, seed, time.Millisecond)
 	rig.Await(t, "the publisher's connection", func() bool { return len(r.proxies[0].Connections()) == 3 })
 	baseline := r.footprint()
-	drawn := r.draw(setting(t, "CHAOS_FAULTS", "20"))
+	drawn := r.draw(setting(t, "CHAOS_FAULTS", "21"))
 	r.play(setting(t, "CHAOS_MESSAGES", "20000"), drawn)
 	b := r.settle(r.client, rig.Patience)
 	kinds := map[string]int{}

@@ -1,11 +1,15 @@
 package chaos
 
 import (
+	"fmt"
+	"os"
+	"strings"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/topology"
 	"amqp-supervisor/test/rig"
 )
 
@@ -41,6 +45,9 @@ var faults = []fault{
 	{"freeze", 2, func(r *run) { r.anyProxy().Freeze() }},
 	{"lost consumer", 6, func(r *run) { r.anyProxy().LoseConsumers(r.anyQueue()) }},
 	{"broker restart", 1, func(r *run) { rig.Check(r.t, suite.Broker.Restart()) }},
+	{"broker kill beside a new wait queue", 1, killBesideNewWaitQueue},
+	{"narrow link", 1, narrowLink},
+	{"message that ends its connection", 2, fatalMessage},
 	{"alarm", 1, func(r *run) {
 		rig.Check(r.t, suite.Broker.SetAlarm(true))
 		handlerFault(500)(r)
@@ -76,6 +83,49 @@ var faults = []fault{
 		sigkill.strike(r)
 		suite.Broker.Manage(r.t, "DELETE", "vhost-limits/%2F/max-queues", "")
 	}},
+}
+
+// narrowLink lasts for longer than a call's deadline.
+func narrowLink(r *run) {
+	proxy := r.anyProxy()
+	proxy.Narrow([]int64{2, 10}[r.random.IntN(2)] * rig.Megabit)
+	time.Sleep(7 * time.Second)
+	proxy.Narrow(0)
+}
+
+// fatalMessage is not in the books, since the broker may drop what it cannot deliver.
+func fatalMessage(r *run) {
+	queue := r.anyQueue()
+	body := r.unbookedBody(queue)
+	for _, proxy := range r.proxies {
+		proxy.FailAtBody(body)
+		defer proxy.FailAtBody("")
+	}
+	r.client.Route("", queue, amqp.Publishing{Body: []byte(body), ContentType: "application/json"})
+	for range 5 {
+		r.linger()
+	}
+}
+
+// killBesideNewWaitQueue gives one replica a delay that has no wait queue yet, and kills the broker
+// once that has retries in it.
+func killBesideNewWaitQueue(r *run) {
+	time.Sleep(time.Until(r.began.Add(topology.DurableAfter))) // or the broker itself loses what the load has published
+	r.newDelays++
+	delay := fmt.Sprintf("%dms", 2000+r.newDelays)
+	replica := r.replicas[1]
+	usual := string(rig.Must(os.ReadFile(replica.Path))(r.t))
+	replica.Reload(strings.Replace(usual, "[100ms, 300ms]", "["+delay+"]", 1))
+	r.status.Store(500)
+	rig.Await(r.t, "retries in a new wait queue", func() bool {
+		r.allowed.Add(int64(len(r.queues)))
+		return r.client.Inspect(r.queues[0]+".retry."+delay).Messages > 0
+	})
+	r.status.Store(200)
+	r.linger()
+	suite.Broker.Kill()
+	rig.Check(r.t, suite.Broker.Start())
+	replica.Reload(usual)
 }
 
 // sidePolicy leaves out the queues that a policy may drop from: the owner's dead queue, and the one of format 1.

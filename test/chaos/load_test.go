@@ -162,6 +162,15 @@ func bodyOf(number int) []byte {
 	return []byte(strings.Repeat(" ", padding) + strconv.Itoa(number))
 }
 
+// unbookedBody is that of a message that the handler knows, and that is never counted as lost.
+func (l *load) unbookedBody(queue string) (body string) {
+	l.locked(func() {
+		body = strconv.Itoa(len(l.entries))
+		l.entries = append(l.entries, entry{queue: queue})
+	})
+	return body
+}
+
 // publishWindow books as confirmed only what the broker acked and did not return.
 func (l *load) publishWindow(ctx context.Context, ch *amqp.Channel, returns chan amqp.Return) bool {
 	var first, count int

@@ -14,6 +14,7 @@ type Release string
 // Releases lists them all, oldest first.
 var Releases = []Release{
 	"42912905254a123fcba33093d750318f618e7660",
+	"41d88ff5fd35602a1b07132d9415d8054ed08f50",
 }
 
 func (r Release) String() string { return fmt.Sprintf("release %.7s", string(r)) }
