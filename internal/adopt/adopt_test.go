@@ -56,13 +56,15 @@ func requireWords(t *testing.T, text string, words ...string) {
 }
 
 // The files are of one estate, from rabbitmqctl and the management API. Its virtual host late got
-// quorum for a default between its two queues.
+// quorum for a default between its two queues. RabbitMQ 3 exports the older with no argument for its
+// type, so a broker that loads such a file makes it quorum.
 func TestRealExports(t *testing.T) {
 	const shop = "orders@shop quorum true rejects"
 	const whole = "mail classic false mail.dead, transient classic false transient.dead, " +
 		"after@late quorum false after.dead, before@late classic false before.dead, " + shop
+	reloaded := strings.Replace(whole, "before@late classic", "before@late quorum", 1)
 	for _, c := range []struct{ file, vhost, want string }{
-		{"ctl-3.13.7", "", whole}, {"ctl-4.2.5", "", whole}, {"api-3.13.7", "", whole}, {"api-4.2.5", "", whole},
+		{"ctl-3.13.7", "", reloaded}, {"ctl-4.2.5", "", whole}, {"api-3.13.7", "", reloaded}, {"api-4.2.5", "", whole},
 		{"ctl-4.2.5", "shop", shop}, {"api-shop-4.2.5", "", shop}, {"api-shop-3.13.7", "shop", shop},
 		{"api-shop-3.13.7", "", "orders quorum true rejects"},
 	} {
@@ -77,7 +79,7 @@ func TestRealExports(t *testing.T) {
 }
 
 func TestNoSecretIsCopied(t *testing.T) {
-	queues, yaml := adopted(t, `{"users": [{"name": "u", "password_hash": "hunter2"}], "vhosts": [{"name": "v", "default_queue_type": "quorum"}],
+	queues, yaml := adopted(t, `{"users": [{"name": "u", "password_hash": "hunter2"}], "vhosts": [{"name": "v", "metadata": {"default_queue_type": "quorum"}}],
 		"parameters": [{"vhost": "v", "component": "shovel", "name": "s", "value": {"src-uri": "amqp://u:hunter2@h"}}],
 		"queues": [{"vhost": "v", "name": "q", "arguments": {"token": "hunter2", "x-max-length": 1e6}}]}`, "")
 	expect.Equal(t, strings.Contains(yaml, "hunter2"), false)
@@ -107,7 +109,7 @@ func TestNamesStayText(t *testing.T) {
 
 func TestBadImportNamesTheCause(t *testing.T) {
 	for _, c := range [][3]string{
-		{`{"queues": [{"name": "s", "type": "stream"}]}`, "", "no queue to adopt\n  \"s\": a stream"},
+		{`{"queues": [{"name": "s", "arguments": {"x-queue-type": "stream"}}]}`, "", "no queue to adopt\n  \"s\": a stream"},
 		{`{"queues": [{"name": "q", "vhost": "shop"}]}`, "mail", `lacks the virtual host "mail"; it has ["shop"]`},
 		{`{"queues": [}`, "", "near byte"},
 	} {

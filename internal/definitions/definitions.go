@@ -58,7 +58,7 @@ type Binding struct {
 	Arguments       Table  `json:"arguments"`
 }
 
-// AddQueue adds a queue. Some exports give its type only as an argument, or not at all.
+// AddQueue adds a queue. The API gives no type for one whose node is down.
 func (d *Definitions) AddQueue(q Queue) {
 	if q.Type == "" {
 		q.Type = cmp.Or(q.Arguments["x-queue-type"].Text(), Classic)

@@ -1,7 +1,6 @@
 package definitions
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,12 +15,13 @@ import (
 // MaxSize is the most bytes that are read of an export, or of one answer of the management API.
 const MaxSize = 256 << 20
 
-// scope is the virtual host of an entry. The export of one virtual host leaves it out.
-type scope struct {
+// InVHost is the virtual host of an entry in an export or a listing. The export of one virtual host leaves it out.
+type InVHost struct {
 	VHost *string `json:"vhost"`
 }
 
-func (s scope) isIn(vhost string) bool { return s.VHost == nil || *s.VHost == vhost }
+// IsIn reports whether the entry belongs to a virtual host.
+func (e InVHost) IsIn(vhost string) bool { return e.VHost == nil || *e.VHost == vhost }
 
 type metadata struct {
 	DefaultType string `json:"default_queue_type"`
@@ -32,30 +32,29 @@ type export struct {
 	OriginalName *string  `json:"original_vhost_name"`
 	Metadata     metadata `json:"metadata"`
 	VHosts       []struct {
-		Name        string   `json:"name"`
-		DefaultType string   `json:"default_queue_type"`
-		Metadata    metadata `json:"metadata"`
+		Name     string   `json:"name"`
+		Metadata metadata `json:"metadata"`
 	} `json:"vhosts"`
 	Parameters []struct {
-		scope
+		InVHost
 		Component string          `json:"component"`
 		Name      string          `json:"name"`
 		Value     json.RawMessage `json:"value"`
 	} `json:"parameters"`
 	Policies []struct {
-		scope
+		InVHost
 		Policy
 	} `json:"policies"`
 	Queues []struct {
-		scope
+		InVHost
 		Queue
 	} `json:"queues"`
 	Exchanges []struct {
-		scope
+		InVHost
 		Exchange
 	} `json:"exchanges"`
 	Bindings []struct {
-		scope
+		InVHost
 		Binding
 	} `json:"bindings"`
 }
@@ -122,22 +121,34 @@ func (e *Export) In(vhost string) (*Definitions, error) {
 	d.SetDefaultType(e.file.Metadata.DefaultType)
 	for _, v := range e.file.VHosts {
 		if v.Name == vhost {
-			d.SetDefaultType(cmp.Or(v.Metadata.DefaultType, v.DefaultType))
+			d.SetDefaultType(v.Metadata.DefaultType) // the broker ignores a default_queue_type beside the name
 		}
 	}
 	return d, e.file.addTo(d)
 }
 
+// typeWhenLoaded is the type that a broker gives a queue of a file. It ignores the field "type",
+// and only a classic queue can be transient or auto-delete.
+func (d *Definitions) typeWhenLoaded(q *Queue) string {
+	if named := q.Arguments["x-queue-type"].Text(); named != "" {
+		return named
+	}
+	if durable, given := q.Durable.Bool(); given && !durable || q.AutoDelete {
+		return Classic
+	}
+	return d.DefaultType
+}
+
 func (file *export) addTo(d *Definitions) error {
 	for _, p := range file.Policies {
-		if p.isIn(d.VHost) {
+		if p.IsIn(d.VHost) {
 			d.AddPolicy(p.Policy, false)
 		}
 	}
 	for _, parameter := range file.Parameters {
 		var err error
 		switch {
-		case !parameter.isIn(d.VHost):
+		case !parameter.IsIn(d.VHost):
 		case parameter.Component == "operator_policy":
 			policy := Policy{Name: parameter.Name}
 			err = json.Unmarshal(parameter.Value, &policy)
@@ -152,25 +163,20 @@ func (file *export) addTo(d *Definitions) error {
 		}
 	}
 	for _, q := range file.Queues {
-		if !q.isIn(d.VHost) {
-			continue
+		if q.IsIn(d.VHost) {
+			q.Type = d.typeWhenLoaded(&q.Queue)
+			d.AddQueue(q.Queue)
 		}
-		// A broker writes the default type into the arguments, so a queue without one is older than
-		// that default, and classic. Only a file that no broker wrote leaves the type to the default.
-		if file.Version == "" && q.Arguments["x-queue-type"] == nil {
-			q.Type = cmp.Or(q.Type, d.DefaultType)
-		}
-		d.AddQueue(q.Queue)
 	}
 	var exchanges []Exchange
 	for _, e := range file.Exchanges {
-		if e.isIn(d.VHost) {
+		if e.IsIn(d.VHost) {
 			exchanges = append(exchanges, e.Exchange)
 		}
 	}
 	var bindings []Binding
 	for _, b := range file.Bindings {
-		if b.isIn(d.VHost) {
+		if b.IsIn(d.VHost) {
 			bindings = append(bindings, b.Binding)
 		}
 	}
