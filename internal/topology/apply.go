@@ -104,7 +104,9 @@ func (f *Found) identify(ch Declarer, q Queue) (err error) {
 		guess = f.Queue.Shape
 		guess.Arguments = with(q.Arguments, guess.Arguments)
 	}
-	if kind, typed := q.Arguments[typeArgument].(string); f.declared && typed {
+	// A classic declare proves nothing on RabbitMQ: see look.
+	kind, _ := q.Arguments[typeArgument].(string)
+	if f.declared && (kind == definitions.Quorum || kind == definitions.Classic && ch.Version() == "") {
 		f.Queue = Look{Shape: guess, Type: kind, Complete: true}
 	} else if f.Queue, err = look(ch, q.Name, guess); err != nil {
 		return err

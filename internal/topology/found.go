@@ -18,6 +18,10 @@ type Found struct {
 	Sides   map[string]Side // the wait and dead queues that have been used or asked about, by name
 	Depths  Depths
 
+	// Only LookAtDeadLettering finds these.
+	OwnersDead       Look
+	MissingExchanges []string
+
 	// Consumed says that the queue has worked in this process. From then on a refusal is noted
 	// below, and does not keep it from being consumed.
 	Consumed bool
@@ -65,7 +69,8 @@ type Knowledge struct {
 }
 
 // Queue gives the consumed queue as it is, or else as it will be declared or is described. If
-// sure is false, nothing but the config speaks for its arguments.
+// sure is false, nothing but the config speaks for its arguments. A type that AMQP has shown is
+// proven, so definitions that give another are of a queue that has been replaced since.
 func (k Knowledge) Queue() (_ definitions.Settings, sure bool) {
 	planned, look := k.Plan.Queue, k.Found.Queue
 	if listed, is := k.listed(planned.Name); is && (look.Type == "" || look.Type == listed.Type) {
@@ -84,14 +89,34 @@ func (k Knowledge) Queue() (_ definitions.Settings, sure bool) {
 // Side gives a wait or dead queue as it is, or else as it will be declared.
 func (k Knowledge) Side(planned Queue) definitions.Settings {
 	arguments := k.Found.Sides[planned.Name].Arguments
+	listed, isListed := k.listed(planned.Name)
+	// A quorum queue may have accepted a classic declare: see look.
+	if isListed && (arguments == nil || arguments[typeArgument] == definitions.Classic && listed.Type == definitions.Quorum) {
+		return k.settings(listed)
+	}
 	if arguments == nil {
-		if listed, is := k.listed(planned.Name); is {
-			return k.settings(listed)
-		}
 		arguments = planned.Arguments
 	}
 	table := asTable(arguments)
 	return k.settings(definitions.Queue{Name: planned.Name, Type: table[typeArgument].Text(), Arguments: table})
+}
+
+// Exists reports whether a wait or dead queue is known to have been made.
+func (k Knowledge) Exists(planned Queue) bool {
+	_, isListed := k.listed(planned.Name)
+	return isListed || k.Found.Sides[planned.Name].Arguments != nil
+}
+
+// OwnersDead gives the config's dead_queue, if anything is known of it.
+func (k Knowledge) OwnersDead() (_ definitions.Settings, known bool) {
+	name, look := k.Plan.OwnersDead, k.Found.OwnersDead
+	if name == "" {
+		return definitions.Settings{}, false
+	}
+	if listed, is := k.listed(name); is {
+		return k.settings(listed), true
+	}
+	return k.settings(definitions.Queue{Name: name, Type: look.Type, AutoDelete: look.AutoDelete, Arguments: asTable(look.Arguments)}), look.Complete
 }
 
 func (k Knowledge) settings(q definitions.Queue) definitions.Settings {
@@ -105,14 +130,16 @@ func (k Knowledge) listed(name string) (q definitions.Queue, is bool) {
 	return q, is
 }
 
-// IsVersion3 reports whether the broker is known to be older than RabbitMQ 4.
-func (k Knowledge) IsVersion3() bool {
-	version := k.Found.Version
-	if k.Definitions != nil {
-		version = cmp.Or(version, k.Definitions.Version)
+// Version is RabbitMQ's, or empty if it is unknown.
+func (k Knowledge) Version() string {
+	if k.Definitions == nil {
+		return k.Found.Version
 	}
-	return strings.HasPrefix(version, "3.")
+	return cmp.Or(k.Found.Version, k.Definitions.Version)
 }
+
+// IsVersion3 reports whether the broker is known to be older than RabbitMQ 4.
+func (k Knowledge) IsVersion3() bool { return strings.HasPrefix(k.Version(), "3.") }
 
 func asTable(arguments amqp.Table) definitions.Table {
 	table := make(definitions.Table, len(arguments))

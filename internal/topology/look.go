@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,8 +32,11 @@ var (
 // look finds out what a queue is. AMQP has no call for that, but the refusal of a declare names
 // the first difference, so look corrects its guess until the broker agrees. A user who may not
 // declare learns only the type. An error means that the connection is lost.
+//
+// The first guess is always quorum. With relaxed_checks_on_redeclaration a quorum queue accepts a
+// classic declare, so only a refused quorum declare proves that a queue is classic.
 func look(ch Declarer, name string, guess pool.Shape) (Look, error) {
-	guess.Arguments = with(amqp.Table{typeArgument: definitions.Classic}, guess.Arguments)
+	guess.Arguments = with(guess.Arguments, amqp.Table{typeArgument: definitions.Quorum})
 	for range maxGuesses {
 		err := ch.Compare(name, guess)
 		kind, _ := guess.Arguments[typeArgument].(string)
@@ -55,6 +59,29 @@ func look(ch Declarer, name string, guess pool.Shape) (Look, error) {
 	return Look{Type: kind}, err
 }
 
+// LookAtDeadLettering finds out what AMQP can tell of where the queue's dead letters go: the arguments of
+// its dead_queue, and which dead-letter exchanges are missing. An error means that the connection is lost.
+func (p *Plan) LookAtDeadLettering(ch Declarer, f *Found) (err error) {
+	if p.OwnersDead != "" {
+		if f.OwnersDead, err = look(ch, p.OwnersDead, pool.Shape{Durable: true}); err != nil {
+			return err
+		}
+	}
+	for _, arguments := range []amqp.Table{p.Queue.Arguments, f.Queue.Arguments, f.OwnersDead.Arguments} {
+		name, _ := arguments["x-dead-letter-exchange"].(string)
+		if name == "" || !ch.CanRefuse(name) || slices.Contains(f.MissingExchanges, name) {
+			continue
+		}
+		switch err := ch.DeclareExchange(name, amqp.ExchangeDirect, true, true, nil); {
+		case pool.Code(err) == amqp.NotFound:
+			f.MissingExchanges = append(f.MissingExchanges, name)
+		case err != nil && !pool.IsRefusal(err):
+			return err
+		}
+	}
+	return nil
+}
+
 // isMissing reports whether Compare got as far as trying to create the queue.
 func isMissing(err error) bool {
 	return pool.Code(err) == amqp.PreconditionFailed && strings.Contains(err.Error(), "invalid arg")
@@ -71,11 +98,16 @@ func reasonOf(err error) string {
 	return ""
 }
 
-// correct takes the true value from a refusal. There is none where the broker has cut its text short.
+// correct takes the true value from a refusal. There is none where the broker has cut its text
+// short, as it does for a long name, but a queue that is not quorum is then probably classic.
 func correct(guess *pool.Shape, refusal error) bool {
 	named := differenceText.FindStringSubmatch(reasonOf(refusal))
 	if named == nil {
-		return false
+		isNotQuorum := guess.Arguments[typeArgument] == definitions.Quorum && strings.Contains(reasonOf(refusal), "inequivalent arg '"+typeArgument+"'")
+		if isNotQuorum {
+			guess.Arguments[typeArgument] = definitions.Classic
+		}
+		return isNotQuorum
 	}
 	key, text, kind := named[1], named[2], named[3]
 	number, notNumber := strconv.ParseInt(text, 10, 64)
