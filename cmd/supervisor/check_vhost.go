@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/definitions"
+	"amqp-supervisor/internal/management"
+	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
 
@@ -20,6 +23,7 @@ type checkedHost struct {
 	found     []topology.Found
 	defs      *definitions.Definitions // nil where policies are unknown
 	unread    error                    // why they are, although they were asked for
+	api       *managementAPI           // shared by all virtual hosts
 }
 
 func splitByVHost(cfg *config.Config) (hosts []*checkedHost) {
@@ -27,8 +31,9 @@ func splitByVHost(cfg *config.Config) (hosts []*checkedHost) {
 	if len(unbound) > 0 && !slices.Contains(vhosts, home) {
 		vhosts = append(vhosts, home)
 	}
+	api := &managementAPI{API: management.New(&cfg.Broker)}
 	for _, vhost := range vhosts {
-		h := &checkedHost{vhost: vhost, named: len(vhosts) > 1 || vhost != home, cfg: cfg.In(vhost)}
+		h := &checkedHost{vhost: vhost, named: len(vhosts) > 1 || vhost != home, cfg: cfg.In(vhost), api: api}
 		bound := topology.Bound(h.cfg)
 		for _, e := range topology.Exchanges(cfg) {
 			isUnbound := slices.ContainsFunc(unbound, func(u topology.Exchange) bool { return u.Name == e.Name })
@@ -57,8 +62,11 @@ func (h *checkedHost) check(ctx context.Context, out terminal, connect bool) (pr
 	if connect {
 		refused = checkBroker(ctx, out, h)
 	}
-	if connect && h.defs == nil && h.cfg.Broker.Management.URL.IsSet() {
-		h.defs, h.unread = readManagement(ctx, h)
+	if connect && h.defs == nil {
+		h.api.read(ctx, h)
+	}
+	if connect && h.defs == nil && refused == nil {
+		refused = h.lookAtDeadLettering(ctx)
 	}
 	for _, err := range []error{refused, h.unread, checkRisks(out, h)} {
 		if err != nil && h.named {
@@ -67,4 +75,31 @@ func (h *checkedHost) check(ctx context.Context, out terminal, connect bool) (pr
 		problems = append(problems, err)
 	}
 	return problems
+}
+
+// lookAtDeadLettering asks by AMQP what definitions would have told.
+func (h *checkedHost) lookAtDeadLettering(ctx context.Context) error {
+	connections := pool.NewGroup(h.cfg.Broker, slog.New(slog.DiscardHandler))
+	defer connections.Close()
+	conn, err := connections.Open(h.vhost).Dial(ctx, "check")
+	if err != nil {
+		return fmt.Errorf("cannot connect to the broker: %w", err)
+	}
+	defer conn.Close()
+	return conn.WithSpare(func(ch *pool.Spare) error {
+		for i := range h.plans {
+			if err := h.plans[i].LookAtDeadLettering(ch, &h.found[i]); err != nil {
+				return fmt.Errorf("cannot ask the broker where dead letters go: %w", err)
+			}
+		}
+		return nil
+	})
+}
+
+func (h *checkedHost) plannedRoutes() *definitions.Router {
+	plans := make([]*topology.Plan, len(h.plans))
+	for i := range h.plans {
+		plans[i] = &h.plans[i]
+	}
+	return topology.PlannedRoutes(h.defs, h.exchanges, plans)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"amqp-supervisor/internal/definitions"
@@ -38,12 +39,27 @@ func readExport(path string, hosts []*checkedHost) error {
 	return hosts[0].unread
 }
 
-func readManagement(ctx context.Context, h *checkedHost) (*definitions.Definitions, error) {
-	reading, err := management.Read(ctx, h.cfg, h.vhost)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the management API: %w", err)
+// managementAPI is the API as one run of check uses it.
+type managementAPI struct {
+	*management.API // nil where there is none
+	// absent is why the default address has given no reading. That fails no check.
+	absent error
+}
+
+func (a *managementAPI) read(ctx context.Context, h *checkedHost) {
+	// An address that does not answer would make each virtual host wait in turn.
+	if a.API == nil || a.absent != nil && !management.IsRefusal(a.absent) {
+		return
 	}
-	return reading.Definitions, nil
+	reading, err := a.Read(ctx, h.cfg, h.vhost)
+	switch {
+	case err == nil:
+		h.defs, h.unread = reading.Definitions, nil
+	case a.IsDefault():
+		a.absent = err
+	default:
+		h.unread = fmt.Errorf("cannot read the management API: %w", err)
+	}
 }
 
 // checkRisks prints what the broker would do to the queues' messages.
@@ -51,14 +67,14 @@ func checkRisks(out terminal, h *checkedHost) error {
 	cfg, plans, found, defs := h.cfg, h.plans, h.found, h.defs
 	var risks []health.Risk
 	var problems []error
-	bound := topology.Bound(cfg)
+	routes := sync.OnceValue(h.plannedRoutes)
 	for i := range plans {
 		known := topology.Knowledge{Plan: &plans[i], Found: &found[i], Definitions: defs}
 		if q, _ := known.Queue(); q.Type == definitions.Stream {
 			problems = append(problems, fmt.Errorf("queue %q: %w", q.Name, topology.ErrStream))
 			continue
 		}
-		risks = append(risks, risk.Find(risk.Evidence{Knowledge: known, Config: &cfg.Queues[i], VHost: h.vhost, BoundByConfig: bound}, time.Now())...)
+		risks = append(risks, risk.Find(risk.Evidence{Knowledge: known, Config: &cfg.Queues[i], VHost: h.vhost, Routes: routes}, time.Now())...)
 	}
 	printRisks(out, risks)
 	if slices.ContainsFunc(risks, func(r health.Risk) bool { return r.Loses }) {
@@ -66,6 +82,9 @@ func checkRisks(out terminal, h *checkedHost) error {
 	}
 	if defs == nil {
 		out.line("Policies were not checked: that takes --connect with broker.management.url, or --definitions FILE.")
+		if h.api.absent != nil {
+			out.line("  The management API's usual address gave no reading: %s", h.api.absent)
+		}
 		return errors.Join(problems...)
 	}
 	for _, p := range defs.Policies {
@@ -92,8 +111,17 @@ func checkQueueLimit(plans []topology.Plan, defs *definitions.Definitions) error
 	return nil
 }
 
-// printRisks gives a remedy once, after the last of the risks that it ends.
-func printRisks(out terminal, risks []health.Risk) {
+// printRisks gives each risk once, although queues may share a dead queue, and a remedy after the
+// last of the risks that it ends.
+func printRisks(out terminal, all []health.Risk) {
+	var risks []health.Risk
+	seen := map[health.Risk]bool{}
+	for _, r := range all {
+		if !seen[r] {
+			seen[r] = true
+			risks = append(risks, r)
+		}
+	}
 	last := map[string]int{}
 	for i, r := range risks {
 		last[r.Remedy] = i

@@ -12,7 +12,9 @@ import (
 type ending struct {
 	reject    bool
 	deadQueue string // the owner's
-	notes     []string
+	// retriesInPlace keeps retries out of wait queues, from which they would return under a key that is dropped.
+	retriesInPlace bool
+	notes          []string
 }
 
 // ending leaves dead letters to the owner's exchange only where they are sure to be kept.
@@ -39,16 +41,21 @@ func (q *queue) ending() ending {
 		return ours(exchange + " leads to a temporary queue")
 	}
 	end := ending{reject: true}
-	if !q.directRouted {
-		end.notes = append(end.notes,
-			"The queue's name is a key that "+exchange+" drops. So if messages are published straight to the queue,",
-			"remove dead_letter and dead_queue. While an old consumer may get a retry and reject it, set retry.mode: memory.")
+	_, hasTTL := q.Limit("message-ttl")
+	dropsName := "A retry returns from a wait queue with the queue's name for a key, which " + exchange + " drops."
+	switch {
+	case q.directRouted:
+	case hasTTL || q.IsBounded() && q.DropsHead():
+		end.retriesInPlace = true
+		end.notes = append(end.notes, dropsName, "The queue's TTL or length limit would lose it. Bind a dead-letter queue by that key before you remove retry.mode.")
+	default:
+		end.notes = append(end.notes, dropsName, "While an old consumer may get a retry and reject it, set retry.mode: memory.")
 	}
 	targets = slices.DeleteFunc(targets, func(target *queue) bool {
 		return q.targets[target] != definitions.Surely || target.Type == definitions.Stream || !isWritable(target.Name)
 	})
 	if len(targets) == 0 {
-		end.notes = append(end.notes, "No one queue gets all its dead letters, so the dead commands cannot show them.")
+		end.notes = append(end.notes, "No one queue gets all its dead letters, so the dead commands show only those that the exchange did not take.")
 		return end
 	}
 	end.deadQueue = slices.MaxFunc(targets, func(a, b *queue) int { return q.kinship(a) - q.kinship(b) }).Name

@@ -22,9 +22,14 @@ type entry struct {
 	DeadLetter string         `yaml:"dead_letter,omitempty"`
 	DeadQueue  text           `yaml:"dead_queue,omitempty"`
 	SidePrefix text           `yaml:"side_prefix,omitempty"`
+	Retry      retry          `yaml:"retry,omitempty"`
 	Handler    handler        `yaml:"handler"`
 
 	notes []string
+}
+
+type retry struct {
+	Mode string `yaml:"mode"`
 }
 
 type handler struct {
@@ -66,7 +71,10 @@ func (q *queue) entry(handlerURL string) entry {
 	if end.reject {
 		e.DeadLetter = config.DeadLetterReject
 	}
-	if prefix := q.claimSidePrefix(!end.reject); prefix != q.Name {
+	if end.retriesInPlace {
+		e.Retry.Mode = config.RetryInMemory
+	}
+	if prefix := q.claimSidePrefix(end.deadQueue == ""); prefix != q.Name {
 		e.SidePrefix = text(prefix)
 	}
 	if durable, known := q.Durable.Bool(); known && !durable {

@@ -61,7 +61,7 @@ func (q *queue) followDeadLetters() {
 		return
 	}
 	// With no key of its own, the exchange routes by the one that a message came with. The
-	// supervisor gives that back to a retry before it rejects it.
+	// supervisor dead-letters a retry under that key too.
 	key, hasKey := q.Text("dead-letter-routing-key")
 	if !hasKey {
 		key = q.Name

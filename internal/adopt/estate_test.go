@@ -55,7 +55,9 @@ func TestWhatIsAdoptedAndWhereItsDeadLettersGo(t *testing.T) {
 		{"queue q dlx=amq.fanout; queue all; queue q-x; bind amq.fanout all -; bind amq.fanout q-x -", "q rejects to q-x", ""},
 		{"queue q dlx=amq.fanout; queue s queue-type=stream; bind amq.fanout s -", "q rejects to nowhere", "No one queue"},
 		{byKey + "exchange x topic; bind x d #", "q rejects to d", ""},
-		{byKey + "exchange x topic; bind x d a.#", "q rejects to d", "published straight"},
+		{byKey + "exchange x topic; bind x d a.#", "q rejects to d", "While an old consumer"},
+		{"queue q dlx=x ttl=5; queue d; bind amq.topic q a.*; exchange x topic; bind x d a.#", "q rejects to d", "retry:\n      mode: memory"},
+		{"queue q dlx=amq.fanout; queue s queue-type=stream; bind amq.fanout s -; queue q.dead", "q rejects to nowhere", "side_prefix: q-supervisor"},
 		{byKey + "exchange x topic; link x amq.fanout #; link amq.fanout x -; bind amq.fanout d -", "q rejects to d", ""},
 		{byKey + "exchange x direct alternate-exchange=amq.fanout; bind amq.fanout d -", "q rejects to d", ""},
 		{byKey + "exchange x direct; policy ^x$ alternate-exchange=amq.fanout; bind amq.fanout d -", "q rejects to d", ""},
@@ -87,10 +89,10 @@ func TestWhatIsAdoptedAndWhereItsDeadLettersGo(t *testing.T) {
 		t.Run(c.estate, func(t *testing.T) {
 			queues, yaml := adopted(t, sketch(c.estate), "")
 			expect.Equal(t, describe(queues, func(q *config.Queue) string {
-				if q.HasDeadQueue() {
+				if !q.Rejects() {
 					return q.Name + " keeps " + q.DeadQueue()
 				}
-				return q.Name + " rejects to " + cmp.Or(q.DeadQueue(), "nowhere")
+				return q.Name + " rejects to " + cmp.Or(q.OwnersDeadQueue, "nowhere")
 			}), c.want)
 			requireWords(t, yaml, c.comment)
 		})

@@ -23,15 +23,6 @@ type Broker struct {
 	Management     Management    `key:"management" doc:"The management API, which is only read: for policies, limits and consumers."`
 }
 
-// Management says how to reach the management API.
-type Management struct {
-	URL          URL    `key:"url" doc:"Such as https://rabbit:15671; left out, policies are not checked."`
-	Username     string `key:"username" doc:"A user with the management tag; by default the broker's."`
-	Password     Secret `key:"password" doc:"By default the broker's."`
-	PasswordFile string `key:"password_file" doc:"A file with the password, read each time."`
-	TLS          TLS    `key:"tls" doc:"Certificates for an https:// URL."`
-}
-
 // AuthExternal logs in with the client certificate.
 const AuthExternal = "external"
 
@@ -60,17 +51,6 @@ func (b *Broker) Login(u URL) (username string, password Secret, err error) {
 	username, password = u.login("guest", "guest")
 	given, err := secretOrFile(b.Password, b.PasswordFile)
 	return cmp.Or(b.Username, username), cmp.Or(given, password), err
-}
-
-// ManagementLogin is the user and password for the management API. It reads password_file anew.
-func (b *Broker) ManagementLogin() (username string, password Secret, err error) {
-	m := &b.Management
-	if username, password, err = b.Login(b.URLs[0]); err != nil {
-		return "", "", err
-	}
-	username, password = m.URL.login(username, password)
-	given, err := secretOrFile(m.Password, m.PasswordFile)
-	return cmp.Or(m.Username, username), cmp.Or(given, password), err
 }
 
 // login replaces a user and password with those that the URL has.
@@ -126,21 +106,5 @@ func (r *report) validateBroker(b *Broker) {
 	r.checkName("broker.tag_prefix", b.TagPrefix)
 	r.readSecret("broker.password_file", b.PasswordFile, new(Secret))
 	r.checkTLS("broker.tls", b.TLS)
-	r.validateManagement("broker.management", &b.Management)
-}
-
-func (r *report) validateManagement(path string, m *Management) {
-	if *m == (Management{}) {
-		return
-	}
-	if !m.URL.IsSet() {
-		r.add(path+".url", "is required; write a URL such as https://rabbit:15671")
-		return
-	}
-	r.checkHTTPURL(path+".url", m.URL)
-	if m.URL.parsed.Scheme == "http" && m.TLS != (TLS{}) {
-		r.add(path+".url", "would connect without TLS although %s.tls is set; write https://", path)
-	}
-	r.readSecret(path+".password_file", m.PasswordFile, new(Secret))
-	r.checkTLS(path+".tls", m.TLS)
+	r.validateManagement("broker.management", b)
 }

@@ -99,6 +99,8 @@ func valueSchema(t reflect.Type, tag reflect.StructTag) *schema {
 		return &schema{Type: []string{"array", "string", "null"}, Items: valueSchema(t.Elem(), tag)}
 	case t == urlType:
 		return textOr(`([A-Za-z]+://.+)?`)
+	case t == reflect.TypeFor[ManagementURL]():
+		return textOr(`([A-Za-z]+://.+)?|`+anyCase("off|false|no"), "boolean")
 	case t == durationType:
 		return textOr(`([0-9.]+(ns|us|µs|ms|s|m|h))+`)
 	case t == byteSizeType:

@@ -10,7 +10,8 @@ import (
 type Router struct {
 	exchanges map[string]*exchange
 	keysInto  map[string][]Keys // by queue, what its bindings take
-	hasQueue  func(name string) bool
+	queues    map[string]Queue
+	base      *Router // has what these three lack; see With
 }
 
 type exchange struct {
@@ -33,18 +34,43 @@ var builtIn = []Exchange{
 	{Name: "amq.headers", Type: "headers"}, {Name: "amq.match", Type: "headers"},
 }
 
-// SetRoutes takes the exchanges and bindings. The policies must be there already.
+// SetRoutes takes the exchanges and bindings. The policies and queues must be there already.
 func (d *Definitions) SetRoutes(exchanges []Exchange, bindings []Binding) {
-	r := &Router{exchanges: map[string]*exchange{}, keysInto: map[string][]Keys{}, hasQueue: d.hasQueue}
-	for _, e := range slices.Concat(builtIn, exchanges) {
-		if e.Name != "" {
+	d.Router = d.newRouter(nil, d.Queues, slices.Concat(builtIn, exchanges), bindings)
+}
+
+// With gives the routes as they will be once more has been declared, and leaves d as it is. Where
+// d is nil or its routes were not read, they hold only what is given here.
+func (d *Definitions) With(queues []string, exchanges []Exchange, bindings []Binding) *Router {
+	if d == nil {
+		d = New("")
+	}
+	base := d.Router
+	if base == nil {
+		base = d.newRouter(nil, d.Queues, builtIn, nil)
+	}
+	named := make(map[string]Queue, len(queues))
+	for _, name := range queues {
+		named[name] = Queue{Name: name}
+	}
+	return d.newRouter(base, named, exchanges, bindings)
+}
+
+func (d *Definitions) newRouter(base *Router, queues map[string]Queue, exchanges []Exchange, bindings []Binding) *Router {
+	r := &Router{exchanges: map[string]*exchange{}, keysInto: map[string][]Keys{}, queues: queues, base: base}
+	for _, e := range exchanges {
+		if !r.HasExchange(e.Name) {
 			r.exchanges[e.Name] = &exchange{kind: e.Type, alternate: d.alternateExchange(e)}
 		}
 	}
 	for _, listed := range bindings {
-		source := r.exchanges[listed.Source]
+		source := r.exchange(listed.Source)
 		if source == nil {
 			continue
+		}
+		if r.exchanges[listed.Source] == nil { // the base's is shared
+			source = &exchange{kind: source.kind, alternate: source.alternate, bindings: slices.Clone(source.bindings)}
+			r.exchanges[listed.Source] = source
 		}
 		b := newBinding(source.kind, listed)
 		source.bindings = append(source.bindings, b)
@@ -52,12 +78,19 @@ func (d *Definitions) SetRoutes(exchanges []Exchange, bindings []Binding) {
 			r.keysInto[b.destination] = append(r.keysInto[b.destination], b.keys)
 		}
 	}
-	d.Router = r
+	return r
 }
 
-func (d *Definitions) hasQueue(name string) bool {
-	_, exists := d.Queues[name]
-	return exists
+func (r *Router) exchange(name string) *exchange {
+	if e := r.exchanges[name]; e != nil || r.base == nil {
+		return e
+	}
+	return r.base.exchange(name)
+}
+
+func (r *Router) hasQueue(name string) bool {
+	_, exists := r.queues[name]
+	return exists || r.base != nil && r.base.hasQueue(name)
 }
 
 func newBinding(kind string, listed Binding) binding {
@@ -83,11 +116,16 @@ func newBinding(kind string, listed Binding) binding {
 // SurelyRoutes reports whether a message with that key, whatever its headers, reaches at least one
 // queue that exists. It is false for nil definitions, and where the routes were not read.
 func (d *Definitions) SurelyRoutes(exchange, key string) bool {
-	return d != nil && d.Router != nil && d.Router.Delivers(exchange, Exactly(key), d.hasQueue)
+	return d != nil && d.Router != nil && d.Router.Delivers(exchange, Exactly(key), func(string) bool { return true })
 }
 
 // KeysInto lists the keys that a queue's bindings take.
-func (r *Router) KeysInto(queue string) []Keys { return r.keysInto[queue] }
+func (r *Router) KeysInto(queue string) []Keys {
+	if r.base == nil {
+		return r.keysInto[queue]
+	}
+	return slices.Concat(r.base.KeysInto(queue), r.keysInto[queue])
+}
 
 // Delivers reports whether every one of the keys reaches some queue that counts.
 func (r *Router) Delivers(start string, sent Keys, counts func(queue string) bool) bool {
@@ -97,7 +135,7 @@ func (r *Router) Delivers(start string, sent Keys, counts func(queue string) boo
 	known := map[string]bool{}
 	var delivers func(name string) bool
 	delivers = func(name string) bool {
-		e := r.exchanges[name]
+		e := r.exchange(name)
 		if answer, visited := known[name]; visited || e == nil {
 			return answer
 		}
@@ -135,7 +173,7 @@ func (r *Router) Reach(start string, sent Keys) map[string]Certainty {
 	visited := map[string]Certainty{}
 	var visit func(name string, arrives Certainty)
 	visit = func(name string, arrives Certainty) {
-		e := r.exchanges[name]
+		e := r.exchange(name)
 		if e == nil || visited[name] >= arrives {
 			return
 		}
@@ -160,4 +198,4 @@ func (r *Router) Reach(start string, sent Keys) map[string]Certainty {
 }
 
 // HasExchange reports whether an exchange exists.
-func (r *Router) HasExchange(name string) bool { return name == "" || r.exchanges[name] != nil }
+func (r *Router) HasExchange(name string) bool { return name == "" || r.exchange(name) != nil }

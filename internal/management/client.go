@@ -1,17 +1,16 @@
-// Package management reads RabbitMQ's management API, and never writes to it. One reading is a
-// handful of requests, however many queues there are.
 package management
 
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,38 +18,61 @@ import (
 	"amqp-supervisor/internal/definitions"
 )
 
-const readTimeout = 20 * time.Second
-
-// Reading is what the API said at one time. It does not change.
-type Reading struct {
-	*definitions.Definitions
-	At time.Time // when the reading began
-	// Consumers says of each tag whether its consumer is active. It is nil where the API will not tell.
-	Consumers map[string]bool
-	// Returning counts, by queue, the messages that have left it and that their target has yet to take.
-	Returning map[string]int
-}
+// A firewall often drops what is sent to the default address.
+const defaultDialTimeout = 2 * time.Second
 
 // client lasts for one reading, so that each has the password and certificates of its time.
 type client struct {
-	http               *http.Client
-	base               *url.URL
-	username, password string
+	http *http.Client
+	base string
+	// logins are the Authorization headers that have not been refused. The first is in use.
+	logins []string
 }
 
-func newClient(broker *config.Broker) (*client, error) {
-	m, base := &broker.Management, broker.Management.URL.Reveal()
-	username, password, err := broker.ManagementLogin()
+func newClient(broker *config.Broker, at config.ManagementEndpoint) (*client, error) {
+	username, password, err := broker.ManagementLogin(at)
 	if err != nil {
 		return nil, err
 	}
+	address := at.URL.Reveal()
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	if transport.TLSClientConfig, err = m.TLS.Load(base.Hostname()); err != nil {
+	if transport.TLSClientConfig, err = at.TLS.Load(address.Hostname()); err != nil {
 		return nil, err
 	}
-	base = &url.URL{Scheme: base.Scheme, Host: base.Host, Path: strings.TrimSuffix(strings.TrimSuffix(base.Path, "/"), "/api")}
+	if at.IsDefault {
+		// AMQP goes straight to this host, and nobody has asked for its login to pass through a proxy.
+		transport.Proxy = nil
+		transport.DialContext = (&net.Dialer{Timeout: defaultDialTimeout}).DialContext
+	}
+	base := url.URL{Scheme: address.Scheme, Host: address.Host, Path: strings.TrimSuffix(strings.TrimSuffix(address.Path, "/"), "/api")}
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &client{&http.Client{Transport: transport, CheckRedirect: noRedirect}, base, username, password.Reveal()}, nil
+	return &client{
+		http:   &http.Client{Transport: transport, CheckRedirect: noRedirect},
+		base:   base.String(),
+		logins: logins(username, password.Reveal()),
+	}, nil
+}
+
+// logins sends a token as a bearer token, which works also with management.disable_basic_auth.
+// Other backends than OAuth 2 may want it as a user's password.
+func logins(username, password string) []string {
+	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
+	if username == "" || isJWT(password) {
+		return []string{"Bearer " + password, basic}
+	}
+	return []string{basic}
+}
+
+func isJWT(text string) bool {
+	parts := strings.Split(text, ".")
+	header, err := base64.RawURLEncoding.DecodeString(parts[0])
+	return len(parts) == 3 && err == nil && json.Valid(header)
+}
+
+// refusal is an answer with another status than 200.
+type refusal struct {
+	path   string
+	status int
 }
 
 var statusHints = map[int]string{
@@ -58,121 +80,68 @@ var statusHints = map[int]string{
 	http.StatusNotFound:     "; check broker.management.url and the virtual host",
 }
 
-func get[T any](ctx context.Context, c *client, path string) (list []T, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base.String()+"/api/"+path, nil)
+func (r *refusal) Error() string {
+	return fmt.Sprintf("%s answers %d%s", r.path, r.status, statusHints[r.status])
+}
+
+// IsRefusal reports whether a reading failed on an HTTP status, so another virtual host may fare better.
+func IsRefusal(err error) bool { return statusOf(err) != 0 }
+
+func statusOf(err error) int {
+	if refused, is := errors.AsType[*refusal](err); is {
+		return refused.status
+	}
+	return 0
+}
+
+func (c *client) get(ctx context.Context, path string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+"/api/"+path, nil)
 	if err != nil {
 		return nil, err
 	}
-	req.SetBasicAuth(c.username, c.password)
+	req.Header.Set("Authorization", c.logins[0])
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), errors.Unwrap(err))
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answers %d%s", req.URL.EscapedPath(), resp.StatusCode, statusHints[resp.StatusCode])
+	if resp.StatusCode == http.StatusOK {
+		return resp, nil
 	}
-	if err := json.NewDecoder(io.LimitReader(resp.Body, definitions.MaxSize)).Decode(&list); err != nil {
-		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("%s does not answer as the management API would: %w", req.URL.EscapedPath(), err))
+	resp.Body.Close()
+	if resp.StatusCode == http.StatusUnauthorized && len(c.logins) > 1 {
+		c.logins = c.logins[1:]
+		return c.get(ctx, path)
 	}
-	return list, nil
+	return nil, &refusal{path: req.URL.EscapedPath(), status: resp.StatusCode}
 }
 
-// Read takes one reading of one of the config's virtual hosts.
-func Read(ctx context.Context, cfg *config.Config, vhost string) (*Reading, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("no answer within %s", readTimeout))
-	defer cancel()
-	r := &Reading{Definitions: definitions.New(vhost), At: time.Now(), Returning: map[string]int{}}
-	c, err := newClient(&cfg.Broker)
-	if err == nil {
-		defer c.http.CloseIdleConnections()
-		err = r.readDefinitions(ctx, c, url.PathEscape(r.VHost))
-	}
-	if err == nil && r.needsRoutes(cfg) {
-		err = r.readRoutes(ctx, c, url.PathEscape(r.VHost))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", cfg.Broker.Management.URL, err)
-	}
-	r.readExtras(ctx, c, url.PathEscape(r.VHost))
-	return r, nil
-}
+var errNotAList = errors.New("it is not a list")
 
-// readDefinitions asks for the policies themselves, since a queue's effective_policy_definition
-// lags, and a queue that is not made yet has none.
-func (r *Reading) readDefinitions(ctx context.Context, c *client, vhost string) error {
-	for _, kind := range []string{"policies", "operator-policies"} {
-		policies, err := get[definitions.Policy](ctx, c, kind+"/"+vhost)
-		if err != nil {
-			return err
-		}
-		for _, p := range policies {
-			r.AddPolicy(p, kind == "operator-policies")
-		}
-	}
-	queues, err := get[struct {
-		definitions.Queue
-		Returning definitions.Value `json:"messages_dlx"`
-	}](ctx, c, "queues/"+vhost+"?columns=name,type,auto_delete,arguments,messages_dlx")
-	for _, q := range queues {
-		r.AddQueue(q.Queue)
-		if count, _ := q.Returning.Int(); count > 0 {
-			r.Returning[q.Name] = int(count)
-		}
-	}
-	return err
-}
-
-// needsRoutes reports whether a queue of the config, or its dead queue, may have a dead-letter exchange.
-func (r *Reading) needsRoutes(cfg *config.Config) bool {
-	const argument = "x-dead-letter-exchange"
-	for i := range cfg.Queues {
-		q := &cfg.Queues[i]
-		if q.VHost != r.VHost {
-			continue
-		}
-		if q.Arguments[argument] != nil || r.Queues[q.Name].Arguments[argument] != nil || r.Queues[q.DeadQueue()].Arguments[argument] != nil {
-			return true
-		}
-	}
-	return slices.ContainsFunc(r.Policies, func(p *definitions.Policy) bool { return p.Definition["dead-letter-exchange"] != nil })
-}
-
-func (r *Reading) readRoutes(ctx context.Context, c *client, vhost string) error {
-	exchanges, err := get[definitions.Exchange](ctx, c, "exchanges/"+vhost+"?columns=name,type,arguments&disable_stats=true")
+// each hands on the entries of a listing one by one, so that a long one is never in memory whole.
+func each[T any](ctx context.Context, c *client, path string, take func(T)) error {
+	resp, err := c.get(ctx, path)
 	if err != nil {
 		return err
 	}
-	bindings, err := get[definitions.Binding](ctx, c, "bindings/"+vhost+"?columns=source,destination,destination_type,routing_key,arguments")
-	r.SetRoutes(exchanges, bindings)
-	return err
+	defer resp.Body.Close()
+	if err := decodeList(io.LimitReader(resp.Body, definitions.MaxSize), take); err != nil {
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("%s does not answer as the management API would: %w", resp.Request.URL.EscapedPath(), err))
+	}
+	return nil
 }
 
-// readExtras reads what a reading can do without. A broker with its statistics off lists no consumers.
-func (r *Reading) readExtras(ctx context.Context, c *client, vhost string) {
-	vhosts, _ := get[struct {
-		Name        string `json:"name"`
-		DefaultType string `json:"default_queue_type"`
-	}](ctx, c, "vhosts?columns=name,default_queue_type&disable_stats=true")
-	for _, v := range vhosts {
-		if v.Name == r.VHost {
-			r.SetDefaultType(v.DefaultType)
+func decodeList[T any](in io.Reader, take func(T)) error {
+	decoder := json.NewDecoder(in)
+	if first, err := decoder.Token(); first != json.Delim('[') {
+		return cmp.Or(err, errNotAList)
+	}
+	for decoder.More() {
+		var entry T
+		if err := decoder.Decode(&entry); err != nil {
+			return err
 		}
+		take(entry)
 	}
-	limits, _ := get[struct {
-		Value definitions.Table `json:"value"`
-	}](ctx, c, "vhost-limits/"+vhost)
-	for _, limit := range limits {
-		r.SetLimits(limit.Value)
-	}
-	consumers, err := get[struct {
-		Tag    string `json:"consumer_tag"`
-		Active bool   `json:"active"`
-	}](ctx, c, "consumers/"+vhost+"?columns=consumer_tag,active")
-	if err == nil {
-		r.Consumers = make(map[string]bool, len(consumers))
-		for _, consumer := range consumers {
-			r.Consumers[consumer.Tag] = consumer.Active
-		}
-	}
+	_, err := decoder.Token() // a list that is cut short has no closing bracket
+	return err
 }

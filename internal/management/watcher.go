@@ -5,8 +5,10 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"net/http/httptrace"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"amqp-supervisor/internal/config"
@@ -31,60 +33,93 @@ type Status struct {
 
 // Watcher reads the API again and again, beside the flow of messages. A nil Watcher has read nothing.
 type Watcher struct {
+	api     *API
+	log     *slog.Logger
+	absence *absence
+	// begun ends with the first round of readings, or soon after the start.
+	begun context.Context
+	// connected says that the API's port has taken a connection.
+	connected atomic.Bool
+
 	mu     sync.Mutex
 	status map[string]Status // by virtual host
-	begun  context.Context
 }
 
-// Watch reads every reconcile_interval until ctx ends. It returns nil if no API is configured.
+// Watch reads every reconcile_interval until ctx ends. It returns nil if there is no API to ask.
 // current gives the running config, and may not change its broker section.
 func Watch(ctx context.Context, current func() *config.Config, log *slog.Logger) *Watcher {
-	if !current().Broker.Management.URL.IsSet() {
+	api := New(&current().Broker)
+	if api == nil {
 		return nil
 	}
-	w := &Watcher{status: map[string]Status{}}
 	begun, begin := context.WithTimeout(ctx, firstPatience)
-	w.begun = begun
+	w := &Watcher{api: api, log: log, absence: newAbsence(), begun: begun, status: map[string]Status{}}
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{ConnectDone: func(_, _ string, err error) {
+		if err == nil {
+			w.connected.Store(true)
+		}
+	}})
 	go func() {
+		defer begin()
 		for ctx.Err() == nil {
-			w.readAll(ctx, current(), log)
+			w.readAll(ctx, current())
 			begin()
-			select {
-			case <-ctx.Done():
-			case <-time.After(max(current().Health.ReconcileInterval, leastInterval)):
+			if _, inUse := w.Summary(); inUse {
+				w.absence.end()
+				sleep(ctx, max(current().Health.ReconcileInterval, leastInterval))
+			} else {
+				w.absence.wait(ctx)
 			}
 		}
-		begin()
 	}()
 	return w
 }
 
-func (w *Watcher) readAll(ctx context.Context, cfg *config.Config, log *slog.Logger) {
-	vhosts, turns := cfg.VHosts(), make(chan struct{}, readingsAtOnce)
+func sleep(ctx context.Context, length time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+}
+
+func (w *Watcher) readAll(ctx context.Context, cfg *config.Config) {
+	vhosts := cfg.VHosts()
+	w.mu.Lock()
+	maps.DeleteFunc(w.status, func(vhost string, _ Status) bool { return !slices.Contains(vhosts, vhost) })
+	w.mu.Unlock()
+	if _, inUse := w.Summary(); !inUse && len(vhosts) > 0 {
+		// One virtual host shows whether the default address answers. They take turns, since one may be gone.
+		turn := w.absence.tries % len(vhosts)
+		if err := w.read(ctx, cfg, vhosts[turn]); err != nil {
+			if w.absence.tries == 0 && ctx.Err() == nil {
+				w.log.Info("policies are not checked, since the management API's usual address gives no reading", "cause", err)
+			}
+			return
+		}
+		vhosts = slices.Concat(vhosts[:turn], vhosts[turn+1:])
+	}
+	turns := make(chan struct{}, readingsAtOnce)
 	var readings sync.WaitGroup
 	for _, vhost := range vhosts {
 		turns <- struct{}{}
 		readings.Go(func() {
 			defer func() { <-turns }()
-			w.read(ctx, cfg, vhost, log.With("vhost", vhost))
+			_ = w.read(ctx, cfg, vhost) // its status has the error
 		})
 	}
 	readings.Wait()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	maps.DeleteFunc(w.status, func(vhost string, _ Status) bool { return !slices.Contains(vhosts, vhost) })
 }
 
-func (w *Watcher) read(ctx context.Context, cfg *config.Config, vhost string, log *slog.Logger) {
+func (w *Watcher) read(ctx context.Context, cfg *config.Config, vhost string) error {
 	was := w.Status(vhost)
-	reading, err := Read(ctx, cfg, vhost)
+	reading, err := w.api.Read(ctx, cfg, vhost)
 	switch {
 	case ctx.Err() != nil:
-		return
-	case err != nil && was.Err == nil:
-		log.Warn("cannot read the management API, so policies are not checked; delivery goes on", "error", err)
+		return ctx.Err()
+	case err != nil && was.Err == nil && !w.api.IsDefault():
+		w.log.Warn("cannot read the management API, so policies are not checked; delivery goes on", "vhost", vhost, "error", err)
 	case err == nil && (was.Err != nil || was.Latest == nil):
-		log.Info("policies are checked through the management API", "policies", len(reading.Policies))
+		w.log.Info("policies are checked through the management API", "vhost", vhost, "policies", len(reading.Policies))
 	}
 	if err != nil && was.Latest != nil && time.Since(was.Latest.At) < staleAfter {
 		reading = was.Latest
@@ -92,6 +127,7 @@ func (w *Watcher) read(ctx context.Context, cfg *config.Config, vhost string, lo
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.status[vhost] = Status{Latest: reading, Err: err}
+	return err
 }
 
 // Status never waits for the API.
@@ -104,26 +140,49 @@ func (w *Watcher) Status(vhost string) Status {
 	return w.status[vhost]
 }
 
-// Summary has the oldest reading of any virtual host, and the first error.
-func (w *Watcher) Summary() (sum Status) {
+// Summary has the oldest reading of any virtual host, and the first error. The default address is
+// in use only while it answers; otherwise it is as if there were no API.
+func (w *Watcher) Summary() (sum Status, inUse bool) {
 	if w == nil {
-		return sum
+		return Status{}, false
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	inUse = !w.api.IsDefault()
 	for _, vhost := range slices.Sorted(maps.Keys(w.status)) {
 		s := w.status[vhost]
 		if sum.Latest == nil || s.Latest != nil && s.Latest.At.Before(sum.Latest.At) {
 			sum.Latest = s.Latest
 		}
 		sum.Err = cmp.Or(sum.Err, s.Err)
+		inUse = inUse || s.Err == nil
 	}
-	return sum
+	if !inUse {
+		return Status{}, false
+	}
+	return sum, true
 }
 
-// AwaitFirst waits for the first try, but only until shortly after the start.
+// IsFirstReadingDue reports whether a virtual host's first reading can be expected soon.
+func (w *Watcher) IsFirstReadingDue(vhost string) bool {
+	if w == nil || w.Status(vhost) != (Status{}) {
+		return false
+	}
+	_, inUse := w.Summary()
+	return inUse || w.connected.Load() && w.begun.Err() == nil
+}
+
+// AwaitFirst waits for the first try, but only until shortly after the start. Its caller has reached
+// the same host by AMQP, so a default address that has not even connected is not worth a wait.
 func (w *Watcher) AwaitFirst() {
-	if w != nil {
+	if w != nil && (!w.api.IsDefault() || w.connected.Load()) {
 		<-w.begun.Done()
+	}
+}
+
+// NoteBrokerIsUp says that AMQP has connected, so an API that was down with its broker may be back.
+func (w *Watcher) NoteBrokerIsUp() {
+	if w != nil {
+		w.absence.noteBrokerIsUp()
 	}
 }

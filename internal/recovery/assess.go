@@ -3,9 +3,11 @@ package recovery
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/definitions"
 	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/management"
 	"amqp-supervisor/internal/pool"
@@ -68,7 +70,7 @@ func (l *loop) assess() {
 	now := time.Now()
 	evidence := risk.Evidence{
 		Knowledge: topology.Knowledge{Plan: l.plan(), Found: &l.found}, Config: l.applied.Queue, VHost: l.vhost,
-		BoundByConfig: l.supervisor.view.Load().bound[l.vhost], ReturnedEarly: l.Dispatcher.Flow().ReturnedEarly,
+		ReturnedEarly: l.Dispatcher.Flow().ReturnedEarly,
 	}
 	l.known.link.Returning = 0
 	if l.reading = l.supervisor.Management.Status(l.vhost).Latest; l.reading != nil {
@@ -77,6 +79,7 @@ func (l *loop) assess() {
 			l.known.link.Returning += l.reading.Returning[wait.Name]
 		}
 	}
+	evidence.Routes = sync.OnceValue(func() *definitions.Router { return l.plannedRoutes(evidence.Definitions) })
 	l.setTraits(evidence.Traits(now))
 	l.known.link.RefusesRetries = l.known.traits.RefusesWhenFull() && !l.known.traits.NoWaitQueues && len(l.applied.plan.Waits) > 0
 	l.known.link.SingleActive, l.known.link.Difference = l.known.traits.SingleActive, ""
@@ -84,6 +87,16 @@ func (l *loop) assess() {
 		l.known.link.Difference = "it differs from the config: " + pool.Describe(l.found.Difference)
 	}
 	l.setRisks(risk.Find(evidence, now))
+}
+
+func (l *loop) plannedRoutes(defs *definitions.Definitions) *definitions.Router {
+	var plans []*topology.Plan
+	for _, q := range l.supervisor.view.Load().queues {
+		if q.vhost == l.vhost {
+			plans = append(plans, &q.settings.Load().plan)
+		}
+	}
+	return topology.PlannedRoutes(defs, nil, plans)
 }
 
 func (l *loop) setTraits(traits topology.Traits) {

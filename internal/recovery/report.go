@@ -33,7 +33,8 @@ func (s *Supervisor) Report() health.Report {
 }
 
 func (s *Supervisor) policyCheck() health.PolicyCheck {
-	check, status := health.PolicyCheck{Configured: s.Management != nil}, s.Management.Summary()
+	status, inUse := s.Management.Summary()
+	check := health.PolicyCheck{Configured: inUse}
 	if status.Latest != nil {
 		check.CheckedAt = status.Latest.At.UTC()
 	}

@@ -14,13 +14,18 @@ const searchDoublings = 5
 // error in the broker's log, so only the first search is certain.
 type search struct {
 	othersMayRetry bool // another process may have consumed the queue since the last search
+	isNewSession   bool
 	last           time.Time
 	repeats        int
 	reading        *management.Reading // the last one that was gone through
 }
 
 // begin is for a new session: others may have had the queue meanwhile, and the last session's round may be lost.
-func (s *search) begin() { s.othersMayRetry, s.reading = true, nil }
+func (s *search) begin() {
+	s.othersMayRetry = true
+	s.isNewSession = true
+	s.reading = nil
+}
 
 // noteConsumers takes a probe's count.
 func (l *loop) noteConsumers(s *session, count int) {
@@ -31,11 +36,16 @@ func (l *loop) noteConsumers(s *session, count int) {
 
 // waitQueuesToSeek names those that may exist unknown to this process, as far as it is time to ask.
 func (l *loop) waitQueuesToSeek() (names []string) {
-	switch api := l.supervisor.Management.Status(l.vhost); {
-	case api.Latest != nil:
-		return l.listedWaitQueues(api.Latest)
-	case l.supervisor.Management != nil && api.Err == nil:
-		return nil // its first reading is on the way
+	api := l.supervisor.Management
+	if l.search.isNewSession {
+		l.search.isNewSession = false
+		api.NoteBrokerIsUp()
+	}
+	if reading := api.Status(l.vhost).Latest; reading != nil {
+		return l.listedWaitQueues(reading)
+	}
+	if api.IsFirstReadingDue(l.vhost) {
+		return nil
 	}
 	again := l.isSearchDue()
 	for _, wait := range l.applied.plan.Waits {

@@ -19,8 +19,8 @@ type Evidence struct {
 	topology.Knowledge
 	Config *config.Queue
 	VHost  string
-	// BoundByConfig lists the exchanges that will have a binding once the config is applied.
-	BoundByConfig []string
+	// Routes gives topology.PlannedRoutes of the virtual host. It is called only for a queue with a dead-letter exchange.
+	Routes func() *definitions.Router
 	// ReturnedEarly is when a retry last came back before its time.
 	ReturnedEarly time.Time
 }
@@ -30,7 +30,10 @@ type role uint8
 const (
 	consumed role = 1 << iota
 	wait
-	dead
+	ourDead
+	ownersDead // the config's dead_queue
+
+	dead = ourDead | ownersDead
 )
 
 // subject is one queue on the broker.
@@ -38,29 +41,46 @@ type subject struct {
 	definitions.Settings
 	role     role
 	evidence *Evidence
+	leak     *leak // nil where a dead-letter exchange catches all that the broker removes
+}
+
+func (e *Evidence) newSubject(q definitions.Settings, r role) *subject {
+	s := &subject{Settings: q, role: r, evidence: e}
+	s.leak = s.findLeak()
+	return s
+}
+
+// subjects has the consumed queue first.
+func (e *Evidence) subjects() []*subject {
+	main, _ := e.Queue()
+	subjects := []*subject{e.newSubject(main, consumed)}
+	for _, q := range e.Plan.Waits {
+		subjects = append(subjects, e.newSubject(e.Side(q), wait))
+	}
+	// Wait queues for high priorities have the same risks as the others, unless a policy singles them out.
+	for _, q := range e.Plan.HighWaits {
+		plain := slices.IndexFunc(subjects, func(s *subject) bool { return s.Name+".high" == q.Name })
+		if high := e.Side(q); !slices.Equal(high.Policies, subjects[plain].Policies) {
+			subjects = append(subjects, e.newSubject(high, wait))
+		}
+	}
+	// A queue that rejects makes its own dead queue only for letters that its exchange would drop.
+	if q := e.Plan.Dead; q != nil && (!q.IsFallback() || e.Exists(*q) || subjects[0].rejectRisk() != nil) {
+		subjects = append(subjects, e.newSubject(e.Side(*q), ourDead))
+	}
+	if q, known := e.OwnersDead(); known {
+		subjects = append(subjects, e.newSubject(q, ownersDead))
+	}
+	return subjects
 }
 
 // Find lists the risks to a queue, its wait queues and its dead queue. Those that can lose messages come first.
 func Find(e Evidence, now time.Time) (risks []health.Risk) {
-	main, _ := e.Queue()
-	subjects := []subject{{main, consumed, &e}}
-	for _, q := range e.Plan.Waits {
-		subjects = append(subjects, subject{e.Side(q), wait, &e})
+	subjects := e.subjects()
+	for _, s := range subjects {
+		risks = slices.Concat(risks, s.settingRisks(), s.autoDeleteRisk())
 	}
-	// Wait queues for high priorities have the same risks as the others, unless a policy singles them out.
-	for _, q := range e.Plan.HighWaits {
-		plain := slices.IndexFunc(subjects, func(s subject) bool { return s.Name+".high" == q.Name })
-		if high := e.Side(q); !slices.Equal(high.Policies, subjects[plain].Policies) {
-			subjects = append(subjects, subject{high, wait, &e})
-		}
-	}
-	if e.Plan.Dead != nil {
-		subjects = append(subjects, subject{e.Side(*e.Plan.Dead), dead, &e})
-	}
-	for i := range subjects {
-		risks = append(risks, subjects[i].policyRisks()...)
-	}
-	risks = slices.Concat(risks, e.ownRisks(&subjects[0]), e.refusedHighWaits(), e.observedRisks(now))
+	risks = slices.Concat(risks, subjects[0].rejectRisk(), e.classicWaits(), e.refusals(), e.observedRisks(now))
 	for i := range risks {
 		risks[i].Queue = e.Config.Qualify(risks[i].Queue)
 	}
@@ -75,59 +95,51 @@ func rank(r health.Risk) int {
 	return 0
 }
 
-// ownRisks are those of the consumed queue that no single key of a policy explains.
-func (e *Evidence) ownRisks(q *subject) (risks []health.Risk) {
-	add := func(loses bool, effect, remedy string) {
-		risks = append(risks, health.Risk{Queue: q.Name, Loses: loses, Effect: effect, Remedy: remedy})
+func (s *subject) autoDeleteRisk() []health.Risk {
+	if !s.AutoDelete {
+		return nil
 	}
-	if q.AutoDelete {
-		add(true, "it is an auto-delete queue, so a shutdown or a lost connection of its last consumer deletes it with its messages",
-			"have its owner declare it without auto-delete")
-	}
-	// Where the config asks for it, a warning of the config says so.
-	if ms, set := q.Arguments["x-expires"].Int(); set && e.Config.Arguments["x-expires"] == nil {
-		add(true, fmt.Sprintf("with x-expires: %d, the queue is deleted with its messages once the supervisor has been away for that long", ms),
-			"have its owner declare it without x-expires")
-	}
-	argument := q.Arguments["x-delivery-limit"]
-	if limit, set := argument.Int(); set && q.Type == definitions.Quorum && !q.HasDeadLetterExchange() && allowsNoReturn(q, argument) {
-		add(true, fmt.Sprintf("with x-delivery-limit: %d, this broker drops a message at its first return, as at any restart", limit),
-			"make the queue anew with x-delivery-limit: 2147483647, or give it a dead-letter exchange")
-	}
-	if e.Definitions != nil && !e.Config.HasDeadQueue() {
-		if problem := e.deadLetterExchangeProblem(q); problem != "" {
-			add(true, "dead_letter: reject discards its dead letters, since "+problem, "give it a dead-letter exchange that a queue is bound to, or set dead_letter: queue")
+	return []health.Risk{{
+		Queue: s.Name, Loses: true, Remedy: "have its owner declare it without auto-delete",
+		Effect: "it is an auto-delete queue, so a shutdown or a lost connection of its last consumer deletes it with its messages",
+	}}
+}
+
+// classicWaits are those that exist, and those that the config asks for. The latter fail no check.
+func (e *Evidence) classicWaits() (risks []health.Risk) {
+	for _, planned := range e.Plan.Waits {
+		isChosen := e.Config.Retry.QueueType == definitions.Classic
+		if e.Side(planned).Type != definitions.Classic || !isChosen && !e.Exists(planned) {
+			continue
 		}
-	}
-	if e.Found.Difference != nil {
-		add(false, "it is consumed as it is, but differs from the config, and a restart would leave it refused: "+pool.Describe(e.Found.Difference), "")
+		r := health.Risk{
+			Queue: planned.Name, Loses: true,
+			Effect: "it is a classic wait queue, so a retry is lost if it is due while its queue is missing, full or being made anew",
+			Remedy: fmt.Sprintf("rabbitmqctl delete_queue -p %s --if-empty %s", Quote(e.VHost), Quote(planned.Name)),
+		}
+		if isChosen {
+			r.Loses = false
+			r.Remedy = "if the broker has quorum queues, remove retry.queue_type: classic"
+		}
+		risks = append(risks, r)
 	}
 	return risks
 }
 
-// refusedHighWaits are no more than risks, since the ordinary wait queues stand in.
-func (e *Evidence) refusedHighWaits() (risks []health.Risk) {
+// refusals are those that do not stop the queue. The ordinary wait queues stand in for those of high priority.
+func (e *Evidence) refusals() (risks []health.Risk) {
+	if difference := e.Found.Difference; difference != nil {
+		risks = append(risks, health.Risk{
+			Queue:  e.Config.Name,
+			Effect: "it is consumed as it is, but differs from the config, and a restart would leave it refused: " + pool.Describe(difference),
+		})
+	}
 	for _, q := range e.Plan.HighWaits {
 		if refusal := e.Found.Sides[q.Name].Refusal; refusal != nil {
 			risks = append(risks, health.Risk{Queue: q.Name, Effect: "retries of high priority will not go ahead of the backlog: " + pool.Describe(refusal)})
 		}
 	}
 	return risks
-}
-
-func (e *Evidence) deadLetterExchangeProblem(q *subject) string {
-	exchange, set := q.Text("dead-letter-exchange")
-	router := e.Definitions.Router
-	switch {
-	case !set:
-		return "it has no dead-letter exchange"
-	case router == nil, exchange == "", len(router.Reach(exchange, definitions.Pattern("#"))) > 0, slices.Contains(e.BoundByConfig, exchange):
-		return ""
-	case router.HasExchange(exchange):
-		return fmt.Sprintf("nothing is bound to its dead-letter exchange %q", exchange)
-	default:
-		return fmt.Sprintf("its dead-letter exchange %q does not exist", exchange)
-	}
 }
 
 // An early retry is reported for this long.
@@ -138,7 +150,7 @@ func (e *Evidence) observedRisks(now time.Time) (risks []health.Risk) {
 	if e.Definitions != nil {
 		return nil
 	}
-	remedy := shield(&subject{role: dead, evidence: e}, nil)
+	remedy := shield(&subject{role: ourDead, evidence: e}, nil)
 	for _, q := range e.Plan.SideQueues() {
 		if e.Found.Sides[q.Name].KeepsVanishing(now) {
 			risks = append(risks, health.Risk{Queue: q.Name, Loses: true, Remedy: remedy,

@@ -27,7 +27,8 @@ func evidence(t *testing.T, keys, version string, policies ...string) Evidence {
 		defs.AddPolicy(policy, strings.HasPrefix(text, "operator "))
 	}
 	known := topology.Knowledge{Plan: new(topology.For(&cfg.Queues[0], nil)), Found: new(topology.Found), Definitions: defs}
-	return Evidence{Knowledge: known, Config: &cfg.Queues[0], VHost: "/"}
+	routes := func() *definitions.Router { return topology.PlannedRoutes(defs, nil, nil) }
+	return Evidence{Knowledge: known, Config: &cfg.Queues[0], VHost: "/", Routes: routes}
 }
 
 func all(definition string) string { return `{"pattern": "", "definition": {` + definition + `}}` }
@@ -44,14 +45,14 @@ func TestWhichQueuesAPolicyPutsAtRisk(t *testing.T) {
 		"a short ttl":             {"", "4", []string{all(`"message-ttl": 1`)}, "q! q.dead! q.retry.30s"},
 		"a ttl above the delay":   {"", "4", []string{all(`"message-ttl": 60000, "dead-letter-exchange": "x"`)}, "q.dead!"},
 		"a length":                {"", "4", []string{all(`"max-length": 5`)}, "q! q.retry.30s q.dead"},
-		"drop-head beats quorum":  {bounded, "4", []string{all(`"overflow": "drop-head"`)}, "q! q.retry.30s!"},
-		"but not classic":         {"type: classic", "4", []string{all(`"overflow": "drop-head", "max-length": 5`)}, "q! q.retry.30s q.dead"},
+		"drop-head beats quorum":  {bounded, "4", []string{all(`"overflow": "drop-head"`)}, "q! q! q.retry.30s!"},
+		"but not classic":         {"type: classic", "4", []string{all(`"overflow": "drop-head", "max-length": 5`)}, "q! q.retry.30s! q.retry.30s q.dead"},
 		"a delivery limit":        {"type: quorum", "4", []string{all(`"delivery-limit": 5`)}, "q.dead! q"},
 		"no limit":                {"type: quorum", "4", []string{all(`"delivery-limit": -1`)}, ""},
 		"no limit, on version 3":  {"type: quorum", "3.13.7", []string{all(`"delivery-limit": -1`)}, "q! q.dead!"},
 		"a short timeout":         {"", "4", []string{all(`"consumer-timeout": 1000`)}, "q"},
-		"a key of another type":   {"type: classic", "4", []string{all(`"expires": 1, "delivery-limit": 5`)}, ""},
-		"a key new to classic":    {"type: classic", "3.13.7", []string{all(`"expires": 1, "queue-leader-locator": "balanced"`)}, ""},
+		"a key of another type":   {"type: classic", "4", []string{all(`"expires": 1, "delivery-limit": 5`)}, "q.retry.30s!"},
+		"a key new to classic":    {"type: classic", "3.13.7", []string{all(`"expires": 1, "queue-leader-locator": "balanced"`)}, "q.retry.30s!"},
 		"for one type":            {"", "4", []string{`{"pattern": "", "apply-to": "classic_queues", "definition": {"expires": 1}}`}, "q!"},
 		"for exchanges":           {"", "4", []string{`{"pattern": "", "apply-to": "exchanges", "definition": {"expires": 1}}`}, ""},
 		"a lookahead":             {"", "4", []string{`{"pattern": "^(?!q\\.)", "definition": {"expires": 1}}`}, "q!"},
@@ -60,7 +61,7 @@ func TestWhichQueuesAPolicyPutsAtRisk(t *testing.T) {
 		"an operator's on top":    {"", "4", []string{"operator " + all(`"expires": 1`), `{"pattern": "", "priority": 1, "definition": {}}`}, "q! q.retry.30s! q.dead!"},
 		"a tie protects nothing":  {"", "4", []string{all(`"message-ttl": 60000`), all(`"dead-letter-exchange": "x"`)}, "q! q.dead!"},
 		"nor does a tied refusal": {"", "4", []string{all(`"max-length": 5`), all(`"overflow": "reject-publish"`)}, "q! q.retry.30s q.dead"},
-		"reject with no exchange": {"dead_letter: reject", "4", nil, "q!"},
+		"reject with no exchange": {"dead_letter: reject", "4", nil, "q"},
 	} {
 		var got []string
 		for _, r := range Find(evidence(t, c.keys, c.version, c.policies...), time.Time{}) {

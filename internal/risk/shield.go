@@ -17,9 +17,9 @@ const blindPriority = 1000
 // applies to a queue, so the new one keeps all that is harmless in p. With a nil p, it is unknown.
 func shield(s *subject, p *definitions.Policy) string {
 	e := s.evidence
-	name, pattern := "supervisor-"+e.Config.Name, "^"+regexp.QuoteMeta(e.Config.Name)+"$"
-	if s.role != consumed {
-		name, pattern = name+"-retry-and-dead", "^"+regexp.QuoteMeta(e.Config.SidePrefix)+`\.(dead|retry\..+)$`
+	name, pattern := "supervisor-"+s.Name, "^"+regexp.QuoteMeta(s.Name)+"$"
+	if s.isOurs() {
+		name, pattern = "supervisor-"+e.Config.Name+"-retry-and-dead", "^"+regexp.QuoteMeta(e.Config.SidePrefix)+`\.(dead|retry\..+)$`
 	}
 	command, priority, definition := "set_policy", int64(blindPriority), definitions.Table{}
 	if p != nil {
@@ -34,7 +34,7 @@ func shield(s *subject, p *definitions.Policy) string {
 		}
 		definition = s.harmless(p.Definition)
 	}
-	if s.role != consumed || len(definition) == 0 {
+	if s.isOurs() || len(definition) == 0 {
 		definition["overflow"] = definitions.Value(`"reject-publish"`)
 	}
 	text, _ := json.Marshal(definition) // its values were read as JSON
@@ -42,12 +42,15 @@ func shield(s *subject, p *definitions.Policy) string {
 		command, Quote(e.VHost), priority, Quote(name), Quote(pattern), Quote(string(text)))
 }
 
+// isOurs reports whether the queue is a wait or dead queue that the supervisor makes.
+func (s *subject) isOurs() bool { return s.role&(wait|ourDead) != 0 }
+
 func (s *subject) harmless(definition definitions.Table) definitions.Table {
 	kept := definitions.Table{}
 	for key, value := range definition {
 		// One policy covers the wait queues and the dead queue, so it drops what would harm either.
 		isRisky := slices.ContainsFunc(rules, func(r rule) bool { return r.covers(key) })
-		if s.role == consumed {
+		if !s.isOurs() {
 			isRisky = s.ruleFor(key, value) != nil
 		}
 		if !isRisky {

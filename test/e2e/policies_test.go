@@ -77,20 +77,21 @@ func TestCheckNamesRisksAndItsRemediesEndThem(t *testing.T) {
 func TestRejectWithNowhereToGoIsARisk(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q, amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"})
+	s.Declare(s.q+".kept", nil)
 	config := withAPI + queue("declare: false, dead_letter: reject")
 	for _, step := range []struct {
-		words  string
-		status int
-		mend   func(*amqp.Channel) error
+		words string
+		mend  func(*amqp.Channel) error
 	}{
-		{"does not exist", 1, func(ch *amqp.Channel) error {
+		{"does not exist", func(ch *amqp.Channel) error {
 			return ch.ExchangeDeclare(s.q+".dlx", "fanout", true, false, false, false, nil)
 		}},
-		{"nothing is bound", 1, func(ch *amqp.Channel) error { return ch.QueueBind(s.q, "", s.q+".dlx", false, nil) }},
-		{"Policies were checked", 0, func(*amqp.Channel) error { return nil }},
+		{"has no binding", func(ch *amqp.Channel) error { return ch.QueueBind(s.q+".kept", "", s.q+".dlx", false, nil) }},
+		{"Policies were checked", func(*amqp.Channel) error { return nil }},
 	} {
 		out, status := s.check(config, "--connect")
-		equal(t, out, status, step.status)
+		equal(t, out, status, 0)
+		equal(t, out, strings.Contains(out, "instead"), step.words != "Policies were checked")
 		contains(t, out, step.words)
 		s.Do(step.mend)
 	}
@@ -138,7 +139,8 @@ func TestBrokenManagementAPIAffectsNoDelivery(t *testing.T) {
 }
 
 func TestAThousandQueuesCostTheAPIAFewReads(t *testing.T) {
-	s := newScene(t)
+	s := newScene(t).inOwnVHost()
+	s.Declare(s.q, nil)
 	var reads, others atomic.Int64
 	upstream := httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(suite.Broker.ManagementURL()))(t))
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

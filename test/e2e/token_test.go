@@ -20,7 +20,7 @@ const tokenKey = "a key that signs the tokens of one test"
 var encode = base64.RawURLEncoding.EncodeToString
 
 func token(subject string, life time.Duration) string {
-	claims := fmt.Sprintf(`{"sub": %q, "aud": "rabbitmq", "exp": %d, "scope": "rabbitmq.configure:*/* rabbitmq.write:*/* rabbitmq.read:*/*"}`,
+	claims := fmt.Sprintf(`{"sub": %q, "aud": "rabbitmq", "exp": %d, "scope": "rabbitmq.configure:*/* rabbitmq.write:*/* rabbitmq.read:*/* rabbitmq.tag:management"}`,
 		subject, time.Now().Add(life).Unix())
 	signed := encode([]byte(`{"alg": "HS256", "kid": "key"}`)) + "." + encode([]byte(claims))
 	mac := hmac.New(sha256.New, []byte(tokenKey))
@@ -28,14 +28,16 @@ func token(subject string, life time.Duration) string {
 	return signed + "." + encode(mac.Sum(nil))
 }
 
+var tokenBroker = rig.BrokerOptions{
+	Plugins: "rabbitmq_auth_backend_oauth2", Config: "auth_backends.1 = internal\nauth_backends.2 = oauth2",
+	Applications: fmt.Sprintf(`{rabbitmq_auth_backend_oauth2, [{resource_server_id, <<"rabbitmq">>}, {key_config, [{signing_keys,
+			#{<<"key">> => {map, #{<<"kty">> => <<"oct">>, <<"alg">> => <<"HS256">>, <<"k">> => <<%q>>}}}}]}]}`, encode([]byte(tokenKey))),
+	Advanced: "{channel_tick_interval, 500}",
+}
+
 func TestTokenIsRenewedFromThePasswordFile(t *testing.T) {
 	t.Parallel()
-	broker := rig.Must(rig.StartBroker(rig.BrokerOptions{
-		Plugins: "rabbitmq_auth_backend_oauth2", Config: "auth_backends.1 = internal\nauth_backends.2 = oauth2",
-		Applications: fmt.Sprintf(`{rabbitmq_auth_backend_oauth2, [{resource_server_id, <<"rabbitmq">>}, {key_config, [{signing_keys,
-			#{<<"key">> => {map, #{<<"kty">> => <<"oct">>, <<"alg">> => <<"HS256">>, <<"k">> => <<%q>>}}}}]}]}`, encode([]byte(tokenKey))),
-		Advanced: "{channel_tick_interval, 500}",
-	}))(t)
+	broker := rig.Must(rig.StartBroker(tokenBroker))(t)
 	t.Cleanup(broker.Close)
 	s := newLoneScene(t)
 	s.Client, s.proxy = rig.NewClient(t, broker.URL()), rig.NewProxy(t, broker.Addr)

@@ -1,0 +1,59 @@
+// Package management reads RabbitMQ's management API, and never writes to it. One reading is a
+// handful of requests, however many queues there are.
+package management
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"amqp-supervisor/internal/config"
+)
+
+const readTimeout = 20 * time.Second
+
+// API is the management API of one cluster. It is safe for concurrent use.
+type API struct {
+	endpoints []config.ManagementEndpoint
+	answered  atomic.Int64 // the index of the one that gave the last reading
+}
+
+// New returns nil if the API is off, or has neither a configured address nor a default one.
+func New(broker *config.Broker) *API {
+	endpoints := broker.ManagementEndpoints()
+	if len(endpoints) == 0 {
+		return nil
+	}
+	return &API{endpoints: endpoints}
+}
+
+// IsDefault reports whether nobody has named the address. A failure there is then no fault.
+func (a *API) IsDefault() bool { return a.endpoints[0].IsDefault }
+
+// Read takes one reading of one of the config's virtual hosts, from the first node that gives it.
+func (a *API) Read(ctx context.Context, cfg *config.Config, vhost string) (_ *Reading, failure error) {
+	first := int(a.answered.Load())
+	for try := range a.endpoints {
+		i := (first + try) % len(a.endpoints)
+		reading, err := readAt(ctx, a.endpoints[i], cfg, vhost)
+		if err == nil {
+			a.answered.Store(int64(i))
+			return reading, nil
+		}
+		failure = cmp.Or(failure, fmt.Errorf("%s: %w", a.endpoints[i].URL, err))
+	}
+	return nil, failure
+}
+
+func readAt(ctx context.Context, at config.ManagementEndpoint, cfg *config.Config, vhost string) (*Reading, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("no answer within %s", readTimeout))
+	defer cancel()
+	c, err := newClient(&cfg.Broker, at)
+	if err != nil {
+		return nil, err
+	}
+	defer c.http.CloseIdleConnections()
+	return read(ctx, c, cfg, vhost)
+}
