@@ -81,11 +81,14 @@ func TestA400InAProxysOwnWordsIsAHoldWhileTheCertificateIsExpired(t *testing.T) 
 	t.Parallel()
 	pki := rig.NewMutualTLS(t)
 	url := pki.StartNginx(t, "error_page 495 =400 /sorry; location / { return 400 invalid; } location /sorry { return 200 sorry; }")
-	certificate := pki.Client(t, time.Now().Add(-time.Hour))
-	c := newClient(t, url, "handler: {"+pki.Keys(certificate)+"}")
-	requireHoldThatSays(t, c.try(blank(1)), certificate.CertFile, "expired")
-	certificate.RotateTo(t, pki.Client(t, time.Now().Add(time.Hour)))
-	expect.Equal(t, c.Send(t.Context(), delivery.Request{Messages: blank(1), Caution: delivery.NewConnection}).Outcome, delivery.Dead)
+	for _, protocol := range []string{"http1", "http2"} {
+		certificate := pki.Client(t, time.Now().Add(-time.Hour))
+		c := newClient(t, url, fmt.Sprintf("handler: {protocol: %s, %s}", protocol, pki.Keys(certificate)))
+		requireHoldThatSays(t, c.try(blank(1)), certificate.CertFile, "expired")
+		certificate.RotateTo(t, pki.Client(t, time.Now().Add(time.Hour)))
+		got := c.try(blank(1))
+		expect.Equal(t, []string{string(got.Outcome), got.Excerpt}, []string{"dead", "invalid"})
+	}
 }
 
 func TestATokenEndpointThatRefusesAnExpiredCertificateHasItNamed(t *testing.T) {

@@ -35,7 +35,9 @@ func holdFor(reason string) func(*try) delivery.Result {
 	}
 }
 
+// certificateRefused also gives up the kept connections, which would go on presenting that certificate after its renewal.
 func certificateRefused(t *try) delivery.Result {
+	t.pool.KeepOnly(nil)
 	return notSent("the handler asks for a valid client certificate; " + t.describeCertificate())
 }
 

@@ -76,12 +76,16 @@ func TestValuesFromMessagesShowOnlyWithTheToken(t *testing.T) {
 		"batched":    {"batch: {size: 2, wait: 10ms}, handler: {url: '<HANDLER>/207'}", dies},
 		"replying":   {"reply: true, handler: {url: '<HANDLER>/200'}", func(q *health.QueueReport) bool { return q.Totals.RepliesDropped > 0 }},
 	}
-	config := "log: {messages: all}\nexchanges: [{name: <Q>.x, type: fanout}]\n" +
-		"defaults: {type: classic, bindings: [{exchange: <Q>.x}], retry: {delays: [100ms], max_attempts: 2}}\nqueues:\n"
-	for name, failure := range failures {
-		config += fmt.Sprintf("- {name: <Q>.%s, %s}\n", name, failure.keys)
+	config := []string{
+		"log: {messages: all}",
+		"exchanges: [{name: <Q>.x, type: fanout}]",
+		"defaults: {type: classic, bindings: [{exchange: <Q>.x}], retry: {delays: [100ms], max_attempts: 2}}",
+		"queues:",
 	}
-	d := s.start(config)
+	for name, failure := range failures {
+		config = append(config, fmt.Sprintf("- {name: <Q>.%s, %s}", name, failure.keys))
+	}
+	d := s.start(strings.Join(config, "\n"))
 
 	m := amqp.Publishing{
 		Body: []byte(marker), ContentType: "text/" + marker, ContentEncoding: marker + ", gzip", Type: marker, AppId: marker,
