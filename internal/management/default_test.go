@@ -44,13 +44,13 @@ func TestAnAbsentAPIIsAskedRarely(t *testing.T) {
 			a.wait(t.Context())
 			return time.Since(began)
 		}
-		for _, seconds := range []time.Duration{30, 60, 120, 240, 480, 600, 600} {
-			expect.Equal(t, nextGap(), seconds*time.Second)
+		for _, seconds := range []int{30, 60, 120, 240, 480, 600, 600} {
+			expect.Equal(t, nextGap(), time.Duration(seconds)*time.Second)
 		}
 		// A broker that comes up brings the next try forward, but one that flaps does not for long.
-		for _, seconds := range []time.Duration{5, 5, 5, 30, 60} {
+		for _, seconds := range []int{5, 5, 5, 30, 60} {
 			a.noteBrokerIsUp()
-			expect.Equal(t, nextGap(), seconds*time.Second)
+			expect.Equal(t, nextGap(), time.Duration(seconds)*time.Second)
 		}
 	})
 }

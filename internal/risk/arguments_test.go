@@ -37,12 +37,12 @@ func risksOf(t *testing.T, yaml, export string) []health.Risk {
 
 // estate has q, which is bound by order.*, the queue d, and a topic exchange x that takes some keys to d.
 func estate(arguments, deadArguments string, keys ...string) string {
-	bindings := `{"source": "amq.topic", "destination": "q", "routing_key": "order.*"}`
+	bindings := []string{`{"source": "amq.topic", "destination": "q", "routing_key": "order.*"}`}
 	for _, key := range keys {
-		bindings += fmt.Sprintf(`, {"source": "x", "destination": "d", "routing_key": %q}`, key)
+		bindings = append(bindings, fmt.Sprintf(`{"source": "x", "destination": "d", "routing_key": %q}`, key))
 	}
 	return fmt.Sprintf(`"queues": [{"name": "q", "arguments": {%s}}, {"name": "d", "arguments": {%s}}],
-		"exchanges": [{"name": "x", "type": "topic"}], "bindings": [%s]`, arguments, deadArguments, bindings)
+		"exchanges": [{"name": "x", "type": "topic"}], "bindings": [%s]`, arguments, deadArguments, strings.Join(bindings, ","))
 }
 
 func TestArgumentsAndKeys(t *testing.T) {
@@ -94,12 +94,12 @@ func TestArgumentsAndKeys(t *testing.T) {
 		"a classic wait queue":   {theirs, `"queues": [{"name": "q.retry.30s"}]`, "q.retry.30s!", "delete_queue -p '/' --if-empty 'q.retry.30s'"},
 		"one that was asked for": {"queues: [{name: q, retry: {queue_type: classic}}]", `"queues": [{"name": "q.retry.30s"}]`, "q.retry.30s", "remove retry.queue_type"},
 	} {
-		var got []string
-		text := ""
+		var got, lines []string
 		for _, r := range risksOf(t, c.config, c.export) {
 			got = append(got, r.Queue+map[bool]string{true: "!"}[r.Loses])
-			text += r.Effect + "\n" + r.Remedy + "\n"
+			lines = append(lines, r.Effect, r.Remedy)
 		}
+		text := strings.Join(lines, "\n")
 		if strings.Join(got, " ") != c.want || !strings.Contains(text, c.words) {
 			t.Errorf("%s: got %q, want %q with %q, in:\n%s", name, got, c.want, c.words, text)
 		}
