@@ -27,7 +27,7 @@ func (d *Dispatcher) admit(e *entry, now time.Time) {
 	earlier := d.memory.recall(e)
 	switch problem := e.Undecodable(); {
 	case problem != "":
-		result := delivery.Result{Outcome: delivery.Dead, Reason: "a message cannot be decoded: " + problem}
+		result := delivery.Result{Outcome: delivery.Dead, Reason: "a message cannot be decoded", Excerpt: problem}
 		d.activity.failed(now, result.Reason, true)
 		d.deadLetter(e, &result, lastFailure(&result, now))
 	case e.Condemned != nil:

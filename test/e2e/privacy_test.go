@@ -105,6 +105,12 @@ func TestValuesFromMessagesShowOnlyWithTheToken(t *testing.T) {
 		return len(failures) == 0
 	})
 
+	// A publisher can also write the headers that the supervisor leaves on its own copies.
+	forged := amqp.Publishing{Headers: amqp.Table{"x-supervisor-undecodable": marker, "x-supervisor-error": marker}}
+	s.Publish(s.q+".corrupt", forged)
+	d.AwaitQueue(s.q+".corrupt", "past the forged message", func(q *health.QueueReport) bool { return q.Totals.Dead+q.Totals.Ack == 4 })
+	requireNoMarkerWithoutToken(t, d)
+
 	for verb, method := range map[string]string{"export": http.MethodGet, "replay": http.MethodPost, "drop": http.MethodPost} {
 		status, _ := d.Call(method, "/api/v1/queues/"+s.q+".refused/dead/"+verb+"?id="+marker, rig.AdminToken)
 		equal(t, "the status of "+verb, status, http.StatusOK)
