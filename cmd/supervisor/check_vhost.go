@@ -3,13 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/definitions"
 	"amqp-supervisor/internal/management"
-	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
 
@@ -65,9 +63,6 @@ func (h *checkedHost) check(ctx context.Context, out terminal, connect bool) (pr
 	if connect && h.defs == nil {
 		h.api.read(ctx, h)
 	}
-	if connect && h.defs == nil && refused == nil {
-		refused = h.lookAtDeadLettering(ctx)
-	}
 	for _, err := range []error{refused, h.unread, checkRisks(out, h)} {
 		if err != nil && h.named {
 			err = fmt.Errorf("virtual host %q: %w", h.vhost, err)
@@ -75,25 +70,6 @@ func (h *checkedHost) check(ctx context.Context, out terminal, connect bool) (pr
 		problems = append(problems, err)
 	}
 	return problems
-}
-
-// lookAtDeadLettering asks by AMQP what definitions would have told.
-func (h *checkedHost) lookAtDeadLettering(ctx context.Context) error {
-	connections := pool.NewGroup(h.cfg.Broker, slog.New(slog.DiscardHandler))
-	defer connections.Close()
-	conn, err := connections.Open(h.vhost).Dial(ctx, "check")
-	if err != nil {
-		return fmt.Errorf("cannot connect to the broker: %w", err)
-	}
-	defer conn.Close()
-	return conn.WithSpare(func(ch *pool.Spare) error {
-		for i := range h.plans {
-			if err := h.plans[i].LookAtDeadLettering(ch, &h.found[i]); err != nil {
-				return fmt.Errorf("cannot ask the broker where dead letters go: %w", err)
-			}
-		}
-		return nil
-	})
 }
 
 func (h *checkedHost) plannedRoutes() *definitions.Router {

@@ -78,7 +78,7 @@ func printStatus(out terminal, o *httpapi.Overview) {
 	case check.Error != "":
 		out.line("policies: cannot be checked: %s", check.Error)
 	case !check.Configured:
-		out.line("policies: not checked; set broker.management.url")
+		out.line("policies: not checked; give the user the management tag, or set broker.management.url")
 	}
 	for line := range strings.Lines(o.Config.Error) {
 		out.line("reload failed: %s", strings.TrimSpace(line))

@@ -3,7 +3,6 @@ package recovery
 import (
 	"cmp"
 	"slices"
-	"sync"
 	"time"
 
 	"amqp-supervisor/internal/config"
@@ -79,7 +78,9 @@ func (l *loop) assess() {
 			l.known.link.Returning += l.reading.Returning[wait.Name]
 		}
 	}
-	evidence.Routes = sync.OnceValue(func() *definitions.Router { return l.plannedRoutes(evidence.Definitions) })
+	evidence.Routes = func() *definitions.Router {
+		return l.supervisor.view.Load().routes.in(l.vhost, evidence.Definitions)
+	}
 	l.setTraits(evidence.Traits(now))
 	l.known.link.RefusesRetries = l.known.traits.RefusesWhenFull() && !l.known.traits.NoWaitQueues && len(l.applied.plan.Waits) > 0
 	l.known.link.SingleActive, l.known.link.Difference = l.known.traits.SingleActive, ""
@@ -87,16 +88,6 @@ func (l *loop) assess() {
 		l.known.link.Difference = "it differs from the config: " + pool.Describe(l.found.Difference)
 	}
 	l.setRisks(risk.Find(evidence, now))
-}
-
-func (l *loop) plannedRoutes(defs *definitions.Definitions) *definitions.Router {
-	var plans []*topology.Plan
-	for _, q := range l.supervisor.view.Load().queues {
-		if q.vhost == l.vhost {
-			plans = append(plans, &q.settings.Load().plan)
-		}
-	}
-	return topology.PlannedRoutes(defs, nil, plans)
 }
 
 func (l *loop) setTraits(traits topology.Traits) {

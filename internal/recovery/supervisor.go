@@ -41,7 +41,7 @@ type view struct {
 	queues    []*queue
 	byID      map[string]*queue
 	exchanges *exchanges
-	bound     map[string][]string // by virtual host, the exchanges that queues bind to
+	routes    *plannedRoutes
 	stopping  bool
 }
 
@@ -68,10 +68,7 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	if old.stopping {
 		return changes
 	}
-	next := &view{health: cfg.Health, byID: map[string]*queue{}, exchanges: old.exchanges, bound: map[string][]string{}}
-	for _, vhost := range cfg.VHosts() {
-		next.bound[vhost] = topology.Bound(cfg.In(vhost))
-	}
+	next := &view{health: cfg.Health, byID: map[string]*queue{}, exchanges: old.exchanges}
 	var starting []*queue
 	// Each queue keeps a copy of its own entry. A pointer into cfg would keep all of cfg in memory.
 	for _, entry := range cfg.Queues {
@@ -105,6 +102,7 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 		old.exchanges.stop()
 		next.exchanges = newExchanges(unbound, len(old.queues) > 0)
 	}
+	next.routes = newPlannedRoutes(next.queues)
 	s.view.Store(next)
 	if next.exchanges != old.exchanges {
 		go next.exchanges.run(s, cfg.Broker.VHost())

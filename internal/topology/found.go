@@ -18,7 +18,7 @@ type Found struct {
 	Sides   map[string]Side // the wait and dead queues that have been used or asked about, by name
 	Depths  Depths
 
-	// Only LookAtDeadLettering finds these.
+	// Only lookAtDeadLettering finds these.
 	OwnersDead       Look
 	MissingExchanges []string
 

@@ -59,9 +59,9 @@ func look(ch Declarer, name string, guess pool.Shape) (Look, error) {
 	return Look{Type: kind}, err
 }
 
-// LookAtDeadLettering finds out what AMQP can tell of where the queue's dead letters go: the arguments of
+// lookAtDeadLettering finds out what AMQP can tell of where the queue's dead letters go: the arguments of
 // its dead_queue, and which dead-letter exchanges are missing. An error means that the connection is lost.
-func (p *Plan) LookAtDeadLettering(ch Declarer, f *Found) (err error) {
+func (p *Plan) lookAtDeadLettering(ch Declarer, f *Found) (err error) {
 	if p.OwnersDead != "" {
 		if f.OwnersDead, err = look(ch, p.OwnersDead, pool.Shape{Durable: true}); err != nil {
 			return err

@@ -86,6 +86,9 @@ func (s survey) plan(p *Plan) Found {
 	if p.OwnersDead != "" {
 		s.queue(Queue{Name: p.OwnersDead, Passive: true}, ownHints, func() error { return s.mayRead("reading dead queue", p.OwnersDead) })
 	}
+	if err := p.lookAtDeadLettering(s, &found); err != nil {
+		s.report(Finding{Err: fmt.Errorf("cannot ask the broker where dead letters go: %w", err)})
+	}
 	return found
 }
 

@@ -171,10 +171,12 @@ func TestRetryThatComesBackEarlyWaitsOutItsDelay(t *testing.T) {
 	s.awaitRisk(d, s.q, "retries come back early")
 }
 
+const classicWaits = "defaults: {type: classic, retry: {queue_type: classic, delays: [100ms]}, handler: {url: '<HANDLER>'}}\n"
+
 func TestRetriesOutlastAPolicyThatExpiresWaitQueues(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ config, atRisk, awaited string }{
-		"classic ones are kept alive":                 {"", "", ""},
+		"classic ones are kept alive":                 {classicWaits, "", ""},
 		"quorum ones are avoided":                     {untyped + withAPI, ".retry.8s", "expires"},
 		"or else once the dead queue keeps vanishing": {untyped, ".dead", "deleted again and again"},
 	} {
@@ -193,7 +195,7 @@ func TestRetriesOutlastAPolicyThatExpiresWaitQueues(t *testing.T) {
 
 func TestRetriesOfAFullQueueAreKeptAndShown(t *testing.T) {
 	t.Parallel()
-	for name, config := range map[string]string{"classic wait queues are avoided": "", "quorum ones show what is stuck": untyped} {
+	for name, config := range map[string]string{"classic wait queues are avoided": classicWaits, "quorum ones show what is stuck": untyped} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			s.Declare(s.q, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
@@ -208,7 +210,7 @@ func TestRetriesOfAFullQueueAreKeptAndShown(t *testing.T) {
 				}
 			}
 			s.handler.AwaitAccepted("holds the prefetch", "fills the queue")
-			if config == "" {
+			if config == classicWaits {
 				s.handler.AwaitAccepted("failing")
 				return
 			}
