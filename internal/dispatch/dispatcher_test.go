@@ -151,10 +151,10 @@ func TestRescueNearTheDeliveryLimit(t *testing.T) {
 		whileWorking map[string]int
 		whileDown    map[string]int
 	}{
-		{"", map[string]int{"q": 1}, map[string]int{"q": 98}}, // a policy may set a limit as low as 3
-		{"arguments: {x-delivery-limit: 20}", map[string]int{"q": 1}, map[string]int{"q": 90}},
+		{"", map[string]int{"q": 3}, map[string]int{"q": 98}}, // a policy may set a limit as low as 3
+		{"arguments: {x-delivery-limit: 20}", map[string]int{"q": 3}, map[string]int{"q": 90}},
 		{"arguments: {x-delivery-limit: 3}", map[string]int{"q": 1}, map[string]int{"q": 98}},
-		{"arguments: {x-delivery-limit: 100}", map[string]int{}, map[string]int{"q": 10}},
+		{"arguments: {x-delivery-limit: 100}", map[string]int{"q": 2}, map[string]int{"q": 10}},
 		{"arguments: {x-delivery-limit: -1}", map[string]int{}, map[string]int{}},
 		{"order_by: queue", map[string]int{"q.dead": 1}, map[string]int{"q.dead": 3}}, // 18 to 20; any more proves a higher limit
 		{"order_by: queue, dead_letter: reject", map[string]int{"q.dead": 1}, map[string]int{"q.dead": 3}},
@@ -197,6 +197,36 @@ func TestMessageNearTheLimitIsCopiedOnceItHasToWait(t *testing.T) {
 		f.Stop()
 		if _, copies = f.after(time.Minute); len(copies) != 2 || copies[1].Key != "q" {
 			f.t.Errorf("after a failure during a shutdown: %+v", copies)
+		}
+	})
+}
+
+func TestMessageThatAnUnseenLimitMayDropIsCopiedBeforeALongJob(t *testing.T) {
+	for name, makeLikely := range map[string]func(*fixture){
+		"a long timeout": func(f *fixture) {
+			long := *f.queue()
+			long.Handler.Timeout = time.Hour
+			f.Configure(&long)
+		},
+		"a fruitless subscription": func(f *fixture) { f.NoteInterruption(Interruption{NothingSettled: true}) },
+	} {
+		withFixture(t, "", always(status(200)), func(f *fixture) {
+			makeLikely(f)
+			f.deliver(returned(3), "m")
+			if attempts, copies := f.after(time.Second); len(attempts) != 0 || len(copies) != 1 {
+				f.t.Errorf("%s: %d requests and %d copies", name, len(attempts), len(copies))
+			}
+		})
+	}
+}
+
+func TestCopyOfADelayedMessageKeepsItsDelay(t *testing.T) {
+	withFixture(t, "retry: {mode: memory, delays: [5m]}", always(status(500)), func(f *fixture) {
+		f.deliver(returned(12), "m")
+		_, copies := f.after(rescueAfter)
+		f.deliver(amqp.Delivery{RoutingKey: "q", Headers: copies[0].Message.Headers}, "m")
+		if attempts, _ := f.after(6 * time.Minute); len(attempts) != 2 || attempts[1].at != 5*time.Minute {
+			f.t.Errorf("attempts: %+v", attempts)
 		}
 	})
 }

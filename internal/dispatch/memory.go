@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"io"
 	"slices"
+	"time"
 
 	"amqp-supervisor/internal/policy"
 )
@@ -35,10 +36,14 @@ func (e *entry) markUnrecorded() { e.unrecorded, e.keptID = true, e.MadeUpID }
 
 // rememberHistory is for a message whose copy carries all else. It returns nil if there is nothing to keep.
 func (m *memory) rememberHistory(e *entry, prefetch int) *record {
-	if e.history == (policy.History{}) {
+	r := &record{history: e.history}
+	if e.state == delayed && time.Now().Before(e.failure.due) {
+		r.delay = e.failure
+	}
+	if r.history == (policy.History{}) && r.delay == nil {
 		return nil
 	}
-	return m.add(e, &record{history: e.history}, prefetch)
+	return m.add(e, r, prefetch)
 }
 
 // rememberAll is for a message that goes back unacked.

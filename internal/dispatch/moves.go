@@ -32,10 +32,9 @@ func (d *Dispatcher) admit(e *entry, now time.Time) {
 		d.deadLetter(e, &result, lastFailure(&result, now))
 	case e.Condemned != nil:
 		d.deadLetter(e, &delivery.Result{Status: e.Condemned.Status, Reason: "its attempts had ended"}, *e.Condemned)
-	case e.Returns > 0 && d.danger(e.sub.Ordered(), e.Returns).IsUrgent():
-		d.rescue(e, earlier)
+	case e.Returns > 0:
+		d.admitReturned(e, earlier, now)
 	default:
-		e.nearsLimit = e.Returns > 0 && d.danger(e.sub.Ordered(), e.Returns).NeedsRescue()
 		d.resume(e, earlier, now)
 	}
 }
@@ -185,9 +184,9 @@ func (d *Dispatcher) requeue(e *entry, copyOf func(*message.Message) amqp.Publis
 // settleAside runs do away from the lock and the workers, and then done under the lock. The
 // message stays unacked meanwhile, so the prefetch bounds how many of these there are.
 func (d *Dispatcher) settleAside(e *entry, do func(context.Context, settle.Delivery) error, done func(error, time.Time)) {
-	d.ledger.move(e, settling)
 	// The copy can be delivered before its confirm arrives, so its history must be there first.
 	kept := d.memory.rememberHistory(e, d.queue().Prefetch)
+	d.ledger.move(e, settling)
 	unacked := settle.Delivery{Message: &e.Message.Message, Settings: d.queue(), Acker: e.sub.acker, Tag: e.tag, Released: e.sub.released}
 	if e.parked {
 		unacked.Parked = e.body
@@ -217,7 +216,7 @@ func (d *Dispatcher) afterSettling(e *entry, outcome delivery.Outcome, err error
 	if outcome != "" {
 		d.activity.lastSettled = now // a mere copy is no progress
 	}
-	d.noteSettled()
+	e.sub.noteSettled()
 	d.count(outcome)
 	d.forget(e, now)
 }

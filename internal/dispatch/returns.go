@@ -30,6 +30,21 @@ func (d *Dispatcher) danger(ordered bool, returns int64) settle.Danger {
 	return settle.Danger{Queue: d.queue(), Traits: new(d.traits), Ordered: ordered, Returns: returns}
 }
 
+// A request that may take longer than this does not outlast a restart.
+const longestShortJob = 30 * time.Second
+
+// admitReturned is admit for a message that a quorum queue has counted returns against.
+func (d *Dispatcher) admitReturned(e *entry, earlier *failure, now time.Time) {
+	danger := d.danger(e.sub.Ordered(), e.Returns)
+	e.nearsLimit = danger.NeedsRescue()
+	mayBeCutShort := d.slowStart.fruitless > 0 || d.queue().Handler.Timeout > longestShortJob
+	if e.nearsLimit && danger.IsUrgent(mayBeCutShort) {
+		d.rescue(e, earlier)
+		return
+	}
+	d.resume(e, earlier, now)
+}
+
 // A message near the delivery limit is copied once it has waited this long for the handler.
 const rescueAfter = time.Second
 

@@ -1,12 +1,12 @@
 package dispatch
 
 import (
-	"math"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/policy"
 )
 
 // When a subscription ends, the broker counts a return against every message of its prefetch, also
@@ -26,7 +26,7 @@ type slowStart struct {
 	limit      int // on the prefetch; 0 while there is no slow start
 	settled    int // under the present limit
 	timer      *time.Timer
-	uncopied   bool // a message near the delivery limit could not be copied, so no more are taken for now
+	uncopied   bool // a message near the delivery limit could not be copied
 	fruitless  int  // subscriptions in a row that ended with nothing settled
 	shortfalls int  // subscriptions in a row that ended before their messages had all arrived
 }
@@ -40,26 +40,26 @@ func (s *slowStart) setLimit(limit int) {
 	}
 }
 
-// Loss describes a subscription that ended by no choice of ours, while messages waited.
-type Loss struct {
+// Interruption describes a subscription that ended by no choice of ours, while messages waited.
+type Interruption struct {
 	NothingSettled bool
 	Shortfall      bool // fewer messages arrived than the broker had for it
 }
 
-// NoteLoss has the next subscription start slowly, if this one's end calls for that.
-func (d *Dispatcher) NoteLoss(loss Loss) {
+// NoteInterruption has the next subscription start slowly, if this one's end calls for that.
+func (d *Dispatcher) NoteInterruption(ended Interruption) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s := &d.slowStart
-	if loss.NothingSettled {
+	if ended.NothingSettled {
 		s.fruitless++
 	}
-	if loss.Shortfall {
+	if ended.Shortfall {
 		s.shortfalls++
 	} else {
 		s.shortfalls = 0
 	}
-	if d.queue().Ordered() && s.shortfalls >= shortfallsToSlowOrder || !d.queue().Ordered() && loss.NothingSettled {
+	if d.queue().Ordered() && s.shortfalls >= shortfallsToSlowOrder || !d.queue().Ordered() && ended.NothingSettled {
 		s.setLimit(1)
 	}
 }
@@ -88,47 +88,60 @@ func (s *Subscription) noteArrival(redelivered bool) {
 		d.signalChange()
 		return
 	}
-	if s.unacked < start.limit || start.timer != nil {
-		return
+	if s.unacked >= start.limit && start.timer == nil {
+		d.growAfterDelay()
 	}
+}
+
+// growAfterDelay tries again and again, for as long as messages are here.
+func (d *Dispatcher) growAfterDelay() {
+	s := &d.slowStart
 	var timer *time.Timer
-	timer = time.AfterFunc(firstGrowthDelay<<(2*min(start.fruitless, 5)), func() {
+	timer = time.AfterFunc(firstGrowthDelay<<(2*min(s.fruitless, 5)), func() {
 		d.update(func(time.Time) {
-			if start.timer != timer {
+			if s.timer != timer {
 				return
 			}
-			start.timer = nil
-			if !s.isReleased && !start.uncopied && d.prefetch.rescues == 0 {
-				d.growSlowStart()
+			s.timer = nil
+			if d.ledger.total > 0 && !d.growSlowStart() {
+				d.growAfterDelay()
 			}
 		})
 	})
-	start.timer = timer
+	s.timer = timer
 }
 
 // noteSettled is for each message that has been acked or rejected.
-func (d *Dispatcher) noteSettled() {
-	s := &d.slowStart
-	s.uncopied = false
-	s.fruitless = 0
-	if s.limit == 0 {
+func (s *Subscription) noteSettled() {
+	start := &s.d.slowStart
+	start.uncopied = false
+	start.fruitless = 0
+	if s.deliveries >= uint64(s.prefetch) {
+		start.shortfalls = 0
+	}
+	if start.limit == 0 {
 		return
 	}
-	s.settled++
-	if s.settled >= s.limit {
-		d.growSlowStart()
+	start.settled++
+	if start.settled >= start.limit {
+		s.d.growSlowStart()
 	}
 }
 
-// growSlowStart leaves out an ordered queue, which gets a new prefetch only by returning what it holds.
-func (d *Dispatcher) growSlowStart() {
-	if d.queue().Ordered() {
-		return
-	}
-	limit := min(d.slowStart.limit*prefetchStep, math.MaxUint16)
-	if limit >= d.queue().Prefetch {
+func (d *Dispatcher) growSlowStart() (grown bool) {
+	s := &d.slowStart
+	limit := s.limit * prefetchStep
+	switch {
+	case d.breaker.State() == policy.Down && (s.uncopied || d.prefetch.rescues > 0):
+		return false // more messages could be neither posted nor copied
+	case d.queue().Ordered() && d.ledger.count(delayed) == 0:
+		// An ordered queue gets a new prefetch only by returning what it holds, which upsets the
+		// order. So it stays at 1, unless that message's delay would hold up all other keys.
+		return false
+	case d.queue().Ordered(), limit >= d.queue().Prefetch:
 		limit = 0
 	}
-	d.slowStart.setLimit(limit)
+	s.setLimit(limit)
 	d.signalChange()
+	return true
 }

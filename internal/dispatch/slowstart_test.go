@@ -18,10 +18,10 @@ func TestWhatStartsSlowly(t *testing.T) {
 	beginWith := func(returns int64) func(*fixture) {
 		return func(f *fixture) { f.BeginWith(new(returned(returns))) }
 	}
-	lose := func(times int, loss Loss) func(*fixture) {
+	lose := func(times int, loss Interruption) func(*fixture) {
 		return func(f *fixture) {
 			for range times {
-				f.NoteLoss(loss)
+				f.NoteInterruption(loss)
 			}
 		}
 	}
@@ -34,11 +34,11 @@ func TestWhatStartsSlowly(t *testing.T) {
 		"a returned one":               {"", beginWith(1), 1},
 		"one that is slow to come":     {"", func(f *fixture) { f.BeginWith(nil) }, 1},
 		"no delivery limit":            {"arguments: {x-delivery-limit: 2147483647}", beginWith(1), 32},
-		"a loss after progress":        {"", lose(1, Loss{}), 32},
-		"a loss with nothing settled":  {"type: classic", lose(1, Loss{NothingSettled: true}), 1},
-		"ordered, and all had arrived": {"order_by: queue", lose(5, Loss{NothingSettled: true}), 32},
-		"ordered, some missing once":   {"order_by: queue", lose(1, Loss{Shortfall: true}), 32},
-		"ordered, some missing twice":  {"order_by: queue", lose(2, Loss{Shortfall: true}), 1},
+		"a loss after progress":        {"", lose(1, Interruption{}), 32},
+		"a loss with nothing settled":  {"type: classic", lose(1, Interruption{NothingSettled: true}), 1},
+		"ordered, and all had arrived": {"order_by: queue", lose(5, Interruption{NothingSettled: true}), 32},
+		"ordered, some missing once":   {"order_by: queue", lose(1, Interruption{Shortfall: true}), 32},
+		"ordered, some missing twice":  {"order_by: queue", lose(2, Interruption{Shortfall: true}), 1},
 		"ordered, far from the limit":  {"order_by: queue", beginWith(5), 32},
 		"ordered, at the limit":        {"order_by: queue", beginWith(18), 1},
 	} {
@@ -52,7 +52,7 @@ func TestWhatStartsSlowly(t *testing.T) {
 
 func TestSlowStartGrowsAsMessagesAreSettled(t *testing.T) {
 	withFixture(t, "", always(status(200)), func(f *fixture) {
-		f.NoteLoss(Loss{NothingSettled: true})
+		f.NoteInterruption(Interruption{NothingSettled: true})
 		var prefetches []int
 		for _, count := range []int{1, 3, 1, 15, 1} {
 			f.deliver(redelivered, make([]string, count)...)
@@ -76,7 +76,7 @@ func TestSlowStartGrowsLaterAfterEachFruitlessSubscription(t *testing.T) {
 	for losses, delay := range map[int]time.Duration{1: time.Second, 3: 16 * time.Second} {
 		withFixture(t, "", hourLongJob, func(f *fixture) {
 			for range losses {
-				f.NoteLoss(Loss{NothingSettled: true})
+				f.NoteInterruption(Interruption{NothingSettled: true})
 			}
 			f.deliver(redelivered, "m")
 			f.after(delay - 1)
@@ -94,5 +94,29 @@ func TestSlowStartStaysWhileNoCopyCanBeMade(t *testing.T) {
 		f.deliver(returned(12), "m")
 		f.after(20 * time.Second)
 		expect.Equal(f.t, f.Prefetch(), 1)
+	})
+}
+
+func TestSlowStartGrowsOnASubscriptionThatReplacesItsFirst(t *testing.T) {
+	withFixture(t, "", hourLongJob, func(f *fixture) {
+		f.NoteInterruption(Interruption{NothingSettled: true})
+		f.SetPaused(true)
+		f.deliver(redelivered, "m")
+		f.unsubscribe()
+		f.subscribe()
+		f.SetPaused(false)
+		f.deliver(redelivered, "m")
+		f.after(2 * time.Second)
+		expect.Equal(f.t, f.Prefetch(), 4)
+	})
+}
+
+func TestOneKeysDelayEndsTheSlowStartOfAnOrderedQueue(t *testing.T) {
+	withFixture(t, "order_by: routing_key, retry: {delays: [10m]}", always(status(500)), func(f *fixture) {
+		f.NoteInterruption(Interruption{Shortfall: true})
+		f.NoteInterruption(Interruption{Shortfall: true})
+		f.deliver(redelivered, "m")
+		f.after(time.Second)
+		expect.Equal(f.t, f.Prefetch(), 32)
 	})
 }

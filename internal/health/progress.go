@@ -18,33 +18,33 @@ type Progress struct {
 	backlog int           // at the start of the last
 }
 
-// Attempt is a subscription that has ended with nothing settled, although messages waited.
-type Attempt struct {
+// LostSubscription has ended with nothing settled, although messages waited.
+type LostSubscription struct {
 	Began, Ended time.Time
 	Backlog      int // ready when it began
 	Cause        string
 }
 
 // Lost takes the next such subscription.
-func (p *Progress) Lost(cfg config.Health, a Attempt) {
+func (p *Progress) Lost(cfg config.Health, lost LostSubscription) {
 	if p.losses == 0 {
-		p.first = a.Began
+		p.first = lost.Began
 	}
 	p.losses++
-	p.longest = max(p.longest, a.Ended.Sub(a.Began))
-	if p.stall.Active() && a.Backlog < p.backlog {
-		p.stall.BacklogFell = a.Ended
+	p.longest = max(p.longest, lost.Ended.Sub(lost.Began))
+	if p.stall.Active() && lost.Backlog < p.backlog {
+		p.stall.BacklogFell = lost.Ended
 	}
-	p.backlog = a.Backlog
-	if p.losses >= lossesToStall && a.Ended.Sub(p.first) >= cfg.StallAfter {
-		p.stall.Condition = p.stall.Continue(a.Ended, "each subscription ends before a message is settled; the last one by: "+a.Cause)
+	p.backlog = lost.Backlog
+	if p.losses >= lossesToStall && lost.Ended.Sub(p.first) >= cfg.StallAfter {
+		p.stall.Condition = p.stall.Continue(lost.Ended, "each subscription ends before a message is settled; the last one by: "+lost.Cause)
 	}
 }
 
-// Lasted takes the age of the present subscription. One that is far older than those that were lost
+// Lasted takes the age of the present subscription. One that is clearly older than those that were lost
 // shows that their trouble is over, even if its first job takes hours.
 func (p *Progress) Lasted(cfg config.Health, age time.Duration) {
-	if age > 2*p.longest+cfg.StallAfter {
+	if age > p.longest+cfg.StallAfter {
 		p.Reset()
 	}
 }

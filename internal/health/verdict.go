@@ -106,7 +106,10 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 	case f.Stall.Active() && !f.LastDelivery.After(f.Stall.Since):
 		return stalled(f.Stall.Condition, latest(f.Stall.Since, f.Stall.BacklogFell))
 	case f.NoProgress.Active() && !f.LastSettled.After(f.NoProgress.Since):
-		return stalled(f.NoProgress.Condition, latest(f.NoProgress.Since, f.NoProgress.BacklogFell))
+		if f.Unacked > 0 {
+			return degraded(Stalled, f.NoProgress.Condition) // a restart would only cut these short too
+		}
+		return stalled(f.NoProgress.Condition, latest(latest(f.NoProgress.Since, f.NoProgress.BacklogFell), f.LastActive))
 	case f.Moving.Active():
 		return degraded(Moving, f.Moving)
 	case f.Refused.Active():

@@ -66,15 +66,18 @@ func (c *Conn) trafficOf(ch *Channel) traffic {
 // once twice as many messages have overtaken it, it is not coming.
 func (c *Conn) awaitLateReply(ch *Channel, began traffic, ended <-chan struct{}) bool {
 	previous := began
-	// The channels take turns on the link, so the others may go round while this one's bodies last.
-	atOwnTurn := began
+	// Channels take turns on the link, so the others' messages may pass again and again while this
+	// one's bodies last. They count only from its latest delivery on.
+	atLastOwnDelivery := began
 	for {
 		now := c.trafficOf(ch)
 		if now.ownDeliveries > previous.ownDeliveries {
-			atOwnTurn = now
+			atLastOwnDelivery = now
 		}
-		passed := max(now.deliveries-atOwnTurn.deliveries, now.ownDeliveries-began.ownDeliveries)
-		behindBodies := now.bytes-previous.bytes >= leastBodyBytes && passed <= 2*c.totalPrefetch()
+		ownAhead := now.ownDeliveries - began.ownDeliveries
+		othersAhead := now.deliveries - atLastOwnDelivery.deliveries
+		bodiesArrive := now.bytes-previous.bytes >= leastBodyBytes
+		behindBodies := bodiesArrive && max(ownAhead, othersAhead) <= 2*c.totalPrefetch()
 		if !behindBodies && c.Alarm() == "" {
 			return false
 		}

@@ -11,13 +11,23 @@ import (
 type notingDeclarer struct {
 	topology.Declarer
 	queue *queue
+	found map[string]bool // by Inspect, so that a declare does not make them
 }
 
-func (q *queue) noting(ch topology.Declarer) topology.Declarer { return notingDeclarer{ch, q} }
+func (q *queue) noting(ch topology.Declarer) topology.Declarer {
+	return notingDeclarer{ch, q, map[string]bool{}}
+}
+
+func (d notingDeclarer) Inspect(name string) (pool.Counts, error) {
+	counts, err := d.Declarer.Inspect(name)
+	d.found[name] = err == nil
+	return counts, err
+}
 
 func (d notingDeclarer) DeclareQueue(name string, arguments amqp.Table) (pool.Counts, error) {
-	if name == d.queue.name {
-		return d.Declarer.DeclareQueue(name, arguments) // a copy there is as safe as its original
+	// A copy in the consumed queue is as safe as its original.
+	if name == d.queue.name || d.found[name] {
+		return d.Declarer.DeclareQueue(name, arguments)
 	}
 	// A copy can reach the new queue before the answer reaches us.
 	d.queue.Copies.NoteDeclared(name, arguments)

@@ -10,8 +10,8 @@ import (
 	"amqp-supervisor/internal/pool"
 )
 
-// attempt is how things stood when a session asked for its first consumer.
-type attempt struct {
+// outset is how things stood when a session asked for its first consumer.
+type outset struct {
 	began   time.Time // zero if it has not asked
 	backlog int
 }
@@ -19,28 +19,28 @@ type attempt struct {
 // noteInterruption is for a session that ends by no choice of ours. Neither a delivery nor a new
 // subscription shows that the queue works, so what counts is whether a message was settled.
 func (l *loop) noteInterruption(s *session, cause error) {
-	if s.attempt.began.IsZero() || l.isPaused() || l.watch.Standby() {
+	if s.outset.began.IsZero() || l.isPaused() || l.watch.Standby() {
 		return
 	}
 	l.Dispatcher.UpdateFlow()
 	flow := l.Dispatcher.Flow()
-	delivered := !flow.LastDelivery.Before(s.attempt.began)
+	delivered := !flow.LastDelivery.Before(s.outset.began)
 	backlog := l.known.link.Backlog
 	mayHaveWaited := backlog != nil && *backlog > 0 || backlog == nil && pool.IsFatal(cause)
 	if !delivered && !mayHaveWaited {
 		return
 	}
-	loss := dispatch.Loss{NothingSettled: !flow.LastSettled.After(s.attempt.began), Shortfall: !delivered}
+	ended := dispatch.Interruption{NothingSettled: !flow.LastSettled.After(s.outset.began), Shortfall: !delivered}
 	if s.sub != nil && mayHaveWaited {
 		sample := s.sub.Sample()
-		loss.Shortfall = loss.Shortfall || sample.Deliveries < uint64(min(sample.Prefetch, s.attempt.backlog))
+		ended.Shortfall = ended.Shortfall || sample.Deliveries < uint64(min(sample.Prefetch, s.outset.backlog))
 	}
-	l.Dispatcher.NoteLoss(loss)
-	if !loss.NothingSettled || flow.Holding.Active() {
+	l.Dispatcher.NoteInterruption(ended)
+	if !ended.NothingSettled || flow.Holding.Active() {
 		l.progress.Reset()
 		return
 	}
-	l.progress.Lost(l.health(), health.Attempt{Began: s.attempt.began, Ended: time.Now(), Backlog: s.attempt.backlog, Cause: describeLoss(s, cause)})
+	l.progress.Lost(l.health(), health.LostSubscription{Began: s.outset.began, Ended: time.Now(), Backlog: s.outset.backlog, Cause: describeLoss(s, cause)})
 	// A message that the broker fails to send ends the whole connection, and would again and again.
 	if lost := s.conn.Err(); !delivered && pool.IsFatal(lost) {
 		l.lease.Blame(lost)
@@ -64,10 +64,11 @@ func describeLoss(s *session, cause error) string {
 
 // noteProgress takes the answer to a probe.
 func (l *loop) noteProgress(s *session, sample health.Sample) {
-	if sample.Ready == 0 && sample.Unacked == 0 && sample.Consumers > 0 {
+	empty := sample.Ready == 0 && sample.Unacked+sample.Earlier == 0 && sample.Consumers > 0
+	if empty || l.Dispatcher.Flow().NotDue {
 		l.progress.Reset()
 	}
-	l.progress.Lasted(l.health(), time.Since(s.attempt.began))
+	l.progress.Lasted(l.health(), time.Since(s.outset.began))
 }
 
 // forgetStalls is for when something else explains the lack of progress: a pause, a refusal or an outage.

@@ -22,7 +22,7 @@ type session struct {
 	intake
 	conn     Conn
 	began    time.Time
-	attempt  attempt
+	outset   outset
 	revoked  bool // the broker has cancelled the consumer
 	ended    chan struct{}
 	replaced sync.WaitGroup // earlier intakes that are working off their messages
@@ -102,7 +102,7 @@ func (l *loop) open(s *session) (err error) {
 	}
 	l.adopt()
 	err = l.setUp(s)
-	if !s.attempt.began.IsZero() && pool.IsFatal(err) {
+	if !s.outset.began.IsZero() && pool.IsFatal(err) {
 		return err // a message may be the cause, which is for noteInterruption to judge
 	}
 	guilty := l.lease.Blame(err)

@@ -29,9 +29,9 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
 		l.watch.Forget()
 	}
-	s.attempt = attempt{began: time.Now()}
+	s.outset = outset{began: time.Now()}
 	if counts != nil {
-		s.attempt.backlog = counts.Ready
+		s.outset.backlog = counts.Ready
 	}
 	var err error
 	switch {

@@ -25,9 +25,9 @@ func underKeys(exchange string, keys []string, copied amqp.Publishing) pool.Publ
 	return pool.Publication{Exchange: exchange, Key: keys[0], Message: copied}
 }
 
-// nameNoQueue reports whether a message can carry these keys through the default exchange, which
+// areFreeKeys reports whether a message can carry these keys through the default exchange, which
 // sends it to any queue that one of them names.
-func (s *Settler) nameNoQueue(ctx context.Context, keys []string) bool {
+func (s *Settler) areFreeKeys(ctx context.Context, keys []string) bool {
 	ctx, cancel := context.WithTimeout(ctx, copyGrace)
 	defer cancel()
 	for _, key := range keys {

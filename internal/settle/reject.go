@@ -80,10 +80,16 @@ func (r rejection) publishToExchange(ctx context.Context) error {
 	if r.forbidden.has(exchange) {
 		return errForbidden
 	}
+	if r.missing.has(exchange) {
+		return pool.ErrUnroutable
+	}
 	keys := r.route.KeysFor(r.delivery.Keys())
 	err := publishLetter(r.delivery, r.delivery.Rejected(r.failure), func(letter amqp.Publishing) error {
 		return r.publishOnce(ctx, r.delivery, underKeys(exchange, keys, letter))
 	})
+	if pool.Code(err) == amqp.NotFound {
+		r.missing.add(exchange)
+	}
 	if pool.Code(err) == amqp.AccessRefused {
 		r.forbidden.add(exchange)
 		if r.logLimit.Allow() {
@@ -103,7 +109,7 @@ var errForbidden = &amqp.Error{Code: amqp.AccessRefused, Reason: "ACCESS_REFUSED
 func (r rejection) copyToOwnersQueue(ctx context.Context) error {
 	d, queue := r.delivery, r.delivery.Settings.OwnersDeadQueue
 	keys := []string{queue}
-	if first := r.route.KeysFor(d.Keys()); r.nameNoQueue(ctx, first) {
+	if first := r.route.KeysFor(d.Keys()); r.areFreeKeys(ctx, first) {
 		keys = append(first, queue)
 	}
 	return describeCopy(queue, publishLetter(d, d.Rejected(r.failure), func(letter amqp.Publishing) error {
@@ -115,7 +121,7 @@ func (r rejection) copyToOwnersQueue(ctx context.Context) error {
 // has its cause, and the key that it was published with, which a wait queue has changed.
 func (r rejection) sendRound(ctx context.Context) (sent bool) {
 	d := r.delivery
-	if !r.nameNoQueue(ctx, d.Keys()) {
+	if !r.areFreeKeys(ctx, d.Keys()) {
 		return false
 	}
 	pub := underKeys("", append(d.Keys(), d.Queue), d.DeadLetter(r.failure))

@@ -31,13 +31,20 @@ type Danger struct {
 	Returns int64
 }
 
+// near goes by the lowest limit that the queue may have, and last by the one that it is known to have.
 func (d Danger) near() bool { return NearDeliveryLimit(d.Traits.LowestDeliveryLimit, d.Returns) }
 func (d Danger) last() bool { return atDeliveryLimit(d.Traits.DeliveryLimit, d.Returns) }
 
 func (d Danger) mayMove() bool { return !d.Ordered && !d.Traits.Full }
 
-// IsUrgent reports whether one more return would drop the message.
-func (d Danger) IsUrgent() bool { return d.Returns == d.Traits.DeliveryLimit }
+// IsUrgent reports whether a message that NeedsRescue must be copied before it is tried. mayBeCutShort
+// says that a request is likely to end in another return, and not in an answer.
+func (d Danger) IsUrgent(mayBeCutShort bool) bool {
+	if d.Ordered {
+		return d.Returns == d.Traits.DeliveryLimit // its copy is a dead letter, so that comes last
+	}
+	return d.last() || mayBeCutShort && d.Returns >= d.Traits.LowestDeliveryLimit
+}
 
 type refuge uint8
 

@@ -79,6 +79,7 @@ type Settler struct {
 	refusing  recentNames // reply addresses that have cost a reply
 	freeKeys  recentNames // routing keys that are no queue's name
 	forbidden recentNames // dead-letter exchanges that this user may not write to
+	missing   recentNames // dead-letter exchanges that do not exist
 
 	mu           sync.Mutex // guards the maps
 	blocked      map[*message.Message]health.Condition
@@ -97,6 +98,7 @@ func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
 	s.refusing.lifetime = refusalMemory
 	s.freeKeys.lifetime = 10 * time.Second
 	s.forbidden.lifetime = time.Minute
+	s.missing.lifetime = redeclareAfter
 	s.SetTraits(topology.Traits{})
 	return s
 }

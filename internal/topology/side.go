@@ -46,7 +46,7 @@ func (s *Side) noteVanished(at time.Time) {
 // apply counts the queue, and checks its arguments once on each connection. If it is missing, it
 // is made only where wanted.
 func (s *Side) apply(ch Declarer, q Queue, wanted bool) (counts pool.Counts, err error) {
-	if !wanted || s.asserted || s.Arguments != nil && !reflect.DeepEqual(s.Arguments, q.Arguments) {
+	if !wanted || s.Arguments != nil {
 		// Declaring would hide that the queue had gone. Asking too keeps a classic queue from expiring.
 		counts, err = ch.Inspect(q.Name)
 		if err == nil && s.asserted || err != nil && !pool.IsRefusal(err) {

@@ -158,7 +158,7 @@ func TestDeliveriesThatAreNeverSettledAreNoProgress(t *testing.T) {
 	d := s.start("")
 	s.Send(s.q, "m")
 	d.AwaitState(s.q, health.Stalled, "before a message is settled", "connection lost")
-	d.AwaitStatus("/healthz", 503)
+	equal(t, "strict health", d.Status("/healthz?strict=true"), 503)
 	s.handler.Always(200)
 	d.AwaitOK()
 	s.awaitSettled()

@@ -145,3 +145,35 @@ func TestIdenticalMessagesKeepTheirPlaces(t *testing.T) {
 		expect.Equal(t, w.Handler.Accepted(), bodies)
 	})
 }
+
+func TestCutsBesideLongJobsNeverFailLiveness(t *testing.T) {
+	Run(t, "handler: {timeout: 1h}", func(t *testing.T, w *World) {
+		w.Send(Numbered(Slow, 4)...)
+		for second := range 500 {
+			if second == 90 || second == 180 || second == 270 {
+				w.Broker.Cut()
+			}
+			if report := w.After(time.Second); report.Status == health.Failed {
+				t.Fatalf("after %d s: %s", second, report.Reason)
+			}
+		}
+		expect.Equal(t, w.After(0).State, health.Flowing)
+	})
+}
+
+func TestFlappingLinkMultipliesNoCopies(t *testing.T) {
+	for _, kind := range []string{"422", "500"} {
+		Run(t, "retry: {delays: [1s]}", func(t *testing.T, w *World) {
+			w.Send(kind + " first") // the wait queue is made
+			w.After(time.Minute)
+			w.Broker.Cut()
+			w.Send(kind + " second")
+			for range 10 {
+				w.After(2900 * time.Millisecond)
+				w.Broker.Cut()
+			}
+			w.After(time.Minute)
+			expect.Equal(t, w.Dead(), []string{kind + " first", kind + " second"})
+		})
+	}
+}
