@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
@@ -122,13 +124,17 @@ func (k *keeper) keep(l letter) error {
 		}
 		return nil
 	default:
-		return k.outbox.send(k.queue, message.WithoutPriority(l.Renewal(k.mark())), func(refusal error) {
-			if k.noteRenewal(l, refusal) != nil {
-				k.overfull = k.overfull || errors.Is(refusal, pool.ErrNacked) && l.Returns >= k.mostReturns()
-				k.keepLater(l) // a full queue may have room by the end
-			}
-		})
+		return k.renew(l, message.WithoutPriority(l.Renewal(k.mark())))
 	}
+}
+
+func (k *keeper) renew(l letter, renewal amqp.Publishing) error {
+	return k.outbox.send(k.queue, renewal, func(refusal error) {
+		if k.noteRenewal(l, refusal) != nil {
+			k.overfull = k.overfull || errors.Is(refusal, pool.ErrNacked) && l.Returns >= k.mostReturns()
+			k.keepLater(l) // a full queue may have room by the end
+		}
+	})
 }
 
 // keepLater is keep for where nothing may be published just now. With no room to set the letter aside, it has to be returned.
@@ -148,10 +154,19 @@ func (k *keeper) returnUnwillingly(l letter) {
 	k.job.dead.overfull = k.job.dead.overfull || k.counting && l.Returns+1 >= k.mostReturns()
 }
 
-// keepAgain is keep for a copy that this lap has made.
+// keepAgain is keep for a copy that this lap has made. That may have overtaken letters of a low
+// priority, as it would again, so it is held back or else given the lowest priority.
 func (k *keeper) keepAgain(l letter) error {
 	k.copies--
-	return k.keep(l)
+	switch {
+	case k.wayBack(l, false) == byReturn:
+		return k.keep(l)
+	case k.hasRoomFor(l):
+		k.setAside(l)
+		return nil
+	default:
+		return k.renew(l, message.WithLowestPriority(l.Renewal(k.mark())))
+	}
 }
 
 func (k *keeper) noteRenewal(l letter, refusal error) error {

@@ -39,6 +39,7 @@ type lap struct {
 	began   time.Time
 
 	seen, total int
+	repeats     int // how many of its own copies it has met since the last other letter
 	lastPlace   int64
 	stamps      map[stamp]bool
 	ids         map[string]int // how many letters have asked for each
@@ -46,6 +47,9 @@ type lap struct {
 
 // errCrowded means that another reader began at the same moment.
 var errCrowded = errors.New("two readers")
+
+var errOvertaken = errors.New("a look cannot reach the letters of priority 0, which the broker keeps behind its own copies; " +
+	"none was lost; have broker.management.url show that the dead queue has no delivery limit")
 
 // After a long lap a job lets go for this long, so that others get a turn and new letters can be counted.
 const breathingTime = 3 * time.Second
@@ -137,14 +141,19 @@ func (p *lap) run(ctx context.Context) error {
 	if err == nil && p.overfull {
 		return errOverfull
 	}
+	if err == nil && !whole && p.isCircling() {
+		return errOvertaken
+	}
 	return cmp.Or(err, ctx.Err())
 }
 
-// readAll asks for each portion before it works on the one before, and never for more than is left to see.
+// readAll asks for each portion before it works on the one before, and never for more than is left to see,
+// but for its own copies where those are in the way.
 func (p *lap) readAll(ctx context.Context, portion []amqp.Delivery) (whole bool, err error) {
 	for {
 		goesOn, asked := p.goesOn(ctx), 0
-		if left := p.total - p.seen - len(portion); goesOn && left > 0 {
+		left := p.total - p.seen - len(portion) + min(p.repeats, p.copies)
+		if goesOn && left > 0 && p.seen < p.total {
 			if asked, err = p.ask(left); err != nil {
 				return false, err
 			}
@@ -172,13 +181,18 @@ func (p *lap) readAll(ctx context.Context, portion []amqp.Delivery) (whole bool,
 
 func (p *lap) goesOn(ctx context.Context) bool {
 	switch {
-	case p.overfull, p.job.service.hurrying.Load():
+	case p.overfull, p.isCircling(), p.job.service.hurrying.Load():
 		return false
-	case p.rotates():
+	case p.rotates() && p.repeats == 0:
 		return true // even if nobody waits for it any more, so as to leave the letters in the order in which it found them
 	default:
 		return ctx.Err() == nil && !p.stopped
 	}
+}
+
+// isCircling reports whether the lap has met each of its copies twice, and nothing else in between.
+func (p *lap) isCircling() bool {
+	return p.repeats > 2*(p.copies+len(p.aside)+len(p.outbox.pending)+p.returned)
 }
 
 func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) error {
@@ -190,10 +204,16 @@ func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) erro
 		}
 		p.noteDisorder(d)
 		l := p.decode(d)
-		switch {
-		case p.isOwnCopy(l):
+		if p.isOwnCopy(l) {
 			metOwnCopy = true
-			err = p.keepAgain(l)
+			p.repeats++
+			if err := p.keepAgain(l); err != nil {
+				return err
+			}
+			continue
+		}
+		p.repeats = 0
+		switch {
 		case isCanary(d), p.isDouble(l):
 			p.seen++
 			p.acks.ack(l.number)
@@ -290,7 +310,7 @@ func (p *lap) finish(whole bool) error {
 	if err := p.keepLast(); err != nil {
 		return err
 	}
-	if !whole && !p.overfull {
+	if !whole && !p.overfull && p.repeats == 0 {
 		p.leaveSign()
 	}
 	// A classic queue takes back unharmed what the acks make it send, so its consumer stays until the channel closes.

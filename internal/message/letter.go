@@ -158,10 +158,22 @@ func (l *Letter) Imported(inOwnersQueue bool) amqp.Publishing {
 }
 
 // WithoutPriority moves a renewal's priority to a header, so that it does not go ahead of other letters.
+// One whose priority has been moved before stays as it is.
 func WithoutPriority(renewal amqp.Publishing) amqp.Publishing {
-	if renewal.Priority != 0 {
-		renewal.Headers[headerPriority], renewal.Priority = int64(renewal.Priority), 0
+	if renewal.Priority != 0 && renewal.Headers[headerPriority] == nil {
+		renewal.Headers[headerPriority] = int64(renewal.Priority)
+		renewal.Priority = 0
 	}
+	return renewal
+}
+
+// WithLowestPriority is WithoutPriority for RabbitMQ 4.3, where no priority counts as 4. It sets 1,
+// since the client library cannot send a 0.
+func WithLowestPriority(renewal amqp.Publishing) amqp.Publishing {
+	if renewal.Headers[headerPriority] == nil {
+		renewal.Headers[headerPriority] = int64(renewal.Priority)
+	}
+	renewal.Priority = 1
 	return renewal
 }
 
