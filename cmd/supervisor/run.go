@@ -15,6 +15,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/daemon"
+	"amqp-supervisor/internal/memlimit"
 )
 
 // The live heap is a megabyte or two, so the collector would run hundreds of times a second.
@@ -36,6 +37,9 @@ func (c *configFlag) load() (*config.Config, error) {
 		return nil, errors.New("no config; pass --config FILE or set SUPERVISOR_CONFIG, or see supervisor --help")
 	}
 	cfg, err := config.Load(c.path(), config.Environ(os.Environ()))
+	if err == nil {
+		err = memlimit.Check(int(cfg.MemoryLimit), cfg.Queues)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s:\n  %s", c.path(), strings.ReplaceAll(err.Error(), "\n", "\n  "))
 	}
@@ -54,6 +58,10 @@ func newRun() *cobra.Command {
 			seen := daemon.Stat(file.path())
 			cfg, err := file.load()
 			if err != nil {
+				return err
+			}
+			// Only run knows which container it is in.
+			if err := memlimit.Check(memlimit.InForce(int(cfg.MemoryLimit)), cfg.Queues); err != nil {
 				return err
 			}
 			options := daemon.Options{Path: file.path(), Env: config.Environ(os.Environ()), Log: os.Stderr, Reload: reload}

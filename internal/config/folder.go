@@ -27,12 +27,12 @@ var errSubfolder = errors.New("is a folder, and is not read")
 
 // loadFolder reads a folder's files as one config. It skips none that it cannot read, since that
 // would stop a team's queues in silence.
-func loadFolder(folder string, env Env) (*Config, error) {
+func loadFolder(folder string, env Env, meter Meter) (*Config, error) {
 	names, err := FilesIn(folder)
 	if err != nil {
 		return nil, err
 	}
-	all, aliases, room := newMerger(), new(converter), MaxFileSize
+	all, aliases, room := newMerger(), &converter{meter: meter}, MaxFileSize
 	var failures []error
 	var notes []string
 	read := 0
@@ -44,6 +44,9 @@ func loadFolder(folder string, env Env) (*Config, error) {
 		var file document
 		if aliases.file = shown(name); err == nil {
 			file, err = aliases.parse(text)
+		}
+		if spent := meter(0); spent != nil {
+			return nil, spent
 		}
 		switch {
 		case errors.Is(err, errSubfolder):
@@ -63,7 +66,7 @@ func loadFolder(folder string, env Env) (*Config, error) {
 	if read == 0 {
 		return nil, errors.New("the folder has no *.yaml or *.yml file; hidden files and subfolders are not read")
 	}
-	cfg, err := build(all.merged, env, all.report)
+	cfg, err := build(all.merged, env, all.report, meter)
 	if err == nil {
 		cfg.Warnings = append(notes, cfg.Warnings...)
 	}

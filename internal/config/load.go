@@ -23,15 +23,18 @@ const (
 )
 
 // Load reads and validates the file or folder at path. An invalid config gives Problems.
-func Load(path string, env Env) (*Config, error) {
+func Load(path string, env Env) (*Config, error) { return LoadMetered(path, env, unmetered) }
+
+// LoadMetered is Load for a process that has to count its memory.
+func LoadMetered(path string, env Env, meter Meter) (*Config, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return loadFolder(path, env)
+		return loadFolder(path, env, meter)
 	}
 	text, err := readUpTo(path, MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(text, env)
+	return parseMetered(text, env, meter)
 }
 
 // readUpTo gives one byte more than limit of a file that is larger.
@@ -45,24 +48,25 @@ func readUpTo(path string, limit int) ([]byte, error) {
 }
 
 // Parse is Load for text that has been read already.
-func Parse(text []byte, env Env) (*Config, error) {
+func Parse(text []byte, env Env) (*Config, error) { return parseMetered(text, env, unmetered) }
+
+func parseMetered(text []byte, env Env, meter Meter) (*Config, error) {
 	if len(text) > MaxFileSize {
 		return nil, fmt.Errorf("the config is larger than the limit of %d MiB", MaxFileSize>>20)
 	}
-	file, err := new(converter).parse(text)
+	file, err := (&converter{meter: meter}).parse(text)
 	if err != nil {
 		return nil, err
 	}
-	return build(file, env, report{})
+	return build(file, env, report{}, meter)
 }
 
 // build decodes and validates a document, and adds what is wrong with it to found.
-func build(file document, env Env, found report) (*Config, error) {
-	layers := koanf.New(delimiter)
-	if err := layers.Load(confmap.Provider(file, ""), nil); err != nil {
+func build(file document, env Env, found report, meter Meter) (*Config, error) {
+	if err := meterQueues(file, meter); err != nil {
 		return nil, err
 	}
-	ignored, err := override(layers, env)
+	ignored, err := override(file, env)
 	if err != nil {
 		return nil, err
 	}
@@ -71,10 +75,10 @@ func build(file document, env Env, found report) (*Config, error) {
 	d := &decoder{report: found, env: env, defaults: &cfg.Defaults}
 	root := reflect.ValueOf(cfg).Elem()
 	d.setDefaults(root)
-	d.decodeSection("", layers.Raw(), root)
+	d.decodeSection("", file, root)
 	d.validate(cfg)
 	if len(d.problems) > 0 {
-		return nil, d.problems
+		return nil, d.allProblems()
 	}
 	for _, name := range ignored {
 		cfg.Warnings = append(cfg.Warnings, fmt.Sprintf("%q looks like an override but names no key, and is ignored", name))
@@ -85,10 +89,11 @@ func build(file document, env Env, found report) (*Config, error) {
 
 // override lays the environment over the file. It returns the variables that look like
 // mistyped overrides; those that Kubernetes makes for a Service have no double underscore.
-func override(layers *koanf.Koanf, env Env) (ignored []string, err error) {
+func override(file document, env Env) (ignored []string, err error) {
 	keys := map[string]string{}
 	collectOverrides(reflect.TypeFor[Config](), nil, keys)
 	overrides := document{}
+	var twins []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		key, known := keys[name]
 		if !known {
@@ -103,10 +108,30 @@ func override(layers *koanf.Koanf, env Env) (ignored []string, err error) {
 			twin = key + "_file"
 		}
 		if env[name] != "" {
-			layers.Delete(twin)
+			twins = append(twins, twin)
 		}
 	}
-	return ignored, layers.Load(confmap.Provider(overrides, delimiter), nil)
+	// koanf copies what it is given several times, so it gets only the sections that are overridden.
+	sections := document{}
+	for key := range overrides {
+		name, _, _ := strings.Cut(key, delimiter)
+		if section, present := file[name]; present {
+			sections[name] = section
+			delete(file, name)
+		}
+	}
+	layers := koanf.New(delimiter)
+	if err := layers.Load(confmap.Provider(sections, ""), nil); err != nil {
+		return nil, err
+	}
+	for _, twin := range twins {
+		layers.Delete(twin)
+	}
+	if err := layers.Load(confmap.Provider(overrides, delimiter), nil); err != nil {
+		return nil, err
+	}
+	maps.Copy(file, layers.Raw())
+	return ignored, nil
 }
 
 // collectOverrides maps each variable, such as SUPERVISOR_HTTP__LISTEN, to its key.

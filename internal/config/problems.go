@@ -36,10 +36,14 @@ func (ps Problems) Error() string {
 	return strings.Join(lines, "\n")
 }
 
+// The problems of a failed reload are kept, logged and served, so there must not be megabytes of them.
+const maxProblems = 200
+
 // report collects problems, one for each path: a value that could not be read is not
 // reported again as missing.
 type report struct {
 	problems Problems
+	leftOut  int
 	seen     map[string]bool
 	origins  *origins // nil for a single file
 }
@@ -56,7 +60,18 @@ func (r *report) addFrom(source position, path, message string) {
 		r.seen = map[string]bool{}
 	}
 	r.seen[path] = true
+	if len(r.problems) >= maxProblems {
+		r.leftOut++
+		return
+	}
 	r.problems = append(r.problems, r.origins.locate(source, path, message))
+}
+
+func (r *report) allProblems() Problems {
+	if r.leftOut == 0 {
+		return r.problems
+	}
+	return append(r.problems, Problem{Path: "and so on", Message: fmt.Sprintf("%d more problems are left out", r.leftOut)})
 }
 
 // shown escapes the control characters of a key or a file's name.

@@ -50,6 +50,9 @@ func (c *converter) syntaxError(err error, text []byte) error {
 }
 
 func (c *converter) parse(text []byte) (document, error) {
+	if err := c.meter(costOfParsing(text)); err != nil {
+		return nil, err
+	}
 	var root *yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
@@ -80,6 +83,7 @@ func (c *converter) parse(text []byte) (document, error) {
 
 // converter counts across the files of a folder, which share the limits.
 type converter struct {
+	meter        Meter
 	values, text int
 	file         string // the one being read, in a folder
 }
@@ -89,6 +93,9 @@ func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 	if c.values++; c.values > maxValues || c.text > maxText || depth > maxDepth {
 		return nil, fmt.Errorf("line %d: with its aliases resolved, the file has more than %d values, %d MiB or %d levels",
 			node.Line, maxValues, maxText>>20, maxDepth)
+	}
+	if err := c.meter(c.costOf(node)); err != nil {
+		return nil, err
 	}
 	switch node.Kind {
 	case yaml.AliasNode:
@@ -114,6 +121,17 @@ func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 		}
 		return scalar{Text: node.Value, Tag: tag, Source: position{c.file, "line " + strconv.Itoa(node.Line)}}, nil
 	}
+}
+
+func (c *converter) costOf(node *yaml.Node) int {
+	cost := costPerValue + len(node.Value)
+	if node.Kind == yaml.MappingNode {
+		cost += costPerMapping
+	}
+	if c.file != "" {
+		cost += costPerOrigin
+	}
+	return cost
 }
 
 func isBlank(node *yaml.Node) bool { return node.ShortTag() == "!!null" && node.Value == "" }

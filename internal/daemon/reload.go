@@ -1,12 +1,14 @@
 package daemon
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"time"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/recovery"
 )
 
@@ -14,10 +16,7 @@ import (
 const loggedWarnings = 50
 
 func (d *daemon) reload() {
-	cfg, err := config.Load(d.Path, d.Env)
-	if err == nil {
-		err = cfg.Rehome(d.booted.Broker.VHost())
-	}
+	cfg, err := d.load()
 	d.metrics.Reloaded(err == nil)
 	if err != nil {
 		status := *d.status.Load()
@@ -28,6 +27,28 @@ func (d *daemon) reload() {
 	}
 	changes := d.apply(cfg)
 	d.log.Info("config reloaded", "added", changes.Added, "changed", changes.Changed, "removed", changes.Removed)
+}
+
+// load counts its memory. It does not depend on what else is going on, since a reload may be what ends an incident.
+func (d *daemon) load() (*config.Config, error) {
+	claim, cost := d.memory.NewClaim(), 0
+	defer d.memory.Sweep()
+	defer claim.Release()
+	cfg, err := config.LoadMetered(d.Path, d.Env, func(more int) error {
+		cost += more
+		if err := d.memory.CheckSize(cost); err != nil {
+			return fmt.Errorf("the config cannot be read beside the running one, since %w; make it smaller, or restart", err)
+		}
+		claim.Set(cost)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := memlimit.Check(d.memory.Usage().Limit, cfg.Queues); err != nil {
+		return nil, err
+	}
+	return cfg, cfg.Rehome(d.booted.Broker.VHost())
 }
 
 // apply serves the start and every reload. Loading has done all that can fail.
@@ -47,6 +68,7 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 	if len(status.NeedsRestart) > 0 {
 		d.log.Warn("these keys need a restart to take effect", "keys", status.NeedsRestart)
 	}
+	d.memory.Plan(cfg.Queues)
 	changes := d.supervisor.Apply(d.running())
 	for _, name := range changes.Removed {
 		d.metrics.Forget(name)

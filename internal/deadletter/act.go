@@ -21,8 +21,15 @@ func (j *job) choose(ctx context.Context, r Request) (chosen []entry, look strin
 		}
 	}
 	chosen = found.choose(r.Filter)
+	if err := j.room.grow(len(chosen) * entryCost); err != nil {
+		return nil, "", tooManyLetters(err)
+	}
 	j.plan(len(chosen))
 	return chosen, cmp.Or(r.Look, found.look), nil
+}
+
+func tooManyLetters(err error) error {
+	return fmt.Errorf("too many letters match, and %w; a filter such as --until narrows them down", err)
 }
 
 // Count is a dry run of Replay or Drop. It also gives the look that stands for the letters.
@@ -87,6 +94,7 @@ func (s *Service) Drop(ctx context.Context, r Request) (Progress, error) {
 		// With nothing to put back, this works under an alarm too, and may be what ends it.
 		if r.Filter.ChoosesAll() && r.Look == "" {
 			j.keepsNone = j.queue.HasDeadQueue()
+			j.dropsAll = true
 			return j.lap(ctx, &dropper{all: true})
 		}
 		chosen, _, err := j.choose(ctx, r)
@@ -119,36 +127,3 @@ func (v *dropper) visit(ctx context.Context, p *lap, l letter) error {
 }
 
 func (*dropper) end(context.Context, *lap, bool) error { return nil }
-
-// Export gives each letter to write as a line, oldest first, and keeps it. write is called on the caller's goroutine.
-func (s *Service) Export(ctx context.Context, r Request, write func(line []byte) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	lines, ended := make(chan []byte), make(chan error, 1)
-	go func() {
-		_, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
-			return j.oldestFirst(ctx, r, func(ctx context.Context, p *lap, l letter) error {
-				line, err := formatLine(l.Letter)
-				if err != nil {
-					return errors.Join(fmt.Errorf("letter %s: %w", l.ID, err), p.keep(l))
-				}
-				select {
-				case lines <- line:
-				case <-ctx.Done():
-				}
-				return cmp.Or(p.keep(l), ctx.Err())
-			})
-		})
-		ended <- err
-	}()
-	for {
-		select {
-		case line := <-lines:
-			if err := write(line); err != nil {
-				return err
-			}
-		case err := <-ended:
-			return err
-		}
-	}
-}

@@ -66,7 +66,7 @@ func (p *lap) flyCanary() error {
 			_, err = p.ask(1)
 		case returns >= needed, p.live == nil:
 			p.survives = max(p.survives, l.Returns)
-			p.acks.ack(l.number)
+			p.ack(l)
 			return nil
 		default:
 			returns++

@@ -88,14 +88,14 @@ type Summary struct {
 func (s *Service) Summarize(ctx context.Context, r Request) (Summary, error) {
 	found := s.readings.find(r, r.Look != "")
 	if found == nil {
-		var read *reading
 		if _, err := s.run(ctx, r, func(ctx context.Context, j *job) (err error) {
-			read, err = j.read(ctx, r.Filter, newShelf(0, time.Time{}))
+			if found, err = j.read(ctx, r.Filter, j.newShelf(0, time.Time{})); err == nil {
+				s.readings.add(found)
+			}
 			return err
 		}); err != nil {
 			return Summary{}, err
 		}
-		found = s.readings.add(read)
 	}
 	chosen := found.choose(r.Filter)
 	groups := map[*Cause]int{}

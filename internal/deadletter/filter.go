@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // Criterion is one way to choose letters. Its name is the route's parameter and, with hyphens, the command's flag.
@@ -68,11 +69,11 @@ var Criteria = []Criterion{
 	{"search", "`TEXT` in an id, the routing key, the error, a header's value or the body, in upper or lower case", each(func(text string, _ time.Time) (test, error) {
 		text = strings.ToLower(text)
 		return func(l letter, _ string) bool {
-			texts := []string{l.ID, l.MessageID, l.MadeUpID, l.CorrelationID, l.RoutingKey, l.Failure.Error, string(l.Body)}
+			texts := []string{l.ID, l.MessageID, l.MadeUpID, l.CorrelationID, l.RoutingKey, l.Failure.Error}
 			for name := range l.Headers {
 				texts = append(texts, l.Headers.Text(name))
 			}
-			return slices.ContainsFunc(texts, func(s string) bool { return strings.Contains(strings.ToLower(s), text) })
+			return slices.ContainsFunc(texts, func(s string) bool { return strings.Contains(strings.ToLower(s), text) }) || containsLower(l.Body, text)
 		}, nil
 	})},
 	{"since", "failed at or after `TIME`: RFC 3339, a date in UTC, or an age such as 2h", each(func(value string, now time.Time) (test, error) {
@@ -83,6 +84,19 @@ var Criteria = []Criterion{
 		_, until, err := parseTime(value, now)
 		return func(l letter, _ string) bool { return !l.Failure.At.IsZero() && !l.Failure.At.After(until) }, err
 	})},
+}
+
+// containsLower looks for text in body as in lower case, a part at a time so as not to copy all of it.
+func containsLower(body []byte, text string) bool {
+	// A character may be several times as long as it is in lower case.
+	overlap := utf8.UTFMax * len(text)
+	for start := 0; start < len(body); start += bodyPartSize {
+		part := body[start:min(start+bodyPartSize+overlap, len(body))]
+		if bytes.Contains(bytes.ToLower(part), []byte(text)) {
+			return true
+		}
+	}
+	return false
 }
 
 func each(compile func(value string, now time.Time) (test, error)) func([]string, time.Time) (test, error) {

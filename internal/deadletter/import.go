@@ -1,39 +1,12 @@
 package deadletter
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"amqp-supervisor/internal/pool"
 )
-
-// Upload is an export, or a part of one. Its lines are parsed each time that they are needed,
-// since a parsed short line takes many times the memory of its text.
-type Upload struct {
-	text      []byte
-	firstLine int
-	count     int
-}
-
-// NewUpload checks every line of text. firstLine is the number of its first line in the file.
-func NewUpload(text []byte, firstLine int) (*Upload, error) {
-	u := &Upload{text: text, firstLine: firstLine}
-	err := u.each(func(Line) error {
-		u.count++
-		return nil
-	})
-	if err == nil && u.count == 0 {
-		err = errors.New("the request's body has no letters")
-	}
-	return u, err
-}
-
-func (u *Upload) each(use func(Line) error) error {
-	return readLinesFrom(bytes.NewReader(u.text), u.firstLine, func(line Line, _ []byte) error { return use(line) })
-}
 
 // Import publishes messages to a queue in order, with fresh attempts. It needs no dead queue.
 func (s *Service) Import(ctx context.Context, r Request, u *Upload) (Progress, error) {
@@ -79,7 +52,7 @@ func (j *job) publishLines(ctx context.Context, u *Upload, send func(*outbox, Li
 		return err
 	}
 	defer ch.Close()
-	out := &outbox{ch: ch, settled: func() error { return nil }}
+	out := &outbox{ch: ch, settled: func() error { return nil }, mostBytes: j.room.unconfirmed}
 	err = u.each(func(line Line) error {
 		if err := ctx.Err(); err != nil {
 			return err

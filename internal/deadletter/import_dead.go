@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -12,9 +11,6 @@ import (
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/topology"
 )
-
-// A quorum queue that is younger than this loses confirmed messages when its node is killed.
-const durableAfter = 3500 * time.Millisecond
 
 // ImportDead puts letters into the dead queue, with their ids, attempts, causes and times.
 //
@@ -70,7 +66,21 @@ func (j *job) importToDeadQueue(ctx context.Context, u *Upload) (before int, err
 			}
 		})
 	})
-	return before, cmp.Or(err, refused)
+	if err = cmp.Or(err, refused); err != nil {
+		return before, err
+	}
+	return before, j.checkKept(before + u.count)
+}
+
+// checkKept notices a length limit that is not known, under which a queue confirms letters and drops its oldest.
+func (j *job) checkKept(letters int) error {
+	return j.conn.WithSpare(func(spare *pool.Spare) error {
+		counts, err := spare.Inspect(j.queue.DeadQueue())
+		if err == nil && counts.Consumers == 0 && counts.Ready < letters {
+			return fmt.Errorf("%q has %d letters where it should have %d; a limit or another command has removed some, so keep the file", j.queue.DeadQueue(), counts.Ready, letters)
+		}
+		return err
+	})
 }
 
 // prepareDeadQueue makes our dead queue if it is missing, and counts its letters. An empty one may
@@ -82,7 +92,7 @@ func (j *job) prepareDeadQueue(ctx context.Context) (letters int, _ error) {
 		if !j.isNotMadeYet(err) {
 			return err
 		}
-		dead := topology.For(j.queue, nil).Dead
+		dead := topology.DeadQueue(j.queue)
 		_, err = dead.Assert(nil, func(form amqp.Table) (err error) {
 			counts, err = spare.DeclareQueue(dead.Name, form)
 			return err
@@ -92,7 +102,7 @@ func (j *job) prepareDeadQueue(ctx context.Context) (letters int, _ error) {
 	if err != nil || counts.Ready > 0 {
 		return counts.Ready, err
 	}
-	return 0, j.waitFor(ctx, "the dead queue to become durable", durableAfter)
+	return 0, j.waitFor(ctx, "the dead queue to become durable", topology.DurableAfter)
 }
 
 // storedForm is a line as the dead queue holds it.

@@ -27,9 +27,10 @@ type job struct {
 	dead    *deadQueue // nil for an import
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
 	cannotPublish error
-	spent         map[string]bool // the ids of the letters that it has removed
+	spent         map[uint64]bool // the hashed ids of the letters that it has removed
 	removes       bool            // letters
 	keepsNone     bool            // unless it fails
+	dropsAll      bool            // so it can do without telling letters apart
 	lapTook       time.Duration   // the last one
 	hasPlanned    bool
 
@@ -39,7 +40,11 @@ type job struct {
 	publishing atomic.Pointer[pool.Conn]
 }
 
-func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) error {
+func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) (err error) {
+	if j.room, err = j.service.newRoom(); err != nil {
+		return fmt.Errorf("the command cannot start, since %w", err)
+	}
+	defer j.room.claim.Release()
 	j.pool = j.service.pools.Open(j.queue.VHost)
 	defer j.pool.Release()
 	conn, release, err := j.pool.DialOrBorrow(ctx, "dead letters of "+j.queue.Name)

@@ -48,7 +48,7 @@ type keeper struct {
 func newKeeper(j *job, ch *pool.Pipeline, counting bool) *keeper {
 	r := newReader(j.conn, ch, j.queue.DeadQueue(), j.room)
 	return &keeper{
-		reader: r, job: j, outbox: &outbox{ch: ch, settled: r.acks.flush}, name: rand.Text()[:10],
+		reader: r, job: j, outbox: &outbox{ch: ch, settled: r.acks.flush, mostBytes: j.room.unconfirmed}, name: rand.Text()[:10],
 		counting: counting, shared: !j.queue.HasDeadQueue(), canCopy: j.cannotPublish == nil, survives: j.traits.DeadSurvives,
 	}
 }
@@ -108,7 +108,7 @@ func (k *keeper) wayBack(l letter, ending bool) way {
 func (k *keeper) keep(l letter) error {
 	switch k.wayBack(l, false) {
 	case byReturn:
-		k.returned++
+		k.giveBack(l)
 		return nil
 	case atTheEnd:
 		if k.hasRoomFor(l) {
@@ -146,11 +146,17 @@ func (k *keeper) keepLater(l letter) {
 	}
 }
 
+// giveBack leaves a letter unacked, to return when its channel closes. Its body may not be used any more.
+func (k *keeper) giveBack(l letter) {
+	k.returned++
+	k.freeBody(l.number)
+}
+
 // mostReturns is how often a letter may be returned where there is no other way.
 func (k *keeper) mostReturns() int64 { return cmp.Or(k.survives, unseenLimit) }
 
 func (k *keeper) returnUnwillingly(l letter) {
-	k.returned++
+	k.giveBack(l)
 	k.job.dead.overfull = k.job.dead.overfull || k.counting && l.Returns+1 >= k.mostReturns()
 }
 
@@ -172,7 +178,7 @@ func (k *keeper) keepAgain(l letter) error {
 func (k *keeper) noteRenewal(l letter, refusal error) error {
 	if refusal == nil {
 		k.copies++
-		k.acks.ack(l.number)
+		k.ack(l)
 		if l.Stamped && !l.Foreign {
 			k.lastRenewed = l.number
 		}
@@ -181,7 +187,8 @@ func (k *keeper) noteRenewal(l letter, refusal error) error {
 }
 
 func (k *keeper) hasRoomFor(l letter) bool {
-	return len(k.aside) == 0 || k.asideBytes+inHand(l.Size) <= k.job.room.aside
+	room, bytes := k.job.room, k.asideBytes+inHand(l.Size)
+	return len(k.aside) == 0 || bytes <= room.held && room.aside.cover(bytes) == nil
 }
 
 func (k *keeper) setAside(l letter) {
@@ -208,7 +215,7 @@ func (k *keeper) keepLast() error {
 	}
 	for _, l := range aside {
 		if k.wayBack(l, true) == byReturn {
-			k.returned++
+			k.giveBack(l)
 			continue
 		}
 		renewal := l.Renewal(k.mark())

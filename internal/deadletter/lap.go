@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"hash/maphash"
 	mathrand "math/rand/v2"
 	"strconv"
@@ -21,7 +22,7 @@ type letter struct {
 }
 
 // inHand is about what a letter of that size takes of memory once it is decoded.
-func inHand(size int) int { return size + 3<<10 }
+func inHand(size int) int { return size + 2<<10 }
 
 // visitor is given each of the queue's letters once, in the order in which the broker has them.
 type visitor interface {
@@ -41,8 +42,8 @@ type lap struct {
 	seen, total int
 	repeats     int // how many of its own copies it has met since the last other letter
 	lastPlace   int64
-	stamps      map[stamp]bool
-	ids         map[string]int // how many letters have asked for each
+	stamps      map[stamp]struct{} // nil if there is no memory to tell letters apart
+	ids         map[uint64]int     // by hash, how many letters have asked for each
 }
 
 // errCrowded means that another reader began at the same moment.
@@ -84,7 +85,7 @@ func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
 	}
 	p := &lap{
 		keeper: newKeeper(j, ch, counting), visitor: v, began: time.Now(),
-		stamps: map[stamp]bool{}, ids: map[string]int{},
+		stamps: map[stamp]struct{}{}, ids: map[uint64]int{},
 	}
 	defer p.close()
 	for id := range j.spent {
@@ -98,6 +99,12 @@ func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
 		return errCrowded
 	case counts.Ready == 0:
 		return cmp.Or(v.end(ctx, p, true), ctx.Err())
+	}
+	if err := j.room.lap.cover((counts.Ready + len(j.spent)) * lapCost); err != nil {
+		if !j.dropsAll {
+			return fmt.Errorf("the dead queue has %d letters, so %w; raise the limit, or drop them all", counts.Ready, err)
+		}
+		p.stamps = nil
 	}
 	if err := p.checkKeeping(counts.Ready); err != nil {
 		return err
@@ -216,7 +223,7 @@ func (p *lap) work(ctx context.Context, portion []amqp.Delivery, asked int) erro
 		switch {
 		case isCanary(d), p.isDouble(l):
 			p.seen++
-			p.acks.ack(l.number)
+			p.ack(l)
 		case l.Foreign:
 			p.seen++
 			err = p.keep(l)
@@ -279,23 +286,28 @@ var stampSeed = maphash.MakeSeed()
 
 // isDouble recognises a letter that a crash has left twice, as the original and as its renewal.
 func (p *lap) isDouble(l letter) bool {
-	if !l.Stamped || l.Foreign {
+	if !l.Stamped || l.Foreign || p.stamps == nil {
 		return false
 	}
 	own := stamp{l.Place, maphash.Bytes(stampSeed, l.Body) ^ maphash.Comparable(stampSeed, [...]string{l.ID, l.MessageID, l.RoutingKey})}
-	double := p.stamps[own]
-	p.stamps[own] = true
+	_, double := p.stamps[own]
+	p.stamps[own] = struct{}{}
 	return double
 }
 
 // identify numbers the ids of letters that are the same in every byte.
 func (p *lap) identify(l letter) {
-	for wanted := l.ID; p.ids[l.ID] > 0; {
-		p.ids[wanted]++
-		l.ID = wanted + "-" + strconv.Itoa(p.ids[wanted])
+	if p.stamps == nil {
+		return
 	}
-	p.ids[l.ID] = 1
+	for wanted := l.ID; p.ids[hashOf(l.ID)] > 0; {
+		p.ids[hashOf(wanted)]++
+		l.ID = wanted + "-" + strconv.Itoa(p.ids[hashOf(wanted)])
+	}
+	p.ids[hashOf(l.ID)] = 1
 }
+
+func hashOf(id string) uint64 { return maphash.String(stampSeed, id) }
 
 // finish puts back what was set aside, and acks all that is due.
 func (p *lap) finish(whole bool) error {
@@ -319,9 +331,9 @@ func (p *lap) finish(whole bool) error {
 
 // remove takes a letter out of the dead queue for good.
 func (p *lap) remove(l letter) {
-	p.acks.ack(l.number)
-	if !l.Stamped {
-		p.job.spent[l.ID] = true
+	p.ack(l)
+	if !l.Stamped && p.stamps != nil {
+		p.job.spent[hashOf(l.ID)] = true
 	}
 	p.job.progress.handled()
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,10 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"amqp-supervisor/internal/message"
 )
@@ -32,7 +37,7 @@ type exported struct {
 	MadeUpID   shortText          `json:"made_up_id,omitempty"`
 	Properties exportedProperties `json:"properties"`
 	Headers    table              `json:"headers"`
-	Body       *string            `json:"body,omitempty"`
+	Body       *bodyText          `json:"body,omitempty"`
 	BodyBase64 *[]byte            `json:"body_base64,omitempty"`
 }
 
@@ -58,7 +63,10 @@ func (e *exportedProperties) pair(p *message.Properties) map[*shortText]*string 
 	}
 }
 
-func formatLine(l *message.Letter) ([]byte, error) {
+// A body is searched and written in parts of this size, so that it is never copied whole.
+const bodyPartSize = 32 << 10
+
+func writeLine(out *bufio.Writer, l *message.Letter) error {
 	e := exported{
 		ID: l.ID, Queue: l.Queue, Attempts: l.Attempts, Status: l.Failure.Status, Error: l.Failure.Error, FailedAt: presentable(l.Failure.At),
 		Exchange: shortText(l.Exchange), RoutingKey: shortText(l.RoutingKey), MadeUpID: shortText(l.MadeUpID), Headers: table(l.Headers),
@@ -67,16 +75,45 @@ func formatLine(l *message.Letter) ([]byte, error) {
 	for to, from := range e.Properties.pair(&l.Properties) {
 		*to = shortText(*from)
 	}
-	if utf8.Valid(l.Body) {
-		e.Body = new(string(l.Body))
-	} else {
-		e.BodyBase64 = &l.Body
-	}
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
+	var scratch bytes.Buffer
+	encoder := json.NewEncoder(&scratch)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(e)
-	return line.Bytes(), err
+	if err := encoder.Encode(e); err != nil {
+		return err
+	}
+	// out keeps its first error, which the last write returns.
+	_, _ = out.Write(bytes.TrimSuffix(scratch.Bytes(), []byte("}\n")))
+	if utf8.Valid(l.Body) {
+		_, _ = out.WriteString(`,"body":"`)
+		for rest := l.Body; len(rest) > 0; {
+			end := min(bodyPartSize, len(rest))
+			for end < len(rest) && !utf8.RuneStart(rest[end]) {
+				end++
+			}
+			scratch.Reset()
+			_ = encoder.Encode(string(rest[:end])) // a string cannot fail
+			_, _ = out.Write(scratch.Bytes()[1 : scratch.Len()-len("\"\n")])
+			rest = rest[end:]
+		}
+	} else {
+		_, _ = out.WriteString(`,"body_base64":"`)
+		encoded := base64.NewEncoder(base64.StdEncoding, out)
+		_, _ = encoded.Write(l.Body)
+		_ = encoded.Close()
+	}
+	_, err := out.WriteString("\"}\n")
+	return err
+}
+
+// bodyText is a JSON string that is read straight into bytes, which saves two copies of a large body.
+type bodyText []byte
+
+func (b *bodyText) UnmarshalJSON(quoted []byte) (err error) {
+	if jsontext.Value(quoted).Kind() != '"' {
+		return errors.New("body must be a string")
+	}
+	*b, err = jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
+	return err
 }
 
 // Line is a letter that has been read from an export.
@@ -105,24 +142,12 @@ func IsExport(text []byte) bool {
 
 // ReadLines hands use each line of an export with its text, which is valid during that call. It skips blank lines.
 func ReadLines(in io.Reader, use func(line Line, text []byte) error) error {
-	return readLinesFrom(in, 1, use)
-}
-
-func readLinesFrom(in io.Reader, number int, use func(line Line, text []byte) error) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, MaxImportBytes)
+	number := 1
 	for ; lines.Scan(); number++ {
-		text := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
-		if len(text) == 0 {
-			continue
-		}
-		line, err := parseLine(text)
-		if err != nil {
-			return cmp.Or(lines.Err(), error(&LineError{number, err}))
-		}
-		line.Number = number
-		if err := use(line, text); err != nil {
-			return err
+		if err := readLine(lines.Bytes(), number, use); err != nil {
+			return cmp.Or(lines.Err(), err)
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -131,14 +156,29 @@ func readLinesFrom(in io.Reader, number int, use func(line Line, text []byte) er
 	return lines.Err()
 }
 
+func readLine(text []byte, number int, use func(line Line, text []byte) error) error {
+	text = trimLine(text)
+	if len(text) == 0 {
+		return nil
+	}
+	line, err := parseLine(text)
+	if err != nil {
+		return &LineError{number, err}
+	}
+	line.Number = number
+	return use(line, text)
+}
+
+func trimLine(text []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))) }
+
 func parseLine(text []byte) (m Line, _ error) {
 	if !utf8.Valid(text) {
 		return m, errors.New("it is not UTF-8")
 	}
 	var e exported
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&e); err != nil {
+	// Unlike encoding/json's, this decoder reads a bytes.Buffer in place.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), jsonv1.DefaultOptionsV1())
+	if err := jsonv2.UnmarshalDecode(decoder, &e, jsonv1.DefaultOptionsV1(), jsonv2.RejectUnknownMembers(true)); err != nil {
 		return m, fmt.Errorf("it is not a letter as dead export writes it, one on each line: %w", err)
 	}
 	switch {
@@ -147,7 +187,7 @@ func parseLine(text []byte) (m Line, _ error) {
 	case (e.Body == nil) == (e.BodyBase64 == nil):
 		return m, errors.New("it needs either body or body_base64")
 	case e.Body != nil:
-		m.Body = []byte(*e.Body)
+		m.Body = *e.Body
 	default:
 		m.Body = *e.BodyBase64
 	}

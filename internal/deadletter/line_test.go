@@ -1,6 +1,9 @@
 package deadletter
 
 import (
+	"bufio"
+	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -70,6 +73,26 @@ func describe(value any) string {
 	}
 }
 
+func lineOf(t *testing.T, m message.Message) []byte {
+	var line bytes.Buffer
+	out := bufio.NewWriter(&line)
+	expect.Equal(t, errors.Join(writeLine(out, &message.Letter{Message: m}), out.Flush()), nil)
+	return line.Bytes()
+}
+
+func TestBodyIsWholeAndFoundAcrossItsParts(t *testing.T) {
+	for shift := range 12 {
+		for _, word := range []string{"\U0001F600\u212aÉ\"x", "\xff\u212aÉ\"x"} {
+			body := []byte(strings.Repeat("a", bodyPartSize-shift) + word + strings.Repeat("b", bodyPartSize))
+			got, err := parseLine(trimLine(lineOf(t, message.Message{Body: body})))
+			expect.Equal(t, err, nil)
+			expect.Equal(t, bytes.Equal(got.Body, body), true)
+			expect.Equal(t, containsLower(body, `ké"x`), true)
+			expect.Equal(t, containsLower(body, "ab"), false)
+		}
+	}
+}
+
 func TestAnyMessageComesBackFromItsLine(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 3000 {
@@ -80,8 +103,7 @@ func TestAnyMessageComesBackFromItsLine(t *testing.T) {
 				AppID: drawText(r), UserID: drawText(r), Expiration: drawText(r), Priority: uint8(r.Uint32()), Timestamp: time.Unix(r.Int64()>>r.IntN(64), 0),
 			},
 		}
-		line, err := formatLine(&message.Letter{Message: want})
-		expect.Equal(t, err, nil)
+		line := lineOf(t, want)
 		expect.Equal(t, strings.Index(string(line), "\n"), len(line)-1)
 		got, err := parseLine(line[:len(line)-1])
 		expect.Equal(t, err, nil)

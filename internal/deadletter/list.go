@@ -1,6 +1,7 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,12 +13,8 @@ import (
 	"unicode/utf8"
 )
 
-const (
-	// PreviewSize is how much of a body a listing shows.
-	PreviewSize = 64 << 10
-	// A reading keeps letters ready to be shown up to this size in all, or one page if that is more.
-	shelfBytes = 8 << 20
-)
+// PreviewSize is how much of a body a listing shows.
+const PreviewSize = 64 << 10
 
 // Letter is a dead letter as it is shown.
 type Letter struct {
@@ -78,9 +75,27 @@ func (p Page) startIn(entries []entry) int {
 	return min(start+p.Offset, len(entries))
 }
 
-// List shows a page of letters. Later pages come from the same reading, and take another lap only
-// when they are past its shelf.
-func (s *Service) List(ctx context.Context, r Request, page Page) (Listing, error) {
+// List gives a page of letters to write, and counts their memory until that returns.
+func (s *Service) List(ctx context.Context, r Request, page Page, write func(Listing)) error {
+	listing, err := s.list(ctx, r, page)
+	if err != nil {
+		return err
+	}
+	bytes := 0
+	for i := range listing.Messages {
+		bytes += listing.Messages[i].weight()
+	}
+	claim := s.memory.NewClaim()
+	defer claim.Release()
+	if err := s.grow(claim, bytes); err != nil {
+		return fmt.Errorf("the page cannot be sent, since %w", err)
+	}
+	write(listing)
+	return nil
+}
+
+// list takes later pages from the same reading, and needs another lap only when they are past its shelf.
+func (s *Service) list(ctx context.Context, r Request, page Page) (Listing, error) {
 	size := r.Filter.Limit
 	r.Filter.Limit = 0
 	found := s.readings.find(r, r.Look != "" || page.After.id != "")
@@ -97,7 +112,7 @@ func (s *Service) List(ctx context.Context, r Request, page Page) (Listing, erro
 			if page.After.id != "" {
 				from = time.Unix(page.After.second, 0)
 			}
-			if found, err = j.read(ctx, r.Filter, newShelf(size, from)); err != nil {
+			if found, err = j.read(ctx, r.Filter, j.newShelf(size, from)); err != nil {
 				return err
 			}
 			s.readings.add(found)
@@ -106,11 +121,11 @@ func (s *Service) List(ctx context.Context, r Request, page Page) (Listing, erro
 		if listing, missing = found.list(r.Filter, page, size); missing == nil {
 			return nil
 		}
-		v := newFetcher(missing, size)
-		if err := j.lap(ctx, v); err != nil {
-			return err
+		v := j.newFetcher(missing, size)
+		if err := j.lap(ctx, v); err != nil || v.err != nil {
+			return cmp.Or(err, v.err)
 		}
-		found.shelf.Store(v.shelf)
+		s.readings.reshelve(found, v.shelf)
 		listing, _ = found.list(r.Filter, page, size) // what is missing still has gone
 		return nil
 	})
@@ -138,71 +153,6 @@ func (r *reading) list(f Filter, page Page, size int) (_ Listing, missing []entr
 	}
 	return listing, missing
 }
-
-// shelf keeps the oldest of the letters that it is offered.
-type shelf struct {
-	letters map[string]shelved
-	bytes   int
-	least   int // letters
-	from    time.Time
-	tooNew  *entry
-}
-
-type shelved struct {
-	Letter
-	entry entry
-}
-
-func newShelf(least int, from time.Time) *shelf {
-	return &shelf{letters: map[string]shelved{}, least: least, from: from}
-}
-
-func shelvedSize(e entry) int { return min(e.size, PreviewSize) + 512 }
-
-func (s *shelf) offer(e entry, l letter, idHeader string) {
-	if !s.from.IsZero() && e.second < s.from.Unix() || s.tooNew != nil && e.compare(*s.tooNew) >= 0 {
-		return
-	}
-	s.letters[e.id], s.bytes = shelved{show(l, e.cause, idHeader), e}, s.bytes+shelvedSize(e)
-	if s.bytes < 2*shelfBytes || len(s.letters) <= s.least+s.least/4 {
-		return
-	}
-	entries := make([]entry, 0, len(s.letters))
-	for _, kept := range s.letters {
-		entries = append(entries, kept.entry)
-	}
-	slices.SortFunc(entries, entry.compare)
-	for _, newest := range slices.Backward(entries[s.least:]) {
-		if s.bytes <= shelfBytes {
-			break
-		}
-		delete(s.letters, newest.id)
-		s.bytes, s.tooNew = s.bytes-shelvedSize(newest), &newest
-	}
-}
-
-// fetcher fills a shelf with the first of some entries, and keeps every letter.
-type fetcher struct {
-	shelf  *shelf
-	wanted map[string]entry
-}
-
-func newFetcher(entries []entry, least int) *fetcher {
-	v := &fetcher{newShelf(least, time.Time{}), map[string]entry{}}
-	for bytes := 0; len(entries) > 0 && (bytes < shelfBytes || len(v.wanted) < least); entries = entries[1:] {
-		v.wanted[entries[0].id], bytes = entries[0], bytes+shelvedSize(entries[0])
-	}
-	return v
-}
-
-func (v *fetcher) visit(_ context.Context, p *lap, l letter) error {
-	if e, is := v.wanted[l.ID]; is {
-		v.shelf.offer(e, l, p.job.queue.IDHeader())
-	}
-	return p.keep(l)
-}
-
-func (*fetcher) end(context.Context, *lap, bool) error { return nil }
 
 func show(l letter, cause *Cause, idHeader string) Letter {
 	shown := Letter{

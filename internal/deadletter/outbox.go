@@ -5,21 +5,19 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/frame"
 	"amqp-supervisor/internal/pool"
 )
 
-const (
-	// A crash repeats no more than the copies that are unconfirmed, and those whose acks are on their way.
-	maxUnconfirmed      = pool.PipelineDepth
-	maxUnconfirmedBytes = 8 << 20
-)
+// A crash repeats no more than the copies that are unconfirmed, and those whose acks are on their way.
+const maxUnconfirmed = pool.PipelineDepth
 
 // outbox publishes in order, ahead of the confirms.
 type outbox struct {
-	ch      *pool.Pipeline
-	settled func() error // called after each run of confirms
-	pending []outgoing
-	bytes   int
+	ch               *pool.Pipeline
+	settled          func() error // called after each run of confirms
+	pending          []outgoing
+	bytes, mostBytes int
 }
 
 type outgoing struct {
@@ -31,7 +29,7 @@ type outgoing struct {
 // send calls done later, with nil or with the reason for which the broker did not take the message.
 // done must not call send. An error means that the channel is of no more use.
 func (o *outbox) send(queue string, message amqp.Publishing, done func(refusal error)) error {
-	if len(o.pending) >= maxUnconfirmed || o.bytes >= maxUnconfirmedBytes {
+	if len(o.pending) >= maxUnconfirmed || o.bytes >= o.mostBytes {
 		if err := o.await((len(o.pending) + 1) / 2); err != nil {
 			return err
 		}
@@ -42,7 +40,9 @@ func (o *outbox) send(queue string, message amqp.Publishing, done func(refusal e
 		done(err)
 		return nil
 	case err == nil:
-		o.pending, o.bytes = append(o.pending, outgoing{receipt, len(message.Body), done}), o.bytes+len(message.Body)
+		size := len(message.Body) + frame.MemorySize(message.Headers)
+		o.pending = append(o.pending, outgoing{receipt, size, done})
+		o.bytes += size
 	}
 	return err
 }

@@ -7,13 +7,13 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/frame"
 	"amqp-supervisor/internal/memlimit"
 	"amqp-supervisor/internal/pool"
 )
 
 const (
 	maxPortion           = 256
-	maxPortionBytes      = 4 << 20
 	maxUnackedPerChannel = 1024
 	maxMoreChannels      = 128
 	// After this long without a delivery, the reader asks whether any is to come.
@@ -35,7 +35,8 @@ type reader struct {
 	moreChannels int
 
 	room   *room
-	bodies map[uint64]*memlimit.Body // by number, those that are large and yet to be loaded
+	bodies map[uint64]*memlimit.Body // by number, the large ones of the letters in hand
+	latest *memlimit.Body
 
 	live *pool.Portion
 	size int // of the next portion
@@ -107,30 +108,44 @@ func (r *reader) receive() (portion []amqp.Delivery, dry bool, err error) {
 			}
 		}
 	}
-	r.size = max(min(2*r.size, maxPortion, maxPortionBytes/largest), 1)
+	r.size = max(min(2*r.size, r.room.portionSize, r.room.portionBytes/largest), 1)
 	return portion, false, nil
 }
 
-// expect numbers a delivery, and returns the size of its body.
+// expect numbers a delivery, and returns what it takes of memory.
 func (r *reader) expect(d *amqp.Delivery) int {
 	body := r.acks.newest().TakeBody(d.DeliveryTag)
-	if *d = r.acks.expect(*d); body == nil {
-		return len(d.Body)
+	*d = r.acks.expect(*d)
+	size := len(d.Body) + frame.MemorySize(d.Headers)
+	if body == nil {
+		return size
 	}
 	r.bodies[d.DeliveryTag] = body
-	return body.Size()
+	return size + body.Size()
 }
 
-// load returns a delivery with its body. The one in the portion stays without, so that a portion
-// of large letters is never in memory whole.
+// load returns a delivery with its body, which lasts until freeBody. A parked one is mapped, and only
+// the latest stays resident, so a letter of any size can be read.
 func (r *reader) load(d amqp.Delivery) (_ *amqp.Delivery, err error) {
 	if body := r.bodies[d.DeliveryTag]; body != nil {
-		delete(r.bodies, d.DeliveryTag)
-		defer body.Free()
-		r.room.allowFor(body.Size())
-		d.Body, err = body.Load()
+		if r.latest != nil {
+			r.latest.Evict()
+		}
+		r.latest = body
+		d.Body, err = body.View()
 	}
 	return &d, err
+}
+
+// ack removes a letter from the queue, at the next flush. Its body may not be used any more.
+func (r *reader) ack(l letter) {
+	r.acks.ack(l.number)
+	r.freeBody(l.number)
+}
+
+func (r *reader) freeBody(number uint64) {
+	r.bodies[number].Free()
+	delete(r.bodies, number)
 }
 
 func (r *reader) freeBodies() {

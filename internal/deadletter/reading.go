@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"amqp-supervisor/internal/memlimit"
 )
 
 const (
@@ -45,6 +47,7 @@ type reading struct {
 	total        int
 	entries      []entry // oldest first
 	look         string
+	bytes        int // of its entries and causes
 	shelf        atomic.Pointer[shelf]
 }
 
@@ -58,9 +61,12 @@ type About struct {
 
 func (r *reading) about(matched int) About { return About{r.total, matched, r.look, r.at.UTC()} }
 
-// choose applies the cause and the limit.
+// choose applies the cause and the limit. The caller must not change the result.
 func (r *reading) choose(f Filter) []entry {
-	chosen := slices.DeleteFunc(slices.Clone(r.entries), func(e entry) bool { return !f.admits(e.cause) })
+	chosen := r.entries
+	if f.namesCauses() {
+		chosen = slices.DeleteFunc(slices.Clone(chosen), func(e entry) bool { return !f.admits(e.cause) })
+	}
 	return chosen[:min(len(chosen), cmp.Or(f.Limit, len(chosen)))]
 }
 
@@ -89,12 +95,13 @@ type indexer struct {
 	filter Filter
 	causes causes
 	shown  *shelf // or nil
+	err    error  // there is no memory for more
 }
 
 func (j *job) read(ctx context.Context, f Filter, shown *shelf) (*reading, error) {
-	v := &indexer{&reading{queue: j.queue.ID(), scope: f.scope(), at: time.Now()}, f, causes{}, shown}
-	if err := j.lap(ctx, v); err != nil {
-		return nil, err
+	v := &indexer{reading: &reading{queue: j.queue.ID(), scope: f.scope(), at: time.Now()}, filter: f, causes: causes{}, shown: shown}
+	if err := j.lap(ctx, v); err != nil || v.err != nil {
+		return nil, cmp.Or(err, v.err)
 	}
 	slices.SortFunc(v.entries, entry.compare)
 	v.look = lookOf(v.entries)
@@ -104,15 +111,30 @@ func (j *job) read(ctx context.Context, f Filter, shown *shelf) (*reading, error
 
 func (v *indexer) visit(_ context.Context, p *lap, l letter) error {
 	v.total++
-	if idHeader := p.job.queue.IDHeader(); v.filter.inScope(l, idHeader) {
-		e := entryOf(l)
-		e.cause = v.causes.of(l)
-		v.entries = append(v.entries, e)
-		if v.shown != nil && v.filter.admits(e.cause) {
-			v.shown.offer(e, l, idHeader)
-		}
+	if v.err == nil && v.filter.inScope(l, p.job.queue.IDHeader()) {
+		v.err = v.add(p.job, l)
+	}
+	if v.err != nil {
+		p.stop()
 	}
 	return p.keep(l)
+}
+
+func (v *indexer) add(j *job, l letter) error {
+	e, known, cost := entryOf(l), len(v.causes), entryCost
+	e.cause = v.causes.of(l)
+	if len(v.causes) > known {
+		cost += causeCost + len(l.Failure.Error)
+	}
+	if err := j.room.grow(cost); err != nil {
+		return tooManyLetters(err)
+	}
+	v.bytes += cost
+	v.entries = append(v.entries, e)
+	if v.shown == nil || !v.filter.admits(e.cause) {
+		return nil
+	}
+	return v.shown.offer(e, l, j.queue.IDHeader())
 }
 
 func (*indexer) end(context.Context, *lap, bool) error { return nil }
@@ -121,15 +143,33 @@ func (*indexer) end(context.Context, *lap, bool) error { return nil }
 type readings struct {
 	mu     sync.Mutex
 	latest []*reading
+	claim  *memlimit.Claim
 }
 
-func (rs *readings) add(r *reading) *reading {
+func (rs *readings) add(r *reading) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.latest = slices.DeleteFunc(rs.latest, func(old *reading) bool { return old.queue == r.queue && old.scope == r.scope })
 	rs.latest = append(slices.Delete(rs.latest, 0, max(len(rs.latest)+1-maxReadings, 0)), r)
+	rs.recount()
 	time.AfterFunc(readingLife, rs.expire)
-	return r
+}
+
+// reshelve gives a reading other letters to show.
+func (rs *readings) reshelve(r *reading, s *shelf) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	r.shelf.Store(s)
+	rs.recount()
+}
+
+// recount takes over what the jobs have claimed for the readings.
+func (rs *readings) recount() {
+	bytes := 0
+	for _, r := range rs.latest {
+		bytes += r.bytes + r.shelf.Load().bytes
+	}
+	rs.claim.Set(bytes)
 }
 
 // find returns the reading for a request, or nil if there is none or the request does not follow an earlier one.
@@ -156,4 +196,5 @@ func (rs *readings) discard(isOver func(*reading) bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.latest = slices.DeleteFunc(rs.latest, isOver)
+	rs.recount()
 }

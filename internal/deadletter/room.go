@@ -1,42 +1,104 @@
 package deadletter
 
-import "amqp-supervisor/internal/memlimit"
+import (
+	"errors"
 
-const (
-	// The bounds of room.early and of room.aside.
-	leastHeld, mostHeld = 2 << 20, 32 << 20
-	// How many of its largest letters a job may have in hand beyond those: sorting, publishing and encoding.
-	lettersInHand = 4
+	"amqp-supervisor/internal/memlimit"
 )
 
-// room is the memory of one job. Under memory_limit it is counted, so that queues take less meanwhile.
+// What a job takes of memory, besides the letters in hand.
+const (
+	connectionCost = 512 << 10
+	// For each letter in the queue, a lap remembers its id and its stamp.
+	lapCost = 64
+	// For each letter that matches a filter, a reading has an entry, and an action a rank.
+	entryCost = 104
+	causeCost = 512
+)
+
+// The bounds of a room with no memory_limit.
+const (
+	mostHeld            = 32 << 20
+	leastEarly          = 256 << 10
+	maxPortionBytes     = 4 << 20
+	maxUnconfirmedBytes = 8 << 20
+	maxShelfBytes       = 8 << 20
+)
+
+// room is the memory of one job. Under memory_limit its parts are smaller, and are claimed as they are needed.
 type room struct {
-	share *memlimit.Share
-	early int // for letters that come before their turn; the rest wait for another lap
-	aside int // for letters that the keeper sets aside
+	service *Service
+	claim   *memlimit.Claim
+	share   *memlimit.Share // for large bodies, which are parked if need be
 
-	largest int
+	portionBytes int
+	portionSize  int // letters
+	unconfirmed  int // bytes
+	shelf        int // bytes of letters that are kept for later pages
+	held         int // the most for early letters, and again for those that are set aside
+	early        int // what has been claimed for letters that come before their turn
+
+	aside, lap quota
 }
 
-func newRoom(budget *memlimit.Budget) *room {
-	share := budget.NewShare()
-	return &room{share: share, aside: share.Reserve(leastHeld, mostHeld), early: share.Reserve(leastHeld, mostHeld)}
-}
-
-// allowFor is told the size of each large letter.
-func (r *room) allowFor(size int) {
-	if size > r.largest {
-		r.share.Charge(lettersInHand * (size - r.largest))
-		r.largest = size
+func (s *Service) newRoom() (*room, error) {
+	most := s.memory.Largest()
+	r := &room{
+		service: s, claim: s.memory.NewClaim(), share: s.memory.NewShare(),
+		portionBytes: min(most/32, maxPortionBytes),
+		// Headers cannot be parked, and any letter may bring a frame of 128 KiB. Two portions are in hand.
+		portionSize: min(most/(256<<10), maxPortion),
+		unconfirmed: min(most/32, maxUnconfirmedBytes),
+		shelf:       min(most/16, maxShelfBytes),
+		held:        min(most/6, mostHeld),
 	}
+	r.aside, r.lap = r.newQuota(), r.newQuota()
+	return r, r.grow(connectionCost + 2*r.portionBytes + r.unconfirmed)
 }
 
-func (r *room) close() {
-	r.share.Free(r.early + r.aside + lettersInHand*r.largest)
-	r.share.Close()
+func (r *room) grow(size int) error { return r.service.grow(r.claim, size) }
+
+// grow gives up the readings, which only save time, before it lets a claim fail.
+func (s *Service) grow(claim *memlimit.Claim, size int) error {
+	err := claim.Grow(size)
+	if errors.Is(err, memlimit.ErrInUse) {
+		s.readings.discard(func(*reading) bool { return true })
+		err = claim.Grow(size)
+	}
+	if err == nil {
+		s.memory.Sweep()
+	}
+	return err
 }
 
-// LargestImport bounds the lines of one import, which are in memory about three times over.
-func (s *Service) LargestImport() int {
-	return min(max(s.memory.Largest()/3, 8<<20), MaxImportBytes)
+// claimEarly takes what it can get, since less only costs more laps.
+func (r *room) claimEarly() error {
+	r.early = r.held
+	for r.early >= 2*leastEarly {
+		if r.grow(r.early) == nil {
+			return nil
+		}
+		r.early /= 2
+	}
+	return r.grow(r.early)
+}
+
+// quota is a part of a room that grows with its use, and stays claimed until the job ends.
+type quota struct {
+	room    *room
+	claimed int
+}
+
+func (r *room) newQuota() quota { return quota{room: r} }
+
+// cover makes the quota at least that large.
+func (q *quota) cover(size int) error {
+	if size <= q.claimed {
+		return nil
+	}
+	if err := q.room.grow(size - q.claimed); err != nil {
+		return err
+	}
+	q.claimed = size
+	return nil
 }

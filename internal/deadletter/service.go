@@ -20,7 +20,7 @@ import (
 
 // Why dead letters cannot be had just now, or at all.
 var (
-	ErrNoDeadQueue = errors.New("this queue has dead_letter: reject, so its dead letters are with its own dead-letter exchange; set dead_queue to the queue that it routes them to")
+	ErrNoDeadQueue = errors.New("this queue has dead_letter: discard, so it keeps no dead letters; remove that key to keep them")
 	ErrBusy        = errors.New("the dead queue is being read, by a replay, another replica or some other consumer; try again when that has ended")
 	ErrChanged     = errors.New("the dead letters have changed since they were shown, so nothing was done; look again")
 )
@@ -63,7 +63,7 @@ type deadQueue struct {
 
 // NewService returns a service that uses the broker of pools.
 func NewService(pools *pool.Group, memory *memlimit.Budget, queues Queues) *Service {
-	return &Service{pools: pools, memory: memory, queues: queues, deadQueues: map[string]*deadQueue{}}
+	return &Service{pools: pools, memory: memory, queues: queues, readings: readings{claim: memory.NewClaim()}, deadQueues: map[string]*deadQueue{}}
 }
 
 // Close gives the jobs, whose contexts have ended, half of patience to finish their laps, and the
@@ -112,13 +112,11 @@ func (s *Service) run(ctx context.Context, r Request, do func(context.Context, *
 func (s *Service) watch(ctx context.Context, r Request, do func(context.Context, *job) error) (Progress, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	j := &job{service: s, queue: r.Queue, traits: s.queues.Traits(r.Queue.ID()), planned: make(chan Progress, 1), spent: map[string]bool{}}
+	j := &job{service: s, queue: r.Queue, traits: s.queues.Traits(r.Queue.ID()), planned: make(chan Progress, 1), spent: map[uint64]bool{}}
 	ended := make(chan error, 1)
 	go func() {
 		s.running.RLock()
 		defer s.running.RUnlock()
-		j.room = newRoom(s.memory)
-		defer j.room.close()
 		ended <- do(ctx, j)
 	}()
 	report := func(p Progress) {

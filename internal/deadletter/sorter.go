@@ -3,6 +3,7 @@ package deadletter
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -19,6 +20,9 @@ type action func(context.Context, *lap, letter) error
 
 // oldestFirst hands the letters that a request is about to an action.
 func (j *job) oldestFirst(ctx context.Context, r Request, act action) error {
+	if err := j.room.claimEarly(); err != nil {
+		return fmt.Errorf("the command cannot start, since %w", err)
+	}
 	if r.Look != "" || r.Filter.Limit > 0 {
 		chosen, _, err := j.choose(ctx, r)
 		if err != nil {
@@ -96,7 +100,12 @@ func (s *sorter) passOn(ctx context.Context, p *lap, bytes int) {
 
 func (s *sorter) leave(p *lap) error {
 	for _, l := range s.held {
-		s.left = append(s.left, entryOf(l))
+		if s.err == nil {
+			s.left = append(s.left, entryOf(l))
+			if err := p.job.room.grow(2 * entryCost); err != nil {
+				s.err = tooManyLetters(err)
+			}
+		}
 		if err := p.keep(l); err != nil {
 			return err
 		}

@@ -16,14 +16,15 @@ const reserved = 18
 type Budget struct {
 	total int
 
-	mu      sync.Mutex
-	free    int
-	empty   int      // shares that hold none
-	waiting []*Share // for their first, in order; only while none is free
+	mu             sync.Mutex
+	free           int
+	idle, mostIdle int      // connections with no request
+	empty          int      // shares that hold none
+	waiting        []*Share // for their first, in order; only while none is free
 }
 
 // New returns a budget of that many descriptors.
-func New(total int) *Budget { return &Budget{total: total, free: total} }
+func New(total int) *Budget { return &Budget{total: total, free: total, mostIdle: total} }
 
 // OfProcess is what the process's limit leaves for handlers.
 func OfProcess(brokerConnections int) (*Budget, error) {
@@ -38,17 +39,26 @@ func OfProcess(brokerConnections int) (*Budget, error) {
 // keptBack is one descriptor for each queue that has none, up to half of the budget.
 func (b *Budget) keptBack() int { return min(b.empty, b.total/2) }
 
-// TakeIdle reports whether a connection may stay open with no request. An eighth of what is not kept back is for requests alone.
+// LimitIdle bounds the connections that stay open with no request, since they take memory.
+func (b *Budget) LimitIdle(most int) {
+	if b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.mostIdle = most
+	}
+}
+
+// TakeIdle reports whether a connection may stay open with no request.
 func (b *Budget) TakeIdle() bool {
 	if b == nil {
 		return true
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if kept := b.keptBack(); b.free-kept <= (b.total-kept)/8 {
+	if b.idle >= b.mostIdle || !b.takeSpare() {
 		return false
 	}
-	b.free--
+	b.idle++
 	return true
 }
 
@@ -57,8 +67,37 @@ func (b *Budget) ReleaseIdle() {
 	if b != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
+		b.idle--
 		b.release()
 	}
+}
+
+// TakeFile reports whether a file may be opened to park a message in.
+func (b *Budget) TakeFile() bool {
+	if b == nil {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.takeSpare()
+}
+
+// ReleaseFile undoes a TakeFile.
+func (b *Budget) ReleaseFile() {
+	if b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.release()
+	}
+}
+
+// takeSpare leaves an eighth of what is not kept back for requests alone.
+func (b *Budget) takeSpare() bool {
+	if kept := b.keptBack(); b.free-kept <= (b.total-kept)/8 {
+		return false
+	}
+	b.free--
+	return true
 }
 
 func (b *Budget) release() {

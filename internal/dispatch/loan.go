@@ -8,38 +8,52 @@ import (
 	"amqp-supervisor/internal/memlimit"
 )
 
-// A request that needs less than this needs no loan.
-const leastLoan = 16 << 10
+// So much for its messages is part of what any request costs.
+const leastLoan = 4 << 10
 
-// borrow gets the memory for a request. If that means waiting, the dispatcher is woken in its turn.
-func (d *Dispatcher) borrow(first *entry, count int, setup *setup, now time.Time) (loan memlimit.Loan, granted bool) {
-	r, need := &d.room, 0
-	if r.share == nil {
-		return loan, true
+// borrow gets the memory for a request, of which forMessages is for its messages. If that means
+// waiting, the dispatcher is woken in its turn.
+func (d *Dispatcher) borrow(first *entry, count int, setup *setup, now time.Time) (loan memlimit.Loan, forMessages int, granted bool) {
+	if d.room.share == nil {
+		return loan, 0, true
 	}
 	for e := first; count > 0; e, count = e.next, count-1 {
-		need += e.need(setup)
+		if e.isStale(setup) {
+			d.measureAgain(setup)
+			return loan, 0, false
+		}
+		forMessages += e.need()
 	}
-	switch {
-	case need < leastLoan:
-		return loan, true
-	case r.granted.Covers(need):
+	if forMessages < leastLoan {
+		forMessages = 0
+	}
+	need := forMessages
+	// One request of each queue is set aside for it, so the others' requests cannot stop it.
+	if d.breaker.InFlight() > 0 {
+		need += d.room.costOfRequest(setup)
+	}
+	if need == 0 {
+		return loan, 0, true
+	}
+	loan, granted = d.takeLoan(need, now)
+	return loan, forMessages, granted
+}
+
+func (d *Dispatcher) takeLoan(need int, now time.Time) (loan memlimit.Loan, granted bool) {
+	r := &d.room
+	if r.granted.Covers(need) {
 		loan, r.granted = r.granted, loan
 		return loan, true
 	}
 	r.granted.Return()
 	if loan, granted = r.share.TryBorrow(need); !granted && r.waitingSince.IsZero() {
 		r.waitingSince = now
-		go d.awaitLoan(need)
+		r.share.Borrow(need, d.onLoan)
 	}
 	return loan, granted
 }
 
-func (d *Dispatcher) awaitLoan(size int) {
-	loan, err := d.room.share.Borrow(d.aborted, size)
-	if err != nil {
-		return
-	}
+func (d *Dispatcher) onLoan(loan memlimit.Loan) {
 	d.update(func(now time.Time) {
 		d.room.granted, d.room.waitingSince = loan, time.Time{}
 		d.schedule(now)
@@ -57,7 +71,7 @@ func (r *request) send(ctx context.Context, messages []*delivery.Message) delive
 			}
 		}
 	}()
-	r.loan.Use()
+	r.loan.Use(r.forMessages)
 	for _, e := range r.entries {
 		if !e.parked {
 			continue

@@ -32,6 +32,10 @@ type room struct {
 	changedAt time.Time
 	stuck     int // the most oversized messages that were here at once
 
+	requestCost int // of any request under costOf
+	costOf      *setup
+	measuring   bool // the messages, after a reload
+
 	waitingSince time.Time     // for a loan
 	granted      memlimit.Loan // until the request that waited takes it
 }
@@ -40,8 +44,32 @@ type room struct {
 func (d *Dispatcher) NewInbox() *memlimit.Inbox { return d.room.share.NewInbox() }
 
 // neverFits does not depend on where the body is just now, so every delivery of a message fares alike.
+// After a reload, only the body is known to count until the message is measured again.
 func (r *room) neverFits(e *entry) bool {
-	return r.share != nil && e.size+e.scratch > r.share.Largest()
+	switch {
+	case r.share == nil:
+		return false
+	case e.isStale(e.sub.d.setup.Load()):
+		return e.size > r.share.Largest()
+	default:
+		return e.size+e.scratch > r.share.Largest()
+	}
+}
+
+func (r *room) costOfRequest(setup *setup) int {
+	if r.costOf != setup {
+		r.requestCost = memlimit.RequestCost(setup.Queue)
+		r.costOf = setup
+	}
+	return r.requestCost
+}
+
+// batchBytes is batch.max_bytes, as far as a request may have that. Its buffer is copied as it grows.
+func (r *room) batchBytes(setup *setup) int {
+	if r.share == nil {
+		return int(setup.Batch.MaxBytes)
+	}
+	return min(int(setup.Batch.MaxBytes), r.share.Largest()/4)
 }
 
 // note takes a message into the average, and reports whether the prefetch should be looked at.
@@ -79,10 +107,14 @@ func (d *Dispatcher) withinMemory(prefetch int, now time.Time) int {
 	case d.sequence != nil:
 		// After a return, a narrower prefetch scrambles the order, and another replica cannot mend that.
 		r.fits = 0
-	case r.share == nil, r.usual == 0:
-	case d.ledger.total == 0 && now.Sub(d.activity.lastActive) >= idleAfter:
+	case r.share == nil:
+	case r.usual == 0, d.ledger.total == 0 && now.Sub(d.activity.lastActive) >= idleAfter:
 		r.share.Allowance(0)
+		r.rest(prefetch, now)
 	default:
+		if r.fittedTo == 0 {
+			r.rest(prefetch, now) // the other queues may not have asked for their allowances yet
+		}
 		r.fit(prefetch, now)
 	}
 	if r.fits == 0 {
@@ -91,6 +123,14 @@ func (d *Dispatcher) withinMemory(prefetch int, now time.Time) int {
 	// Messages that can never go would otherwise fill it for good, as would a few that draw a hold.
 	r.stuck = max(r.stuck, d.ledger.count(oversized))
 	return min(prefetch, max(r.fits, min(d.prefetch.widened, leastReach))+r.stuck)
+}
+
+// rest narrows the prefetch to what all queues could have at once.
+func (r *room) rest(prefetch int, now time.Time) {
+	if most := r.share.RestingPrefetch(); most < min(cmp.Or(r.fits, prefetch), prefetch) {
+		r.fits = most
+		r.changedAt = now
+	}
 }
 
 // fit follows the allowance down at once, and up in large steps.
@@ -115,6 +155,9 @@ func (d *Dispatcher) describeRoom(flow *health.Flow) {
 	size := func(bytes int) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 	if r.fits != 0 && flow.Unacked > 0 && d.prefetch.subscribed < d.queue().Prefetch {
 		flow.Narrowed = fmt.Sprintf("memory_limit keeps its prefetch at %d, for messages of about %s", d.prefetch.subscribed, size(r.usual))
+	}
+	if flow.Narrowed == "" && !r.waitingSince.IsZero() && flow.InFlight > 0 {
+		flow.Narrowed = fmt.Sprintf("memory_limit keeps its requests in flight at %d", flow.InFlight)
 	}
 	switch e := d.ledger.first(oversized); {
 	case e != nil:

@@ -13,12 +13,13 @@ import (
 
 // request is one try in flight.
 type request struct {
-	entries []*entry
-	single  [1]*entry // backs entries outside a batch, which saves an allocation
-	setup   *setup
-	try     policy.Try
-	caution delivery.Caution
-	loan    memlimit.Loan
+	entries     []*entry
+	single      [1]*entry // backs entries outside a batch, which saves an allocation
+	setup       *setup
+	try         policy.Try
+	caution     delivery.Caution
+	loan        memlimit.Loan
+	forMessages int // of the loan
 }
 
 // pace is what holds requests back, besides the breaker.
@@ -67,6 +68,7 @@ func (d *Dispatcher) next(now time.Time) *request {
 		d.judgeUndecided(now)
 	}
 	setup := d.setup.Load()
+	d.readmitOversized(now)
 	if d.ledger.count(ready)+d.ledger.count(readyAlone) == 0 || d.pace.stopping || d.pace.paused {
 		d.pace.starved = time.Time{}
 		return nil
@@ -85,9 +87,10 @@ func (d *Dispatcher) next(now time.Time) *request {
 		notBefore = d.pace.quietUntil
 	}
 	var loan memlimit.Loan
+	var forMessages int
 	if !notBefore.After(now) {
 		var granted bool
-		if loan, granted = d.borrow(first, count, setup, now); !granted {
+		if loan, forMessages, granted = d.borrow(first, count, setup, now); !granted {
 			return nil
 		}
 		notBefore = d.takeRoom(now)
@@ -98,7 +101,7 @@ func (d *Dispatcher) next(now time.Time) *request {
 		return nil
 	}
 
-	r := &request{setup: setup, loan: loan}
+	r := &request{setup: setup, loan: loan, forMessages: forMessages}
 	r.entries = slices.Grow(r.single[:0], count)[:count]
 	r.try, r.caution = d.breaker.Start(&first.history, now)
 	for i := range r.entries {
@@ -175,10 +178,14 @@ func (d *Dispatcher) nextProbe() (*entry, time.Time) {
 
 // nextBatch says how many ready messages go together, and when.
 func (d *Dispatcher) nextBatch(setup *setup, now time.Time) (count int, notBefore time.Time) {
-	first, size := d.ledger.first(ready), 0
+	first, size, most := d.ledger.first(ready), 0, d.room.batchBytes(setup)
 	for e := first; e != nil; e = e.next {
+		encoded := cap(e.Encoded.Start)
 		size += setup.batchSize(e)
-		if e.history.Isolation != policy.Together || size > int(setup.Batch.MaxBytes) {
+		if more := cap(e.Encoded.Start) - encoded; more != 0 {
+			e.charge(more) // a reload has had it encoded anew
+		}
+		if e.history.Isolation != policy.Together || size > most {
 			return max(count, 1), now
 		}
 		if count++; count == setup.Batch.Size {

@@ -16,10 +16,11 @@ const entryCost = 1 << 10
 
 // weight is what one message takes of memory.
 type weight struct {
-	body    *memlimit.Body // nil for a small one, which came in its delivery
-	parked  bool           // Message.Body is set only during a request
-	size    int            // of the body
-	charged int            // to the share, besides body
+	body       *memlimit.Body // nil for a small one, which came in its delivery
+	parked     bool           // Message.Body is set only during a request
+	size       int            // of the body
+	headerSize int            // in memory
+	charged    int            // to the share, besides body
 	// scratch is what a request for it takes on top, as measuredFor would make it.
 	scratch     int
 	measuredFor *setup
@@ -28,9 +29,8 @@ type weight struct {
 // weigh takes up a message's body, outside the lock.
 func (d *Dispatcher) weigh(e *entry, body *memlimit.Body, setup *setup) {
 	e.size, e.charged = len(e.Body), entryCost+len(e.Body)
-	if len(e.Headers) > 0 {
-		e.charged += 4 * frame.HeaderSize(&amqp.Publishing{Headers: amqp.Table(e.Headers)})
-	}
+	e.headerSize = frame.MemorySize(amqp.Table(e.Headers))
+	e.charged += e.headerSize
 	if body != nil {
 		e.body, e.size, e.Body = body, body.Size(), body.InMemory()
 		e.parked = e.Body == nil
@@ -48,7 +48,7 @@ func (e *entry) weighs() int {
 
 // batchSize has a message go alone if working its size out would take memory that is not there.
 func (s *setup) batchSize(e *entry) int {
-	if most := int(s.Batch.MaxBytes); e.parked || e.scratch > 3*most {
+	if most := e.sub.d.room.batchBytes(s); e.parked || e.isStale(s) || e.scratch > 3*most {
 		return most + 1
 	}
 	return s.sender.BatchSize(&e.Message)
@@ -74,12 +74,9 @@ func (e *entry) free() {
 	e.charged, e.Body, e.Encoded = 0, nil, delivery.Encoded{}
 }
 
-// need is what a request must borrow for the message.
-func (e *entry) need(setup *setup) int {
-	need := e.scratch
-	if e.measuredFor != setup {
-		need = max(need, 2*e.size) // a reload may have changed the format
-	}
+// need is what a request must borrow for the message. Its headers are written out as JSON.
+func (e *entry) need() int {
+	need := e.scratch + e.headerSize
 	if e.parked {
 		need += e.size
 	}

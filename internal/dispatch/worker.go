@@ -13,14 +13,24 @@ const workerIdleTime = time.Second
 func (d *Dispatcher) work(r *request) {
 	idle := time.NewTimer(workerIdleTime)
 	defer idle.Stop()
-	for {
+	for r != nil {
 		d.run(r)
-		idle.Reset(workerIdleTime)
-		select {
-		case r = <-d.idleWorkers:
-		case <-idle.C:
-			return
-		}
+		r = d.awaitRequest(idle)
+	}
+}
+
+// awaitRequest returns nil if none comes, or if memory_limit has no room for another idle worker.
+func (d *Dispatcher) awaitRequest(idle *time.Timer) *request {
+	if !d.room.share.TakeIdleWorker() {
+		return nil
+	}
+	defer d.room.share.ReleaseIdleWorker()
+	idle.Reset(workerIdleTime)
+	select {
+	case r := <-d.idleWorkers:
+		return r
+	case <-idle.C:
+		return nil
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/deadletter"
 )
@@ -109,16 +111,17 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 		return
 	}
 	out := &stream{ResponseWriter: w}
-	most := a.DeadLetters.LargestImport()
-	upload, err := readImport(w, r, int64(most), firstLine)
+	upload, err := a.readImport(w, r, firstLine)
 	if out.allowWrite(); err != nil {
-		status := http.StatusBadRequest
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			status, err = http.StatusRequestEntityTooLarge, fmt.Errorf("an import takes %d MiB at a time; supervisor dead import sends a larger file in parts", most>>20)
+		status := statusOr(err, http.StatusBadRequest)
+		if tooLarge, is := errors.AsType[*http.MaxBytesError](err); is {
+			status = http.StatusRequestEntityTooLarge
+			err = fmt.Errorf("an import takes %s at a time, and no line may be longer; supervisor dead import sends a larger file in parts", humanize.IBytes(uint64(tooLarge.Limit)))
 		}
 		respond(w, status, Problem{err.Error() + "; nothing was sent"})
 		return
 	}
+	defer upload.Close()
 	before := a.queueReport(queue.ID()).Totals
 	request := deadletter.Request{Queue: queue, Report: func(deadletter.Progress) { out.allowWrite() }}
 	var progress deadletter.Progress
@@ -135,15 +138,17 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	endStream(out, result, err)
 }
 
-func readImport(w http.ResponseWriter, r *http.Request, most int64, firstLine int) (*deadletter.Upload, error) {
-	if r.ContentLength > most {
-		return nil, new(http.MaxBytesError)
-	}
+func (a *API) readImport(w http.ResponseWriter, r *http.Request, firstLine int) (*deadletter.Upload, error) {
 	deadlines := http.NewResponseController(w)
 	_, _ = deadlines.SetReadDeadline(time.Now().Add(importReadTimeout)), deadlines.SetWriteDeadline(time.Time{})
-	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, most))
-	if err != nil {
-		return nil, err
+	// A client that is still sending would get a broken connection in place of a refusal.
+	defer io.CopyN(io.Discard, r.Body, deadletter.MaxImportBytes) //nolint:errcheck // the answer is the same
+	size := int64(a.DeadLetters.LargestImport())
+	if r.ContentLength > size {
+		return nil, &http.MaxBytesError{Limit: size}
 	}
-	return deadletter.NewUpload(text, firstLine)
+	if r.ContentLength >= 0 {
+		size = r.ContentLength
+	}
+	return a.DeadLetters.ReadUpload(http.MaxBytesReader(w, r.Body, size), int(size), firstLine)
 }

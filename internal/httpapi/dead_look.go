@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"math"
 	"net/http"
 	"time"
@@ -53,8 +54,10 @@ func (a *API) listDead(w http.ResponseWriter, r *http.Request, queue *config.Que
 		q.refuse(err)
 	}
 	if out := newLook(w, q, &request); q.isValid(w) {
-		listing, err := a.DeadLetters.List(r.Context(), request, page)
-		endLook(out, ListResult{listing, true}, err)
+		err := a.DeadLetters.List(r.Context(), request, page, func(listing deadletter.Listing) { endStream(out, ListResult{listing, true}, nil) })
+		if err != nil {
+			endLook(out, ListResult{}, err)
+		}
 	}
 }
 
@@ -73,22 +76,30 @@ func (a *API) exportDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	if !q.isValid(w) {
 		return
 	}
-	out, lines := &stream{ResponseWriter: w}, 0
+	out := &exportWriter{stream: stream{ResponseWriter: w}}
 	w.Header().Set("Content-Type", StreamType)
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
-	err := a.DeadLetters.Export(r.Context(), request, func(line []byte) error {
-		lines++
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(exportPatience))
-		_, err := w.Write(line)
-		return err
-	})
+	err := a.DeadLetters.Export(r.Context(), request, out)
 	switch out.allowWrite(); {
 	case err == nil:
-		a.Log.Info("dead letters exported", "queue", queue.ID(), "filter", request.Filter.String(), "exported", lines)
-	case lines == 0:
+		a.Log.Info("dead letters exported", "queue", queue.ID(), "filter", request.Filter.String(), "exported", out.lines)
+	case !out.begun:
 		respond(w, statusOf(err), Problem{err.Error()})
 	default:
-		a.Log.Warn("export broken off", "queue", queue.ID(), "exported", lines, "error", err.Error())
+		a.Log.Warn("export broken off", "queue", queue.ID(), "exported", out.lines, "error", err.Error())
 		panic(http.ErrAbortHandler) // a part must not look like the whole
 	}
+}
+
+// exportWriter counts lines, and gives its reader time for each part.
+type exportWriter struct {
+	stream
+	lines int
+}
+
+func (w *exportWriter) Write(part []byte) (int, error) {
+	w.begun = true
+	w.lines += bytes.Count(part, []byte("\n"))
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(exportPatience))
+	return w.ResponseWriter.Write(part)
 }

@@ -1,13 +1,17 @@
 package httpapi
 
 import (
-	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
 	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/memlimit"
 )
 
 // StreamType is JSON Lines. In Accept, it asks a replay or a drop for a line of progress now and then.
@@ -45,7 +49,7 @@ func writeLine[T any](s *stream, line T) {
 	if s.allowWrite(); s.wanted {
 		s.Header().Set("Content-Type", StreamType)
 		s.begun = true
-		_ = json.NewEncoder(s).Encode(line) // a client that has gone ends the request's context
+		encode(s, line)
 		_ = http.NewResponseController(s.ResponseWriter).Flush()
 	}
 }
@@ -57,10 +61,20 @@ func endStream[T any](s *stream, last T, err error) {
 		return
 	}
 	s.allowWrite()
-	respond(s, statusOf(err), last)
+	s.Header().Set("Content-Type", "application/json")
+	s.WriteHeader(statusOf(err))
+	encode(s, last)
 }
 
-func statusOf(err error) int {
+// encode writes as it goes, where encoding/json would hold a whole page of letters again, escaped.
+func encode[T any](s *stream, value T) {
+	_ = jsonv2.MarshalWrite(s, value, jsonv1.DefaultOptionsV1()) // a client that has gone ends the request's context
+	_, _ = io.WriteString(s, "\n")
+}
+
+func statusOf(err error) int { return statusOr(err, http.StatusBadGateway) }
+
+func statusOr(err error, otherwise int) int {
 	_, badLine := errors.AsType[*deadletter.LineError](err)
 	switch {
 	case err == nil:
@@ -69,7 +83,11 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.Is(err, deadletter.ErrNoDeadQueue), errors.Is(err, deadletter.ErrBusy), errors.Is(err, deadletter.ErrChanged):
 		return http.StatusConflict
+	case errors.Is(err, memlimit.ErrInUse):
+		return http.StatusServiceUnavailable
+	case errors.Is(err, memlimit.ErrTooLarge):
+		return http.StatusInsufficientStorage
 	default:
-		return http.StatusBadGateway
+		return otherwise
 	}
 }

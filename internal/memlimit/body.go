@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 var (
@@ -23,6 +25,7 @@ type Body struct {
 	mu      sync.Mutex
 	data    []byte   // if it is in memory
 	file    *os.File // if it is parked
+	view    []byte   // of the file, once View has mapped it
 	written int
 	err     error // if it is neither
 }
@@ -30,7 +33,7 @@ type Body struct {
 func (s *Share) newBody(size int) *Body {
 	body := &Body{share: s, size: size}
 	if s.keep(size) {
-		s.budget.sweep()
+		s.budget.Sweep()
 		body.data = make([]byte, 0, size)
 	} else if err := body.park(); err != nil {
 		body.keepAnyway(err)
@@ -40,27 +43,15 @@ func (s *Share) newBody(size int) *Body {
 
 func (b *Body) park() (err error) {
 	budget := b.share.budget
-	if !budget.descriptors.TakeIdle() {
+	if !budget.descriptors.TakeFile() {
 		return errors.New("too few file descriptors are left")
 	}
-	if b.file, err = newTempFile(); err != nil {
-		budget.descriptors.ReleaseIdle()
+	if b.file, err = newTempFile(budget.folder, b.size); err != nil {
+		budget.descriptors.ReleaseFile()
 		return err
 	}
 	budget.parked.Add(int64(b.size))
 	return nil
-}
-
-// newTempFile has no name, so nothing is left of it however the process ends.
-func newTempFile() (*os.File, error) {
-	file, err := os.CreateTemp("", "supervisor-")
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
 }
 
 // keepAnyway goes past the share's room. A body that could never be sent is kept only to be saved
@@ -84,14 +75,18 @@ func (b *Body) keepAnyway(cause error) {
 }
 
 func (b *Budget) warnCannotPark(cause error) {
-	b.log.Warn("cannot park messages in a temporary file, so a burst of large ones may pass memory_limit; set TMPDIR to a folder on disk that may be written", "error", cause)
+	b.log.Warn("cannot park messages in a temporary file, so a burst of large ones may pass memory_limit; set TMPDIR to a folder on disk that may be written and has room", "error", cause)
 }
 
 func (b *Body) closeFile() {
+	if b.view != nil {
+		_ = syscall.Munmap(b.view) // fails only for what is not mapped
+		b.view = nil
+	}
 	if b.file != nil {
 		b.file.Close()
 		b.file = nil
-		b.share.budget.descriptors.ReleaseIdle()
+		b.share.budget.descriptors.ReleaseFile()
 		b.share.budget.parked.Add(int64(-b.size))
 	}
 }
@@ -167,6 +162,26 @@ func (b *Body) mapFile() (data []byte, mapped bool, err error) {
 	}
 	data, err = syscall.Mmap(int(b.file.Fd()), 0, b.size, syscall.PROT_READ, syscall.MAP_SHARED)
 	return data, err == nil, err
+}
+
+// View is Map for one goroutine that uses the body for longer. It must not touch the result after Free.
+func (b *Body) View() ([]byte, error) {
+	data, mapped, err := b.mapFile()
+	if mapped {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.view = data
+	}
+	return data, err
+}
+
+// Evict takes the pages of a view out of the process's memory. They come back when they are read.
+func (b *Body) Evict() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.view != nil {
+		_ = unix.Madvise(b.view, unix.MADV_DONTNEED) // the kernel can take them back anyway
+	}
 }
 
 // IsStored is false for a body that was too large to keep, and could not be parked.

@@ -1,11 +1,12 @@
 // Package memlimit keeps the process within memory_limit. RabbitMQ has no prefetch in bytes and
-// does not say how large a message is before it sends it, so this takes three things:
+// does not say how large a message is before it sends it, so this takes four things:
 //
 //   - Each queue has an allowance, from which its prefetch follows.
 //   - A body that arrives with no room for it is parked in a temporary file. Refusing it would
 //     count toward its delivery limit, and not reading it would stop the whole connection.
 //   - A request borrows the memory that it needs, in turn. Waiting messages cannot take
 //     that part, so a queue whose handler is down stops no other.
+//   - A command or a reload claims what it needs, or is refused.
 //
 // The nil value of each type stands for no limit.
 package memlimit
@@ -23,27 +24,31 @@ import (
 )
 
 const (
-	// What the process takes with no message in it.
-	baseCost  = 24 << 20
-	queueCost = 64 << 10
+	// leastLimit is the least that memory_limit may be.
+	leastLimit = 64 << 20
 	// Even a container that is too small gets this much for messages.
-	leastForMessages = 8 << 20
+	leastForMessages = 6 << 20
 )
 
 // Budget is the memory for messages. It is safe for concurrent use.
 type Budget struct {
 	limit       int
+	folder      string // to park in
 	descriptors *descriptors.Budget
 	log         *slog.Logger
 	parkLogs    rate.Sometimes
 
-	shares atomic.Int64
-	kept   atomic.Int64 // by all shares
-	parked atomic.Int64
+	queues    atomic.Int64
+	forQueues atomic.Int64
+	kept      atomic.Int64 // by all shares and claims
+	parked    atomic.Int64
+
+	idleWorkers, mostIdleWorkers atomic.Int64
 
 	garbage garbage
 
 	mu       sync.Mutex
+	claimed  int
 	lent     int
 	overtook int // of lent, what was granted past a borrower that had to wait
 	waiting  []*borrower
@@ -53,14 +58,14 @@ type Budget struct {
 // New returns the budget of a process with that limit. Each parked body takes one of files.
 func New(limit int, files *descriptors.Budget, log *slog.Logger) *Budget {
 	return &Budget{
-		limit: limit, descriptors: files, log: log, parkLogs: rate.Sometimes{Interval: 10 * time.Minute},
+		limit: limit, folder: parkingFolder(), descriptors: files, log: log, parkLogs: rate.Sometimes{Interval: 10 * time.Minute},
 		demands: demands{byShare: map[*Share]int{}},
 	}
 }
 
 // forMessages leaves a third for garbage that is yet to be collected.
 func (b *Budget) forMessages() int {
-	return max((b.limit-baseCost-queueCost*int(b.shares.Load()))/3*2, leastForMessages)
+	return max((b.limit-baseCost-int(b.forQueues.Load()))/3*2, leastForMessages)
 }
 
 func (b *Budget) toKeep() int { return b.forMessages() / 5 * 2 }
@@ -83,7 +88,6 @@ type Share struct {
 	budget *Budget
 	kept   atomic.Int64
 	lent   int // guarded by the budget's mutex
-	closed sync.Once
 }
 
 // NewShare returns a share that holds nothing. The caller closes it.
@@ -91,17 +95,14 @@ func (b *Budget) NewShare() *Share {
 	if b == nil {
 		return nil
 	}
-	b.shares.Add(1)
 	return &Share{budget: b}
 }
 
 // Close is for a queue that is gone. What it holds is still freed as usual.
 func (s *Share) Close() {
 	if s != nil {
-		s.closed.Do(func() {
-			s.Allowance(0)
-			s.budget.shares.Add(-1)
-		})
+		s.Allowance(0)
+		s.budget.leave(func(waiting *borrower) bool { return waiting.share == s })
 	}
 }
 
@@ -130,16 +131,6 @@ func (s *Share) keep(size int) bool {
 	}
 	s.Charge(size)
 	return true
-}
-
-// Reserve charges up to most bytes, as far as half of the free room allows, but no fewer than least.
-func (s *Share) Reserve(least, most int) (size int) {
-	if s == nil {
-		return most
-	}
-	size = min(max((s.budget.toKeep()-int(s.budget.kept.Load()))/2, least), most)
-	s.Charge(size)
-	return size
 }
 
 // Charge counts memory that is taken already, whether or not there is room.

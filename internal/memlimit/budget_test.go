@@ -2,7 +2,6 @@ package memlimit
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -42,6 +41,12 @@ func mapped(body *Body) (data []byte, err error) {
 		return nil
 	})
 	return data, err
+}
+
+func borrow(s *Share, size int) <-chan Loan {
+	granted := make(chan Loan, 1)
+	s.Borrow(size, func(loan Loan) { granted <- loan })
+	return granted
 }
 
 func noise(seed byte, size int) []byte {
@@ -137,18 +142,7 @@ func TestLargeLoanIsOvertakenOnlyByWhatItLeavesOver(t *testing.T) {
 		holder, large, later := b.NewShare(), b.NewShare(), b.NewShare()
 		later.Charge(b.toKeep()) // so that no queue has room of its own
 		held, _ := holder.TryBorrow(8 * mib)
-		ctx, giveUp := context.WithCancel(t.Context())
-		wait := func() <-chan error {
-			ended := make(chan error, 1)
-			go func() {
-				loan, err := large.Borrow(ctx, 15*mib)
-				loan.Return()
-				ended <- err
-			}()
-			synctest.Wait()
-			return ended
-		}
-		ended := wait()
+		turn := borrow(large, 15*mib)
 		if _, granted := later.TryBorrow(2 * mib); granted {
 			t.Error("a later loan went first, and will be in the way")
 		}
@@ -157,17 +151,13 @@ func TestLargeLoanIsOvertakenOnlyByWhatItLeavesOver(t *testing.T) {
 			t.Error("a loan that is in nobody's way has to wait")
 		}
 		held.Return()
-		if err := <-ended; err != nil {
-			t.Error(err)
-		}
+		loan := <-turn
+		loan.Return()
 		modest.Return()
 		later.Free(b.toKeep())
 		held, _ = holder.TryBorrow(8 * mib)
-		ended = wait()
-		giveUp()
-		if err := <-ended; !errors.Is(err, context.Canceled) {
-			t.Errorf("giving up: %v", err)
-		}
+		borrow(large, 15*mib)
+		large.Close()
 		held.Return()
 		requireEmpty(t, b)
 	})
@@ -183,7 +173,7 @@ func TestBudgetIsNeverOverdrawn(t *testing.T) {
 			workers.Go(func() {
 				random := rand.New(rand.NewPCG(seed, 0))
 				for range 300 {
-					loan, _ := shares[random.IntN(len(shares))].Borrow(t.Context(), 1+random.IntN(20*mib))
+					loan := <-borrow(shares[random.IntN(len(shares))], 1+random.IntN(20*mib))
 					if held := b.Usage().Held; held == 0 || held > b.forMessages() {
 						t.Errorf("seed %d: %d bytes are held, of %d", seed, held, b.forMessages())
 					}

@@ -6,15 +6,18 @@ import (
 	"sync/atomic"
 )
 
-// garbage is what bodies and loans have given back, and may still be resident. Go's soft limit
+// garbage is what bodies, loans and claims have given back, and may still be resident. Go's soft limit
 // alone does not bound it: the collector runs beside the program, which can allocate faster.
 type garbage struct {
 	size       atomic.Int64
 	collecting sync.Mutex
 }
 
-// sweep is called before memory that has been granted is allocated. It may take a collection.
-func (b *Budget) sweep() {
+// Sweep is called, with no lock held, before memory that has been granted is allocated. It may take a collection.
+func (b *Budget) Sweep() {
+	if b == nil {
+		return
+	}
 	g, most := &b.garbage, int64(b.forMessages()/4)
 	if g.size.Load() <= most {
 		return

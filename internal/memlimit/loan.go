@@ -1,58 +1,45 @@
 package memlimit
 
 import (
-	"context"
 	"slices"
 )
 
 // Loan is memory for one request. The zero value is a loan of nothing.
 type Loan struct {
-	share          *Share
-	size           int
-	kept           bool // it is from the queue's own share
-	overtook, used bool
+	share    *Share
+	size     int
+	kept     bool // it is from the queue's own share
+	overtook bool
+	used     int // what becomes garbage
 }
 
 type borrower struct {
 	Loan
-	granted chan struct{}
+	granted func(Loan) // nil for one that does not wait
 }
 
 // Covers reports whether the loan is as good as a new one of that size.
 func (l Loan) Covers(size int) bool { return l.share != nil && l.size >= min(size, l.share.Largest()) }
 
-// TryBorrow succeeds if the queue has room of its own, or if Borrow would not have to wait.
+// TryBorrow succeeds if the queue has room of its own, or if its turn is now.
 func (s *Share) TryBorrow(size int) (_ Loan, granted bool) {
 	size = min(size, s.Largest())
 	if s.keep(size) {
 		return Loan{share: s, size: size, kept: true}, true
 	}
-	me := s.queueUp(size)
-	if s.budget.leave(me) {
+	me := s.queueUp(size, nil)
+	if s.budget.leave(func(other *borrower) bool { return other == me }) {
 		return Loan{}, false
 	}
 	return me.Loan, true
 }
 
-// Borrow waits for its turn. It fails only when ctx ends.
-func (s *Share) Borrow(ctx context.Context, size int) (Loan, error) {
-	size = min(size, s.Largest())
-	if s.keep(size) {
-		return Loan{share: s, size: size, kept: true}, nil
-	}
-	me := s.queueUp(size)
-	select {
-	case <-me.granted:
-	case <-ctx.Done():
-		if s.budget.leave(me) {
-			return Loan{}, ctx.Err()
-		}
-	}
-	return me.Loan, nil
-}
+// Borrow calls granted on a new goroutine when its turn has come, unless the share is closed first.
+// It has no goroutine meanwhile, since every queue may be waiting just when memory is short.
+func (s *Share) Borrow(size int, granted func(Loan)) { s.queueUp(min(size, s.Largest()), granted) }
 
-func (s *Share) queueUp(size int) *borrower {
-	b, me := s.budget, &borrower{Loan{share: s, size: size}, make(chan struct{})}
+func (s *Share) queueUp(size int, granted func(Loan)) *borrower {
+	b, me := s.budget, &borrower{Loan{share: s, size: size}, granted}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.waiting = append(b.waiting, me)
@@ -61,10 +48,10 @@ func (s *Share) queueUp(size int) *borrower {
 }
 
 // leave reports false if the loan has been granted already.
-func (b *Budget) leave(me *borrower) bool {
+func (b *Budget) leave(isMe func(*borrower) bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	i := slices.Index(b.waiting, me)
+	i := slices.IndexFunc(b.waiting, isMe)
 	if i >= 0 {
 		b.waiting = slices.Delete(b.waiting, i, i+1)
 		b.serve()
@@ -72,11 +59,11 @@ func (b *Budget) leave(me *borrower) bool {
 	return i >= 0
 }
 
-// Use is called, with no lock held, before the memory is allocated.
-func (l *Loan) Use() {
-	if l.share != nil {
-		l.used = true
-		l.share.budget.sweep()
+// Use is called, with no lock held, before so much of the loan is allocated for messages.
+func (l *Loan) Use(size int) {
+	if l.share != nil && size > 0 {
+		l.used = min(size, l.size)
+		l.share.budget.Sweep()
 	}
 }
 
@@ -86,8 +73,8 @@ func (l *Loan) Return() {
 		return
 	}
 	b := l.share.budget
-	if l.used {
-		b.garbage.size.Add(int64(l.size))
+	if l.used > 0 {
+		b.garbage.size.Add(int64(l.used))
 	}
 	if l.kept {
 		l.share.Free(l.size)
@@ -122,7 +109,9 @@ func (b *Budget) serve() {
 			b.overtook += next.size
 		}
 		b.lent, next.share.lent = b.lent+next.size, has+next.size
-		close(next.granted)
+		if next.granted != nil {
+			go next.granted(next.Loan)
+		}
 		return true
 	})
 }

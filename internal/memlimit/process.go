@@ -13,22 +13,29 @@ import (
 // The program's own code is resident too, and Go does not count it.
 const codeSize = 16 << 20
 
-// OfProcess takes the configured limit or, if that is 0, the container's, and sets Go's soft limit
-// below it. It returns nil where there is neither.
-func OfProcess(limit int, files *descriptors.Budget, log *slog.Logger) *Budget {
+// InForce is the configured limit or, if that is 0, the container's. It is 0 where there is neither.
+func InForce(limit int) int {
+	if limit != 0 {
+		return limit
+	}
+	container, err := cgroup.FromCgroup()
+	if err != nil {
+		return 0
+	}
+	return int(min(container, math.MaxInt))
+}
+
+// OfProcess returns the budget for the limit in force, or nil, and sets Go's soft limit below it.
+func OfProcess(configured int, files *descriptors.Budget, log *slog.Logger) *Budget {
+	limit := InForce(configured)
 	if limit == 0 {
-		container, err := cgroup.FromCgroup()
-		if err != nil {
-			log.Debug("no memory limit is known", "error", err)
-			return nil
-		}
-		limit = int(min(container, math.MaxInt))
+		return nil
 	}
 	// A lower GOMEMLIMIT stands.
 	soft := max(limit-codeSize, baseCost) / 8 * 7
 	debug.SetMemoryLimit(min(int64(soft), debug.SetMemoryLimit(-1)))
 	b := New(limit, files, log)
-	if file, err := newTempFile(); err != nil {
+	if file, err := newTempFile(b.folder, 0); err != nil {
 		b.warnCannotPark(err)
 	} else {
 		file.Close()

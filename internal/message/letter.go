@@ -25,7 +25,7 @@ type Letter struct {
 	Stamped bool
 	Lap     string // the reading of the dead queue that last copied it
 	Foreign bool   // it is another queue's, in a dead queue that they share
-	Size    int    // of its headers and body
+	Size    int    // of its headers and body, in memory
 
 	stored amqp.Delivery
 }
@@ -76,7 +76,7 @@ func LapOf(d *amqp.Delivery) string { return text(d.Headers[headerLap]) }
 func readLetter(queue string, d *amqp.Delivery, hasRecord bool) *Letter {
 	h := d.Headers
 	l := &Letter{Message: read(queue, d), Failure: failureOf(d), ID: shortText(h[headerLetter]), Lap: LapOf(d), stored: *d}
-	l.Size = frame.HeaderSize(&amqp.Publishing{Headers: h}) + len(d.Body)
+	l.Size = frame.MemorySize(h) + len(d.Body)
 	l.Place, _ = asInt64(h[headerPlace])
 	l.Stamped = l.ID != "" && l.Place != 0
 	if hasRecord {

@@ -44,7 +44,8 @@ func BenchmarkMemoryOfTheWholeProcess(b *testing.B) {
 		run   func(*pressure) (outcome string)
 	}{
 		{"small-requests", 64, func(p *pressure) string { return p.smallRequests(300, 8, false) }},
-		{"small-requests-tls", 64, func(p *pressure) string { return p.smallRequests(150, 8, true) }},
+		{"small-requests-in-a-burst", 64, (*pressure).burst},
+		{"small-requests-tls", 64, func(p *pressure) string { return p.smallRequests(200, 8, true) }},
 		{"high-concurrency", 64, func(p *pressure) string { return p.smallRequests(1, 4000, false) }},
 		{"high-concurrency-tls", 64, func(p *pressure) string { return p.smallRequests(1, 2000, true) }},
 		{"large-headers", 64, (*pressure).largeHeaders},
@@ -110,17 +111,15 @@ func (p *pressure) awaitAccepted(count int) {
 	}
 }
 
-// slowThenQuick has the handler take 3 s for a while, and then lets the backlog drain.
-func (p *pressure) slowThenQuick(yaml string, requests int) string {
-	p.delay.Store(int64(3 * time.Second))
-	p.start(yaml)
-	time.Sleep(10 * time.Second)
+// slowThenQuick leaves the handler slow for a while, and then lets the backlog drain.
+func (p *pressure) slowThenQuick(requests int) string {
+	time.Sleep(20 * time.Second)
 	slow := p.accepted.Load()
 	p.daemon.Get("/metrics")
 	p.daemon.Get("/api/v1/queues")
 	p.delay.Store(0)
 	p.awaitAccepted(requests)
-	return fmt.Sprintf("%d requests in the first 10 s", slow)
+	return fmt.Sprintf("%d requests in the first 20 s", slow)
 }
 
 func (p *pressure) smallRequests(queues, concurrency int, secure bool) string {
@@ -132,13 +131,27 @@ func (p *pressure) smallRequests(queues, concurrency int, secure bool) string {
 		rig.Check(p, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.handler.Certificate().Raw}), 0o600))
 		handlerKeys = "tls: {ca_file: " + path + "}"
 	}
-	return p.slowThenQuick(p.config(queues, fmt.Sprint("type: classic, concurrency: ", concurrency), handlerKeys), queues*each)
+	p.delay.Store(int64(3 * time.Second))
+	p.start(p.config(queues, fmt.Sprint("type: classic, concurrency: ", concurrency), handlerKeys))
+	return p.slowThenQuick(queues * each)
+}
+
+// burst sends to all queues at once, when each has been subscribed with nothing to do.
+func (p *pressure) burst() string {
+	const queues, each = 300, 40
+	p.fill(queues, "classic", nil)
+	p.delay.Store(int64(3 * time.Second))
+	p.start(p.config(queues, "type: classic, bindings: [{exchange: amq.fanout}]", ""))
+	p.client.Route("amq.fanout", "", slices.Repeat([]amqp.Publishing{newMessage(200, "{")}, each)...)
+	return p.slowThenQuick(queues * each)
 }
 
 func (p *pressure) largeHeaders() string {
 	const queues, each = 20, 40
 	p.fill(queues, "quorum", slices.Repeat([]amqp.Publishing{{Headers: amqp.Table{"large": strings.Repeat("h", 100_000)}}}, each))
-	return p.slowThenQuick(p.config(queues, "type: quorum, order_by: queue", ""), queues*each)
+	p.delay.Store(int64(3 * time.Second))
+	p.start(p.config(queues, "type: quorum, order_by: queue", ""))
+	return p.slowThenQuick(queues * each)
 }
 
 func (p *pressure) largeBatches() string {
@@ -169,7 +182,7 @@ func (p *pressure) reloadOfALargeConfig() string {
 	good := p.config(1, "type: classic", "")
 	p.start(good)
 	reloads := 0
-	for size := 3_900_000; size > 10_000; size = size * 2 / 3 {
+	for size := 3_900_000; size > 10_000; size = size / 2 {
 		for _, entry := range []string{"  - {}\n", "  - {name: a, b: c}\n", "  - [a,a,a,a,a,a,a,a,a,a,a,a,a,a]\n"} {
 			p.daemon.Reload(good + strings.Repeat(entry, size/len(entry)))
 			reloads++

@@ -66,3 +66,11 @@ func TestDeadQueueThatIsNotMadeYetIsEmptyUntilAnImportMakesIt(t *testing.T) {
 	s.dead(d, "import", s.writeFile(`{"body": "by hand"}`), "--keep-dead")
 	equal(t, "the letters", bodiesOf(s.listAll(d)), "by hand")
 }
+
+func TestImportWithKeepDeadFailsWhereTheDeadQueueDropsLetters(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q+"-dlq", amqp.Table{"x-queue-type": "classic", "x-max-length": int64(2)})
+	d := s.launch(queue("dead_letter: reject, dead_queue: <Q>-dlq"))
+	d.AwaitStatus("/readyz", 200)
+	s.deadFails(d, 1, "limit", "import", s.writeFile(strings.Repeat(`{"body": "a"}`+"\n", 5)), "--keep-dead")
+}
