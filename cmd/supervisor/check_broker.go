@@ -13,11 +13,11 @@ import (
 func checkBroker(ctx context.Context, out terminal, h *checkedHost) error {
 	connections := pool.NewGroup(h.cfg.Broker, slog.New(slog.DiscardHandler))
 	defer connections.Close()
-	conn, err := connections.Open(h.vhost).Dial(ctx, "check")
+	host := connections.Open(h.vhost)
+	conn, err := host.Dial(ctx, "check")
 	if err != nil {
 		return fmt.Errorf("cannot connect to the broker: %w", err)
 	}
-	defer conn.Close()
 	out.line("Logged in to the broker.")
 	failed := false
 	copy(h.found, topology.Survey(ctx, conn, h.exchanges, h.plans, func(finding topology.Finding) {
@@ -28,8 +28,25 @@ func checkBroker(ctx context.Context, out terminal, h *checkedHost) error {
 			out.line("  %s", finding.Note)
 		}
 	}))
+	conn.Close()
+	var refusal error
 	if failed {
-		return errors.New("the broker would refuse part of this config")
+		refusal = errors.New("the broker would refuse part of this config")
+	}
+	return errors.Join(refusal, checkOneCluster(ctx, out, host, h))
+}
+
+func checkOneCluster(ctx context.Context, out terminal, host *pool.Pool, h *checkedHost) error {
+	var queues []string
+	for i := range h.plans {
+		queues = append(queues, h.plans[i].Queue.Name)
+	}
+	err := host.CompareURLs(ctx, queues)
+	if errors.Is(err, pool.ErrOtherCluster) {
+		return fmt.Errorf("broker.urls lead to different clusters, of which only one would be consumed: %w", err)
+	}
+	if err != nil {
+		out.line("  %s; that takes write permission on amq.default, or a queue with a consumer", err)
 	}
 	return nil
 }

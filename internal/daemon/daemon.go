@@ -74,6 +74,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	d.metrics.WatchMemory(memory.Usage)
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues), "memory_limit", memory.Usage().Limit)
 	connections := pool.NewGroup(cfg.Broker, d.log)
+	connections.Watch(d.followAddress)
 	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, &webhook.Shared{Tracer: tracer, Descriptors: budget}, memory, d.log, d.logMessages))
 	d.deadLetters = deadletter.NewService(connections, memory, d.supervisor)
 	d.apply(cfg)

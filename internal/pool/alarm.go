@@ -34,7 +34,7 @@ func (p *Publisher) CheckAlarm(ctx context.Context) string {
 	defer cancel()
 	p.alarmCheck.Lock()
 	defer p.alarmCheck.Unlock()
-	if p.Alarm() == "" && time.Since(p.alarmCheckedAt) >= alarmCheckTime && !p.pool.channelLimit.isKnown() && !p.slot().isAtLimit() {
+	if p.Alarm() == "" && time.Since(p.alarmCheckedAt) >= alarmCheckTime && !p.pool.channelLimit.isKnown() && !mustBorrow(p.slot().lastFailure()) {
 		if conn, err := p.slot().current(ctx); err == nil {
 			_ = conn.TryPublishing(ctx) // only an alarm matters here
 		}

@@ -20,6 +20,7 @@ type Channel struct {
 	inbox   atomic.Pointer[memlimit.Inbox]
 	calls   sync.Mutex // two calls at once can get each other's replies
 
+	inspected  atomic.Pointer[inspection]
 	prefetch   atomic.Int64
 	deliveries atomic.Int64
 }
@@ -70,6 +71,9 @@ func (c *Channel) Inspect(name string) (counts Counts, err error) {
 		counts = countsOf(queue)
 		return err
 	})
+	if err == nil {
+		c.inspected.Store(&inspection{name, counts})
+	}
 	return counts, err
 }
 

@@ -56,7 +56,7 @@ func (c *Conn) openWithinLimit(use channelUse) (*Channel, error) {
 		_, before = p.countChannels()
 	}
 	ch, err := c.open(use)
-	if Code(err) == 0 {
+	if Code(err) == 0 || c.role == forCheck {
 		return ch, err
 	}
 	named := channelLimitText.FindStringSubmatch(err.Error())
@@ -77,7 +77,7 @@ func (c *Conn) openWithinLimit(use channelUse) (*Channel, error) {
 	if limit.reason.CompareAndSwap(nil, &reason) {
 		p.log.Warn("using as few channels as possible from now on", "limit", reason)
 		for _, member := range p.group.pools() {
-			go member.publisher.closeIdle(0)
+			go member.publisher.closeIdle(0, 1)
 		}
 		go func() {
 			limit.turn.Lock()
@@ -176,7 +176,7 @@ func (p *Pool) tryChannelsTwice(count int, open channelOpener) (granted bool) {
 
 // tryChannels asks for channels on a connection that can be lost at no cost.
 func (p *Pool) tryChannels(count int, open channelOpener) (granted bool) {
-	conn, err := p.Dial(p.ctx, "testing the channel limit")
+	conn, err := p.dial(p.ctx, p.connectionName("testing the channel limit"), nil)
 	if err != nil {
 		return false
 	}

@@ -17,20 +17,23 @@ import (
 
 // Conn is one broker connection.
 type Conn struct {
-	pool   *Pool
-	client *amqp.Connection
-	socket *socket
-	node   int
-	closed context.Context
-	finish context.CancelCauseFunc
-	cause  atomic.Pointer[OverrunError] // why we closed the socket ourselves
+	pool    *Pool
+	client  *amqp.Connection
+	socket  *socket
+	node    int
+	address string // host and port, as dialled
+	role    role
+	closed  context.Context
+	finish  context.CancelCauseFunc
+	cause   atomic.Pointer[OverrunError] // why we closed the socket ourselves
 
 	closes chan *amqp.Error
 	alarms chan amqp.Blocking
 
-	password config.Secret // the last one given to the broker; after the dial, only renewLogins uses it
-	renewing atomic.Bool
-	maxBody  atomic.Pointer[sizeLimit]
+	password   config.Secret // the last one given to the broker; after the dial, only renewLogins uses it
+	renewing   atomic.Bool
+	unmarkable atomic.Bool // the user or the broker allows no marker
+	maxBody    atomic.Pointer[sizeLimit]
 
 	writingParked sync.Mutex
 
@@ -77,7 +80,7 @@ func (c *Conn) Done() <-chan struct{} { return c.closed.Done() }
 
 // Err says why the connection ended, and is nil while it is open.
 func (c *Conn) Err() error {
-	if !c.client.IsClosed() {
+	if !c.isClosed() {
 		return nil
 	}
 	<-c.Done()
@@ -94,6 +97,16 @@ func (c *Conn) Close() {
 	}
 	c.socket.Close()
 }
+
+// closeAndWait returns once nothing more can be acked on the connection.
+func (c *Conn) closeAndWait() {
+	c.Close()
+	<-c.Done()
+}
+
+func (c *Conn) isClosed() bool { return c.client.IsClosed() }
+
+func (c *Conn) isRabbitMQ() bool { return c.client.Properties["product"] == "RabbitMQ" }
 
 const closeTimeout = 250 * time.Millisecond
 

@@ -50,9 +50,6 @@ func IsTurnedAway(err error) bool {
 
 var vhostRefusal = regexp.MustCompile(`\b(NOT_ALLOWED|INTERNAL_ERROR) - .*vhost`)
 
-// isAtLimit reports whether the slot has no connection because the broker grants no more.
-func (s *connectionSlot) isAtLimit() bool { return isConnectionLimit(s.lastFailure()) }
-
 func (s *connectionSlot) lastFailure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -116,8 +113,12 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 		}
 	}
 	publisher, connected := p.publisher.started.Load(), p.Status().Connections > 0
-	if s.consuming && !s.first && publisher != nil {
-		if _, err := publisher.current(ctx); isConnectionLimit(err) {
+	if s.isConsuming() && !s.first && publisher != nil {
+		// The publisher's dial can wait behind another connection's deliveries, and this one must not.
+		brief, cancel := context.WithTimeout(ctx, giveWayPatience)
+		defer cancel()
+		_, _ = publisher.current(brief)
+		if err := publisher.lastFailure(); isConnectionLimit(err) {
 			return nil, err
 		}
 	}
@@ -127,7 +128,7 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 	if connected && time.Since(s.refusedAt) < connectionLimitPatience {
 		return nil, s.refusal
 	}
-	conn, err := p.dial(ctx, s.name)
+	conn, err := s.dialCluster(ctx)
 	switch {
 	case isConnectionLimit(err):
 		barredBy := s.barredBy()
@@ -135,20 +136,20 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 			err = fmt.Errorf("%w; and while there was room: %w", err, barredBy)
 		}
 		s.refusal, s.refusedAt = err, time.Now()
-		if s.consuming && p.Status().Connections == 0 && s.starvedBefore {
+		if s.isConsuming() && p.Status().Connections == 0 && s.starvedBefore {
 			p.starved.Store(&err)
 			if barredBy == nil {
 				p.freePublishers(err)
 			}
 		}
-	case IsTurnedAway(err) && s.consuming:
+	case IsTurnedAway(err) && s.isConsuming():
 		p.starved.Store(&err)
 		s.lastBar.Store(&bar{cause: err, at: time.Now()})
 	case err == nil:
 		s.refusal, s.refusedAt = nil, time.Time{}
 		s.lastBar.Store(nil)
 	}
-	if s.consuming && (err == nil || s.first && !IsTurnedAway(err)) {
+	if s.isConsuming() && (err == nil || s.first && !IsTurnedAway(err)) {
 		p.starved.Store(nil)
 	}
 	// After a cut the broker counts the old connection for a moment, so one refusal proves nothing.

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,9 +29,9 @@ const (
 )
 
 // dialAny connects to whichever node answers first, trying them in turn from urls[first].
-func dialAny(ctx context.Context, cfg *config.Broker, name string, first int) (*Conn, error) {
+func dialAny(ctx context.Context, cfg *config.Broker, name string, first int, skip map[string]bool) (*Conn, error) {
 	return race(ctx, len(cfg.URLs), first, func(ctx context.Context, node int) (*Conn, error) {
-		conn, err := dialNode(ctx, cfg, name, node)
+		conn, err := dialNode(ctx, cfg, name, node, skip)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", cfg.URLs[node], err)
 		}
@@ -78,7 +79,7 @@ func race(ctx context.Context, count, first int, dial func(context.Context, int)
 
 // dialNode connects to whichever address of a URL's host answers first. It starts at any of them,
 // so that one whose connections open and then fail is not chosen for ever.
-func dialNode(ctx context.Context, cfg *config.Broker, name string, node int) (*Conn, error) {
+func dialNode(ctx context.Context, cfg *config.Broker, name string, node int, skip map[string]bool) (*Conn, error) {
 	address := cfg.URLs[node].Reveal()
 	address.RawQuery, address.Fragment = "", ""
 	uri, err := amqp.ParseURI(address.String())
@@ -90,18 +91,22 @@ func dialNode(ctx context.Context, cfg *config.Broker, name string, node int) (*
 		return nil, err
 	}
 	return race(ctx, len(hosts), rand.IntN(len(hosts)), func(ctx context.Context, i int) (*Conn, error) {
-		return dial(ctx, cfg, name, node, uri, hosts[i])
+		address := net.JoinHostPort(hosts[i], strconv.Itoa(uri.Port))
+		if skip[address] {
+			return nil, errors.New("tried already")
+		}
+		return dial(ctx, cfg, name, node, uri, address)
 	})
 }
 
-func dial(ctx context.Context, cfg *config.Broker, name string, node int, uri amqp.URI, host string) (*Conn, error) {
+func dial(ctx context.Context, cfg *config.Broker, name string, node int, uri amqp.URI, address string) (*Conn, error) {
 	login, err := credentials(cfg, node)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, fmt.Sprint(uri.Port)))
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +119,7 @@ func dial(ctx context.Context, cfg *config.Broker, name string, node int, uri am
 		tcp.Close()
 		return nil, err
 	}
-	conn.node = node
+	conn.node, conn.address = node, address
 	if plain, byPassword := login.(*amqp.PlainAuth); byPassword {
 		conn.password = config.Secret(plain.Password)
 	}

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"slices"
 	"sync"
@@ -17,6 +18,7 @@ type Group struct {
 	cfg          config.Broker
 	log          *slog.Logger
 	channelLimit channelLimit
+	watch        func(context.Context, *Pool) // may be nil
 
 	mu      sync.Mutex // orders changes of members, and guards each pool's users
 	closing sync.WaitGroup
@@ -38,6 +40,9 @@ func NewGroup(cfg config.Broker, log *slog.Logger) *Group {
 	return g
 }
 
+// Watch has watch run for each pool, with a context that ends when the pool closes. It is for before any Open.
+func (g *Group) Watch(watch func(context.Context, *Pool)) { g.watch = watch }
+
 func (g *Group) pools() []*Pool { return g.members.Load().pools }
 
 // Open returns a virtual host's pool, and does not wait. The caller calls Release.
@@ -55,6 +60,9 @@ func (g *Group) Open(vhost string) *Pool {
 	}
 	p := newPool(g, g.cfg.In(vhost), log)
 	p.users = 1
+	if g.watch != nil {
+		go g.watch(p.ctx, p)
+	}
 	g.members.Store(&members{append(slices.Clip(was.pools), p), time.Now(), was.reconnects})
 	return p
 }
@@ -78,6 +86,9 @@ func (p *Pool) Release() {
 		}()
 	}
 }
+
+// Log is the log for what concerns the virtual host.
+func (p *Pool) Log() *slog.Logger { return p.log }
 
 // Close ends every connection, and with that every call in progress.
 func (g *Group) Close() {

@@ -36,7 +36,7 @@ func (p *Pool) Lease(owner string) *Lease {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.shared) < p.cfg.MaxConnections && !slices.ContainsFunc(p.shared, func(s *connectionSlot) bool { return s.users == 0 }) {
-		p.shared = append(p.shared, p.startSlot(fmt.Sprintf("consumers %d", len(p.shared)+1), true))
+		p.shared = append(p.shared, p.startSlot(fmt.Sprintf("consumers %d", len(p.shared)+1), forConsumers))
 	}
 	shared := slices.MinFunc(p.shared, func(a, b *connectionSlot) int { return a.users - b.users })
 	shared.users++
@@ -44,8 +44,8 @@ func (p *Pool) Lease(owner string) *Lease {
 }
 
 // Conn returns the open connection, or waits for the outcome of the next dial. Where the
-// broker keeps refusing this connection but grants others, as under a connection limit, it
-// returns one of those.
+// broker keeps refusing this connection but grants others, as under a connection limit, or
+// where the address leads to another cluster, it returns one of those.
 //
 // The caller calls release once it has finished with the connection. Until then the pool keeps
 // it open, even if the lease moves to another. release may be called again, and from any
@@ -64,7 +64,7 @@ func (l *Lease) Conn(ctx context.Context) (conn *Conn, release func(), err error
 	case !l.pool.Status().DownSince.IsZero():
 		l.refused = 0
 	default:
-		if l.refused++; l.refused >= refusalsToBorrow || isConnectionLimit(err) {
+		if l.refused++; l.refused >= refusalsToBorrow || mustBorrow(err) {
 			if borrowed := l.pool.anyShared(); borrowed != nil {
 				return borrowed, func() {}, nil
 			}

@@ -14,7 +14,7 @@ func (p *Pool) startOwn(owner string, limit int) *connectionSlot {
 	if len(p.own) >= limit {
 		return nil
 	}
-	slot := p.startSlot("only for "+owner, true)
+	slot := p.startSlot("only for "+owner, forConsumers)
 	slot.users = 1
 	p.own = append(p.own, slot)
 	return slot

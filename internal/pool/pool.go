@@ -32,11 +32,15 @@ type Pool struct {
 	nonce     string // sets this process's tags apart from those of any other
 	tags      atomic.Uint64
 	publisher *Publisher
+	cluster   cluster
+
+	markersPausedAt atomic.Pointer[time.Time]
 
 	ctx       context.Context
 	stop      context.CancelFunc
 	slots     sync.WaitGroup
 	dialLogs  rate.Sometimes
+	strayLogs rate.Sometimes
 	limitLog  sync.Once
 	linkLogs  *rate.Limiter
 	published atomic.Pointer[Status]
@@ -75,13 +79,14 @@ func newPool(group *Group, cfg config.Broker, log *slog.Logger) *Pool {
 	p := &Pool{
 		group: group, channelLimit: &group.channelLimit, cfg: cfg, log: log, nonce: strings.ToLower(rand.Text()[:12]),
 		conns: map[*Conn]bool{}, atLimit: map[*connectionSlot]bool{}, leased: make(chan struct{}),
-		dialLogs: rate.Sometimes{Interval: 30 * time.Second},
-		linkLogs: rate.NewLimiter(rate.Every(3*time.Second), 4*(cfg.MaxConnections+1)),
+		dialLogs:  rate.Sometimes{Interval: 30 * time.Second},
+		strayLogs: rate.Sometimes{Interval: 5 * time.Minute},
+		linkLogs:  rate.NewLimiter(rate.Every(3*time.Second), 4*(cfg.MaxConnections+1)),
 	}
 	p.host, _ = os.Hostname()
 	p.ctx, p.stop = context.WithCancel(context.Background())
-	p.publisher = newPublisher(p, "publisher")
-	p.publisher.direct = newPublisher(p, "direct replies")
+	p.publisher = newPublisher(p, "publisher", forPublisher)
+	p.publisher.direct = newPublisher(p, "direct replies", forDirectReplies)
 	p.update(func(s *Status) { s.DownSince, s.DownReason = time.Now(), "not connected yet" })
 	if cfg.PasswordFile != "" && cfg.Auth != config.AuthExternal {
 		p.slots.Go(p.renewLogins)
@@ -89,25 +94,31 @@ func newPool(group *Group, cfg config.Broker, log *slog.Logger) *Pool {
 	return p
 }
 
-// Dial opens a separate connection, so that a job that breaks it disturbs no queue. The caller closes it.
+// Dial opens a separate connection to the cluster of the others, so that a job that breaks it
+// disturbs no queue. The caller closes it.
 func (p *Pool) Dial(ctx context.Context, job string) (*Conn, error) {
-	return p.dial(ctx, p.connectionName(job))
+	return p.dialCluster(ctx, p.connectionName(job), forJob)
 }
 
-// DialOrBorrow is Dial, but settles for a consuming connection where the broker grants no more.
-// The caller calls release instead of Close.
+// DialOrBorrow is Dial, but settles for a consuming connection where the broker grants no more, or
+// the address leads elsewhere. The caller calls release instead of Close.
 func (p *Pool) DialOrBorrow(ctx context.Context, job string) (conn *Conn, release func(), err error) {
 	if conn, err = p.Dial(ctx, job); err == nil {
 		return conn, conn.Close, nil
 	}
-	if shared := p.firstShared(); shared != nil && isConnectionLimit(err) {
+	if shared := p.firstShared(); shared != nil && mustBorrow(err) {
 		return shared, func() {}, nil
 	}
 	return nil, nil, err
 }
 
-func (p *Pool) dial(ctx context.Context, name string) (*Conn, error) {
-	conn, err := dialAny(ctx, &p.cfg, name, p.preferredNode())
+// mustBorrow reports whether a dial has failed for a cause that lasts, and that leaves open connections usable.
+func mustBorrow(err error) bool { return isConnectionLimit(err) || isStray(err) }
+
+// dial connects to any address but those to skip, whichever cluster it leads to.
+func (p *Pool) dial(ctx context.Context, name string, skip map[string]bool) (*Conn, error) {
+	// Dials that have lost the race go on reading the map.
+	conn, err := dialAny(ctx, &p.cfg, name, p.preferredNode(), maps.Clone(skip))
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +141,12 @@ func (p *Pool) openConns() []*Conn {
 	return slices.Collect(maps.Keys(p.conns))
 }
 
-func (p *Pool) connectionName(role string) string { return p.cfg.TagPrefix + "@" + p.host + " " + role }
+func (p *Pool) connectionName(purpose string) string {
+	return p.cfg.TagPrefix + "@" + p.host + " " + purpose
+}
+
+// VHost is the name of the virtual host.
+func (p *Pool) VHost() string { return p.cfg.VHost() }
 
 func (p *Pool) close() {
 	p.mu.Lock()
@@ -158,8 +174,8 @@ func (p *Pool) tag(queue, serial string) string {
 }
 
 // startSlot starts dialling. The caller holds p.mu.
-func (p *Pool) startSlot(role string, consuming bool) *connectionSlot {
-	slot := &connectionSlot{pool: p, name: p.connectionName(role), consuming: consuming, first: consuming && len(p.shared) == 0, changed: make(chan struct{})}
+func (p *Pool) startSlot(purpose string, use role) *connectionSlot {
+	slot := &connectionSlot{pool: p, name: p.connectionName(purpose), role: use, first: use == forConsumers && len(p.shared) == 0, changed: make(chan struct{})}
 	var ctx context.Context
 	if slot.first {
 		p.first = slot
@@ -190,7 +206,7 @@ func (p *Pool) opened(slot *connectionSlot, conn *Conn, reconnect bool) {
 		if reconnect {
 			s.Reconnects++
 		}
-		if slot.consuming {
+		if slot.isConsuming() {
 			s.Connections++
 			s.DownSince, s.DownReason = time.Time{}, ""
 		}
@@ -210,7 +226,7 @@ func (p *Pool) ended(slot *connectionSlot, conn *Conn, cause error) {
 		if cause != nil && p.node == conn.node {
 			p.node = (p.node + 1) % len(p.cfg.URLs)
 		}
-		if slot.consuming {
+		if slot.isConsuming() {
 			if s.Connections--; s.Connections == 0 {
 				s.DownSince, s.DownReason = time.Now(), reason
 			}
@@ -230,6 +246,9 @@ func (p *Pool) dialFailed(err error) {
 	if isConnectionLimit(err) && p.Status().Connections > 0 {
 		p.limitLog.Do(func() { p.log.Warn("sharing the connections that the broker grants", "limit", err) })
 		return
+	}
+	if isStray(err) {
+		return // an open connection serves instead
 	}
 	p.dialLogs.Do(func() { p.log.Warn("cannot connect to the broker; trying on", "error", err) })
 }

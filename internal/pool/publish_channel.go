@@ -25,6 +25,8 @@ type publishChannel struct {
 	exception   func() *amqp.Error
 	unconfirmed atomic.Bool
 	firstNack   atomic.Pointer[time.Time]
+	mark        func() error // makeMarker, once
+	marker      atomic.Pointer[string]
 
 	// Guarded by Publisher.mu.
 	users     int
@@ -36,6 +38,7 @@ type publishChannel struct {
 
 func newPublishChannel(conn *Conn) *publishChannel {
 	c := &publishChannel{conn: conn}
+	c.mark = sync.OnceValue(c.makeMarker)
 	c.open = sync.OnceValue(func() error {
 		ch, err := conn.openWithinLimit(serving)
 		if err == nil {

@@ -75,7 +75,7 @@ func (p *Publisher) sweep() {
 	if p.pool.channelLimit.isKnown() {
 		idleTime = 0
 	}
-	p.closeIdle(idleTime)
+	p.closeIdle(idleTime, 1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.sweepDue = len(p.channels) > 1; p.sweepDue {
@@ -83,12 +83,17 @@ func (p *Publisher) sweep() {
 	}
 }
 
-// closeIdle closes the channels that have been unused for so long, but for the newest.
-func (p *Publisher) closeIdle(idleTime time.Duration) {
+// closeIdle closes the channels that have been unused for so long, but for the last keep of them:
+// one with a marker, or else the newest.
+func (p *Publisher) closeIdle(idleTime time.Duration, keep int) {
 	var idle []*publishChannel
 	p.mu.Lock()
 	p.channels = slices.DeleteFunc(p.channels, (*publishChannel).hasEnded)
-	for _, ch := range p.channels[:max(len(p.channels)-1, 0)] {
+	if i := slices.IndexFunc(p.channels, func(ch *publishChannel) bool { return ch.marker.Load() != nil }); i >= 0 {
+		last := len(p.channels) - 1
+		p.channels[i], p.channels[last] = p.channels[last], p.channels[i]
+	}
+	for _, ch := range p.channels[:max(len(p.channels)-keep, 0)] {
 		if ch.users == 0 && time.Since(ch.idleSince) >= idleTime {
 			idle = append(idle, ch)
 		}

@@ -72,12 +72,12 @@ type Publisher struct {
 	alarmCheckedAt time.Time
 }
 
-func newPublisher(pool *Pool, role string) *Publisher {
+func newPublisher(pool *Pool, purpose string, use role) *Publisher {
 	p := &Publisher{pool: pool, asking: make(chan struct{}, 1)}
 	p.slot = sync.OnceValue(func() *connectionSlot {
 		pool.mu.Lock()
 		defer pool.mu.Unlock()
-		p.started.Store(pool.startSlot(role, false))
+		p.started.Store(pool.startSlot(purpose, use))
 		return p.started.Load()
 	})
 	return p
@@ -86,7 +86,7 @@ func newPublisher(pool *Pool, role string) *Publisher {
 // Connect opens the connection ahead of the first message.
 func (p *Publisher) Connect() { p.slot() }
 
-// conn is the publisher's own connection or, where the broker grants no more, a consuming one.
+// conn is the publisher's own connection or, where it cannot have one, a consuming one.
 func (p *Publisher) conn(ctx context.Context) (*Conn, error) {
 	if conn := p.openConn(); conn != nil {
 		return conn, nil
@@ -103,11 +103,25 @@ func (p *Publisher) conn(ctx context.Context) (*Conn, error) {
 
 func (p *Publisher) openConn() *Conn {
 	conn := p.slot().open()
-	// A malformed direct address must not be able to close the consumers' connection.
-	if conn == nil && p.direct != nil && p.slot().isAtLimit() {
+	if conn == nil && p.whyItBorrows() != nil {
 		return p.pool.firstShared()
 	}
 	return conn
+}
+
+// whyItBorrows returns nil unless the publisher is to use a consuming connection.
+func (p *Publisher) whyItBorrows() error {
+	slot := p.started.Load()
+	if slot == nil {
+		return nil
+	}
+	failure := slot.lastFailure()
+	// A malformed direct address can close the consumers' connection. Only where the old cluster
+	// could not be drained otherwise is that the lesser harm.
+	if isConnectionLimit(failure) && slot.role == forPublisher || p.pool.standingStray(failure) != nil {
+		return failure
+	}
+	return nil
 }
 
 // Sender is one queue's use of the publisher. Each has its own turns, so that a queue whose copies

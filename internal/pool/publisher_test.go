@@ -60,7 +60,7 @@ func TestPublishRefusesHeadersOverAFrame(t *testing.T) {
 	s.expectError(publish(frameMax-overhead, 0), nil)
 	s.expectError(publish(frameMax-overhead+1, 0), pool.ErrTooLarge)
 	s.expectError(publish(frameMax-overhead, 1), pool.ErrTooLarge)
-	expect.Equal(t, s.proxy.Count(rig.BasicPublish), 1)
+	expect.Equal(t, s.proxy.Publishes(), 1)
 }
 
 func TestPublishReportsARefusalAndGoesOn(t *testing.T) {
@@ -72,9 +72,17 @@ func TestPublishReportsARefusalAndGoesOn(t *testing.T) {
 	expect.Equal(t, string(s.Take(s.q).Body), "next")
 }
 
+// connectPublisher is for before confirms are lost, since connecting takes one.
+func (s *scene) connectPublisher() {
+	s.Helper()
+	_, err := s.pool.Publisher().Inspect(s.ctx, "missing")
+	expect.Equal(s.T, pool.Code(err), amqp.NotFound)
+}
+
 func TestPublishWithoutAConfirmFails(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q, nil)
+	s.connectPublisher()
 	s.drop(rig.BasicAck)
 	s.expectError(s.publish(s.ctx, "unconfirmed"), pool.ErrUnconfirmed)
 	s.proxy.Filter(nil)
@@ -84,6 +92,7 @@ func TestPublishWithoutAConfirmFails(t *testing.T) {
 func TestUnconfirmedCopiesOfManyQueuesHoldUpNoOther(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q, nil)
+	s.connectPublisher()
 	const stuckQueues = 12
 	var swallowing atomic.Bool
 	var stuckChannels sync.Map
@@ -105,7 +114,7 @@ func TestUnconfirmedCopiesOfManyQueuesHoldUpNoOther(t *testing.T) {
 			}()
 		}
 	}
-	rig.Await(t, "every turn to be taken", func() bool { return s.proxy.Count(rig.BasicPublish) >= stuckQueues*pool.MaxPublishes })
+	rig.Await(t, "every turn to be taken", func() bool { return s.proxy.Publishes() >= stuckQueues*pool.MaxPublishes })
 	swallowing.Store(false)
 	rig.Check(t, s.publish(s.ctx, "passes"))
 	expect.Equal(t, ended.Load(), 0)
@@ -122,6 +131,7 @@ func TestPublisherReturnsWhenTheContextEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.connectPublisher()
 			dropped := s.drop(c.reply)
 			ctx, cancel := context.WithCancel(s.ctx)
 			defer cancel()
@@ -136,6 +146,7 @@ func TestPublisherReturnsWhenTheContextEnds(t *testing.T) {
 func TestPublishFailsWithItsConnectionAndThenRedials(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q, nil)
+	s.connectPublisher()
 	dropped := s.drop(rig.BasicAck)
 	result := inBackground(func() error { return s.publish(s.ctx, "cut off") })
 	receive(s, "the confirm", dropped)

@@ -14,8 +14,9 @@ type route struct{ exchange, key string }
 type returnCounter struct {
 	caughtUp chan struct{} // closed with the channel
 
-	mu     sync.Mutex
-	counts map[route]int
+	mu      sync.Mutex
+	counts  map[route]int
+	replyTo string // of the last return with an empty route, which only a marker has
 }
 
 func countReturns(ch *amqp.Channel) *returnCounter {
@@ -34,7 +35,11 @@ func (r *returnCounter) run(returns <-chan amqp.Return) {
 				return
 			}
 			r.mu.Lock()
-			r.counts[route{returned.Exchange, returned.RoutingKey}]++
+			to := route{returned.Exchange, returned.RoutingKey}
+			r.counts[to]++
+			if to == (route{}) {
+				r.replyTo = returned.ReplyTo
+			}
 			r.mu.Unlock()
 		}
 	}
@@ -47,6 +52,13 @@ func (r *returnCounter) count(to route) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.counts[to]
+}
+
+// replyAddress is for after count.
+func (r *returnCounter) replyAddress() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.replyTo
 }
 
 func (r *returnCounter) forget() {

@@ -21,12 +21,13 @@ func NewBackOff(first, longest time.Duration) *backoff.ExponentialBackOff {
 type connectionSlot struct {
 	pool      *Pool
 	name      string
-	consuming bool
+	role      role
 	first     bool // of the consuming ones
 	stop      context.CancelFunc
 	users     int         // leases and, on a lease's own connection, unreleased results of Conn; guarded by pool.mu
 	abandoned atomic.Bool // its lease has left, so nobody would use a new connection
 	finished  atomic.Bool // it has no connection and will dial no more
+	hurry     atomic.Bool // the next dial is not put off because the last led to another cluster
 	lastBar   atomic.Pointer[bar]
 
 	// Only the goroutine in run uses these.
@@ -39,6 +40,8 @@ type connectionSlot struct {
 	failure error         // of the last dial
 	changed chan struct{} // closed and replaced when conn or failure is set
 }
+
+func (s *connectionSlot) isConsuming() bool { return s.role == forConsumers }
 
 func (s *connectionSlot) run(ctx context.Context) {
 	defer s.finished.Store(true)
@@ -90,7 +93,7 @@ func (s *connectionSlot) set(conn *Conn, failure error) {
 func (s *connectionSlot) open() *Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.conn == nil || s.conn.client.IsClosed() {
+	if s.conn == nil || s.conn.isClosed() {
 		return nil
 	}
 	return s.conn
@@ -102,7 +105,7 @@ func (s *connectionSlot) current(ctx context.Context) (*Conn, error) {
 		s.mu.Lock()
 		conn, failure, changed := s.conn, s.failure, s.changed
 		s.mu.Unlock()
-		if conn != nil && !conn.client.IsClosed() {
+		if conn != nil && !conn.isClosed() {
 			return conn, nil
 		}
 		if waited && failure != nil {

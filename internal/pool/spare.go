@@ -24,7 +24,12 @@ func (c *Conn) WithSpare(use func(*Spare) error) error {
 	if limit := c.pool.channelLimit; limit.isKnown() {
 		limit.turn.Lock()
 		defer limit.turn.Unlock()
-		c.pool.closeSpares(c)
+		if c.role == forCheck {
+			// It takes no room from a queue. If there is none, the broker ends only the check.
+			defer c.spare.close()
+		} else {
+			c.pool.closeSpares(c)
+		}
 	}
 	c.spare.mu.Lock()
 	defer c.spare.mu.Unlock()
@@ -104,7 +109,7 @@ var ErrCannotAsk = errors.New("the broker cannot be asked about this queue")
 
 // Version is RabbitMQ's, and empty for another broker.
 func (s *Spare) Version() string {
-	if s.conn.client.Properties["product"] != "RabbitMQ" {
+	if !s.conn.isRabbitMQ() {
 		return ""
 	}
 	version, _ := s.conn.client.Properties["version"].(string)

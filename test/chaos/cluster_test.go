@@ -24,6 +24,51 @@ queues:
   - {name: c, bindings: [{exchange: load, routing_key: to.c}], single_active_consumer: true}
 `
 
+// Replicas that check each second where their address leads.
+const watchingConfig = `
+broker: {urls: [%s]}
+health: {reconcile_interval: 1s}
+defaults: {declare: false, type: quorum, handler: {url: %q}, %s}
+queues: [{name: a}, {name: b}]
+`
+
+// startWatching starts replicas with a URL for each node and behind a balancer, each with
+// permission to publish and without.
+func startWatching(t *testing.T, nodes []*rig.Broker, handler string) (replicas []*rig.Daemon) {
+	var addresses []string
+	for _, node := range nodes {
+		addresses = append(addresses, node.Addr)
+	}
+	balancer := rig.NewBalancer(t, addresses...)
+	nodes[0].AddUser(t, "/", "reader", "reader", "^$", "^$", "^(a|b)$")
+	for login, keys := range map[string]string{"guest:guest": "", "reader:reader": "retry: {mode: memory}, dead_letter: discard"} {
+		for _, listed := range [][]string{addresses, {balancer.Addr}} {
+			var urls []string
+			for _, address := range listed {
+				urls = append(urls, "amqp://"+login+"@"+address)
+			}
+			path := rig.WriteConfig(t, fmt.Sprintf(watchingConfig, strings.Join(urls, ", "), handler, keys))
+			if out, _ := suite.Binary.Run(t, nil, "check", "--connect", "--config", path); strings.Contains(out, "same cluster") {
+				t.Errorf("check doubts the cluster:\n%s", out)
+			}
+			replicas = append(replicas, suite.Binary.Start(t, path).AwaitOK())
+		}
+	}
+	t.Cleanup(func() { t.Logf("%d connections went through the balancer", balancer.Dials()) })
+	return replicas
+}
+
+func requireNoFalseAlarm(t *testing.T, replicas ...*rig.Daemon) {
+	t.Helper()
+	for _, replica := range replicas {
+		for line := range strings.Lines(replica.Output.String()) {
+			if strings.Contains(line, "another cluster") {
+				t.Errorf("a false alarm: %s", line)
+			}
+		}
+	}
+}
+
 func TestCluster(t *testing.T) {
 	nodes := rig.Must(rig.StartCluster(3, brokerOptions))(t)
 	var urls []string
@@ -33,6 +78,8 @@ func TestCluster(t *testing.T) {
 	}
 	l := newLoad(t, urls, time.Millisecond, "a", "b", "c")
 	d := suite.Binary.Start(t, rig.WriteConfig(t, fmt.Sprintf(clusterConfig, strings.Join(urls, ", "), l.handler.URL))).AwaitOK()
+
+	watching := startWatching(t, nodes, l.handler.URL)
 
 	// A steady 300 messages a second, with no flood after the publisher was held up.
 	pace := time.NewTicker(100 * time.Millisecond)
@@ -99,6 +146,11 @@ func TestCluster(t *testing.T) {
 	regained := time.Now()
 	requireFlow()
 	t.Logf("regained majority: all queues flowed %s after the nodes took connections", time.Since(regained).Round(100*time.Millisecond))
+
+	requireNoFalseAlarm(t, append(watching, d)...)
+	for _, replica := range watching {
+		replica.AwaitOK().Stop()
+	}
 
 	pace.Stop()
 	client := rig.NewClient(t, urls[0])

@@ -182,11 +182,11 @@ func TestPagesComeFromOneReading(t *testing.T) {
 	d := s.start(pausedQuorum)
 	s.Publish(s.q+".dead", s.storedLetters(150, nil)...)
 	page := s.list(d, "limit=50")
-	consumers := len(s.proxy.Tags())
+	consumers := len(s.proxy.QueueTags())
 	second, third := s.list(d, "limit=50&after="+page.Next), s.list(d, "limit=60&offset=100&look="+page.Look)
 	equal(t, "the pages", bodiesOf(slices.Concat(page.Messages, second.Messages, third.Messages)), numbersUpTo(150))
 	equal(t, "a summary", answer[deadletter.Summary](s, d, "GET", "/summary?look="+page.Look).Causes[0].Count, 150)
-	equal(t, "consumers started", len(s.proxy.Tags()), consumers)
+	equal(t, "consumers started", len(s.proxy.QueueTags()), consumers)
 	equal(t, "a page after the last", third.Next, "")
 
 	// Another replica has no reading, and the letter that the cursor names has gone.

@@ -194,7 +194,7 @@ func TestFullQueueWithAStandbyIsSubscribedToOnce(t *testing.T) {
 	s.Send(s.q, bodies...)
 	s.handler.AwaitRequests(1)
 	s.launch(config).AwaitState(s.q, health.Standby)
-	equal(t, "subscriptions of two replicas", len(s.proxy.Tags()), 2)
+	equal(t, "subscriptions of two replicas", len(s.proxy.QueueTags()), 2)
 	s.handler.Always(200)
 	release(200)
 	s.handler.AwaitAccepted(bodies...)

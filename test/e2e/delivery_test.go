@@ -162,9 +162,9 @@ func TestMemoryAndRejectNeitherDeclareNorPublish(t *testing.T) {
 	equal(t, "the owner's dead letter", string(s.Take(s.q+".theirs").Body), "bad")
 	s.awaitSettled()
 	equal(t, "attempts", s.attempts("bad"), "1 2")
-	equal(t, "publishes", s.proxy.Count(rig.BasicPublish), 0)
+	equal(t, "publishes", s.proxy.Publishes(), 0)
 	equal(t, "the dead queue", s.Inspect(s.q+".dead").Messages, -1)
-	equal(t, "connections", len(s.proxy.Connections()), 1)
+	equal(t, "connections", len(s.proxy.LastingConnections()), 1)
 }
 
 func TestRetriesInPlaceGoOnCountingAfterAReconnect(t *testing.T) {
@@ -222,7 +222,7 @@ func TestHugeErrorBodyAndFullHeaderFrame(t *testing.T) {
 		equal(t, "a short error where there is room", len(reason) < 300 && (reason != "") == (spare >= 1000), true)
 	}
 	s.awaitSettled()
-	equal(t, "consumers so far", len(s.proxy.Tags()), 1)
+	equal(t, "consumers so far", len(s.proxy.QueueTags()), 1)
 }
 
 func TestEndlessAnswersGetAnEnd(t *testing.T) {

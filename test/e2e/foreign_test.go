@@ -127,7 +127,7 @@ func TestCancelOnAnOpenChannelIsNotBlamedOnADeletion(t *testing.T) {
 	release(500)
 	s.handler.AwaitAccepted("m")
 	equal(t, "attempts", s.attempts("m"), "1 1")
-	equal(t, "copies", s.proxy.Count(rig.BasicPublish), 0)
+	equal(t, "copies", s.proxy.Publishes(), 0)
 }
 
 func TestCancelOnAnOpenChannelKeepsTheOrder(t *testing.T) {

@@ -76,7 +76,7 @@ func TestLogMessagesReloadsAndKeepsBodiesOut(t *testing.T) {
 	lacks(t, log, secret, "good sampled")
 	contains(t, fmt.Sprint(s.Take(s.q+".dead").Headers), "cannot take "+secret)
 	lacks(t, fmt.Sprint(d.Overview().Events), "attempt failed", "message accepted", "message dead-lettered")
-	equal(t, "consumers", len(s.proxy.Tags()), 1)
+	equal(t, "consumers", len(s.proxy.QueueTags()), 1)
 }
 
 func TestEachMemberOfABatchHasItsLine(t *testing.T) {

@@ -227,7 +227,7 @@ func TestManagementAPITellsALostStandby(t *testing.T) {
 	// Without the API, the next refresh would come after 90 s.
 	d := s.start(withAPI + queue("declare: false") + "health: {probe_interval: 100ms, reconcile_interval: 1s}")
 	d.AwaitState(s.q, health.Standby)
-	tags := s.proxy.Tags()
+	tags := s.proxy.QueueTags()
 	rig.Await(t, "the API to list the standby", func() bool {
 		return strings.Contains(suite.Broker.Manage(t, "GET", "consumers", ""), tags[len(tags)-1])
 	})

@@ -70,7 +70,7 @@ func TestReturnedMessagesThatTheHandlerCanTakeAreNotCopied(t *testing.T) {
 	s.returnAll(len(bodies), 4)
 	s.start(theirs("")(""))
 	s.handler.AwaitAccepted(bodies...)
-	equal(t, "copies", s.proxy.Count(rig.BasicPublish), 0)
+	equal(t, "copies", s.proxy.Publishes(), 0)
 }
 
 // Each process gets only the first two messages, whatever it asks for.

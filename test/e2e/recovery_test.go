@@ -43,12 +43,12 @@ func TestFiftyQueuesUnderOnePrefixComeBackFromACut(t *testing.T) {
 	names, queues := s.manyQueues(50)
 	d := s.start(queues + "health: {}\nbroker: {urls: ['<BROKER>'], tag_prefix: " + strings.Repeat("é", 120) + "}")
 	s.proxy.Cut()
-	rig.Await(t, "the new consumers", func() bool { return len(s.proxy.Tags()) >= 100 })
+	rig.Await(t, "the new consumers", func() bool { return len(s.proxy.QueueTags()) >= 100 })
 	s.requireAllDeliver(names, "after")
 	s.requireUniqueTags()
-	equal(t, "consumers so far", len(s.proxy.Tags()), 100)
+	equal(t, "consumers so far", len(s.proxy.QueueTags()), 100)
 	rig.Await(t, "every reconnect", func() bool { return d.Metric("supervisor_broker_reconnects_total") == 5 })
-	equal(t, "connections", len(s.proxy.Connections()), 5)
+	equal(t, "connections", len(s.proxy.LastingConnections()), 5)
 }
 
 func TestQueuesPastChannelMaxAreRefusedAndTheOthersGoOn(t *testing.T) {
@@ -76,7 +76,7 @@ func TestQueuesPastChannelMaxAreRefusedAndTheOthersGoOn(t *testing.T) {
 		return len(served) == channelMax-1 && len(served)+len(refused) == queueCount
 	})
 	s.requireAllDeliver(served, "at the limit")
-	equal(t, "consumers so far", len(s.proxy.Tags()), len(served))
+	equal(t, "consumers so far", len(s.proxy.QueueTags()), len(served))
 
 	// The channels of removed queues go to those that wait.
 	refused = refused[:len(served)]
@@ -155,7 +155,7 @@ func TestDeletedTopologyIsRestored(t *testing.T) {
 	s.awaitRouted("order.binding")
 	s.Do(func(ch *amqp.Channel) error { return ch.ExchangeDelete(s.q+".x", false, false) })
 	s.awaitRouted("order.exchange")
-	equal(t, "consumers so far", len(s.proxy.Tags()), 1)
+	equal(t, "consumers so far", len(s.proxy.QueueTags()), 1)
 
 	s.awaitResubscribed(func() { s.Delete(s.q) })
 	s.awaitRouted("order.queue")
@@ -221,10 +221,12 @@ func TestConsumerTimeoutGivesANewChannel(t *testing.T) {
 func TestConsumeThatIsNeverAnsweredIsTriedAgain(t *testing.T) {
 	s := newScene(t)
 	var swallowed atomic.Bool
-	s.proxy.Filter(func(f *rig.Frame) bool { return f.Method() != rig.BasicConsumeOk || swallowed.Swap(true) })
+	s.proxy.Filter(func(f *rig.Frame) bool {
+		return f.Method() != rig.BasicConsumeOk || f.ConsumedQueue() != s.q || swallowed.Swap(true)
+	})
 	s.start("")
 	s.requireAllDeliver([]string{s.q}, "")
-	equal(t, "consumers so far", len(s.proxy.Tags()), 2)
+	equal(t, "consumers so far", len(s.proxy.QueueTags()), 2)
 }
 
 func TestPrefetchSurvivesAReconnect(t *testing.T) {
@@ -293,7 +295,7 @@ queues: [{name: <Q>}, {name: <Q>.theirs}, {name: <Q>.missing, declare: false}, {
 	for path, want := range map[string]int{"": 200, "?strict=true": 503, "?queue=" + s.q: 200, "?queue=" + s.q + ".theirs": 503, "?queue=nope": 404} {
 		equal(t, "/healthz"+path, d.Status("/healthz"+path), want)
 	}
-	equal(t, "consumers so far", len(s.proxy.Tags()), 1)
+	equal(t, "consumers so far", len(s.proxy.QueueTags()), 1)
 
 	s.Declare(s.q+".missing", nil)
 	s.requireAllDeliver([]string{s.q + ".missing"}, "")
@@ -311,9 +313,9 @@ func TestDeclareThatClosesTheConnectionIsKeptApart(t *testing.T) {
 	d := s.launch("broker: {urls: ['<BROKER>'], max_connections: 1}\nqueues: [{name: <Q>}, {name: <Q>.fatal}]")
 	d.AwaitState(s.q+".fatal", health.Refused, "540")
 	d.AwaitState(s.q, health.Idle)
-	tags, reconnects := len(s.proxy.Tags()), d.Overview().Broker.Reconnects
+	tags, reconnects := len(s.proxy.QueueTags()), d.Overview().Broker.Reconnects
 	rig.Await(t, "more refusals", func() bool { return d.Overview().Broker.Reconnects >= reconnects+2 })
-	equal(t, "consumers so far", len(s.proxy.Tags()), tags)
+	equal(t, "consumers so far", len(s.proxy.QueueTags()), tags)
 }
 
 func TestUndecodableMessageStopsNobody(t *testing.T) {

@@ -51,7 +51,7 @@ func TestBadFileLeavesTheOldConfigRunning(t *testing.T) {
 	equal(t, "the metric", d.Metric("supervisor_config_last_reload_successful"), 1)
 	code, _ := d.Call("GET", "/api/v1/queues/"+s.q+"/dead", "rotated")
 	equal(t, "the new token", code, 200)
-	equal(t, "consumers so far", len(s.proxy.Tags()), 1)
+	equal(t, "consumers so far", len(s.proxy.QueueTags()), 1)
 }
 
 func TestFileChangesAreNoticed(t *testing.T) {

@@ -121,9 +121,9 @@ func (s *scene) awaitSettled() {
 // awaitResubscribed runs fault, and waits for the new consumer that follows it.
 func (s *scene) awaitResubscribed(fault func()) {
 	s.Helper()
-	before := len(s.proxy.Tags())
+	before := len(s.proxy.QueueTags())
 	fault()
-	rig.Await(s.T, "a new consumer", func() bool { return len(s.proxy.Tags()) > before && len(s.proxy.Consumers(s.q)) > 0 })
+	rig.Await(s.T, "a new consumer", func() bool { return len(s.proxy.QueueTags()) > before && len(s.proxy.Consumers(s.q)) > 0 })
 }
 
 // attempts lists X-Amqp-Attempt of the requests with a body.

@@ -1,0 +1,30 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/move"
+	"amqp-supervisor/internal/pool"
+)
+
+// followAddress moves one virtual host's connections when the broker's address leads to another cluster.
+func (d *daemon) followAddress(ctx context.Context, connections *pool.Pool) {
+	watcher := move.Watcher{
+		Connections: connections,
+		Health:      func() config.Health { return d.running().Health },
+		Queues:      func() []health.QueueReport { return d.reportsIn(connections.VHost()) },
+		Log:         connections.Log(),
+	}
+	watcher.Run(ctx)
+}
+
+func (d *daemon) reportsIn(vhost string) []health.QueueReport {
+	queues, isThere := d.running().Queues, map[string]bool{}
+	for i := range queues {
+		isThere[queues[i].ID()] = queues[i].VHost == vhost
+	}
+	return slices.DeleteFunc(d.supervisor.Report().Queues, func(q health.QueueReport) bool { return !isThere[q.Name] })
+}
