@@ -154,11 +154,21 @@ func (s *Subscription) PrepareRenewal(mayEnd bool) Renewal {
 		return Keep
 	case long && want < s.prefetch:
 		return Keep // a hand-over would only add to what is held
-	case d.ledger.total-s.unacked > want:
+	case s.heldByOthers() > want:
 		return Keep // earlier subscriptions have yet to work off theirs
 	default:
 		return HandOver
 	}
+}
+
+// heldByOthers leaves out released subscriptions, which have only their last requests to finish.
+func (s *Subscription) heldByOthers() (count int) {
+	for _, other := range s.d.subscriptions {
+		if other != s && !other.isReleased {
+			count += other.unacked
+		}
+	}
+	return count
 }
 
 // SeekQuiet reports whether no request is in flight, and then keeps it so for a moment. Otherwise

@@ -15,7 +15,8 @@ import (
 // settled. The broker sends returned messages first, so the first new one ends the slow start.
 
 // With nothing settled, as during long jobs, the prefetch grows once it has been full for this long.
-// Each subscription in a row that has ended with nothing settled makes that four times as long.
+// Each subscription in a row that has ended with messages missing makes that four times as long, since
+// the growth may be what ends them.
 const firstGrowthDelay = 250 * time.Millisecond
 
 // A small prefetch can cost an ordered queue its order, so it takes this many subscriptions in a row
@@ -59,7 +60,11 @@ func (d *Dispatcher) NoteInterruption(ended Interruption) {
 	} else {
 		s.shortfalls = 0
 	}
-	if d.queue().Ordered() && s.shortfalls >= shortfallsToSlowOrder || !d.queue().Ordered() && ended.NothingSettled {
+	slow := ended.NothingSettled && (ended.Shortfall || d.traits.CountsReturns())
+	if d.queue().Ordered() {
+		slow = s.shortfalls >= shortfallsToSlowOrder
+	}
+	if slow {
 		s.setLimit(1)
 	}
 }
@@ -97,7 +102,7 @@ func (s *Subscription) noteArrival(redelivered bool) {
 func (d *Dispatcher) growAfterDelay() {
 	s := &d.slowStart
 	var timer *time.Timer
-	timer = time.AfterFunc(firstGrowthDelay<<(2*min(s.fruitless, 5)), func() {
+	timer = time.AfterFunc(firstGrowthDelay<<(2*min(s.shortfalls, 5)), func() {
 		d.update(func(time.Time) {
 			if s.timer != timer {
 				return

@@ -15,6 +15,7 @@ func hourLongJob(attempt) delivery.Result {
 }
 
 func TestWhatStartsSlowly(t *testing.T) {
+	const noLimit = "arguments: {x-delivery-limit: 2147483647}"
 	beginWith := func(returns int64) func(*fixture) {
 		return func(f *fixture) { f.BeginWith(new(returned(returns))) }
 	}
@@ -33,9 +34,11 @@ func TestWhatStartsSlowly(t *testing.T) {
 		"a new first message":          {"", func(f *fixture) { f.BeginWith(&fresh) }, 32},
 		"a returned one":               {"", beginWith(1), 1},
 		"one that is slow to come":     {"", func(f *fixture) { f.BeginWith(nil) }, 1},
-		"no delivery limit":            {"arguments: {x-delivery-limit: 2147483647}", beginWith(1), 32},
+		"no delivery limit":            {noLimit, beginWith(1), 32},
 		"a loss after progress":        {"", lose(1, Interruption{}), 32},
-		"a loss with nothing settled":  {"type: classic", lose(1, Interruption{NothingSettled: true}), 1},
+		"a loss with nothing settled":  {"", lose(1, Interruption{NothingSettled: true}), 1},
+		"the same with no limit":       {noLimit, lose(1, Interruption{NothingSettled: true}), 32},
+		"and with messages missing":    {noLimit, lose(1, Interruption{NothingSettled: true, Shortfall: true}), 1},
 		"ordered, and all had arrived": {"order_by: queue", lose(5, Interruption{NothingSettled: true}), 32},
 		"ordered, some missing once":   {"order_by: queue", lose(1, Interruption{Shortfall: true}), 32},
 		"ordered, some missing twice":  {"order_by: queue", lose(2, Interruption{Shortfall: true}), 1},
@@ -72,11 +75,11 @@ func TestNewMessageEndsASlowStart(t *testing.T) {
 	})
 }
 
-func TestSlowStartGrowsLaterAfterEachFruitlessSubscription(t *testing.T) {
+func TestSlowStartGrowsLaterAfterEachShortfall(t *testing.T) {
 	for losses, delay := range map[int]time.Duration{1: time.Second, 3: 16 * time.Second} {
 		withFixture(t, "", hourLongJob, func(f *fixture) {
 			for range losses {
-				f.NoteInterruption(Interruption{NothingSettled: true})
+				f.NoteInterruption(Interruption{NothingSettled: true, Shortfall: true})
 			}
 			f.deliver(redelivered, "m")
 			f.after(delay - 1)
@@ -106,7 +109,7 @@ func TestSlowStartGrowsOnASubscriptionThatReplacesItsFirst(t *testing.T) {
 		f.subscribe()
 		f.SetPaused(false)
 		f.deliver(redelivered, "m")
-		f.after(2 * time.Second)
+		f.after(firstGrowthDelay)
 		expect.Equal(f.t, f.Prefetch(), 4)
 	})
 }
@@ -116,7 +119,7 @@ func TestOneKeysDelayEndsTheSlowStartOfAnOrderedQueue(t *testing.T) {
 		f.NoteInterruption(Interruption{Shortfall: true})
 		f.NoteInterruption(Interruption{Shortfall: true})
 		f.deliver(redelivered, "m")
-		f.after(time.Second)
+		f.after(5 * time.Second)
 		expect.Equal(f.t, f.Prefetch(), 32)
 	})
 }

@@ -56,6 +56,7 @@ func (l *loop) handOver(s *session) (err error) {
 		return err
 	}
 	s.intake = next
+	s.handedOver += old.sub.Sample().Deliveries
 	if old.sub.Ordered() {
 		// It is the single active consumer. A cancel would let the next one overtake what has just arrived.
 		old.sub.Release()

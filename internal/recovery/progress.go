@@ -30,10 +30,10 @@ func (l *loop) noteInterruption(s *session, cause error) {
 	if !delivered && !mayHaveWaited {
 		return
 	}
-	ended := dispatch.Interruption{NothingSettled: !flow.LastSettled.After(s.outset.began), Shortfall: !delivered}
+	ended := dispatch.Interruption{NothingSettled: !flow.LastSettled.After(s.outset.began), Shortfall: !delivered || pool.IsFatal(s.conn.Err())}
 	if s.sub != nil && mayHaveWaited {
 		sample := s.sub.Sample()
-		ended.Shortfall = ended.Shortfall || sample.Deliveries < uint64(min(sample.Prefetch, s.outset.backlog))
+		ended.Shortfall = ended.Shortfall || s.handedOver+sample.Deliveries < uint64(min(sample.Prefetch, s.outset.backlog))
 	}
 	l.Dispatcher.NoteInterruption(ended)
 	if !ended.NothingSettled || flow.Holding.Active() {

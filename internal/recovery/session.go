@@ -20,12 +20,13 @@ import (
 // session is a queue's time on one connection, from a set-up until something is lost or must be replaced.
 type session struct {
 	intake
-	conn     Conn
-	began    time.Time
-	outset   outset
-	revoked  bool // the broker has cancelled the consumer
-	ended    chan struct{}
-	replaced sync.WaitGroup // earlier intakes that are working off their messages
+	conn       Conn
+	began      time.Time
+	outset     outset
+	handedOver uint64 // deliveries of its earlier intakes
+	revoked    bool   // the broker has cancelled the consumer
+	ended      chan struct{}
+	replaced   sync.WaitGroup // earlier intakes that are working off their messages
 }
 
 // intake is one channel with at most one consumer.

@@ -51,6 +51,10 @@ type Acker struct {
 	stopped chan struct{}
 	revoked atomic.Bool
 
+	held      atomic.Int64 // settlements that finishAfter has yet to let go
+	holding   sync.WaitGroup
+	abandoned chan struct{} // closed when those are of no more use
+
 	mu       sync.Mutex
 	open     []unsent // in tag order: every delivery that the broker has not been told about
 	finished int      // of those
@@ -71,7 +75,7 @@ func AckGroup(q *config.Queue, prefetch, requests int) int {
 func NewAcker(ch Channel, group int) *Acker {
 	a := &Acker{
 		channel: ch, group: group, linger: time.NewTimer(ackLinger),
-		wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
+		wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}), abandoned: make(chan struct{}),
 	}
 	go a.run()
 	return a
@@ -108,8 +112,32 @@ func (a *Acker) finish(tag uint64, how settlement) {
 	}
 }
 
-// Close sends what is left.
+// finishAfter is finish for a message that must stay with the broker for a little longer.
+func (a *Acker) finishAfter(delay time.Duration, tag uint64, how settlement) {
+	if delay == 0 {
+		a.finish(tag, how)
+		return
+	}
+	a.held.Add(1)
+	a.holding.Go(func() {
+		defer a.held.Add(-1)
+		select {
+		case <-time.After(delay):
+			a.finish(tag, how)
+		case <-a.abandoned:
+		}
+	})
+}
+
+// Held counts the messages that are done with, and that still take up the prefetch.
+func (a *Acker) Held() int { return int(a.held.Load()) }
+
+// Close sends what is left, each in its time. Nothing may be settled after it is called.
 func (a *Acker) Close() {
+	if a.IsLost() {
+		close(a.abandoned)
+	}
+	a.holding.Wait()
 	close(a.stop)
 	<-a.stopped
 }

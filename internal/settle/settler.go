@@ -156,26 +156,23 @@ func (s *Settler) ackAfter(ctx context.Context, d Delivery, queue string, publis
 	return err
 }
 
-// settleAfter settles the delivery as store says, if that succeeds, and only once the queue that may
-// have got a copy would outlive a crash.
+// settleAfter settles the delivery as store says, if that succeeds. If the queue that may have got a
+// copy is too new to outlive a crash, the broker is told only once it would.
 func (s *Settler) settleAfter(ctx context.Context, d Delivery, queue string, store func(context.Context) (settlement, error)) (settlement, error) {
-	storing, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	grace := d.grace()
 	defer context.AfterFunc(d.Released, func() { time.AfterFunc(grace, cancel) })()
-	how, err := store(storing)
+	how, err := store(ctx)
 	s.clearBlocked(d)
 	if err != nil {
 		return unfinished, err
 	}
-	if err := s.awaitDurable(ctx, d, queue); err != nil {
-		return unfinished, err
+	told := how
+	if how == sentRound {
+		told = acked
 	}
-	if how == rejected {
-		d.Acker.finish(d.Tag, rejected)
-	} else {
-		d.Acker.Ack(d.Tag)
-	}
+	d.Acker.finishAfter(s.newQueues.timeLeft(queue), d.Tag, told)
 	return how, nil
 }
 

@@ -131,12 +131,14 @@ func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
 func TestNoAckUntilANewQuorumQueueWouldOutliveACrash(t *testing.T) {
 	for keys, want := range map[string]time.Duration{"": topology.DurableAfter, "retry: {queue_type: classic}": 0} {
 		withFixture(t, keys, func(t *testing.T, f *fixture) {
-			wait := func() time.Duration {
-				began := time.Now()
-				expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second), nil)
-				return time.Since(began)
+			wait := func() { expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second), nil) }
+			wait()
+			if want > 0 {
+				expect.Equal(t, []int{f.settledAfter(want - 1), f.acker.Held()}, []int{0, 1})
 			}
-			expect.Equal(t, []time.Duration{wait(), wait()}, []time.Duration{want, 0})
+			expect.Equal(t, f.settledAfter(1), 1)
+			wait()
+			expect.Equal(t, f.settledAfter(0), 2)
 		})
 	}
 }

@@ -113,25 +113,3 @@ func (s *Settler) NoteDeclared(name string, form amqp.Table) {
 		s.newQueues.add(name)
 	}
 }
-
-// awaitDurable returns once a copy in the queue would outlive a crash of the broker.
-func (s *Settler) awaitDurable(ctx context.Context, d Delivery, queue string) error {
-	left := s.newQueues.timeLeft(queue)
-	if left == 0 {
-		return nil
-	}
-	durable := time.NewTimer(left)
-	defer durable.Stop()
-	for released := d.Released.Done(); ; released = nil {
-		select {
-		case <-durable.C:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-released:
-			if d.Acker.IsLost() {
-				return amqp.ErrClosed // the broker has the original again
-			}
-		}
-	}
-}

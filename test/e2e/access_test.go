@@ -49,12 +49,12 @@ func TestLeastPermissionsAreEnough(t *testing.T) {
 	}
 }
 
-func TestUserWhoMayNotDeclareIsToldWhatToSet(t *testing.T) {
+func TestUserWhoMayNotDeclareIsToldWhatToDo(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q, nil)
 	user := s.addUser("secret", "^$", "^$", "^"+s.q+"$")
 	d := s.launch(queue("declare: false") + "broker: {urls: ['amqp://" + user + ":secret@" + s.proxy.Addr + "']}")
-	lacks(t, d.AwaitState(s.q, health.Refused, "retry.mode: memory").Reason, user)
+	lacks(t, d.AwaitState(s.q, health.Refused, "grant the permissions").Reason, user)
 }
 
 func TestPasswordFileIsReadAtEachDialAndShownNowhere(t *testing.T) {

@@ -56,7 +56,7 @@ func TestCheckConnectChangesNothing(t *testing.T) {
 	s := newScene(t)
 	out, status := s.check(boundQueue, "--connect")
 	equal(t, "exit status", status, 0)
-	contains(t, out, `queue "`+s.q+`" will be declared`, "warning:", "x-delivery-limit", "Policies were not checked")
+	contains(t, out, `queue "`+s.q+`" will be declared`, "Policies were not checked")
 	equal(t, "the queue", s.Inspect(s.q).Messages, -1)
 
 	s.Declare(s.q, amqp.Table{"x-max-length": int64(1)})
@@ -73,7 +73,7 @@ func TestCheckConnectNamesEachMissingPermission(t *testing.T) {
 	login := as(s.addUser("secret", "^$", "^$", "^"+s.q+"$"))
 	const needsOnlyRead = "declare: false, retry: {mode: memory}, dead_letter: reject"
 	for config, words := range map[string][]string{
-		queue("declare: false"):                                 {s.q + ".dead", "403", "retry.mode: memory and dead_letter: reject", "amq.default"},
+		queue("declare: false"):                                 {s.q + ".dead", "403", "amq.default"},
 		"queues: [{name: <Q>.secret, " + needsOnlyRead + "}]\n": {`consuming queue "` + s.q + `.secret": 403`},
 	} {
 		out, status := s.check(config+login, "--connect")

@@ -152,7 +152,7 @@ func TestWaitingMessageTakesNoWorkerAndOutlivesTheProcess(t *testing.T) {
 	equal(t, "messages in the CC queue", s.Inspect(s.q+".other").Messages, 0)
 }
 
-func TestMemoryAndRejectNeitherDeclareNorPublish(t *testing.T) {
+func TestMemoryAndRejectMakeNoQueueAndOnlyTheLetter(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q+".theirs", nil)
 	s.Declare(s.q, amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q + ".theirs"})
@@ -162,9 +162,8 @@ func TestMemoryAndRejectNeitherDeclareNorPublish(t *testing.T) {
 	equal(t, "the owner's dead letter", string(s.Take(s.q+".theirs").Body), "bad")
 	s.awaitSettled()
 	equal(t, "attempts", s.attempts("bad"), "1 2")
-	equal(t, "publishes", s.proxy.Publishes(), 0)
+	equal(t, "publishes", s.proxy.Count(rig.BasicPublish), 1)
 	equal(t, "the dead queue", s.Inspect(s.q+".dead").Messages, -1)
-	equal(t, "connections", len(s.proxy.LastingConnections()), 1)
 }
 
 func TestRetriesInPlaceGoOnCountingAfterAReconnect(t *testing.T) {

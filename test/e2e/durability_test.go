@@ -8,18 +8,22 @@ import (
 	"amqp-supervisor/test/rig"
 )
 
-// newSceneOn is a scene with a broker that no other test has.
-func newSceneOn(t *testing.T, options rig.BrokerOptions) (*scene, *rig.Broker) {
-	s := newScene(t)
-	broker := rig.Must(rig.StartBroker(options))(t)
+func TestCopiesOutliveTroubleOnTheBroker(t *testing.T) {
+	t.Parallel()
+	// A wait queue tries a retry whose queue was missing again after three minutes unless told otherwise.
+	broker := rig.Must(rig.StartBroker(rig.BrokerOptions{Advanced: "{dead_letter_worker_publisher_confirm_timeout, 3000}"}))(t)
 	t.Cleanup(broker.Close)
-	s.Client = rig.NewClient(t, broker.URL())
-	s.proxy = rig.NewProxy(t, broker.Addr)
-	return s, broker
+	sceneOnIt := func(t *testing.T) *scene {
+		s := newLoneScene(t)
+		s.Client = rig.NewClient(t, broker.URL())
+		s.proxy = rig.NewProxy(t, broker.Addr)
+		return s
+	}
+	t.Run("a classic queue is made anew as quorum", func(t *testing.T) { replaceQueueBesideRetries(sceneOnIt(t)) })
+	t.Run("a kill just after wait and dead queues are made", func(t *testing.T) { killBesideNewQueues(sceneOnIt(t), broker) })
 }
 
-func TestCopiesInNewQueuesOutliveAKillOfTheBroker(t *testing.T) {
-	s, broker := newSceneOn(t, rig.BrokerOptions{})
+func killBesideNewQueues(s *scene, broker *rig.Broker) {
 	kinds := []string{"quorum", "classic"}
 	var bodies []string
 	for _, kind := range kinds {
@@ -29,7 +33,6 @@ func TestCopiesInNewQueuesOutliveAKillOfTheBroker(t *testing.T) {
 			bodies = append(bodies, kind+" "+end)
 		}
 	}
-	rig.Check(t, broker.Restart()) // so that the originals are on disk
 	s.handler.Answer(func(r *rig.Request) int {
 		if r.Body == "quorum dead" || r.Body == "classic dead" {
 			return 400
@@ -46,7 +49,7 @@ queues: [{name: quorum}, {name: classic, type: classic, retry: {queue_type: clas
 	s.awaitProbesOf("quorum", 1) // any ack has reached the broker
 	broker.Kill()
 	s.handler.Always(200)
-	rig.Check(t, broker.Start())
+	rig.Check(s.T, broker.Start())
 	d.AwaitOK()
 	for _, kind := range kinds {
 		d.CLI("dead", "replay", kind)
@@ -59,8 +62,7 @@ func (s *scene) awaitProbesOf(queue string, count int) {
 	rig.Await(s.T, "more probes", func() bool { return s.proxy.Probes(queue) >= want })
 }
 
-func TestRetriesOfAClassicQueueOutliveItsReplacement(t *testing.T) {
-	s := newScene(t)
+func replaceQueueBesideRetries(s *scene) {
 	s.Declare(s.q, nil)
 	s.handler.Answer(failingOnce)
 	d := s.start(queue("declare: false, type: classic, retry: {delays: [5s]}"))

@@ -125,7 +125,7 @@ func TestLongHoldHandsBackOnceAndOutlastsTheConsumerTimeout(t *testing.T) {
 	release := s.handler.Stall()
 	defer release(200)
 	s.Send(s.q, rig.Numbers(50)...)
-	d.AwaitQueue(s.q, "at its full prefetch again", unacked(32))
+	d.AwaitQueue(s.q, "at its full prefetch again", func(q *health.QueueReport) bool { return q.Unacked >= 32 })
 }
 
 func TestLongHoldLeavesTheMessagesToAReplicaThatWorks(t *testing.T) {

@@ -142,7 +142,10 @@ func TestMessageThatNothingCanPassIsAStallOfItsQueueAlone(t *testing.T) {
 	subscriptions := d.Queue(neighbour).Totals.Subscriptions
 	d.AwaitStatus("/healthz", 503)
 	s.requireAllDeliver([]string{neighbour}, "beside the stall")
-	equal(t, "the neighbour's subscriptions", d.Queue(neighbour).Totals.Subscriptions, subscriptions)
+	// The first failure may have sent the neighbour to a connection of its own, from which it comes back.
+	if since := d.Queue(neighbour).Totals.Subscriptions - subscriptions; since > 1 {
+		t.Errorf("the neighbour has subscribed %d more times", since)
+	}
 
 	s.proxy.FailAtBody("")
 	s.handler.AwaitAccepted("behind")

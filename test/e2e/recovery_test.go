@@ -326,8 +326,9 @@ func TestUndecodableMessageStopsNobody(t *testing.T) {
 		nested = amqp.Table{"n": nested}
 	}
 	s.Publish(s.q, amqp.Publishing{Body: []byte("deep"), Headers: nested, MessageId: "kept"})
-	d.AwaitState(s.q, health.Failing, "nested more than 32 deep")
+	d.AwaitState(s.q, health.Failing, "cannot be decoded")
 	letter := s.Take(s.q + ".dead")
+	contains(t, letter.Headers["x-supervisor-error"].(string), "nested more than 32 deep")
 	equal(t, "body and id", string(letter.Body)+" "+letter.MessageId, "deep kept")
 	contains(t, string(letter.Headers["x-supervisor-raw-headers"].([]byte)), "needle")
 

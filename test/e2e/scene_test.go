@@ -17,9 +17,8 @@ import (
 var suite rig.Suite
 
 func TestMain(m *testing.M) {
-	// The broker looks for consumer timeouts once a minute, and tries a retry whose queue was missing
-	// again after three, unless told otherwise.
-	suite.Run(m, rig.BrokerOptions{Management: true, Advanced: "{channel_tick_interval, 500}, {dead_letter_worker_publisher_confirm_timeout, 3000}"})
+	// The broker looks for consumer timeouts once a minute unless told otherwise.
+	suite.Run(m, rig.BrokerOptions{Management: true, Advanced: "{channel_tick_interval, 500}"})
 }
 
 // scene is one test's proxy, handler and names.
