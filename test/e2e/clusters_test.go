@@ -287,7 +287,8 @@ func (c *twoClusters) startWithLimit(limit string, value int) *rig.Daemon {
 	for _, site := range c.sites() {
 		site.broker.SetUserLimit(c.T, c.user, limit, value)
 	}
-	d := c.start(c.at(c.address.Addr))
+	// With the default stall_after, no quiet subscription is refreshed within the test.
+	d := c.start("health: {probe_interval: 100ms, fail_after: 3s, reconcile_interval: 1s}\n" + c.at(c.address.Addr))
 	c.requireFailuresStayOn(c.blue, c.green, c.q)
 	c.handler.Always(200)
 	return d
