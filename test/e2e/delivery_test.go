@@ -162,7 +162,7 @@ func TestMemoryAndRejectMakeNoQueueAndOnlyTheLetter(t *testing.T) {
 	equal(t, "the owner's dead letter", string(s.Take(s.q+".theirs").Body), "bad")
 	s.awaitSettled()
 	equal(t, "attempts", s.attempts("bad"), "1 2")
-	equal(t, "publishes", s.proxy.Count(rig.BasicPublish), 1)
+	equal(t, "publishes", s.proxy.Publishes(), 1)
 	equal(t, "the dead queue", s.Inspect(s.q+".dead").Messages, -1)
 }
 
