@@ -22,7 +22,7 @@ lint: ## Run golangci-lint and go vet
 chaos: ## Draw faults under load; CHAOS_SEED, CHAOS_MESSAGES and CHAOS_FAULTS size the run
 	go test -count=1 -timeout 2h -v ./test/chaos
 
-cluster: ## Restart, kill and outvote the nodes of a three-node cluster under load
+cluster: ## Restart, kill and outvote the nodes of a cluster, and move to another, under load
 	go test -tags long -count=1 -timeout 30m -v -run TestCluster ./test/chaos
 
 # Minimizing each new input would take most of the time.

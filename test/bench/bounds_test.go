@@ -119,7 +119,7 @@ func BenchmarkManyQueues(b *testing.B) {
 			time.Sleep(6 * time.Second) // past any back-off
 			began, before := time.Now(), cpuTime(b, d.Process)
 			proxy.Cut()
-			rig.Await(b, "every consumer", func() bool { return proxy.Count(rig.BasicConsume) >= count*(round+2) })
+			rig.Await(b, "every consumer", func() bool { return len(proxy.QueueTags()) >= count*(round+2) })
 			took, cpu = append(took, time.Since(began).Seconds()), append(cpu, (cpuTime(b, d.Process)-before).Seconds())
 			d.AwaitOK()
 		}
