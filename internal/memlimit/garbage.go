@@ -6,6 +6,9 @@ import (
 	"sync/atomic"
 )
 
+// The collector keeps up with smaller allocations by itself.
+const leastSwept = 16 << 10
+
 // garbage is what bodies, loans and claims have given back, and may still be resident. Go's soft limit
 // alone does not bound it: the collector runs beside the program, which can allocate faster.
 type garbage struct {

@@ -61,7 +61,7 @@ func (b *Budget) leave(isMe func(*borrower) bool) bool {
 
 // Use is called, with no lock held, before so much of the loan is allocated for messages.
 func (l *Loan) Use(size int) {
-	if l.share != nil && size > 0 {
+	if l.share != nil && size >= leastSwept {
 		l.used = min(size, l.size)
 		l.share.budget.Sweep()
 	}
