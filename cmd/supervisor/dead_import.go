@@ -17,7 +17,7 @@ import (
 )
 
 // A file goes to the daemon in parts of about this size, so that neither holds all of it.
-const importPartBytes = 1 << 20
+const importPartBytes = 512 << 10
 
 func newDeadImport() *cobra.Command {
 	cmd := &cobra.Command{

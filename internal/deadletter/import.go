@@ -10,6 +10,7 @@ import (
 
 // Import publishes messages to a queue in order, with fresh attempts. It needs no dead queue.
 func (s *Service) Import(ctx context.Context, r Request, u *Upload) (Progress, error) {
+	r.imports = true
 	progress, err := s.watch(ctx, r, func(ctx context.Context, j *job) error {
 		return j.connect(ctx, func(ctx context.Context, j *job) error { return j.importToQueue(ctx, u) })
 	})

@@ -17,6 +17,7 @@ import (
 // A letter's place is the number of its line, so a file that is imported twice gives the same stamps
 // twice. A lap removes such doubles, and one follows the file's last part.
 func (s *Service) ImportDead(ctx context.Context, r Request, u *Upload, isLastPart bool) (Progress, error) {
+	r.imports = true
 	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.readings.forget(r.Queue.ID())
 		before, err := j.importToDeadQueue(ctx, u)

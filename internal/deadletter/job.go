@@ -30,6 +30,7 @@ type job struct {
 	spent         map[uint64]bool // the hashed ids of the letters that it has removed
 	removes       bool            // letters
 	keepsNone     bool            // unless it fails
+	imports       bool            // so its upload has claimed what it needs
 	dropsAll      bool            // so it can do without telling letters apart
 	lapTook       time.Duration   // the last one
 	hasPlanned    bool
@@ -41,7 +42,7 @@ type job struct {
 }
 
 func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) (err error) {
-	if j.room, err = j.service.newRoom(); err != nil {
+	if j.room, err = j.newRoom(ctx); err != nil {
 		return fmt.Errorf("the command cannot start, since %w", err)
 	}
 	defer j.room.claim.Release()

@@ -87,7 +87,7 @@ func (s *Service) List(ctx context.Context, r Request, page Page, write func(Lis
 	}
 	claim := s.memory.NewClaim()
 	defer claim.Release()
-	if err := s.grow(claim, bytes); err != nil {
+	if err := s.await(ctx, claim, bytes); err != nil {
 		return fmt.Errorf("the page cannot be sent, since %w", err)
 	}
 	write(listing)

@@ -1,7 +1,9 @@
 package deadletter
 
 import (
+	"context"
 	"errors"
+	"time"
 
 	"amqp-supervisor/internal/memlimit"
 )
@@ -19,6 +21,7 @@ const (
 // The bounds of a room with no memory_limit.
 const (
 	mostHeld            = 32 << 20
+	mostInAdvance       = 16 << 20
 	leastEarly          = 256 << 10
 	maxPortionBytes     = 4 << 20
 	maxUnconfirmedBytes = 8 << 20
@@ -38,10 +41,13 @@ type room struct {
 	held         int // the most for early letters, and again for those that are set aside
 	early        int // what has been claimed for letters that come before their turn
 
+	unused     int // of the claim
 	aside, lap quota
 }
 
-func (s *Service) newRoom() (*room, error) {
+// newRoom waits until the job can have enough to be likely to end, or many at once would all fail halfway.
+func (j *job) newRoom(ctx context.Context) (*room, error) {
+	s := j.service
 	most := s.memory.Largest()
 	r := &room{
 		service: s, claim: s.memory.NewClaim(), share: s.memory.NewShare(),
@@ -53,10 +59,36 @@ func (s *Service) newRoom() (*room, error) {
 		held:        min(most/6, mostHeld),
 	}
 	r.aside, r.lap = r.newQuota(), r.newQuota()
-	return r, r.grow(connectionCost + 2*r.portionBytes + r.unconfirmed)
+	if !j.imports {
+		r.unused = min(most/4, mostInAdvance)
+	}
+	defer j.progress.waitFor("memory, which other commands are using")()
+	return r, s.await(ctx, r.claim, connectionCost+2*r.portionBytes+r.unconfirmed+r.unused)
 }
 
-func (r *room) grow(size int) error { return r.service.grow(r.claim, size) }
+func (r *room) grow(size int) error {
+	if size > r.unused {
+		if err := r.service.grow(r.claim, size-r.unused); err != nil {
+			return err
+		}
+	}
+	r.unused = max(r.unused-size, 0)
+	return nil
+}
+
+// await is grow for a claim that holds nothing yet, and so can wait.
+func (s *Service) await(ctx context.Context, claim *memlimit.Claim, size int) error {
+	deadline := time.Now().Add(busyAfter)
+	for {
+		err := s.grow(claim, size)
+		if !errors.Is(err, memlimit.ErrInUse) || time.Now().After(deadline) {
+			return err
+		}
+		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
 
 // grow gives up the readings, which only save time, before it lets a claim fail.
 func (s *Service) grow(claim *memlimit.Claim, size int) error {

@@ -89,6 +89,8 @@ type Request struct {
 	Look string
 	// Report, if set, is called now and then on the caller's goroutine.
 	Report func(Progress)
+
+	imports bool
 }
 
 // run does a job that uses the dead queue.
@@ -112,7 +114,7 @@ func (s *Service) run(ctx context.Context, r Request, do func(context.Context, *
 func (s *Service) watch(ctx context.Context, r Request, do func(context.Context, *job) error) (Progress, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	j := &job{service: s, queue: r.Queue, traits: s.queues.Traits(r.Queue.ID()), planned: make(chan Progress, 1), spent: map[uint64]bool{}}
+	j := &job{service: s, queue: r.Queue, imports: r.imports, traits: s.queues.Traits(r.Queue.ID()), planned: make(chan Progress, 1), spent: map[uint64]bool{}}
 	ended := make(chan error, 1)
 	go func() {
 		s.running.RLock()

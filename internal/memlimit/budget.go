@@ -27,7 +27,7 @@ const (
 	// leastLimit is the least that memory_limit may be.
 	leastLimit = 64 << 20
 	// Even a container that is too small gets this much for messages.
-	leastForMessages = 6 << 20
+	leastForMessages = 4 << 20
 )
 
 // Budget is the memory for messages. It is safe for concurrent use.

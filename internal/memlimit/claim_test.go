@@ -32,11 +32,11 @@ func TestClaimsAreRefusedBeyondTheirRoomAndStopNoRequest(t *testing.T) {
 }
 
 func queuesOf(t *testing.T, count int, defaults string) []config.Queue {
-	yaml := "defaults: {" + defaults + "}\nqueues:\n"
+	yaml := []byte("defaults: {" + defaults + "}\nqueues:\n")
 	for i := range count {
-		yaml += fmt.Sprintf("- name: q%d\n", i)
+		yaml = fmt.Appendf(yaml, "- name: q%d\n", i)
 	}
-	cfg, err := config.Parse([]byte(yaml), nil)
+	cfg, err := config.Parse(yaml, nil)
 	expect.Equal(t, err, nil)
 	return cfg.Queues
 }

@@ -12,7 +12,7 @@ const (
 	// The process with no queue in it.
 	baseCost = 24 << 20
 	// A queue at rest: its goroutines, channel and metrics.
-	queueCost = 72 << 10
+	queueCost = 80 << 10
 	// A small message that waits. It cannot be parked.
 	smallMessageCost = 3 << 10
 	// The goroutine of a request, and its buffers.

@@ -92,12 +92,13 @@ func (p *pressure) config(queues int, keys, handlerKeys string) string {
 	if p.handler.URL == "" {
 		p.handler.Start()
 	}
-	yaml := fmt.Sprintf("memory_limit: %dMiB\nbroker: {urls: [%q]}\nhttp: {admin_token: %s}\ndefaults: {%s, handler: {url: %q, %s}}\nqueues:\n",
+	var yaml strings.Builder
+	fmt.Fprintf(&yaml, "memory_limit: %dMiB\nbroker: {urls: [%q]}\nhttp: {admin_token: %s}\ndefaults: {%s, handler: {url: %q, %s}}\nqueues:\n",
 		p.limit, suite.Broker.URL(), rig.AdminToken, keys, p.handler.URL, handlerKeys)
 	for i := range queues {
-		yaml += fmt.Sprintf("  - name: q%d\n", i)
+		fmt.Fprintf(&yaml, "  - name: q%d\n", i)
 	}
-	return yaml
+	return yaml.String()
 }
 
 func (p *pressure) start(yaml string) {
@@ -115,11 +116,12 @@ func (p *pressure) awaitAccepted(count int) {
 func (p *pressure) slowThenQuick(requests int) string {
 	time.Sleep(20 * time.Second)
 	slow := p.accepted.Load()
+	unscraped := peakMiB(p.B, p.daemon.Process)
 	p.daemon.Get("/metrics")
 	p.daemon.Get("/api/v1/queues")
 	p.delay.Store(0)
 	p.awaitAccepted(requests)
-	return fmt.Sprintf("%d requests in the first 20 s", slow)
+	return fmt.Sprintf("%d requests in the first 20 s, and a peak of %.0f before a scrape", slow, unscraped)
 }
 
 func (p *pressure) smallRequests(queues, concurrency int, secure bool) string {
@@ -182,7 +184,7 @@ func (p *pressure) reloadOfALargeConfig() string {
 	good := p.config(1, "type: classic", "")
 	p.start(good)
 	reloads := 0
-	for size := 3_900_000; size > 10_000; size = size / 2 {
+	for size := 3_900_000; size > 10_000; size /= 2 {
 		for _, entry := range []string{"  - {}\n", "  - {name: a, b: c}\n", "  - [a,a,a,a,a,a,a,a,a,a,a,a,a,a]\n"} {
 			p.daemon.Reload(good + strings.Repeat(entry, size/len(entry)))
 			reloads++

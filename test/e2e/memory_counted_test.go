@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"compress/gzip"
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -75,10 +74,7 @@ func TestMessageThatCannotFitAsJSONGoesAfterAReloadToRaw(t *testing.T) {
 
 func TestConfigThatDoesNotFitIsRefused(t *testing.T) {
 	s := newScene(t)
-	many := leastMemory + "queues:\n"
-	for i := range 500 {
-		many += fmt.Sprintf("- {name: <Q>-%d}\n", i)
-	}
+	many := leastMemory + "queues:\n- name: <Q>-" + strings.Join(rig.Numbers(500), "\n- name: <Q>-")
 	out, status := s.check(many)
 	equal(t, "the exit status of check", status != 0, true)
 	contains(t, out, "memory_limit: 500 queues need at least")
