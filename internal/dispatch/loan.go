@@ -78,9 +78,19 @@ func (r *request) send(ctx context.Context, messages []*delivery.Message) delive
 		}
 		var err error
 		if e.Body, err = e.body.Load(); err != nil {
-			// A long hold ends with the broker sending the message again.
-			return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: err.Error()}
+			return unreadable(err)
 		}
 	}
+	// A message with parked headers goes alone.
+	restore, err := loadHeaders(&messages[0].Message, r.entries[0].parkedHeaders)
+	if err != nil {
+		return unreadable(err)
+	}
+	defer restore()
 	return r.setup.sender.Send(ctx, delivery.Request{Messages: messages, Caution: r.caution})
+}
+
+// unreadable is a hold, since a long one ends with the broker sending the message again.
+func unreadable(err error) delivery.Result {
+	return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: err.Error()}
 }

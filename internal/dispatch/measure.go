@@ -14,6 +14,7 @@ type measurement struct {
 	entry   *entry
 	message delivery.Message
 	body    *memlimit.Body
+	headers *memlimit.Body // if they are parked
 	size    int
 	scratch int
 }
@@ -37,13 +38,15 @@ func (d *Dispatcher) measureAgain(setup *setup) {
 	var stale []measurement
 	for e := range d.ledger.in(ready, readyAlone) {
 		if e.isStale(setup) {
-			stale = append(stale, measurement{entry: e, message: e.Message, body: e.body, size: e.size})
+			stale = append(stale, measurement{entry: e, message: e.Message, body: e.body, headers: e.parkedHeaders, size: e.size})
 		}
 	}
 	go func() {
 		for i := range stale {
 			m := &stale[i]
+			_, _ = loadHeaders(&m.message.Message, m.headers) // headers that cannot be read are not sent either
 			m.scratch = setup.sender.Scratch(&m.message, m.size, m.readBody)
+			m.message = delivery.Message{}
 		}
 		d.update(func(now time.Time) {
 			d.room.measuring = false

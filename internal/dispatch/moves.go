@@ -192,7 +192,7 @@ func (d *Dispatcher) settleAside(e *entry, do func(context.Context, settle.Deliv
 		unacked.Parked = e.body
 	}
 	go func() {
-		err := do(d.aborted, unacked)
+		err := e.withHeaders(func() error { return do(d.aborted, unacked) })
 		d.update(func(now time.Time) {
 			if err != nil {
 				d.memory.withdraw(e, kept)
