@@ -78,7 +78,7 @@ queues:
     handler:
       url: http://search.shop.svc:3000/bulk
 
-  # Another team's queue, with a dead-letter exchange of its own: nothing is declared or published.
+  # Another team's queue, with a dead-letter exchange of its own, to which dead letters are published.
   - name: legacy.invoices
     declare: false
     arguments: {x-dead-letter-exchange: legacy.dlx, x-delivery-limit: 1000} # what its owner has set
