@@ -102,6 +102,7 @@ func onlyLetter(export []byte) (m message.Message, _ error) {
 			return errors.New("it holds several letters, and send takes one; choose it with dead export --id or --limit 1")
 		}
 		m = line.Message
+		m.StartOver()
 		m.Redelivered = true
 		return nil
 	})

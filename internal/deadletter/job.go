@@ -41,6 +41,9 @@ type job struct {
 	publishing atomic.Pointer[pool.Conn]
 }
 
+// A job has a spare channel and one for its letters, and a check of the cluster may run beside it.
+const jobChannels = 3
+
 func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) (err error) {
 	if j.room, err = j.newRoom(ctx); err != nil {
 		return fmt.Errorf("the command cannot start, since %w", err)
@@ -48,6 +51,7 @@ func (j *job) connect(ctx context.Context, do func(context.Context, *job) error)
 	defer j.room.claim.Release()
 	j.pool = j.service.pools.Open(j.queue.VHost)
 	defer j.pool.Release()
+	j.pool.ProbeChannelLimit(jobChannels)
 	conn, release, err := j.pool.DialOrBorrow(ctx, "dead letters of "+j.queue.Name)
 	if err != nil {
 		return fmt.Errorf("cannot connect to the broker: %w", err)

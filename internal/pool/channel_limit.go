@@ -151,6 +151,15 @@ func (p *Pool) SoundChannelLimit() {
 	})
 }
 
+// ProbeChannelLimit makes a limit known that so many more channels would pass, so that it does not
+// cost a job its connection.
+func (p *Pool) ProbeChannelLimit(count int) {
+	if !p.channelLimit.isKnown() {
+		p.tryChannels(count, (*Conn).openWithinLimit)
+		p.channelLimit.awaitCount()
+	}
+}
+
 // CanSpareChannels finds out whether so many more channels can be opened. It asks only once, so it
 // is for a job with a connection of its own, which a wrong answer would end.
 func (p *Pool) CanSpareChannels(count int) bool {

@@ -41,6 +41,11 @@ func IsRefusal(err error) bool {
 	return ok && refusal.Server && refusal.Recover || errors.Is(err, ErrNoChannel)
 }
 
+// IsFatal reports whether the broker has closed the connection over something that happened on it.
+func IsFatal(err error) bool {
+	return Code(err) != 0 && Code(err) != amqp.ConnectionForced && !IsRefusal(err) && !channelLimitText.MatchString(err.Error())
+}
+
 // IsAbsent reports whether the broker says that a queue does not exist. It gives the same code for
 // one whose node is down.
 func IsAbsent(err error) bool {

@@ -8,8 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 const (
@@ -132,7 +130,7 @@ func (l *Lease) Blame(err error) (guilty bool) {
 	} else if err == nil {
 		l.overruns = 0
 	}
-	fatal := Code(err) != 0 && Code(err) != amqp.ConnectionForced && !IsRefusal(err) && !channelLimitText.MatchString(err.Error())
+	fatal := IsFatal(err)
 	switch {
 	case l.Isolated():
 		// An exception that closes a connection fails every call in progress on it, so it
