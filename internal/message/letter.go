@@ -149,10 +149,7 @@ func (l *Letter) Imported(inOwnersQueue bool) amqp.Publishing {
 	p.Headers[headerPlace] = l.Place
 	if inOwnersQueue {
 		p.Headers[headerLap] = "import" // there, a stamp counts only beside this header
-		p.Headers["x-death"] = []any{amqp.Table{
-			"queue": l.Queue, "reason": "rejected", "count": int64(1), "time": failure.At,
-			"exchange": l.Exchange, "routing-keys": []any{l.RoutingKey},
-		}}
+		p.Headers["x-death"] = l.deathsAfterRejection(failure.At)
 	}
 	return p
 }

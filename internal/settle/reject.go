@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -110,7 +111,7 @@ func (r rejection) copyToOwnersQueue(ctx context.Context) error {
 	d, queue := r.delivery, r.delivery.Settings.OwnersDeadQueue
 	keys := []string{queue}
 	if first := r.route.KeysFor(d.Keys()); r.areFreeKeys(ctx, first) {
-		keys = append(first, queue)
+		keys = slices.Concat(first, keys)
 	}
 	return describeCopy(queue, publishLetter(d, d.Rejected(r.failure), func(letter amqp.Publishing) error {
 		return r.publishOnce(ctx, d, underKeys("", keys, letter))
