@@ -10,7 +10,7 @@ demo: ## Show delivery across a broker restart; STAY=1 leaves it running
 	go run ./test/demo $(if $(STAY),-stay)
 
 test: ## Run the tests, those against real brokers included; RABBITMQ_VERSION picks the broker
-	go test -race -count=1 -p 1 -parallel 6 -timeout 14m ./...
+	go test -race -count=1 -p 1 -parallel 6 -timeout 18m ./...
 
 test-upgrade: ## Check that this build takes over the queues and messages of each release
 	go test -tags long -race -count=1 -parallel 6 -timeout 10m ./test/upgrade

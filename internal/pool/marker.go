@@ -23,7 +23,7 @@ const markerPause = 10 * time.Minute
 
 var errMarkersPaused = errors.New("the broker closes a connection that asks for a direct reply-to address")
 
-// pauseMarkersOn takes the result of asking on a connection that has no consumers.
+// pauseMarkersOn takes the result of asking for a marker.
 func (p *Pool) pauseMarkersOn(err error) error {
 	if Code(err) != amqp.InternalError {
 		return err
@@ -166,7 +166,7 @@ func (p *Pool) showMarker(conn *Conn, members []*Conn) error {
 	var verdict error
 	for i, member := range members {
 		member.awaitUnblocked(conn.Done())
-		answer := member.seesMarker(marked)
+		answer := p.pauseMarkersOn(member.seesMarker(marked))
 		if errors.Is(answer, ErrOtherCluster) {
 			if gone := marked.confirmMarker(); gone != nil {
 				return gone

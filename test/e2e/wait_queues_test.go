@@ -116,6 +116,8 @@ func TestRefusedWaitQueueShowsAndCostsNoMessage(t *testing.T) {
 		},
 		"max-queues": func(s *scene) (string, func()) {
 			s.inOwnVHost().limitQueues(2)
+			s.Declare(s.q, nil)
+			s.Declare(s.q+".dead", nil)
 			return withAPI, func() { s.limitQueues(3) }
 		},
 	} {

@@ -92,7 +92,7 @@ func TestAnOwnersDeadQueueIsOffered(t *testing.T) {
 	s.handler.Always(http.StatusBadRequest)
 	s.Declare("owned.morgue", nil)
 	t.Cleanup(func() { s.Delete("owned.morgue") })
-	d := s.start(withAdmin + `queues: [{name: discarding, dead_letter: reject},
+	d := s.start(withAdmin + `queues: [{name: discarding, dead_letter: discard},
   {name: owned, dead_letter: reject, dead_queue: owned.morgue, arguments: {x-dead-letter-exchange: '', x-dead-letter-routing-key: owned.morgue}}]`)
 	s.Send("owned", "rejected")
 	d.AwaitQueue("owned", "to count the letter", func(q *health.QueueReport) bool { return q.Totals.Dead == 1 })

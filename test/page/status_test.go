@@ -88,11 +88,11 @@ func TestBannersComeAndGo(t *testing.T) {
 	b.awaitTexts("#headline", "Every queue is healthy")
 	b.awaitTexts(".banner")
 
-	d.Reload(s.config("log: {format: text}\nqueues: [{name: watched}, {name: added, dead_letter: reject}]"))
+	d.Reload(s.config("log: {format: text}\nqueues: [{name: watched}, {name: added, prefetch: 1}]"))
 	b.awaitText("#needs-restart", "log.format")
 	b.awaitTexts(".queue .name", "watched", "added")
 	b.click("#warnings summary")
-	b.awaitText("#warnings", "1 config warning", "discards messages")
+	b.awaitText("#warnings", "1 config warning", "prefetch (1) is below")
 
 	d.Reload(s.config(queues + "<b>typo</b>: 1"))
 	s.proxy.Refuse(true)
