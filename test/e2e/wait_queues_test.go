@@ -17,7 +17,7 @@ const seldomReconciling = "health: {probe_interval: 50ms, reconcile_interval: 1h
 func (s *scene) awaitCounts(d *rig.Daemon, waiting, dead int) {
 	s.Helper()
 	d.AwaitQueue(s.q, fmt.Sprintf("with %d waiting and %d dead", waiting, dead), func(q *health.QueueReport) bool {
-		return q.Waiting != nil && *q.Waiting == waiting && *q.Dead == dead
+		return q.Waiting != nil && q.Dead != nil && *q.Waiting == waiting && *q.Dead == dead
 	})
 }
 
