@@ -91,13 +91,18 @@ func (s *scene) store(prefix, queue string) {
 			s.Fatalf("%s reached no queue", prefix+name)
 		}
 	}
-	s.AwaitDepth(queue, s.count)
+	rig.Await(s.T, "every sample in "+queue, func() bool { return s.depth(queue) == s.count })
+}
+
+// depth includes the wait queue for high priorities, where a release has made one.
+func (s *scene) depth(queue string) int {
+	return s.Inspect(queue).Messages + max(s.Inspect(queue+".high").Messages, 0)
 }
 
 func (s *scene) requireDepths(depths map[string]int) {
 	s.Helper()
 	for queue, want := range depths {
-		if got := s.Inspect(queue).Messages; got != want {
+		if got := s.depth(queue); got != want {
 			s.Fatalf("%s holds %d messages, want %d", queue, got, want)
 		}
 	}

@@ -67,7 +67,7 @@ func (s *scene) upgradeFrom(release rig.Binary) {
 	d.AwaitQueue(s.q, "done with every message", func(q *health.QueueReport) bool { return q.Totals.Ack == uint64(2*s.count) })
 	s.AwaitDepth(s.deadQueue(), 0)
 
-	// The dead queue lacks format 2's x-overflow, and takes new letters as it is.
+	// A dead queue of format 1 lacks x-overflow, and takes new letters as it is.
 	s.handler.Answer(failAll)
 	s.store(deadPrefix, s.deadQueue())
 	expect.Equal(s.T, d.Stop(), 0)
