@@ -88,6 +88,9 @@ func printTopology(out terminal, h *checkedHost) {
 		for _, side := range plan.WaitAndDeadQueues() {
 			out.line("  queue %s%s%s", side.Name, describe(false, side.Arguments), side.WhenMade())
 		}
+		if plan.Dead != nil && plan.Dead.IsFallback() {
+			out.line("  queue %s%s, when a dead letter first needs it", plan.Dead.Name, describe(false, plan.Dead.Arguments))
+		}
 	}
 	least := topology.LeastPermissions(h.plans, h.exchanges)
 	out.line("")

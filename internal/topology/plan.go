@@ -61,7 +61,7 @@ func (q Queue) IsFallback() bool { return q.role == fallbackDeadRole }
 
 // WhenMade is a remark on a queue that a set-up does not make, and else empty.
 func (q Queue) WhenMade() string {
-	if q.role == waitRole || q.role == highWaitRole || q.IsFallback() {
+	if q.role == waitRole || q.role == highWaitRole {
 		return ", when first needed"
 	}
 	return ""

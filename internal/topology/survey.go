@@ -37,10 +37,14 @@ func Survey(ctx context.Context, conn *pool.Conn, exchanges []Exchange, plans []
 		}
 		return nil
 	})
-	if slices.ContainsFunc(plans, func(p Plan) bool { return p.Publishes }) {
+	publishes := slices.ContainsFunc(plans, func(p Plan) bool { return p.Publishes })
+	if publishes || slices.ContainsFunc(plans, func(p Plan) bool { return p.Rejects }) {
 		switch err := conn.TryPublishing(ctx); {
 		case errors.Is(err, pool.ErrAlarm):
 			report(Finding{Note: fmt.Sprintf("the broker blocks publishing just now (%s)", conn.Alarm())})
+		case pool.Code(err) == amqp.AccessRefused && !publishes:
+			report(Finding{Note: "this user may not copy a dead letter, so one blocks its queue unless it can be published to the " +
+				"dead-letter exchange, or the management API shows that to route it"})
 		case err != nil:
 			report(Finding{Err: explain(err, "publishing retries, dead letters or replies to exchange", defaultExchange, permissionHints)})
 		}

@@ -82,4 +82,5 @@ func TestCheckConnectNamesEachMissingPermission(t *testing.T) {
 	}
 	out, status := s.check(queue(needsOnlyRead)+login, "--connect")
 	equal(t, out, status, 0)
+	contains(t, out, "may not copy a dead letter", "when a dead letter first needs it")
 }
