@@ -69,8 +69,8 @@ var faults = []fault{
 		}
 		r.restartReplica()
 	}},
-	{"policy that cuts delays short", 1, sidePolicy(`{"message-ttl": 20}`, `retry\..+`)},
-	{"policy that fills wait and dead queues", 1, sidePolicy(`{"max-length": 1}`, `(retry\..+|dead)`)},
+	{"policy that cuts delays short", 1, sidePolicy(`{"message-ttl": 20}`, `retry\.[13]00ms`)},
+	{"policy that fills wait and dead queues", 1, sidePolicy(`{"max-length": 1}`, `(retry\.[13]00ms|dead)`)},
 	{"policy that fills the queues", 1, queuePolicy(`{"max-length": 20, "overflow": "reject-publish"}`, handlerFault(500))},
 	{"policy with a delivery limit", 1, queuePolicy(`{"delivery-limit": 12, "max-length": 1000000000, "overflow": "reject-publish"}`, func(r *run) {
 		r.anyProxy().Cut()
@@ -129,6 +129,7 @@ func killBesideNewWaitQueue(r *run) {
 }
 
 // sidePolicy leaves out the queues that a policy may drop from: the owner's dead queue, and the one of format 1.
+// Its callers also leave out the wait queues that were new at a kill, since the broker can hang on a policy for one.
 func sidePolicy(definition, suffix string) func(*run) {
 	return func(r *run) {
 		suite.Broker.SetPolicy(r.t, "/", "sides", `^(?!.*(theirs|plain)\.dead$).*\.`+suffix+"$", definition)
