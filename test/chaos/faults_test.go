@@ -129,7 +129,7 @@ func killBesideNewWaitQueue(r *run) {
 }
 
 // sidePolicy leaves out the queues that a policy may drop from: the owner's dead queue, and the one of format 1.
-// Its callers also leave out the wait queues that were new at a kill, since the broker can hang on a policy for one.
+// Its callers also leave out the wait queues that were new at a kill, which the broker may have left half made.
 func sidePolicy(definition, suffix string) func(*run) {
 	return func(r *run) {
 		suite.Broker.SetPolicy(r.t, "/", "sides", `^(?!.*(theirs|plain)\.dead$).*\.`+suffix+"$", definition)
