@@ -88,7 +88,7 @@ func (s *Subscription) Ended() <-chan struct{} { return s.ended }
 func (s *Subscription) Sample() health.Sample {
 	s.d.mu.Lock()
 	defer s.d.mu.Unlock()
-	return health.Sample{At: time.Now(), Deliveries: s.deliveries, Unacked: s.unacked + s.acker.Held(), Earlier: s.d.ledger.total - s.unacked, Prefetch: s.prefetch}
+	return health.Sample{At: time.Now(), Deliveries: s.deliveries, Unacked: s.acker.Unacked(), Earlier: s.d.ledger.total - s.unacked, Prefetch: s.prefetch}
 }
 
 // Release gives up every message that is not in a request or being settled, and takes no more.

@@ -41,6 +41,9 @@ const (
 	RepairConnection
 )
 
+// A working broker fills the place of an acked message within this time, however short probe_interval is.
+const refillTime = 400 * time.Millisecond
+
 // quietRefresh is how long a subscription may go without a delivery before it is refreshed. AMQP
 // cannot tell whose consumers the broker counts, so a lost one can hide behind another that
 // joined at the same moment.
@@ -145,7 +148,7 @@ func (w *Watch) Observe(cfg config.Health, s Sample) Action {
 		return Renew
 	case !w.Classic && s.Unacked > 0 && !sub.starvedSince.IsZero():
 		// A quorum queue goes on counting a lost consumer for as long as that holds messages.
-		if sub.starvedSince.Equal(s.At) {
+		if s.At.Sub(sub.starvedSince) < refillTime {
 			return Recheck
 		}
 		return Renew

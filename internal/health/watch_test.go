@@ -146,3 +146,15 @@ func TestOnlyADeliveryOrAnEmptyConsumedQueueEndsAStall(t *testing.T) {
 		t.Errorf("only %d stalls came up", ended)
 	}
 }
+
+func TestAPlaceThatAnAckHasJustFreedIsNoLostConsumer(t *testing.T) {
+	var w Watch
+	w.Subscribed(Sample{At: now})
+	var actions []Action
+	for _, at := range []float64{0.1, 0.2, 0.225, 0.25, 0.7} {
+		actions = append(actions, w.Observe(defaults, Sample{At: ago(-at), Ready: 10, Consumers: 1, Deliveries: 32, Unacked: 31, Prefetch: 32}))
+	}
+	if want := []Action{Wait, Recheck, Recheck, Recheck, Renew}; !slices.Equal(actions, want) {
+		t.Errorf("%v, want %v", actions, want)
+	}
+}

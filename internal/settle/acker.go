@@ -51,9 +51,8 @@ type Acker struct {
 	stopped chan struct{}
 	revoked atomic.Bool
 
-	held      atomic.Int64 // settlements that finishAfter has yet to let go
-	holding   sync.WaitGroup
-	abandoned chan struct{} // closed when those are of no more use
+	holding   sync.WaitGroup // settlements that finishAfter has yet to let go
+	abandoned chan struct{}  // closed when those are of no more use
 
 	mu       sync.Mutex
 	open     []unsent // in tag order: every delivery that the broker has not been told about
@@ -118,9 +117,7 @@ func (a *Acker) finishAfter(delay time.Duration, tag uint64, how settlement) {
 		a.finish(tag, how)
 		return
 	}
-	a.held.Add(1)
 	a.holding.Go(func() {
-		defer a.held.Add(-1)
 		select {
 		case <-time.After(delay):
 			a.finish(tag, how)
@@ -129,8 +126,12 @@ func (a *Acker) finishAfter(delay time.Duration, tag uint64, how settlement) {
 	})
 }
 
-// Held counts the messages that are done with, and that still take up the prefetch.
-func (a *Acker) Held() int { return int(a.held.Load()) }
+// Unacked counts the deliveries that take up the prefetch, including those whose ack has yet to be sent.
+func (a *Acker) Unacked() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.open)
+}
 
 // Close sends what is left, each in its time. Nothing may be settled after it is called.
 func (a *Acker) Close() {

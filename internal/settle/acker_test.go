@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"amqp-supervisor/test/acks"
+	"amqp-supervisor/test/expect"
 )
 
 func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
@@ -88,5 +89,19 @@ func TestAcksOfABusyQueueGoTogether(t *testing.T) {
 		if settled, frames := ch.Counts(); settled != 21 || frames != 2 {
 			t.Errorf("%d are settled in %d frames", settled, frames)
 		}
+	})
+}
+
+func TestAnAckThatWaitsStillCountsAsUnacked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := NewAcker(acks.NewRecorder(t), 50)
+		defer a.Close()
+		a.Expect(1)
+		a.Expect(2)
+		a.Ack(2)
+		synctest.Wait()
+		expect.Equal(t, a.Unacked(), 2)
+		time.Sleep((mostPasses + 2) * ackLinger)
+		expect.Equal(t, a.Unacked(), 1)
 	})
 }

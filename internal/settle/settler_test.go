@@ -134,7 +134,7 @@ func TestNoAckUntilANewQuorumQueueWouldOutliveACrash(t *testing.T) {
 			wait := func() { expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second), nil) }
 			wait()
 			if want > 0 {
-				expect.Equal(t, []int{f.settledAfter(want - 1), f.acker.Held()}, []int{0, 1})
+				expect.Equal(t, []int{f.settledAfter(want - 1), f.acker.Unacked()}, []int{0, 1})
 			}
 			expect.Equal(t, f.settledAfter(1), 1)
 			wait()
