@@ -30,12 +30,12 @@ FUZZ = go test -run '^$$' -fuzztime 30s -fuzzminimizetime 10x -fuzz
 
 fuzz: ## Run each fuzzer for 30 s
 	$(FUZZ) FuzzExpand ./internal/config
-	$(FUZZ) FuzzRequest ./internal/webhook
-	$(FUZZ) FuzzCloudEvent ./internal/webhook
-	$(FUZZ) FuzzPlaceholder ./internal/webhook
-	$(FUZZ) FuzzAnswer ./internal/fastcgi
-	$(FUZZ) FuzzRecordBoundaries ./internal/fastcgi
-	$(FUZZ) FuzzScreen ./internal/frame
+	$(FUZZ) FuzzRequest ./internal/handler/webhook
+	$(FUZZ) FuzzCloudEvent ./internal/handler/webhook
+	$(FUZZ) FuzzPlaceholder ./internal/handler/webhook
+	$(FUZZ) FuzzAnswer ./internal/handler/fastcgi
+	$(FUZZ) FuzzRecordBoundaries ./internal/handler/fastcgi
+	$(FUZZ) FuzzScreen ./internal/pool/frame
 
 BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench
 

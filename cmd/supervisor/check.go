@@ -11,8 +11,8 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/message"
-	"amqp-supervisor/internal/risk"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/ops/risk"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 func newCheck() *cobra.Command {

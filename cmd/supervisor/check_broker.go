@@ -7,7 +7,7 @@ import (
 	"log/slog"
 
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 func checkBroker(ctx context.Context, out terminal, h *checkedHost) error {

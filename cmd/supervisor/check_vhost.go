@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/definitions"
-	"amqp-supervisor/internal/management"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/definitions"
+	"amqp-supervisor/internal/rabbit/management"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // checkedHost is one virtual host's part of a config, and what check has learnt of it.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 func newDead() *cobra.Command {

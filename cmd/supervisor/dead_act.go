@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"amqp-supervisor/internal/deadletter"
 	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 const dryRunUsage = "only count the letters"

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"amqp-supervisor/internal/deadletter"
 	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 // A file goes to the daemon in parts of about this size, so that neither holds all of it.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"amqp-supervisor/internal/deadletter"
 	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 // look prints an answer by show or, with asJSON, as it came.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"amqp-supervisor/internal/adopt"
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/definitions"
+	"amqp-supervisor/internal/ops/adopt"
+	"amqp-supervisor/internal/rabbit/definitions"
 )
 
 func newImport() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/term"
 
-	"amqp-supervisor/internal/deadletter"
 	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 // The daemon sends a line of progress four times a second, so this much silence means that it is stuck.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"amqp-supervisor/internal/balance"
+	"amqp-supervisor/internal/handler/balance"
 )
 
 // replica is one of several daemons that a command goes to.

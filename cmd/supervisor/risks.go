@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"amqp-supervisor/internal/definitions"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/management"
-	"amqp-supervisor/internal/risk"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/ops/risk"
+	"amqp-supervisor/internal/rabbit/definitions"
+	"amqp-supervisor/internal/rabbit/management"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // readExport gives each virtual host its definitions. Where the export has only some of them,

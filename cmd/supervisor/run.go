@@ -15,7 +15,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/daemon"
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/limits/memlimit"
 )
 
 // The live heap is a megabyte or two, so the collector would run hundreds of times a second.

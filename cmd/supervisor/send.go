@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/webhook"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/handler/webhook"
 )
 
 func newSend() *cobra.Command {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"amqp-supervisor/internal/deadletter"
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 // messageFlags describe the message that send posts.

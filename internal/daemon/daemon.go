@@ -13,17 +13,17 @@ import (
 	"golang.org/x/term"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/deadletter"
-	"amqp-supervisor/internal/descriptors"
+	"amqp-supervisor/internal/handler/webhook"
 	"amqp-supervisor/internal/httpapi"
-	"amqp-supervisor/internal/journal"
-	"amqp-supervisor/internal/management"
-	"amqp-supervisor/internal/memlimit"
-	"amqp-supervisor/internal/metrics"
+	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/observe/journal"
+	"amqp-supervisor/internal/observe/metrics"
+	"amqp-supervisor/internal/observe/tracing"
+	"amqp-supervisor/internal/ops/deadletter"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/management"
 	"amqp-supervisor/internal/recovery"
-	"amqp-supervisor/internal/tracing"
-	"amqp-supervisor/internal/webhook"
 )
 
 // Options are the process's surroundings.

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/move"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/pool/move"
 )
 
 // followAddress moves one virtual host's connections when the broker's address leads to another cluster.

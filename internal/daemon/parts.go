@@ -5,19 +5,19 @@ import (
 	"log/slog"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/dispatch"
-	"amqp-supervisor/internal/management"
-	"amqp-supervisor/internal/memlimit"
-	"amqp-supervisor/internal/metrics"
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/handler/webhook"
+	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/observe/metrics"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/management"
+	"amqp-supervisor/internal/rabbit/settle"
+	"amqp-supervisor/internal/rabbit/topology"
 	"amqp-supervisor/internal/recovery"
-	"amqp-supervisor/internal/settle"
-	"amqp-supervisor/internal/topology"
-	"amqp-supervisor/internal/webhook"
 )
 
-// recoveryParts builds the way of a message: pool, dispatcher, sender and settler.
+// recoveryParts builds the way of a message: pool, engine, sender and settler.
 func recoveryParts(connections *pool.Group, cfg config.Broker, api *management.Watcher, m *metrics.Metrics, shared *webhook.Shared, memory *memlimit.Budget, log *slog.Logger, logMessages func() string) recovery.Parts {
 	newSender := func(q *config.Queue) delivery.Sender { return webhook.New(q, shared) }
 	return recovery.Parts{
@@ -26,8 +26,8 @@ func recoveryParts(connections *pool.Group, cfg config.Broker, api *management.W
 			meter := m.NewMeter(q.ID())
 			host := connections.Open(q.VHost)
 			settler := settle.New(host.Publisher().NewSender(), meter, log)
-			dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: logMessages, Descriptors: shared.Descriptors, Memory: memory})
-			return recovery.QueueParts{VHost: vhost{host}, Dispatcher: dispatcher, Copies: settler, Meter: meter}
+			engine := engine.New(q, engine.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: logMessages, Descriptors: shared.Descriptors, Memory: memory})
+			return recovery.QueueParts{VHost: vhost{host}, Engine: engine, Copies: settler, Meter: meter}
 		},
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/httpapi"
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/recovery"
 )
 

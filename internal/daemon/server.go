@@ -7,7 +7,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/httpapi"
-	"amqp-supervisor/internal/journal"
+	"amqp-supervisor/internal/observe/journal"
 )
 
 func (d *daemon) newServer(ctx context.Context, events *journal.Journal) *http.Server {

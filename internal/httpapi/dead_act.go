@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 // An import's client has this long to send its lines.

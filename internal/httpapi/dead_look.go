@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 const (

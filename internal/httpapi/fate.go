@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 )
 
 // The answer to a replay or an import waits this long to see what becomes of the messages.

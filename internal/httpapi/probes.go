@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/journal"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/observe/journal"
 )
 
 // Probe is the body of /healthz and /readyz.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 // query hands out a request's parameters, and remembers the first that is bad.

@@ -11,9 +11,9 @@ import (
 	"github.com/go-chi/chi/v5/middleware"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/deadletter"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/journal"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/observe/journal"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
-	"amqp-supervisor/internal/deadletter"
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/ops/deadletter"
 )
 
 // StreamType is JSON Lines. In Accept, it asks a replay or a drop for a line of progress now and then.

@@ -9,7 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/frame"
+	"amqp-supervisor/internal/pool/frame"
 	"amqp-supervisor/test/expect"
 )
 
@@ -135,9 +135,9 @@ func TestRetriesChangeNothing(t *testing.T) {
 func TestOnlyALetterUnderItsFirstKeyIsCondemned(t *testing.T) {
 	m := failed()
 	expect.Equal(t, m.Keys(), []string{"order.created", "audit"})
-	expect.Equal(t, FromDelivery("orders", deliver(m.DeadLetter(failure), "order.created")).Condemned, &failure)
+	expect.Equal(t, FromDelivery("orders", deliver(m.DeadLetter(failure), "order.created")).PendingReject, &failure)
 	movedBack := FromDelivery("orders", deliver(m.DeadLetter(failure), "orders"))
-	expect.Equal(t, movedBack.Condemned, nil)
+	expect.Equal(t, movedBack.PendingReject, nil)
 	expect.Equal(t, movedBack.KeyChanged, true)
 }
 

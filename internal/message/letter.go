@@ -10,7 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/frame"
+	"amqp-supervisor/internal/pool/frame"
 )
 
 // Letter is a message in a dead queue.

@@ -9,7 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/frame"
+	"amqp-supervisor/internal/pool/frame"
 )
 
 // The stored format. Every later release must read what these headers hold.
@@ -92,9 +92,9 @@ type Message struct {
 	NotBefore  int64 // the time that it last asked for
 
 	// Of a copy.
-	KeyChanged bool     // it came under its queue's name, not under RoutingKey
-	DueAt      int64    // the end of its delay in Unix milliseconds, if a wait queue has sent it back
-	Condemned  *Failure // if it has come only to be rejected
+	KeyChanged    bool     // it came under its queue's name, not under RoutingKey
+	DueAt         int64    // the end of its delay in Unix milliseconds, if a wait queue has sent it back
+	PendingReject *Failure // if it has come only to be rejected
 }
 
 // Failure is what a dead letter says of its last attempt.
@@ -116,7 +116,7 @@ func FromDelivery(queue string, d *amqp.Delivery) Message {
 	failed, death := d.Headers[headerError] != nil, lastDeath(d.Headers)
 	switch {
 	case failed && d.RoutingKey != queue && d.RoutingKey == m.RoutingKey:
-		m.Condemned = new(failureOf(d))
+		m.PendingReject = new(failureOf(d))
 	case failed, death["queue"] == queue && death["reason"] == "rejected":
 		m.StartOver() // it is a dead letter that someone has moved back
 	}

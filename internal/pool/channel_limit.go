@@ -141,9 +141,9 @@ func (p *Pool) hasRoom(reserved int) bool {
 	return int64(consumers+reserved+1) <= room
 }
 
-// SoundChannelLimit finds out whether a limit is near, for a queue that would not outlast the
+// ProbeChannelLimit finds out whether a limit is near, for a queue that would not outlast the
 // connection that is closed over it.
-func (p *Pool) SoundChannelLimit() {
+func (p *Pool) ProbeChannelLimit() {
 	p.channelLimit.soundings.Do(func() {
 		if !p.channelLimit.isKnown() {
 			p.tryChannelsTwice(channelMargin, (*Conn).openWithinLimit)
@@ -151,9 +151,9 @@ func (p *Pool) SoundChannelLimit() {
 	})
 }
 
-// ProbeChannelLimit makes a limit known that so many more channels would pass, so that it does not
+// ProbeChannels makes a limit known that so many more channels would pass, so that it does not
 // cost a job its connection.
-func (p *Pool) ProbeChannelLimit(count int) {
+func (p *Pool) ProbeChannels(count int) {
 	if !p.channelLimit.isKnown() {
 		p.tryChannels(count, (*Conn).openWithinLimit)
 		p.channelLimit.awaitCount()

@@ -73,7 +73,7 @@ func (s *limitedScene) expectFull() {
 
 func TestChannelThatClosesDuringATestForRoomIsNotTakenForARaisedLimit(t *testing.T) {
 	s := newLimitedScene(t)
-	s.pool.SoundChannelLimit()
+	s.pool.ProbeChannelLimit()
 	leaving := s.openConsumer()
 	s.openConsumer()
 	s.atNextTest <- func(*rig.Frame) { leaving.Close() }
@@ -87,7 +87,7 @@ func TestChannelThatClosesDuringATestForRoomIsNotTakenForARaisedLimit(t *testing
 func TestStalledCountDoesNotHideALimit(t *testing.T) {
 	s := newLimitedScene(t)
 	s.stallCount()
-	s.pool.SoundChannelLimit()
+	s.pool.ProbeChannelLimit()
 	s.openConsumer()
 	s.openConsumer()
 	s.expectFull()
@@ -95,7 +95,7 @@ func TestStalledCountDoesNotHideALimit(t *testing.T) {
 
 func TestStalledCountIsNotTakenForARaisedLimit(t *testing.T) {
 	s := newLimitedScene(t)
-	s.pool.SoundChannelLimit()
+	s.pool.ProbeChannelLimit()
 	s.openConsumer()
 	s.openConsumer()
 	s.stallCount()

@@ -15,11 +15,11 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/balance"
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/frame"
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/handler/balance"
+	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/nonblock"
+	"amqp-supervisor/internal/pool/frame"
 )
 
 const (

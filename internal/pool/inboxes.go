@@ -5,7 +5,7 @@ import (
 	"maps"
 	"sync"
 
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/limits/memlimit"
 )
 
 // inboxes says, by consumer tag, where a connection's large bodies go.

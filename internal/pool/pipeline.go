@@ -7,7 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/frame"
+	"amqp-supervisor/internal/pool/frame"
 )
 
 // PipelineDepth is the most messages that a Pipeline's user may have unconfirmed.

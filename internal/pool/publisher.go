@@ -11,7 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/limits/memlimit"
 )
 
 // MaxPublishes is how many messages one Sender may have on their way.

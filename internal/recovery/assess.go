@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/definitions"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/management"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/ops/risk"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/risk"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/definitions"
+	"amqp-supervisor/internal/rabbit/management"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // knowledge is what the loop has learnt of its queue, beyond the config.
@@ -69,7 +69,7 @@ func (l *loop) assess() {
 	now := time.Now()
 	evidence := risk.Evidence{
 		Knowledge: topology.Knowledge{Plan: l.plan(), Found: &l.found}, Config: l.applied.Queue, VHost: l.vhost,
-		ReturnedEarly: l.Dispatcher.Flow().ReturnedEarly,
+		ReturnedEarly: l.Engine.Flow().ReturnedEarly,
 	}
 	l.known.link.Returning = 0
 	if l.reading = l.supervisor.Management.Status(l.vhost).Latest; l.reading != nil {
@@ -94,12 +94,12 @@ func (l *loop) setTraits(traits topology.Traits) {
 	traits.Full = false
 	if ready := l.known.link.Backlog; ready != nil && traits.DropsHead && traits.MaxLength != topology.NoLimit {
 		// The count is a moment old, so a tenth is kept in hand.
-		traits.Full = int64(*ready+l.Dispatcher.Flow().Unacked+l.found.Depths.Waiting) >= traits.MaxLength-traits.MaxLength/10
+		traits.Full = int64(*ready+l.Engine.Flow().Unacked+l.found.Depths.Waiting) >= traits.MaxLength-traits.MaxLength/10
 	}
 	l.watch.SingleActive, l.watch.Classic = traits.SingleActive, traits.Type == config.TypeClassic
 	if traits != l.known.traits {
 		l.known.traits = traits
-		l.Dispatcher.SetTraits(traits)
+		l.Engine.SetTraits(traits)
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // notingDeclarer tells the settler of each wait or dead queue that it may have made.

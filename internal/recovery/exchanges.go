@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // exchanges declares the exchanges that no queue binds to, in the URLs' virtual host.

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
 )
 
@@ -74,17 +74,17 @@ func (l *loop) run() {
 	}
 	l.work(l.retiring.Wait)
 	l.dropPlaceholder()
-	l.Dispatcher.Abort()
+	l.Engine.Abort()
 	l.lease.Release()
 	l.VHost.Release()
 }
 
 // beat publishes what the loop knows, which also shows that it is alive.
 func (l *loop) beat() {
-	l.Dispatcher.UpdateFlow()
+	l.Engine.UpdateFlow()
 	now, link := time.Now(), &l.known.link
 	link.Beat, link.Stall, link.Standby = now, l.watch.Stall(), l.watch.Standby()
-	l.progress.SettledAt(l.Dispatcher.Flow().LastSettled)
+	l.progress.SettledAt(l.Engine.Flow().LastSettled)
 	link.NoProgress = l.progress.Stall()
 	// Messages are not expected in a pause, or while another consumer is the active one.
 	if link.Listening.IsZero() || l.isPaused() || link.Standby {

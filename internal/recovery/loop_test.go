@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/expect"
 	"amqp-supervisor/test/sim"
 )

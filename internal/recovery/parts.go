@@ -8,13 +8,13 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/dispatch"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/management"
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/settle"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/management"
+	"amqp-supervisor/internal/rabbit/settle"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // Parts are what a Supervisor works with.
@@ -28,10 +28,10 @@ type Parts struct {
 
 // QueueParts serve one queue for as long as it is in the config.
 type QueueParts struct {
-	VHost      VHost // released when the queue has ended
-	Dispatcher *dispatch.Dispatcher
-	Copies     Copies
-	Meter      Meter
+	VHost  VHost // released when the queue has ended
+	Engine *engine.Engine
+	Copies Copies
+	Meter  Meter
 }
 
 // Copies shares with the loop what is known of the queue's wait and dead queues. See settle.Settler.
@@ -62,7 +62,7 @@ type VHost interface {
 	Lease(owner string) Lease
 	NewTag(queue string) string
 	ConnectPublisher()
-	SoundChannelLimit()
+	ProbeChannelLimit()
 	CheckAlarm(context.Context) (reason string)
 	Status() pool.Status
 	Release()

@@ -33,7 +33,7 @@ func (l *loop) mayEndSession(s *session) bool {
 // mayUnsubscribe is mayEndSession for a session with a subscription. If the next cannot start until
 // this one's requests have ended, as on an ordered queue, it waits for a moment with none in flight.
 func (l *loop) mayUnsubscribe(s *session, nextWaits bool) bool {
-	return s.sub.MayReturn() && l.mayGetPlaceholder() && (!nextWaits || l.Dispatcher.SeekQuiet()) && l.keepQueue()
+	return s.sub.MayReturn() && l.mayGetPlaceholder() && (!nextWaits || l.Engine.SeekQuiet()) && l.keepQueue()
 }
 
 func (l *loop) mayGetPlaceholder() bool { return !time.Now().Before(l.placeholder.retryAt) }
@@ -82,7 +82,7 @@ func (l *loop) openPlaceholder(p *placeholder) (countsReturns bool, err error) {
 		return false, err
 	}
 	p.conn = conn
-	discard := l.Dispatcher.NewInbox()
+	discard := l.Engine.NewInbox()
 	discard.Close()
 	p.channel.Divert(discard)
 	p.consumer, err = p.channel.Consume(l.name, l.VHost.NewTag(l.name), 1)

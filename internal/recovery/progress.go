@@ -5,8 +5,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/dispatch"
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
 )
 
@@ -22,20 +22,20 @@ func (l *loop) noteInterruption(s *session, cause error) {
 	if s.outset.began.IsZero() || l.isPaused() || l.watch.Standby() {
 		return
 	}
-	l.Dispatcher.UpdateFlow()
-	flow := l.Dispatcher.Flow()
+	l.Engine.UpdateFlow()
+	flow := l.Engine.Flow()
 	delivered := !flow.LastDelivery.Before(s.outset.began)
 	backlog := l.known.link.Backlog
 	mayHaveWaited := backlog != nil && *backlog > 0 || backlog == nil && pool.IsFatal(cause)
 	if !delivered && !mayHaveWaited {
 		return
 	}
-	ended := dispatch.Interruption{NothingSettled: !flow.LastSettled.After(s.outset.began), Shortfall: !delivered || pool.IsFatal(s.conn.Err())}
+	ended := engine.Interruption{NothingSettled: !flow.LastSettled.After(s.outset.began), Shortfall: !delivered || pool.IsFatal(s.conn.Err())}
 	if s.sub != nil && mayHaveWaited {
 		sample := s.sub.Sample()
 		ended.Shortfall = ended.Shortfall || s.handedOver+sample.Deliveries < uint64(min(sample.Prefetch, s.outset.backlog))
 	}
-	l.Dispatcher.NoteInterruption(ended)
+	l.Engine.NoteInterruption(ended)
 	if !ended.NothingSettled || flow.Holding.Active() {
 		l.progress.Reset()
 		return
@@ -65,7 +65,7 @@ func describeLoss(s *session, cause error) string {
 // noteProgress takes the answer to a probe.
 func (l *loop) noteProgress(s *session, sample health.Sample) {
 	empty := sample.Ready == 0 && sample.Unacked+sample.Earlier == 0 && sample.Consumers > 0
-	if empty || l.Dispatcher.Flow().NotDue {
+	if empty || l.Engine.Flow().NotDue {
 		l.progress.Reset()
 	}
 	l.progress.Lasted(l.health(), time.Since(s.outset.began))

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // queue is what the supervisor and a queue's loop share. It is safe for concurrent use.
@@ -80,7 +80,7 @@ func (q *queue) configure(cfg *config.Queue, plan topology.Plan) (changed bool) 
 	if cfg.Paused != old.Paused {
 		q.setPaused(cfg.Paused, pausedInConfig)
 	}
-	q.Dispatcher.Configure(cfg)
+	q.Engine.Configure(cfg)
 	q.settings.Store(q.newSettings(cfg, plan))
 	old.replace()
 	return true
@@ -94,7 +94,7 @@ func (q *queue) setPaused(paused bool, reason string) {
 		next = q.paused.Load().Continue(time.Now(), reason)
 	}
 	q.paused.Store(&next)
-	q.Dispatcher.SetPaused(paused)
+	q.Engine.SetPaused(paused)
 	q.nudge()
 }
 
@@ -107,12 +107,12 @@ func (q *queue) nudge() {
 
 // stop ends intake at once, and the loop when the requests in flight have ended.
 func (q *queue) stop() {
-	q.Dispatcher.Stop()
+	q.Engine.Stop()
 	q.cancel()
 }
 
 func (q *queue) abort() {
 	for ; q != nil; q = q.predecessor.Load() {
-		q.Dispatcher.Abort()
+		q.Engine.Abort()
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 )
 
 // Report judges the process as it is now. It takes no lock that anything else holds for
@@ -53,7 +53,7 @@ func (q *queue) facts(known *snapshot) health.Facts {
 	if known.depths != nil {
 		link.Waiting = known.depths.Waiting
 	}
-	return health.Facts{Link: link, Flow: q.Dispatcher.Flow()}
+	return health.Facts{Link: link, Flow: q.Engine.Flow()}
 }
 
 func (q *queue) report(known *snapshot, facts *health.Facts, verdict health.Verdict) health.QueueReport {

@@ -3,8 +3,8 @@ package recovery
 import (
 	"sync"
 
-	"amqp-supervisor/internal/definitions"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/definitions"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // plannedRoutes works out a virtual host's routes once for all its queues, for one config and one

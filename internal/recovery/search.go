@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"amqp-supervisor/internal/management"
+	"amqp-supervisor/internal/rabbit/management"
 )
 
 // The gap between two searches doubles from reconcile_interval, this many times.

@@ -10,11 +10,11 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/dispatch"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // session is a queue's time on one connection, from a set-up until something is lost or must be replaced.
@@ -33,8 +33,8 @@ type session struct {
 type intake struct {
 	channel    Channel
 	inbox      *memlimit.Inbox
-	consumer   Consumer               // nil while the queue is paused
-	sub        *dispatch.Subscription // likewise
+	consumer   Consumer             // nil while the queue is paused
+	sub        *engine.Subscription // likewise
 	tag        string
 	listedTag  string // the last one that the management API listed
 	subscribed time.Time
@@ -126,7 +126,7 @@ func (l *loop) open(s *session) (err error) {
 
 func (l *loop) setUp(s *session) (err error) {
 	var counts *pool.Counts
-	plan, found := l.plan(), l.found.Doubted()
+	plan, found := l.plan(), l.found.Invalidate()
 	l.work(func() {
 		err = s.conn.WithSpare(func(ch topology.Declarer) error {
 			if err := l.ctx.Err(); err != nil {

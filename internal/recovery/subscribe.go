@@ -6,9 +6,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // A standby gets no first delivery, so the wait for one has to end.
@@ -16,7 +16,7 @@ const firstDeliveryPatience = time.Second
 
 // subscribe starts the session's first consumer. counts is nil for a user who may not ask.
 func (l *loop) subscribe(s *session, counts *pool.Counts) error {
-	if err := l.soundChannelLimit(s.channel, counts); err != nil {
+	if err := l.probeChannelLimit(s.channel, counts); err != nil {
 		return err
 	}
 	if counts != nil && l.placeholder.exists() {
@@ -26,7 +26,7 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 		return err
 	}
 	// The last session may have ended between a delivery and the sample that would have shown it.
-	if counts == nil || l.Dispatcher.Flow().LastDelivery.After(l.watch.Stall().Since) {
+	if counts == nil || l.Engine.Flow().LastDelivery.After(l.watch.Stall().Since) {
 		l.watch.Forget()
 	}
 	s.outset = outset{began: time.Now()}
@@ -37,7 +37,7 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	switch {
 	case l.placeholder.exists() && l.applied.Ordered() && !l.known.traits.SingleActive:
 		err = l.consumeAfterFirst(&s.intake, l.takeOverInOrder)
-	case l.mayBeginWithOne(counts) && (l.mustCheckReturns(counts) || l.Dispatcher.NeedsSample()):
+	case l.mayBeginWithOne(counts) && (l.mustCheckReturns(counts) || l.Engine.NeedsSample()):
 		err = l.consumeAfterFirst(&s.intake, l.lookAtFirst)
 	default:
 		err = l.consume(&s.intake)
@@ -55,14 +55,14 @@ func (l *loop) subscribe(s *session, counts *pool.Counts) error {
 	return nil
 }
 
-// soundChannelLimit looks for a limit that would cost the queue its connection, and so its life. That
+// probeChannelLimit looks for a limit that would cost the queue its connection, and so its life. That
 // can take a second, so it brings counts, which may be nil, up to date.
-func (l *loop) soundChannelLimit(ch Channel, counts *pool.Counts) (err error) {
+func (l *loop) probeChannelLimit(ch Channel, counts *pool.Counts) (err error) {
 	if !l.known.traits.MayAutoDelete {
 		return nil
 	}
 	l.work(func() {
-		if l.VHost.SoundChannelLimit(); counts != nil {
+		if l.VHost.ProbeChannelLimit(); counts != nil {
 			*counts, err = ch.Inspect(l.name)
 		}
 	})
@@ -101,12 +101,12 @@ func (l *loop) mayTakeNoCopies(counts *pool.Counts) bool {
 	return alarm != ""
 }
 
-// lookAtFirst shows the dispatcher how large the first message is, and whether it has been returned before.
+// lookAtFirst shows the engine how large the first message is, and whether it has been returned before.
 func (l *loop) lookAtFirst(in *intake) error {
 	var first *amqp.Delivery
 	l.work(func() { first = in.consumer.Peek(firstDeliveryPatience) })
-	l.Dispatcher.Sample(first, in.inbox)
-	l.Dispatcher.BeginWith(first)
+	l.Engine.Sample(first, in.inbox)
+	l.Engine.BeginWith(first)
 	return nil
 }
 
@@ -120,7 +120,7 @@ func (l *loop) takeOverInOrder(in *intake) (err error) {
 
 // consume starts a consumer on in's channel, under a tag of its own.
 func (l *loop) consume(in *intake) error {
-	prefetch := l.Dispatcher.Prefetch()
+	prefetch := l.Engine.Prefetch()
 	if err := l.startConsumer(in, prefetch); err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (l *loop) consumeAfterFirst(in *intake, handleFirst func(*intake) error) (e
 	if err = l.startConsumer(in, 1); err == nil {
 		err = handleFirst(in)
 	}
-	prefetch := l.Dispatcher.Prefetch()
+	prefetch := l.Engine.Prefetch()
 	if err == nil && prefetch > 1 {
 		in.tag = l.VHost.NewTag(l.name)
 		l.work(func() { err = in.consumer.Widen(in.tag, prefetch) })
@@ -145,7 +145,7 @@ func (l *loop) consumeAfterFirst(in *intake, handleFirst func(*intake) error) (e
 }
 
 func (l *loop) startConsumer(in *intake, prefetch int) (err error) {
-	in.tag, in.inbox = l.VHost.NewTag(l.name), l.Dispatcher.NewInbox()
+	in.tag, in.inbox = l.VHost.NewTag(l.name), l.Engine.NewInbox()
 	in.channel.Divert(in.inbox)
 	if l.work(func() { in.consumer, err = in.channel.Consume(l.name, in.tag, prefetch) }); err != nil {
 		return fmt.Errorf("consuming: %w", err)
@@ -155,7 +155,7 @@ func (l *loop) startConsumer(in *intake, prefetch int) (err error) {
 
 func (l *loop) attach(in *intake, prefetch int) {
 	in.subscribed = time.Now()
-	in.sub = l.Dispatcher.Attach(in.channel, in.consumer.Deliveries, prefetch, in.inbox)
+	in.sub = l.Engine.Attach(in.channel, in.consumer.Deliveries, prefetch, in.inbox)
 	l.Meter.Subscribed()
 	l.log.Debug("subscribed", "tag", in.tag, "prefetch", prefetch)
 }

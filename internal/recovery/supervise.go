@@ -8,10 +8,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/dispatch"
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 var (
@@ -74,7 +74,7 @@ func (l *loop) awaitEvent(s *session, probe *time.Timer, upkeep *upkeep) error {
 		return l.explainCancel(s)
 	case <-l.nudged:
 		probe.Reset(l.recheckGap())
-	case <-l.Dispatcher.Changed():
+	case <-l.Engine.Changed():
 	case <-l.Copies.QueueLost():
 		upkeep.start(movingCounts)
 	case result := <-upkeep.results:
@@ -150,15 +150,15 @@ func (l *loop) keepCurrent(s *session) error {
 		return nil
 	}
 	switch renewal := s.sub.PrepareRenewal(l.mayGetPlaceholder()); {
-	case renewal == dispatch.ReturnFirst && l.keepQueue():
+	case renewal == engine.ReturnFirst && l.keepQueue():
 		return errEndSession
 	case l.isPaused():
-		if time.Since(s.subscribed) >= time.Second && l.Dispatcher.Flow().InFlight == 0 {
+		if time.Since(s.subscribed) >= time.Second && l.Engine.Flow().InFlight == 0 {
 			l.known.link.Postponed = "its consumer and messages stay here, since giving them up could lose messages"
 		}
-	case renewal == dispatch.Postponed:
+	case renewal == engine.Postponed:
 		l.known.link.Postponed = "the new order_by waits until the messages here can be returned with no loss"
-	case renewal == dispatch.HandOver:
+	case renewal == engine.HandOver:
 		return l.handOver(s)
 	}
 	return nil
@@ -199,7 +199,7 @@ func (l *loop) probe(s *session) (health.Action, error) {
 
 // probeBlind cannot tell a quiet queue from a lost consumer, so it refreshes both.
 func (l *loop) probeBlind(s *session) health.Action {
-	interval, flow := l.health().ReconcileInterval, l.Dispatcher.Flow()
+	interval, flow := l.health().ReconcileInterval, l.Engine.Flow()
 	if s.sub != nil && flow.Unacked == 0 && time.Since(s.subscribed) >= interval && time.Since(flow.LastDelivery) >= interval {
 		return health.Refresh
 	}

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // ErrUnknownQueue means that no queue of that name is configured.

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"time"
 
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 type scope int
@@ -84,7 +84,7 @@ func (l *loop) noteWhatHasMoved() {
 	expiry := l.known.traits.DeadExpiry
 	mustKeepAlive := l.found.Depths.Dead > 0 && expiry != topology.NoLimit && expiry < 2*l.health().ReconcileInterval
 	if dead := l.applied.plan.Dead; dead != nil && (l.deadStirred.Swap(false) || mustKeepAlive) {
-		l.found.Stir(dead.Name)
+		l.found.ScheduleRecount(dead.Name)
 	}
 }
 

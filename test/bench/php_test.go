@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 

@@ -43,7 +43,7 @@ func (t transport) newSink(b *testing.B, w workload, certificate *rig.Certificat
 
 // withoutOwnClient has net/http speak HTTP/1.1 too. It shows whether httpconn is worth its code.
 func withoutOwnClient(b *testing.B) build {
-	overlay := rig.Overlay(b, rig.Edit{File: "internal/webhook/link.go", Old: "if settings.Proxy != nil {", New: "if settings.Proxy != nil || !settings.HTTP2 {"})
+	overlay := rig.Overlay(b, rig.Edit{File: "internal/handler/webhook/link.go", Old: "if settings.Proxy != nil {", New: "if settings.Proxy != nil || !settings.HTTP2 {"})
 	return build{"supervisor on net/http", rig.Must(rig.Build(b.TempDir(), "-overlay", overlay))(b)}
 }
 

@@ -9,7 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/topology"
+	"amqp-supervisor/internal/rabbit/topology"
 	"amqp-supervisor/test/rig"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 

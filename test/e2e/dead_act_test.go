@@ -15,10 +15,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/deadletter"
-	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/ops/deadletter"
 	"amqp-supervisor/test/rig"
 )
 

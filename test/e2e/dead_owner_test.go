@@ -7,7 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/deadletter"
+	"amqp-supervisor/internal/ops/deadletter"
 	"amqp-supervisor/test/rig"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/deadletter"
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/ops/deadletter"
 	"amqp-supervisor/test/rig"
 )
 

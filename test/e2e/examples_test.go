@@ -14,10 +14,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/descriptors"
-	"amqp-supervisor/internal/fastcgi"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/transport"
+	"amqp-supervisor/internal/handler/fastcgi"
+	"amqp-supervisor/internal/handler/transport"
+	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 

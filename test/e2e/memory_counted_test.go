@@ -10,8 +10,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 

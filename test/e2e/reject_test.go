@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 

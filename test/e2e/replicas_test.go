@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 

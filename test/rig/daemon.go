@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"testing"
 
-	"amqp-supervisor/internal/health"
 	"amqp-supervisor/internal/httpapi"
+	"amqp-supervisor/internal/observe/health"
 )
 
 // Binary is a built supervisor.

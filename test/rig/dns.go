@@ -63,7 +63,7 @@ func (d *DNS) Build(t testing.TB) Binary {
 		}}
 	}
 	`, d.socket.LocalAddr())
-	overlay := Overlay(t, Edit{File: "internal/balance/lookup.go", Old: before, New: resolver + before})
+	overlay := Overlay(t, Edit{File: "internal/handler/balance/lookup.go", Old: before, New: resolver + before})
 	return Must(Build(t.TempDir(), "-overlay", overlay))(t)
 }
 

@@ -11,10 +11,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/memlimit"
+	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/topology"
 	"amqp-supervisor/internal/recovery"
-	"amqp-supervisor/internal/topology"
 )
 
 // connections is a Broker as recovery sees it.
@@ -24,7 +24,7 @@ func (c connections) Lease(string) recovery.Lease     { return &lease{broker: c.
 func (connections) ConnectPublisher()                 {}
 func (connections) Status() pool.Status               { return pool.Status{Connections: 1} }
 func (connections) CheckAlarm(context.Context) string { return "" }
-func (connections) SoundChannelLimit()                {}
+func (connections) ProbeChannelLimit()                {}
 func (c connections) Open(string) recovery.VHost      { return c }
 func (connections) Release()                          {}
 func (connections) Close()                            {}

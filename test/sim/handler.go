@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"amqp-supervisor/internal/balance"
-	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/webhook"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/handler/balance"
+	"amqp-supervisor/internal/handler/webhook"
 )
 
 // Condition is how the handler treats every request.

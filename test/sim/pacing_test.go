@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/expect"
 )
 

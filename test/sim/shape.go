@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"amqp-supervisor/internal/balance"
-	"amqp-supervisor/internal/delivery"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/handler/balance"
 )
 
 // Script says what comes of a request, and how long that takes.

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 
@@ -172,8 +172,8 @@ func (c *checker) checkBlame() {
 // called a queue flowing for as long as it held messages.
 func TestSimulationCatchesTheOldRules(t *testing.T) {
 	overlay := rig.Overlay(t,
-		rig.Edit{File: "internal/policy/rules.go", Old: "(c.Outage || c.Batched)", New: "(c.Outage || c.Batched || c.HandlerDown)"},
-		rig.Edit{File: "internal/health/verdict.go", Old: "case f.Delayed.Active() && !accepting && !f.NotDue:", New: "case false:"},
+		rig.Edit{File: "internal/engine/blame/rules.go", Old: "(c.Outage || c.Batched)", New: "(c.Outage || c.Batched || c.HandlerDown)"},
+		rig.Edit{File: "internal/observe/health/verdict.go", Old: "case f.Delayed.Active() && !accepting && !f.NotDue:", New: "case false:"},
 	)
 	cmd := exec.Command("go", "test", "-count=1", "-overlay", overlay, "-run", "TestSimulation$", ".")
 	cmd.Env = append(os.Environ(), "SIM_SEEDS=150")

@@ -11,13 +11,13 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/delivery"
-	"amqp-supervisor/internal/dispatch"
-	"amqp-supervisor/internal/health"
-	"amqp-supervisor/internal/metrics"
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/observe/metrics"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/settle"
 	"amqp-supervisor/internal/recovery"
-	"amqp-supervisor/internal/settle"
 )
 
 // Queue is the name of a World's one queue.
@@ -43,8 +43,8 @@ func Run(t *testing.T, keys string, test func(*testing.T, *World)) {
 				meter := counters.NewMeter(q.Name)
 				settler := settle.New(w.Broker, meter, log)
 				newSender := func(q *config.Queue) delivery.Sender { return sender{w.Handler, q.Handler.Timeout} }
-				dispatcher := dispatch.New(q, dispatch.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: func() string { return config.LogAll }})
-				return recovery.QueueParts{VHost: connections{w.Broker}, Dispatcher: dispatcher, Copies: settler, Meter: meter}
+				engine := engine.New(q, engine.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: func() string { return config.LogAll }})
+				return recovery.QueueParts{VHost: connections{w.Broker}, Engine: engine, Copies: settler, Meter: meter}
 			},
 		})
 		defer w.Stop()

@@ -18,8 +18,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/deadletter"
-	"amqp-supervisor/internal/health"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/ops/deadletter"
 	"amqp-supervisor/test/expect"
 	"amqp-supervisor/test/rig"
 )

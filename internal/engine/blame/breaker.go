@@ -1,0 +1,210 @@
+package blame
+
+import (
+	"net/http"
+	"time"
+
+	"amqp-supervisor/internal/engine/delivery"
+)
+
+// State is the handler's condition.
+type State uint8
+
+const (
+	// Working allows as many requests as the window.
+	Working State = iota
+	// Failing follows a run of retry answers, and allows one request at a time.
+	Failing
+	// Down is a hold: it allows single probes, at growing gaps.
+	Down
+)
+
+// After this many retry answers in a row, the handler is Failing.
+const retriesToFail = 3
+
+// Breaker follows one handler's condition. It is Working after its first Configure.
+type Breaker struct {
+	started  uint64 // requests so far, which numbers them
+	accepted uint64 // the highest-numbered request with an ack or a later
+	inFlight int
+	longest  time.Duration // that accepted requests have taken lately
+
+	answeredBegan time.Time // when the newest request began that has had an answer other than a hold
+	answeredAt    time.Time
+	downAt        uint64 // how many requests had started when it was last Down
+	chanceUntil   uint64
+
+	window    Window
+	refusals  refusals
+	elsewhere elsewhere
+	retries   int // requests in a row that drew retry
+	lastRetry uint64
+	hold      hold
+	silence   silence
+	inquiry   inquiry
+
+	latestInFlight bool
+	aloneInFlight  bool
+	nextAloneAt    time.Time
+}
+
+// Try is a request, with how things stood when it began.
+type Try struct {
+	Number uint64
+	Began  time.Time
+	Probe  bool
+
+	goesAlone bool // nothing else may start until it ends
+	wasIdle   bool
+	inSilence bool
+	inOutage  bool
+
+	// For the window.
+	round          uint64
+	sampled        bool
+	size           float64
+	acceptedBefore int
+	afterRefusal   bool
+}
+
+// State returns the handler's condition.
+func (b *Breaker) State() State {
+	switch {
+	case !b.hold.Since.IsZero():
+		return Down
+	case b.retries >= retriesToFail:
+		return Failing
+	default:
+		return Working
+	}
+}
+
+// InFlight counts the requests that have started and not ended.
+func (b *Breaker) InFlight() int { return b.inFlight }
+
+// Longest is about the longest that an accepted request has taken lately. ok is false before the first.
+func (b *Breaker) Longest() (longest time.Duration, ok bool) { return b.longest, b.accepted > 0 }
+
+// Window is for reading.
+func (b *Breaker) Window() *Window { return &b.window }
+
+// Tick lets time pass while no request is asked for.
+func (b *Breaker) Tick(now time.Time) { b.window.endIdleDip(b.inFlight, now) }
+
+// Admits reports whether there is room for another request. If time alone can change that, it says when.
+func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
+	switch state := b.State(); {
+	case b.aloneInFlight, b.hold.probing:
+		return false, time.Time{}
+	case state == Failing && b.latestInFlight:
+		// Only the latest request takes the one place, so that a long job from before does not.
+		return false, time.Time{}
+	case state != Down && now.Before(b.refusals.restEnd(b.inFlight)):
+		return false, b.refusals.restEnd(b.inFlight)
+	case state != Working:
+		return b.inFlight < b.window.bounds.Ceiling, time.Time{}
+	default:
+		return b.window.room(b.inFlight, now)
+	}
+}
+
+// NextAloneAt is when a message that must go alone may again hold up others that are ready.
+func (b *Breaker) NextAloneAt() time.Time { return b.nextAloneAt }
+
+// Start notes a request whose first message has the history h.
+func (b *Breaker) Start(h *History, now time.Time) (Try, delivery.Caution) {
+	b.started++
+	t := Try{
+		Number: b.started, Began: now, Probe: b.State() == Down,
+		goesAlone: h.Isolation == Alone, wasIdle: b.inFlight == 0, inSilence: b.silence.messages > 0, inOutage: b.silence.isOutage(),
+		afterRefusal: b.refusals.count > 0,
+	}
+	b.inFlight++
+	b.window.start(&t, b.inFlight, now)
+	b.refusals.start(b.latestInFlight, now)
+	b.latestInFlight, b.aloneInFlight, b.hold.probing = true, t.goesAlone, t.Probe
+	switch {
+	case t.Probe && !b.hold.hasStatus:
+		return t, delivery.CheckFirst
+	case h.unanswered:
+		return t, delivery.NewConnection
+	default:
+		return t, delivery.Routine
+	}
+}
+
+// End notes the end of a request. Observe follows for each of its messages.
+func (b *Breaker) End(t Try, r *delivery.Result, now time.Time) {
+	b.inFlight--
+	b.latestInFlight = b.latestInFlight && t.Number != b.started
+	took := now.Sub(t.Began)
+	if t.Probe {
+		b.hold.probing = false
+	}
+	if t.goesAlone {
+		b.aloneInFlight = false
+		if r.Reach == delivery.Unanswered {
+			b.nextAloneAt = now.Add(took) // the other messages get as much time as this one took
+		}
+	}
+	if r = mostOf(r); r.OtherAddresses {
+		b.elsewhere.add(t, now)
+	}
+	b.window.end(t, r, b.signOf(t, r, took), b.inFlight, now)
+	if isAccepted(r.Outcome) {
+		b.longest = max(took, b.longest-b.longest/256)
+	}
+}
+
+// mostOf is the result that stands for a batch whose messages each have their own: a hold if most drew one.
+func mostOf(r *delivery.Result) *delivery.Result {
+	held := 0
+	for i := range r.Each {
+		if r.Each[i].Outcome == delivery.Hold {
+			if held++; 2*held > len(r.Each) {
+				return &r.Each[i]
+			}
+		}
+	}
+	return r
+}
+
+// A later shows a working handler as well as an ack does.
+func isAccepted(o delivery.Outcome) bool { return o == delivery.Ack || o == delivery.Later }
+
+func (b *Breaker) signOf(t Try, r *delivery.Result, took time.Duration) sign {
+	switch {
+	case isAccepted(r.Outcome):
+		return worked
+	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && speaksOfLoad(r.Status):
+		return refusedForLoad
+	case b.isCrowded(t, r, took), b.ranOutOfTime(r, took) && b.overlapped(t) && b.window.accepted == t.acceptedBefore:
+		return timedOutInACrowd
+	default:
+		return noSign
+	}
+}
+
+// ranOutOfTime leaves out a 504 that comes sooner than answers do: that gateway did not wait for the handler.
+func (b *Breaker) ranOutOfTime(r *delivery.Result, took time.Duration) bool {
+	return r.TimedOut || r.Reach == delivery.Unanswered && r.Status == http.StatusGatewayTimeout && took > b.longest/2
+}
+
+// overtook reports whether a later request has been answered. Those that begin together arrive in any order.
+func (b *Breaker) overtook(t Try) bool { return b.answeredBegan.After(t.Began) }
+
+func (b *Breaker) overlapped(t Try) bool { return !t.wasIdle || b.started != t.Number }
+
+// isCrowded reports whether a request ran out of time beside others that nearly did.
+func (b *Breaker) isCrowded(t Try, r *delivery.Result, took time.Duration) bool {
+	return b.ranOutOfTime(r, took) && b.overlapped(t) && b.longest > took/2
+}
+
+// Configure bounds the window. If the config names another handler, all that is known of the last is forgotten.
+func (b *Breaker) Configure(bounds Bounds, sameHandler bool, now time.Time) {
+	b.window.Configure(bounds, sameHandler, now)
+	if !sameHandler {
+		b.retries, b.hold, b.refusals, b.elsewhere = 0, hold{}, refusals{}, elsewhere{}
+		b.silence.end()
+	}
+}

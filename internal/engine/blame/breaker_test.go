@@ -1,0 +1,148 @@
+package blame
+
+import (
+	"testing"
+	"time"
+
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/test/expect"
+)
+
+// bench plays requests one after another, a second each, and has no other message to try in between.
+type bench struct {
+	Breaker
+	now       time.Time
+	histories map[string]*History
+	costs     map[string]int
+}
+
+func newBench() *bench {
+	b := &bench{now: time.Unix(1e9, 0), histories: map[string]*History{}, costs: map[string]int{}}
+	b.pointAtAnotherHandler()
+	return b
+}
+
+func (b *bench) pointAtAnotherHandler() {
+	b.Configure(Bounds{Ceiling: 8, Timeout: time.Minute}, false, b.now)
+}
+
+func (b *bench) admits() bool {
+	admits, _ := b.Admits(b.now)
+	return admits
+}
+
+// try allows each message three attempts.
+func (b *bench) try(name string, r *delivery.Result) Action {
+	if b.histories[name] == nil {
+		b.histories[name] = new(History)
+	}
+	h := b.histories[name]
+	t, _ := b.Start(h, b.now)
+	b.now = b.now.Add(time.Second)
+	b.End(t, r, b.now)
+	f := b.Observe(t, h, r, Situation{AttemptsLeft: 3 - b.costs[name]}, b.now)
+	action := b.Judge(&f, h)
+	if action == AwaitEvidence {
+		b.Conclude(&f, h)
+		action = b.Judge(&f, h)
+	}
+	b.CloseInquiry()
+	if action == Retry || action == DeadLetter {
+		b.costs[name] += f.Cost
+	}
+	return action
+}
+
+func TestStates(t *testing.T) {
+	b := newBench()
+	for i, step := range []struct {
+		message string
+		result  *delivery.Result
+		want    State
+	}{
+		{"a", status(500), Working}, {"b", status(500), Working}, {"c", status(500), Failing}, {"d", status(400), Failing},
+		{"e", refused, Down}, {"e", status(500), Failing}, {"f", status(200), Working},
+		{"g", timedOut, Working}, {"g", timedOut, Working}, {"h", timedOut, Down}, {"g", status(503), Down}, {"h", status(200), Working},
+		{"i", crashed, Down},
+	} {
+		if b.try(step.message, step.result); b.State() != step.want {
+			t.Fatalf("step %d: state %d, want %d", i, b.State(), step.want)
+		}
+	}
+	b.pointAtAnotherHandler()
+	expect.Equal(t, b.State(), Working)
+}
+
+func TestFailingAllowsOneRequest(t *testing.T) {
+	b := newBench()
+	for _, name := range []string{"a", "b", "c"} {
+		b.try(name, status(500))
+	}
+	expect.Equal(t, b.admits(), true)
+	b.Start(new(History), b.now)
+	expect.Equal(t, b.admits(), false)
+}
+
+func TestAMessagesOwnHoldDoesNotMakeItTwoMessages(t *testing.T) {
+	b := newBench()
+	var actions []Action
+	for _, r := range []*delivery.Result{timedOut, status(503), timedOut, refused, timedOut} {
+		actions = append(actions, b.try("a", r))
+	}
+	expect.Equal(t, actions, []Action{Retry, Resend, Retry, Resend, DeadLetter})
+}
+
+func TestCrashersInARowEndUntilTheyLookLikeAnOutage(t *testing.T) {
+	b := newBench()
+	for _, name := range []string{"a", "b", "c"} {
+		expect.Equal(t, []Action{b.try(name, crashed), b.try(name, crashed), b.try(name, crashed)}, []Action{Resend, Retry, DeadLetter})
+	}
+	for range 20 {
+		expect.Equal(t, b.try("d", crashed), Resend)
+	}
+}
+
+func TestACrasherEndsWhenItsBystanderIsOutOfReach(t *testing.T) {
+	b := newBench()
+	b.try("bystander", crashed)
+	expect.Equal(t, []Action{b.try("a", crashed), b.try("a", crashed), b.try("a", crashed)}, []Action{Resend, Resend, DeadLetter})
+}
+
+func TestProbesOfAHangingHandlerAreNeverCharged(t *testing.T) {
+	b := newBench()
+	b.try("a", timedOut)
+	for range 50 {
+		expect.Equal(t, []Action{b.try("b", timedOut), b.try("a", timedOut)}, []Action{Resend, Resend})
+	}
+	b.try("a", status(200))
+	// Its first try counts once it turns out to be the cause, and none of the probes.
+	expect.Equal(t, b.try("b", timedOut), Retry)
+	expect.Equal(t, b.costs["b"], 2)
+}
+
+func (b *bench) finish(t Try, h *History, r *delivery.Result) Finding {
+	b.now = b.now.Add(time.Second)
+	b.End(t, r, b.now)
+	return b.Observe(t, h, r, Situation{AttemptsLeft: 3}, b.now)
+}
+
+func TestARequestIsNotOvertakenByOneThatBeganWithIt(t *testing.T) {
+	for gap, want := range map[time.Duration]bool{0: false, time.Microsecond: true} {
+		b, hung, other := newBench(), new(History), new(History)
+		first, _ := b.Start(hung, b.now)
+		second, _ := b.Start(other, b.now.Add(gap))
+		b.finish(second, other, status(200))
+		b.finish(first, hung, timedOut)
+		expect.Equal(t, hung.singledOut, want)
+	}
+}
+
+func TestAnUnansweredWitnessExcusesAFirstTry(t *testing.T) {
+	b, good, bad := newBench(), new(History), &History{singledOut: true}
+	first, _ := b.Start(good, b.now)
+	f := b.finish(first, good, timedOut)
+	witness, _ := b.Start(bad, b.now)
+	b.finish(witness, bad, timedOut)
+	b.Conclude(&f, good)
+	expect.Equal(t, b.Judge(&f, good), Resend)
+}

@@ -1,0 +1,77 @@
+// Package fastcgi has a FastCGI server, such as php-fpm, run one script for each request.
+//
+// A connection carries one request and is closed. php-fpm gives each open connection a worker of
+// its own, so one that was kept alive would take that worker from everybody else.
+package fastcgi
+
+import (
+	"bufio"
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"amqp-supervisor/internal/handler/transport"
+)
+
+// Protocol is FastCGI. script is the path of a file on the server's side.
+func Protocol(script string) transport.Protocol {
+	return transport.Protocol{OneRequest: true, Open: func(_ context.Context, socket net.Conn) (transport.Conn, error) {
+		cn := spare.Get().(*conn)
+		cn.In.Reset(socket)
+		cn.Socket, cn.script = socket, script
+		return cn, nil
+	}}
+}
+
+// With a connection for each request, making their buffers anew would be much of the work.
+var spare = sync.Pool{New: func() any {
+	return &conn{Stream: transport.Stream{In: bufio.NewReader(nil)}, text: bufio.NewReader(nil)}
+}}
+
+type conn struct {
+	transport.Stream
+	script  string
+	encoder encoder
+	text    *bufio.Reader // for the script's output
+}
+
+func (*conn) Reserve(time.Duration) bool { return false }
+
+// Greet asks for one of the server's limits, which runs no script.
+func (cn *conn) Greet(deadline time.Time) error {
+	question := appendPair(nil, "FCGI_MPXS_CONNS", "")
+	_ = cn.Socket.SetDeadline(deadline)
+	_, _ = cn.Socket.Write(append(append(appendHeader(nil, getValues, 0, len(question), len(lineBreaks)), question...), lineBreaks...)) // a failure shows in the read
+	h, err := readHeader(cn.In)
+	if err == nil && h.kind != getValuesResult && h.kind != unknownType {
+		return errNotFastCGI
+	}
+	return err
+}
+
+func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transport.Response, reusable bool, err error) {
+	defer spare.Put(cn) // it is not reusable, so nobody calls it again
+	records := cn.encoder.encode(req, cn.script, cn.Socket.LocalAddr())
+	cn.WriteAndRead(req, func() error {
+		_, err := records.WriteTo(cn.Socket)
+		return err
+	}, func() bool {
+		if err = cn.AwaitAnswer(); err == nil {
+			resp, err = readAnswer(cn.In, cn.text, req.BodyLimit)
+		}
+		return false
+	})
+	if err != nil {
+		return resp, false, err
+	}
+	// Whoever closes first keeps the port for a minute, and a busy client would run out of them.
+	if _, isTCP := cn.Socket.(*net.TCPConn); isTCP {
+		_ = cn.Socket.SetReadDeadline(time.Now().Add(transport.DrainTimeout))
+		_, _ = cn.In.Discard(maxContent)
+	}
+	if err := cannotRun(&resp, cn.script); err != nil {
+		return transport.Response{ErrorOutput: resp.ErrorOutput}, false, &transport.NotSentError{Err: err}
+	}
+	return resp, false, nil
+}

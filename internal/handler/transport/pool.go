@@ -1,0 +1,231 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"amqp-supervisor/internal/limits/descriptors"
+)
+
+const (
+	idleTimeout = 30 * time.Second
+	// A close that crossed the request shows within a round trip. A later one is a failure of the handler's.
+	staleWithin = time.Second
+)
+
+// Pool keeps connections to one endpoint. It is safe for concurrent use, and opens no more
+// connections to an address than it has callers at once.
+type Pool struct {
+	endpoint Endpoint
+	protocol Protocol
+	maxAge   time.Duration
+	budget   *descriptors.Budget
+
+	mu      sync.Mutex
+	kept    []*conn // those that may have room for a request; the newest last
+	opening map[netip.Addr]*opening
+	sweeper *time.Timer
+	closed  bool
+}
+
+// opening is a connection that is being made, and that other requests will share.
+type opening struct {
+	done chan struct{}
+	err  error
+}
+
+// NewPool returns an empty pool. A connection that is older than maxAge takes no further request.
+func NewPool(endpoint Endpoint, protocol Protocol, maxAge time.Duration, budget *descriptors.Budget) *Pool {
+	return &Pool{endpoint: endpoint, protocol: protocol, maxAge: maxAge, budget: budget, opening: map[netip.Addr]*opening{}}
+}
+
+// Close ends idle connections, and the others when their requests end.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.retireIf(func(*conn) bool { return true })
+	if p.sweeper != nil {
+		p.sweeper.Stop()
+	}
+}
+
+// KeepOnly gives up the connections to all but the given addresses.
+func (p *Pool) KeepOnly(addresses []netip.Addr) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retireIf(func(cn *conn) bool { return !slices.Contains(addresses, cn.address) })
+}
+
+// Do sends a request and reads a bounded answer. It ends early with ctx.
+func (p *Pool) Do(ctx context.Context, req *Request) (Response, error) { return p.do(ctx, req, false) }
+
+func (p *Pool) do(ctx context.Context, req *Request, again bool) (Response, error) {
+	began := time.Now()
+	cn, reused, err := p.get(ctx, req, began)
+	if err != nil {
+		return Response{}, &NotSentError{err}
+	}
+	resp, reusable, err := cn.Exchange(ctx, req)
+	p.put(cn, reusable)
+	switch {
+	case err == nil:
+	case !reused && IsTLSAlert(err):
+		// In TLS 1.3 a refused client certificate shows only at the first read.
+		err = &NotSentError{err}
+	case IsNotSent(err) && (reused || p.protocol.Multiplexes && !req.Fresh) && time.Now().Before(req.Deadline):
+		// It has ended meanwhile, or others have filled it. Those who shared it share the next one too, once.
+		req.Fresh = again || !p.protocol.Multiplexes
+		return p.do(ctx, req, true)
+	case reused && (errors.Is(err, ErrHungUp) || IsTLSAlert(err)) && time.Since(began) < staleWithin:
+		err = ErrStale
+	}
+	return resp, err
+}
+
+func (p *Pool) get(ctx context.Context, req *Request, now time.Time) (cn *conn, reused bool, err error) {
+	if req.Fresh {
+		cn, err = p.open(ctx, req)
+		return cn, false, err
+	}
+	p.mu.Lock()
+	cn, other := p.take(ctx, req.Address, now), p.opening[req.Address]
+	switch {
+	case cn != nil:
+		p.mu.Unlock()
+		return cn, true, nil
+	case other != nil:
+		p.mu.Unlock()
+		if err := other.await(ctx, req.Deadline); err != nil {
+			return nil, false, err
+		}
+		return p.get(ctx, req, time.Now())
+	case p.protocol.Multiplexes:
+		own := &opening{done: make(chan struct{})}
+		p.opening[req.Address] = own
+		defer func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			delete(p.opening, req.Address)
+			own.err = err
+			close(own.done)
+		}()
+	}
+	p.mu.Unlock()
+	cn, err = p.open(ctx, req)
+	return cn, false, err
+}
+
+func (o *opening) await(ctx context.Context, deadline time.Time) error {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	select {
+	case <-o.done:
+		return o.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *Pool) open(ctx context.Context, req *Request) (*conn, error) {
+	cn, err := p.endpoint.open(ctx, p.protocol, req)
+	switch {
+	case err != nil:
+	case !p.protocol.Multiplexes:
+		cn.closeWith(ctx)
+	case !req.Fresh: // a fresh one is shared only afterwards, so that no other request can break it
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.keep(cn)
+	}
+	return cn, err
+}
+
+// take finds a connection with room. Here and below the caller holds p.mu.
+func (p *Pool) take(ctx context.Context, address netip.Addr, now time.Time) *conn {
+	for i, cn := range slices.Backward(p.kept) {
+		if cn.address != address {
+			continue
+		}
+		young := now.Sub(cn.opened) <= p.maxAge
+		if young && (p.protocol.Multiplexes || cn.closeWith(ctx)) && cn.Reserve(now.Sub(cn.lastUsed)) {
+			if cn.users++; cn.users == 1 {
+				p.budget.ReleaseIdle()
+			}
+			if !p.protocol.Multiplexes {
+				p.kept, cn.kept = slices.Delete(p.kept, i, i+1), false
+			}
+			return cn
+		}
+		if !young || cn.users == 0 {
+			p.retire(cn)
+			p.kept = slices.Delete(p.kept, i, i+1)
+		}
+	}
+	return nil
+}
+
+func (p *Pool) put(cn *conn, reusable bool) {
+	now := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cn.users, cn.lastUsed = cn.users-1, now
+	if reusable && !cn.retired && !p.closed && now.Sub(cn.opened) <= p.maxAge && (cn.users > 0 || p.budget.TakeIdle()) {
+		p.keep(cn)
+		return
+	}
+	if cn.kept {
+		p.kept = slices.DeleteFunc(p.kept, func(other *conn) bool { return other == cn })
+	}
+	if cn.kept, cn.retired = false, true; cn.users == 0 {
+		cn.close()
+	}
+}
+
+func (p *Pool) keep(cn *conn) {
+	if !cn.kept {
+		p.kept, cn.kept = append(p.kept, cn), true
+	}
+	if p.sweeper == nil && !p.closed {
+		p.sweeper = time.AfterFunc(idleTimeout, p.sweep)
+	}
+}
+
+// retire is for a connection that the caller removes from p.kept.
+func (p *Pool) retire(cn *conn) {
+	if cn.kept, cn.retired = false, true; cn.users == 0 {
+		cn.close()
+		p.budget.ReleaseIdle()
+	}
+}
+
+func (p *Pool) retireIf(unwanted func(*conn) bool) {
+	p.kept = slices.DeleteFunc(p.kept, func(cn *conn) bool {
+		if unwanted(cn) {
+			p.retire(cn)
+		}
+		return cn.retired
+	})
+}
+
+func (p *Pool) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next := idleTimeout
+	p.retireIf(func(cn *conn) bool {
+		left := idleTimeout - time.Since(cn.lastUsed)
+		if left > 0 {
+			next = min(next, left)
+		}
+		return left <= 0 && cn.users == 0
+	})
+	if len(p.kept) > 0 {
+		p.sweeper.Reset(next)
+	} else {
+		p.sweeper = nil
+	}
+}

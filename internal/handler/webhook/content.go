@@ -1,0 +1,82 @@
+package webhook
+
+import (
+	"cmp"
+	"mime"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"amqp-supervisor/internal/engine/delivery"
+)
+
+// content is a message's body as the handler gets it. The message itself never changes, so retries
+// and dead letters have what was published.
+type content struct {
+	body        []byte
+	contentType string // valid in HTTP
+	encoding    string // the message's, less what has been unpacked
+	unpacked    bool
+}
+
+func (c *Client) contentOf(m *delivery.Message) (content, error) {
+	published := content{body: m.Body, contentType: c.publishedType(m), encoding: m.ContentEncoding}
+	if !c.queue.Handler.Decompress {
+		return published, nil
+	}
+	return unpack(published, m.Headers)
+}
+
+func (c *Client) publishedType(m *delivery.Message) string {
+	return cmp.Or(validContentType(m.ContentType), c.queue.Handler.DefaultContentType)
+}
+
+// validContentType is as much of an AMQP content type as HTTP allows: all of it, the type without its parameters, or nothing.
+func validContentType(written string) string {
+	media, _, hasParameters := strings.Cut(written, ";")
+	media = strings.TrimSpace(media)
+	if kind, subtype, _ := strings.Cut(media, "/"); !isToken(kind) || !isToken(subtype) || len(written) > 255 {
+		return ""
+	}
+	if hasParameters && isPrintable(written) {
+		if _, _, err := mime.ParseMediaType(written); err == nil {
+			return strings.TrimRight(strings.TrimSpace(written), "; ")
+		}
+	}
+	return media
+}
+
+func isToken(text string) bool { return httpguts.ValidHeaderFieldName(text) }
+
+func mediaType(contentType string) string {
+	media, _, _ := strings.Cut(contentType, ";")
+	return strings.ToLower(strings.TrimSpace(media))
+}
+
+func isJSONType(contentType string) bool {
+	media := mediaType(contentType)
+	return strings.HasSuffix(media, "/json") || strings.HasSuffix(media, "+json")
+}
+
+// codings are the names under which a body is not its plain self: HTTP's, and others that publishers use.
+var codings = []string{
+	"aes128gcm", "br", "compress", "dcb", "dcz", "deflate", "exi", "gzip", "pack200-gzip", "x-compress", "x-gzip", "zstd",
+	"base64", "bzip2", "lz4", "lzma", "snappy", "xz", "zip", "zlib",
+}
+
+// encodingParts splits an AMQP content encoding. Spring writes "gzip:UTF-8" or "gzip, UTF-8".
+func encodingParts(encoding string) []string {
+	return strings.FieldsFunc(encoding, func(r rune) bool { return strings.ContainsRune(",:; \t", r) })
+}
+
+func isCoding(part string) bool { return slices.Contains(codings, strings.ToLower(part)) }
+
+// httpCodings is the Content-Encoding for an AMQP content encoding. That often holds a charset or
+// "binary", to which servers answer 415.
+func httpCodings(encoding string) string {
+	if encoding == "" || strings.EqualFold(encoding, "identity") { // HTTP's own word for no coding
+		return strings.ToLower(encoding)
+	}
+	return strings.ToLower(strings.Join(slices.DeleteFunc(encodingParts(encoding), func(part string) bool { return !isCoding(part) }), ", "))
+}

@@ -1,0 +1,48 @@
+package webhook
+
+import (
+	"encoding/base64"
+	"io"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine/delivery"
+)
+
+// Scratch is the memory that a request for a message takes, beyond the message itself.
+func (c *Client) Scratch(m *delivery.Message, size int, body func() io.Reader) (scratch int) {
+	if c.queue.Handler.Decompress {
+		size, scratch = measureUnpacking(m, size, body)
+	}
+	switch {
+	case c.queue.Batched(), c.queue.Handler.Format == config.FormatJSON:
+		return scratch + envelopeRoom(size)
+	case c.queue.Handler.Format == config.FormatCloudEvents && isStructuredEvent(c.publishedType(m)):
+		return scratch + 3*size // its data is copied out, unquoted and decoded
+	default:
+		return scratch
+	}
+}
+
+// envelopeRoom is enough for an envelope with a body of that size, unless its headers are many.
+func envelopeRoom(size int) int { return base64.StdEncoding.EncodedLen(size) + 384 }
+
+// measureUnpacking follows unpack without keeping anything.
+func measureUnpacking(m *delivery.Message, packed int, body func() io.Reader) (size, scratch int) {
+	layers := layersOf(encodingsOf(m.ContentEncoding, m.Headers))
+	size = packed
+	for depth := range layers {
+		var err error
+		in := body()
+		for _, layer := range layers[:depth+1] {
+			if in, err = layer.open(in); err != nil {
+				return 0, scratch
+			}
+		}
+		unpacked, err := io.Copy(io.Discard, io.LimitReader(in, int64(MaxUnpackedSize-scratch)+1))
+		if size = int(unpacked); err != nil || scratch+size > MaxUnpackedSize {
+			return 0, scratch + unpackedAtOnce // unpack gets no further either
+		}
+		scratch += size
+	}
+	return size, scratch
+}

@@ -1,0 +1,104 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/handler/balance"
+	"amqp-supervisor/internal/handler/transport"
+)
+
+var drafts = sync.Pool{New: func() any { return new(draft) }}
+
+const largestPooledBuffer = 2 << 20
+
+// try is one call of Send.
+type try struct {
+	*Client
+	delivery.Request
+	tracing  traceHeaders
+	deadline time.Time
+	bearer   string
+	draft    *draft
+	answer   transport.Response
+}
+
+func (c *Client) newTry(r delivery.Request) try {
+	return try{Client: c, Request: r, deadline: time.Now().Add(c.queue.Handler.Timeout)}
+}
+
+func (t *try) traced(ctx context.Context) delivery.Result {
+	spanContext, span := t.startSpan(t.Messages)
+	t.tracing = traceHeadersOf(spanContext)
+	result := t.run(ctx)
+	endSpan(span, &result)
+	return result
+}
+
+func (t *try) run(ctx context.Context) delivery.Result {
+	if t.tokens != nil {
+		var err error
+		if t.bearer, err = t.tokens.get(ctx, t.deadline); err != nil {
+			return notSent("cannot get an OAuth2 token: " + err.Error() + t.certificateNote(err))
+		}
+		// A timeout that the token endpoint caused must not cost the message an attempt.
+		if time.Until(t.deadline) < t.queue.Handler.Timeout/2 {
+			return notSent("getting an OAuth2 token took most of handler.timeout")
+		}
+	}
+	t.draft = drafts.Get().(*draft)
+	defer t.recycleDraft()
+	if err := t.encode(t.draft, t.Messages, t.tracing, t.bearer); err != nil {
+		return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Dead, Reason: err.Error()}
+	}
+	result, err := t.balancer.Send(ctx, t.Messages, func(route balance.Route) (delivery.Result, bool) { return t.post(ctx, route) })
+	if err != nil {
+		return t.cannotConnect(err)
+	}
+	if len(t.answer.ErrorOutput) > 0 {
+		result.ErrorOutput = strings.TrimSpace(strings.ToValidUTF8(t.hide(string(t.answer.ErrorOutput)), "\uFFFD"))
+	}
+	return result
+}
+
+func (t *try) recycleDraft() {
+	d := t.draft
+	d.Request = transport.Request{Target: d.Target, Header: d.Header}
+	if t.link.protocol.KeepsBody || cap(d.envelopes) > largestPooledBuffer {
+		d.envelopes = nil
+	}
+	drafts.Put(d)
+}
+
+// post makes the request at one address, as a balance.Transport.
+func (t *try) post(ctx context.Context, route balance.Route) (_ delivery.Result, connected bool) {
+	req := &t.draft.Request
+	req.Address, req.ConnectTimeout, req.Deadline, req.BodyLimit = route.Address, route.ConnectTimeout, t.deadline.Add(route.Extension), t.bodyLimitOf
+	req.Fresh, req.Check = t.Caution >= delivery.NewConnection, t.Caution == delivery.CheckFirst
+	var err error
+	t.answer, err = t.pool.Do(ctx, req)
+	sentBefore := errors.Is(err, transport.ErrStale)
+	if sentBefore {
+		// Handlers close idle connections as they please, and that is no failure of a message.
+		for _, item := range t.Messages {
+			item.Redelivered = true
+		}
+		req.Fresh, t.draft.envelopes = true, nil
+		_ = t.encode(t.draft, t.Messages, t.tracing, t.bearer) // it has worked once
+		t.answer, err = t.pool.Do(ctx, req)
+	}
+	if err != nil {
+		return t.failed(ctx, route.Address, err, sentBefore), sentBefore || !isDialError(err)
+	}
+	if result, found := t.serverAnswer(ctx, route.Address); found {
+		return result, true
+	}
+	if t.tokens != nil {
+		t.tokens.answered(&t.standing, t.bearer, t.answer.Status, time.Now())
+	}
+	return t.interpret(), true
+}

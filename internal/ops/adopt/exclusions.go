@@ -1,0 +1,65 @@
+package adopt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/rabbit/definitions"
+)
+
+// exclusions is the table in docs/adopting.md. The first that gives a reason leaves a queue out.
+var exclusions = []func(*queue) (reason string){
+	when("its name or virtual host is empty, too long or has a control character, which a config cannot hold",
+		func(q *queue) bool { return !isWritable(q.Name) || q.estate.VHost != "" && !isWritable(q.estate.VHost) }),
+	when("a stream, from which an ack removes nothing",
+		func(q *queue) bool { return q.Type == definitions.Stream }),
+	when("neither a classic nor a quorum queue",
+		func(q *queue) bool { return q.Type != definitions.Classic && q.Type != definitions.Quorum }),
+	when("it belongs to the broker, a plugin or one client's session",
+		func(q *queue) bool {
+			return q.Arguments["x-internal-purpose"] != nil || slices.ContainsFunc(reservedPrefixes, func(start string) bool { return strings.HasPrefix(q.Name, start) })
+		}),
+	when("a supervisor's wait queue", (*queue).isOurWaitQueue),
+	when("a supervisor's dead queue", (*queue).isOurDeadQueue),
+	when("a delay queue, whose messages wait to be dead-lettered; a consumer would take them early",
+		func(q *queue) bool { return q.delays }),
+	func(q *queue) string {
+		if q.deadLettersOf == nil {
+			return ""
+		}
+		return fmt.Sprintf("a dead-letter queue, which gets the dead letters of %q", q.deadLettersOf.Name)
+	},
+	when("a dead-letter queue, by its name", (*queue).isNamedDead),
+	when("an auto-delete queue, which would be deleted when the supervisor stops",
+		func(q *queue) bool { return q.AutoDelete }),
+	when("a temporary queue (x-expires), which the supervisor would keep from expiring",
+		func(q *queue) bool { return q.Arguments["x-expires"] != nil }),
+}
+
+var reservedPrefixes = []string{"amq.", "mqtt-subscription-", "stomp-subscription-", "federation: ", "aliveness-test"}
+
+func when(reason string, applies func(*queue) bool) func(*queue) string {
+	return func(q *queue) string {
+		if applies(q) {
+			return reason
+		}
+		return ""
+	}
+}
+
+func isWritable(name string) bool {
+	return name != "" && len(name) <= config.MaxNameLength && !strings.ContainsFunc(name, unicode.IsControl)
+}
+
+// whyLeftOut is empty for a queue that is adopted.
+func (q *queue) whyLeftOut() string {
+	for _, exclusion := range exclusions {
+		if reason := exclusion(q); reason != "" {
+			return reason
+		}
+	}
+	return ""
+}

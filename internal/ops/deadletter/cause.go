@@ -1,0 +1,116 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"amqp-supervisor/internal/engine/delivery"
+)
+
+const (
+	maxCauses = 200
+	// blank stands for a part of an error that varies.
+	blank = "*"
+)
+
+// Cause is a group of letters that failed in the same way.
+type Cause struct {
+	ID string `json:"id"`
+	failing
+	Count int       `json:"count"`
+	First time.Time `json:"first,omitzero"`
+	Last  time.Time `json:"last,omitzero"`
+}
+
+type failing struct {
+	Status     int    `json:"status"`
+	Error      string `json:"error"` // with blanks
+	RoutingKey string `json:"routing_key"`
+}
+
+// variablePart is a word with a digit or an @ in it, such as a count, a duration, an address or an id.
+var variablePart = regexp.MustCompile(`\[?[\w.:@/+-]*[\d@](?:[\w.:@/\]-]*\w)?`)
+
+func causeOf(l letter) failing {
+	status := strconv.Itoa(l.Failure.Status)
+	text := variablePart.ReplaceAllStringFunc(l.Failure.Error, func(part string) string {
+		if part == status {
+			return part
+		}
+		return blank
+	})
+	if len(l.Failure.Error) > delivery.ExcerptSize {
+		// The handler's answer was cut, and where depends on the length of its variable parts.
+		text = strings.ToValidUTF8(text[:min(len(text), 2*delivery.ExcerptSize)&^31], "") + "…"
+	}
+	return failing{l.Failure.Status, text, l.RoutingKey}
+}
+
+func newCause(f failing) *Cause {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", f.Status, f.Error, f.RoutingKey))
+	return &Cause{ID: fmt.Sprintf("%x", sum[:6]), failing: f}
+}
+
+// causes gives all letters of a cause the same value.
+type causes map[failing]*Cause
+
+// of remembers errors as they are written too, since most repeat and blanking is slow.
+func (known causes) of(l letter) *Cause {
+	written := failing{l.Failure.Status, l.Failure.Error, l.RoutingKey}
+	if cause := known[written]; cause != nil {
+		return cause
+	}
+	blanked := causeOf(l)
+	if known[blanked] == nil {
+		known[blanked] = newCause(blanked)
+	}
+	if len(known) < maxCauses {
+		known[written] = known[blanked]
+	}
+	return known[blanked]
+}
+
+// Summary is the causes of the letters that match a filter, largest first.
+type Summary struct {
+	About
+	Causes     []Cause `json:"causes"`
+	MoreCauses int     `json:"more_causes"` // that are left out
+}
+
+// Summarize groups letters by cause.
+func (s *Service) Summarize(ctx context.Context, r Request) (Summary, error) {
+	found := s.readings.find(r, r.Look != "")
+	if found == nil {
+		if _, err := s.run(ctx, r, func(ctx context.Context, j *job) (err error) {
+			if found, err = j.read(ctx, r.Filter, j.newShelf(0, time.Time{})); err == nil {
+				s.readings.add(found)
+			}
+			return err
+		}); err != nil {
+			return Summary{}, err
+		}
+	}
+	chosen := found.choose(r.Filter)
+	groups := map[*Cause]int{}
+	all := []Cause{}
+	for _, e := range chosen {
+		at := e.failedAt()
+		i, known := groups[e.cause]
+		if !known {
+			i, all = len(all), append(all, *e.cause)
+			groups[e.cause] = i
+		}
+		c := &all[i]
+		c.Count, c.First, c.Last = c.Count+1, cmp.Or(c.First, at), at
+	}
+	slices.SortStableFunc(all, func(a, b Cause) int { return b.Count - a.Count })
+	shown := min(len(all), maxCauses)
+	return Summary{found.about(len(chosen)), all[:shown], len(all) - shown}, nil
+}

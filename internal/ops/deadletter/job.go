@@ -1,0 +1,148 @@
+package deadletter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/definitions"
+	"amqp-supervisor/internal/rabbit/topology"
+)
+
+// job is one call's work on the broker. It has a connection of its own, so that neither its
+// traffic nor its failure disturbs a queue.
+type job struct {
+	service *Service
+	queue   *config.Queue
+	traits  topology.Traits
+	pool    *pool.Pool
+	conn    *pool.Conn
+	room    *room
+	dead    *deadQueue // nil for an import
+	// cannotPublish is why no copy can be made, as found before any letter was taken.
+	cannotPublish error
+	spent         map[uint64]bool // the hashed ids of the letters that it has removed
+	removes       bool            // letters
+	keepsNone     bool            // unless it fails
+	imports       bool            // so its upload has claimed what it needs
+	dropsAll      bool            // so it can do without telling letters apart
+	lapTook       time.Duration   // the last one
+	hasPlanned    bool
+
+	// The caller's goroutine reads these.
+	progress   tracker
+	planned    chan Progress
+	publishing atomic.Pointer[pool.Conn]
+}
+
+// A job has a spare channel and one for its letters, and a check of the cluster may run beside it.
+const jobChannels = 3
+
+func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) (err error) {
+	if j.room, err = j.newRoom(ctx); err != nil {
+		return fmt.Errorf("the command cannot start, since %w", err)
+	}
+	defer j.room.claim.Release()
+	j.pool = j.service.pools.Open(j.queue.VHost)
+	defer j.pool.Release()
+	j.pool.ProbeChannels(jobChannels)
+	conn, release, err := j.pool.DialOrBorrow(ctx, "dead letters of "+j.queue.Name)
+	if err != nil {
+		return fmt.Errorf("cannot connect to the broker: %w", err)
+	}
+	defer release()
+	j.conn = conn
+	if alarm := j.pool.Publisher().CheckAlarm(ctx); alarm != "" {
+		j.cannotPublish = alarmError(alarm, "try again when it has ended")
+	} else {
+		j.publishing.Store(conn)
+		if err := j.tryPublishing(); pool.Code(err) == amqp.AccessRefused {
+			j.cannotPublish = fmt.Errorf("%w; grant write on amq.default", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return do(ctx, j)
+}
+
+// tryPublishing meets a refusal while no letter is in hand, since a refusal closes the channel.
+func (j *job) tryPublishing() error {
+	ch, err := j.conn.Pipeline()
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	receipt, err := ch.Send("", amqp.Publishing{})
+	if err == nil {
+		err = ch.Await(receipt)
+	}
+	if errors.Is(err, pool.ErrUnroutable) {
+		return nil
+	}
+	return err
+}
+
+func (j *job) blockedBy() (alarm string) {
+	if conn := j.publishing.Load(); conn != nil {
+		return conn.Alarm()
+	}
+	return ""
+}
+
+func alarmError(alarm, advice string) error {
+	return fmt.Errorf("%w for an alarm (%s); %s", pool.ErrAlarm, alarm, advice)
+}
+
+// plan says how many letters the job is about, as far as it knows. The first time is reported at once.
+func (j *job) plan(chosen int) {
+	j.progress.update(func(p *Progress) { p.Chosen = chosen })
+	if !j.hasPlanned {
+		j.hasPlanned = true
+		j.planned <- j.progress.get()
+	}
+}
+
+// countsReturns reports whether the dead queue may have a delivery limit. It asks each time, since
+// the queue may have been made anew.
+func (j *job) countsReturns() (bool, error) {
+	var kind string
+	err := j.conn.WithSpare(func(spare *pool.Spare) error {
+		// The question costs a line in the broker's log, and is not worth that for an empty queue.
+		counts, err := spare.Inspect(j.queue.DeadQueue())
+		if err == nil && counts != (pool.Counts{}) {
+			kind, err = topology.TypeOf(spare, j.queue.DeadQueue())
+		}
+		return err
+	})
+	if j.isNotMadeYet(err) {
+		return true, nil
+	}
+	if kind == definitions.Stream {
+		return false, fmt.Errorf("%q: %w", j.queue.DeadQueue(), topology.ErrStream)
+	}
+	return kind != definitions.Classic, err
+}
+
+// isNotMadeYet reports whether err says that our own dead queue does not exist. It may be made only for its first letter.
+func (j *job) isNotMadeYet(err error) bool { return j.queue.HasDeadQueue() && pool.IsAbsent(err) }
+
+// waitFor sleeps, and shows why meanwhile.
+func (j *job) waitFor(ctx context.Context, what string, d time.Duration) error {
+	defer j.progress.waitFor(what)()
+	return sleep(ctx, d)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,67 @@
+package deadletter
+
+import (
+	"errors"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/pool/frame"
+)
+
+// A crash repeats no more than the copies that are unconfirmed, and those whose acks are on their way.
+const maxUnconfirmed = pool.PipelineDepth
+
+// outbox publishes in order, ahead of the confirms.
+type outbox struct {
+	ch               *pool.Pipeline
+	settled          func() error // called after each run of confirms
+	pending          []outgoing
+	bytes, mostBytes int
+}
+
+type outgoing struct {
+	receipt pool.Receipt
+	size    int
+	done    func(refusal error)
+}
+
+// send calls done later, with nil or with the reason for which the broker did not take the message.
+// done must not call send. An error means that the channel is of no more use.
+func (o *outbox) send(queue string, message amqp.Publishing, done func(refusal error)) error {
+	if len(o.pending) >= maxUnconfirmed || o.bytes >= o.mostBytes {
+		if err := o.await((len(o.pending) + 1) / 2); err != nil {
+			return err
+		}
+	}
+	receipt, err := o.ch.Send(queue, message)
+	switch {
+	case isRefusal(err):
+		done(err)
+		return nil
+	case err == nil:
+		size := len(message.Body) + frame.MemorySize(message.Headers)
+		o.pending = append(o.pending, outgoing{receipt, size, done})
+		o.bytes += size
+	}
+	return err
+}
+
+func (o *outbox) drain() error { return o.await(len(o.pending)) }
+
+func (o *outbox) await(count int) error {
+	for range count {
+		oldest := o.pending[0]
+		err := o.ch.Await(oldest.receipt)
+		if err != nil && !isRefusal(err) {
+			return errors.Join(err, o.settled())
+		}
+		o.pending[0], o.pending, o.bytes = outgoing{}, o.pending[1:], o.bytes-oldest.size
+		oldest.done(err)
+	}
+	return o.settled()
+}
+
+func isRefusal(err error) bool {
+	return errors.Is(err, pool.ErrNacked) || errors.Is(err, pool.ErrUnroutable) || errors.Is(err, pool.ErrTooLarge)
+}

@@ -1,0 +1,105 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/topology"
+)
+
+const (
+	// A replay or an import stops when its queue has been full for this long.
+	fullPatience = 10 * time.Second
+	// Others publish to the queue too, so a count of it holds only for this long.
+	countLife = 20 * time.Millisecond
+)
+
+// target is the consumed queue, as a replay or an import publishes to it.
+type target struct {
+	job       *job
+	room      int // messages that may go before the queue is counted again
+	countedAt time.Time
+	refusal   error // the first
+}
+
+func (j *job) newTarget() (*target, error) {
+	t := &target{job: j}
+	if j.cannotPublish != nil {
+		return nil, j.cannotPublish
+	}
+	_, err := t.count()
+	return t, err
+}
+
+// count takes a queue that this user may not ask about to be empty.
+func (t *target) count() (ready int, err error) {
+	err = t.job.conn.WithSpare(func(spare *pool.Spare) error {
+		counts, err := spare.Inspect(t.job.queue.Name)
+		ready = counts.Ready
+		return err
+	})
+	if pool.Code(err) == amqp.AccessRefused {
+		return 0, nil
+	}
+	return ready, err
+}
+
+// awaitRoom keeps within a length limit, past which the queue would drop its oldest message or refuse.
+// It also ends the job after a refusal.
+func (t *target) awaitRoom(ctx context.Context, out *outbox) error {
+	traits := &t.job.traits
+	if time.Since(t.countedAt) > countLife {
+		t.room = 0
+	}
+	for deadline := time.Now().Add(fullPatience); traits.Bounded && t.room == 0 && t.refusal == nil; {
+		if err := out.drain(); err != nil {
+			return err
+		}
+		ready, err := t.count()
+		t.countedAt = time.Now()
+		if t.room = roomIn(traits, ready); err != nil || t.room > 0 {
+			return cmp.Or(err, t.refusal)
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%q is at its length limit with %d messages, and has made no room for %s", t.job.queue.Name, ready, fullPatience)
+		}
+		if err := t.job.waitFor(ctx, "room in the queue, which is at its length limit", 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return t.refusal
+}
+
+// roomIn takes half of what is free, and leaves a tenth of the queue, for publishers and for messages
+// that come back. AMQP does not count bytes, so under a limit on those, one message goes at a time.
+func roomIn(traits *topology.Traits, ready int) int {
+	switch {
+	case traits.LimitsBytes && traits.DropsHead:
+		return 1 - min(ready, 1)
+	case traits.MaxLength == topology.NoLimit:
+		return maxUnconfirmed
+	default:
+		return max(int(traits.MaxLength-traits.MaxLength/10)-ready+1, 0) / 2
+	}
+}
+
+func (t *target) send(out *outbox, m message.Message, done func(refusal error)) error {
+	m.StartOver()
+	fresh := m.Copy()
+	if t.job.conn.CheckHeaders(&fresh, 0) != nil {
+		fresh = m.Bare()
+	}
+	t.room = max(t.room-1, 0)
+	return out.send(t.job.queue.Name, fresh, func(refusal error) {
+		if refusal != nil && t.refusal == nil {
+			t.refusal = fmt.Errorf("cannot publish to %q: %w", t.job.queue.Name, refusal)
+		}
+		done(refusal)
+	})
+}

@@ -1,0 +1,165 @@
+// Package risk finds the settings on a broker that can lose or delay a queue's messages, and says
+// how to shield the queue from each. It has no clock, lock or I/O.
+package risk
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/definitions"
+	"amqp-supervisor/internal/rabbit/topology"
+)
+
+// Evidence is all that is known of one queue of the config.
+type Evidence struct {
+	topology.Knowledge
+	Config *config.Queue
+	VHost  string
+	// Routes gives topology.PlannedRoutes of the virtual host. It is called only for a queue with a dead-letter exchange.
+	Routes func() *definitions.Router
+	// ReturnedEarly is when a retry last came back before its time.
+	ReturnedEarly time.Time
+}
+
+type role uint8
+
+const (
+	consumed role = 1 << iota
+	wait
+	ourDead
+	ownersDead // the config's dead_queue
+
+	dead = ourDead | ownersDead
+)
+
+// subject is one queue on the broker.
+type subject struct {
+	definitions.Settings
+	role     role
+	evidence *Evidence
+	leak     *leak // nil where a dead-letter exchange catches all that the broker removes
+}
+
+func (e *Evidence) newSubject(q definitions.Settings, r role) *subject {
+	s := &subject{Settings: q, role: r, evidence: e}
+	s.leak = s.findLeak()
+	return s
+}
+
+// subjects has the consumed queue first.
+func (e *Evidence) subjects() []*subject {
+	main, _ := e.Queue()
+	subjects := []*subject{e.newSubject(main, consumed)}
+	for _, q := range e.Plan.Waits {
+		subjects = append(subjects, e.newSubject(e.Side(q), wait))
+	}
+	// Wait queues for high priorities have the same risks as the others, unless a policy singles them out.
+	for _, q := range e.Plan.HighWaits {
+		plain := slices.IndexFunc(subjects, func(s *subject) bool { return s.Name+".high" == q.Name })
+		if high := e.Side(q); !slices.Equal(high.Policies, subjects[plain].Policies) {
+			subjects = append(subjects, e.newSubject(high, wait))
+		}
+	}
+	// A queue that rejects makes its own dead queue only for letters that its exchange would drop.
+	if q := e.Plan.Dead; q != nil && (!q.IsFallback() || e.Exists(*q) || subjects[0].rejectRisk() != nil) {
+		subjects = append(subjects, e.newSubject(e.Side(*q), ourDead))
+	}
+	if q, known := e.OwnersDead(); known {
+		subjects = append(subjects, e.newSubject(q, ownersDead))
+	}
+	return subjects
+}
+
+// Find lists the risks to a queue, its wait queues and its dead queue. Those that can lose messages come first.
+func Find(e Evidence, now time.Time) (risks []health.Risk) {
+	subjects := e.subjects()
+	for _, s := range subjects {
+		risks = slices.Concat(risks, s.settingRisks(), s.autoDeleteRisk())
+	}
+	risks = slices.Concat(risks, subjects[0].rejectRisk(), e.classicWaits(), e.refusals(), e.observedRisks(now))
+	for i := range risks {
+		risks[i].Queue = e.Config.Qualify(risks[i].Queue)
+	}
+	slices.SortStableFunc(risks, func(a, b health.Risk) int { return rank(b) - rank(a) })
+	return risks
+}
+
+func rank(r health.Risk) int {
+	if r.Loses {
+		return 1
+	}
+	return 0
+}
+
+func (s *subject) autoDeleteRisk() []health.Risk {
+	if !s.AutoDelete {
+		return nil
+	}
+	return []health.Risk{{
+		Queue: s.Name, Loses: true, Remedy: "have its owner declare it without auto-delete",
+		Effect: "it is an auto-delete queue, so a shutdown or a lost connection of its last consumer deletes it with its messages",
+	}}
+}
+
+// classicWaits are those that exist, and those that the config asks for. The latter fail no check.
+func (e *Evidence) classicWaits() (risks []health.Risk) {
+	for _, planned := range e.Plan.Waits {
+		isChosen := e.Config.Retry.QueueType == definitions.Classic
+		if e.Side(planned).Type != definitions.Classic || !isChosen && !e.Exists(planned) {
+			continue
+		}
+		r := health.Risk{
+			Queue: planned.Name, Loses: true,
+			Effect: "it is a classic wait queue, so a retry is lost if it is due while its queue is missing, full or being made anew",
+			Remedy: fmt.Sprintf("rabbitmqctl delete_queue -p %s --if-empty %s", Quote(e.VHost), Quote(planned.Name)),
+		}
+		if isChosen {
+			r.Loses = false
+			r.Remedy = "if the broker has quorum queues, remove retry.queue_type: classic"
+		}
+		risks = append(risks, r)
+	}
+	return risks
+}
+
+// refusals are those that do not stop the queue. The ordinary wait queues stand in for those of high priority.
+func (e *Evidence) refusals() (risks []health.Risk) {
+	if difference := e.Found.Difference; difference != nil {
+		risks = append(risks, health.Risk{
+			Queue:  e.Config.Name,
+			Effect: "it is consumed as it is, but differs from the config, and a restart would leave it refused: " + pool.Describe(difference),
+		})
+	}
+	for _, q := range e.Plan.HighWaits {
+		if refusal := e.Found.Sides[q.Name].Refusal; refusal != nil {
+			risks = append(risks, health.Risk{Queue: q.Name, Effect: "retries of high priority will not go ahead of the backlog: " + pool.Describe(refusal)})
+		}
+	}
+	return risks
+}
+
+// An early retry is reported for this long.
+const earlyMemory = time.Hour
+
+// observedRisks are the signs of a policy that AMQP gives. Where policies are checked, they say more.
+func (e *Evidence) observedRisks(now time.Time) (risks []health.Risk) {
+	if e.Definitions != nil {
+		return nil
+	}
+	remedy := shield(&subject{role: ourDead, evidence: e}, nil)
+	for _, q := range e.Plan.SideQueues() {
+		if e.Found.Sides[q.Name].KeepsVanishing(now) {
+			risks = append(risks, health.Risk{Queue: q.Name, Loses: true, Remedy: remedy,
+				Effect: "it is deleted again and again with whatever it holds, probably by a policy with expires"})
+		}
+	}
+	if !e.ReturnedEarly.IsZero() && now.Sub(e.ReturnedEarly) < earlyMemory {
+		risks = append(risks, health.Risk{Queue: e.Config.Name, Remedy: remedy,
+			Effect: "its retries come back early, probably by a policy with message-ttl or max-length, which may drop its dead letters too"})
+	}
+	return risks
+}

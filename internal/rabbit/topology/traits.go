@@ -1,0 +1,205 @@
+package topology
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/rabbit/definitions"
+)
+
+const (
+	// NoLimit stands for a limit that a queue does not have.
+	NoLimit = -1
+	// OutOfReach is a delivery limit that is as good as none.
+	OutOfReach = 100_000
+
+	defaultDeliveryLimit = 20 // from RabbitMQ 4 on
+	// Where policies cannot be seen, one may set a limit as low as this.
+	lowDeliveryLimit = 3
+)
+
+// Traits are what a queue's kind and settings mean for its messages. Where the broker reveals
+// nothing, they are those of the riskier kind.
+type Traits struct {
+	Type            string // empty if unknown
+	MayAutoDelete   bool   // it goes with its last consumer
+	Expires         bool   // it goes once it has had no consumer for a while, whoever asks about it
+	SingleActive    bool
+	ConsumerTimeout time.Duration
+	// DeliveryLimit is how often a message may be returned, as far as is known. LowestDeliveryLimit
+	// allows for a policy that cannot be seen.
+	DeliveryLimit, LowestDeliveryLimit int64
+
+	Bounded     bool // it can be full, by MaxLength or in bytes
+	MaxLength   int64
+	LimitsBytes bool
+	DropsHead   bool // when full, instead of refusing
+	// Full says that it drops its head so soon that a copy or a returned message would cost another.
+	Full bool
+
+	DeadLettering DeadLettering
+
+	NoWaitQueues  bool // they are refused, or would lose messages
+	DeadMayDrop   bool // the dead queue may drop its oldest letter for a new one
+	DeadMaxLength int64
+	// DeadExpiry is how long the dead queue lasts unless it is asked about, where that helps: 0 if it
+	// may be any time, and NoLimit where there is no sign of one.
+	DeadExpiry time.Duration
+	// DeadSurvives is how often a dead letter is known to survive being returned: 0 where policies cannot be seen.
+	DeadSurvives int64
+}
+
+// DeadLettering is where the broker sends a message that is rejected.
+type DeadLettering struct {
+	Exchange    string
+	HasExchange bool // if not, a policy that cannot be seen may still give it one
+	Key         string
+	HasKey      bool // if not, a message keeps its own
+	// Definitions is nil where policies and bindings cannot be seen.
+	Definitions *definitions.Definitions
+}
+
+// MayExist reports whether the queue has, or may have, a dead-letter exchange.
+func (d DeadLettering) MayExist() bool { return d.HasExchange || d.Definitions == nil }
+
+// KeysFor gives the routing keys under which a message with these is dead-lettered.
+func (d DeadLettering) KeysFor(own []string) []string {
+	if d.HasKey {
+		return []string{d.Key}
+	}
+	return own
+}
+
+// SurelyKeeps reports whether a message that is rejected under a key is known to reach a queue.
+func (d DeadLettering) SurelyKeeps(key string) bool {
+	return d.HasExchange && d.Definitions.SurelyRoutes(d.Exchange, d.KeysFor([]string{key})[0])
+}
+
+func (k Knowledge) deadLettering(q *definitions.Settings) DeadLettering {
+	d := DeadLettering{Definitions: k.Definitions}
+	d.Exchange, d.HasExchange = q.Text("dead-letter-exchange")
+	d.Key, d.HasKey = q.Text("dead-letter-routing-key")
+	return d
+}
+
+// Assumed gives a queue's traits before anything has been seen of it.
+func Assumed(q *config.Queue) Traits {
+	return Knowledge{Plan: new(For(q, nil)), Found: new(Found)}.Traits(time.Time{})
+}
+
+// Traits works them out.
+func (k Knowledge) Traits(now time.Time) Traits {
+	q, sure := k.Queue()
+	t := Traits{
+		Type: q.Type, MayAutoDelete: q.AutoDelete || !sure && q.Type != definitions.Quorum,
+		SingleActive: string(q.Arguments["x-single-active-consumer"]) == "true", ConsumerTimeout: config.DefaultConsumerTimeout,
+		Bounded: q.IsBounded(), MaxLength: maxLength(&q), DropsHead: q.DropsHead(),
+		DeadLettering: k.deadLettering(&q), DeadMaxLength: NoLimit, DeadExpiry: NoLimit,
+	}
+	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
+		t.ConsumerTimeout = config.Milliseconds(ms)
+	}
+	_, t.LimitsBytes = q.Limit("max-length-bytes")
+	t.DeadSurvives = k.deadSurvives()
+	_, expires := q.Limit("expires")
+	t.Expires = expires && q.Type == definitions.Quorum
+	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
+	t.NoWaitQueues = slices.ContainsFunc(k.Plan.Waits, func(wait Queue) bool {
+		return k.Found.Sides[wait.Name].Refusal != nil || k.losesRetries(wait, &t, now)
+	}) || slices.ContainsFunc(k.Plan.HighWaits, func(high Queue) bool {
+		return k.Found.Sides[high.Name].Arguments != nil && k.losesRetries(high, &t, now)
+	})
+	if k.Plan.Dead != nil {
+		dead := k.Side(*k.Plan.Dead)
+		t.DeadMayDrop, t.DeadMaxLength = dead.DropsHead() && (dead.IsBounded() || k.Definitions == nil), maxLength(&dead)
+		t.DeadExpiry = k.deadExpiry(&dead)
+	}
+	return t
+}
+
+func (k Knowledge) deadExpiry(dead *definitions.Settings) time.Duration {
+	switch ms, expires := dead.Limit("expires"); {
+	case dead.Type != definitions.Classic:
+		return NoLimit
+	case expires:
+		return config.Milliseconds(ms)
+	case k.Definitions == nil && !k.Found.Sides[dead.Name].vanished[0].IsZero():
+		return 0
+	default:
+		return NoLimit
+	}
+}
+
+func (k Knowledge) deadSurvives() int64 {
+	var dead definitions.Settings
+	switch listed, isListed := k.listed(k.Plan.OwnersDead); {
+	case k.Definitions != nil && k.Plan.Dead != nil:
+		dead = k.Side(*k.Plan.Dead)
+	case isListed:
+		dead = k.settings(listed)
+	default:
+		return 0
+	}
+	limit, _ := k.deliveryLimits(&dead)
+	if limit == NoLimit {
+		return math.MaxInt32
+	}
+	return limit
+}
+
+func maxLength(q *definitions.Settings) int64 {
+	if length, set := q.Limit("max-length"); set {
+		return length
+	}
+	return NoLimit
+}
+
+// deliveryLimits does not ask for the type: only a quorum queue counts returns, so on any other no
+// message ever nears the limit.
+func (k Knowledge) deliveryLimits(q *definitions.Settings) (known, lowest int64) {
+	known, set := q.Limit("delivery-limit")
+	switch {
+	case set && known < 0 && k.IsVersion3():
+		return 0, 0
+	case set && !q.IsSure("delivery-limit") && !k.IsVersion3() && (known < 0 || known > defaultDeliveryLimit):
+		return defaultDeliveryLimit, defaultDeliveryLimit
+	case set:
+		return max(known, NoLimit), max(known, NoLimit)
+	case k.IsVersion3():
+		known = NoLimit
+	default:
+		known = defaultDeliveryLimit
+	}
+	if k.Definitions == nil {
+		return known, lowDeliveryLimit
+	}
+	return known, known
+}
+
+func (k Knowledge) losesRetries(planned Queue, target *Traits, now time.Time) bool {
+	wait := k.Side(planned)
+	_, expires := wait.Limit("expires")
+	// An unseen policy shows on the dead queue, which is there from the start, before it costs a retry.
+	if k.Definitions == nil && k.Plan.Dead != nil {
+		expires = k.Found.Sides[k.Plan.Dead.Name].KeepsVanishing(now)
+	}
+	atMostOnce := wait.Type != definitions.Quorum || wait.DropsHead()
+	return k.Found.Sides[planned.Name].KeepsVanishing(now) || expires && wait.Type == definitions.Quorum || atMostOnce && target.RefusesWhenFull()
+}
+
+// RefusesWhenFull reports whether a retry may find no room. Only at-least-once tries again then.
+func (t Traits) RefusesWhenFull() bool { return t.Bounded && !t.DropsHead }
+
+// LosesRetriesIn judges a wait queue that has just been found, by its arguments alone.
+func (t Traits) LosesRetriesIn(form amqp.Table) bool {
+	return !IsQuorum(form) && t.RefusesWhenFull()
+}
+
+// CountsReturns reports whether returning a message to the queue may use up a delivery limit.
+func (t Traits) CountsReturns() bool {
+	return t.Type != definitions.Classic && t.LowestDeliveryLimit != NoLimit && t.LowestDeliveryLimit < OutOfReach
+}
