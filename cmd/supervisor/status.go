@@ -16,7 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"amqp-supervisor/internal/engine/blame"
+	"amqp-supervisor/internal/engine/window"
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/observe/health"
 )
@@ -115,7 +115,7 @@ func printPacing(out terminal, queues []health.QueueReport) {
 	separate := sync.OnceFunc(func() { out.line("") })
 	for i := range queues {
 		q := &queues[i]
-		if w := q.Window; w.Auto || w.Cause != "" && w.Cause != string(blame.Configured) {
+		if w := q.Window; w.Auto || w.Cause != "" && w.Cause != string(window.Configured) {
 			separate()
 			out.line("%s: window %.5g of %d, %s (%s ago)", q.Name, math.Round(w.Size*1000)/1000, w.Ceiling, w.Reason, since(w.ChangedAt))
 		}

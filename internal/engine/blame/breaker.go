@@ -5,7 +5,14 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/window"
 )
+
+// Bounds are what the config says of the window.
+type Bounds = window.Bounds
+
+// Causes has each cause of a change of the window in words.
+var Causes = window.Causes
 
 // State is the handler's condition.
 type State uint8
@@ -34,7 +41,7 @@ type Breaker struct {
 	downAt        uint64 // how many requests had started when it was last Down
 	chanceUntil   uint64
 
-	window    Window
+	window    window.Window
 	refusals  refusals
 	elsewhere elsewhere
 	retries   int // requests in a row that drew retry
@@ -59,12 +66,7 @@ type Try struct {
 	inSilence bool
 	inOutage  bool
 
-	// For the window.
-	round          uint64
-	sampled        bool
-	size           float64
-	acceptedBefore int
-	afterRefusal   bool
+	inWindow window.Request
 }
 
 // State returns the handler's condition.
@@ -86,10 +88,10 @@ func (b *Breaker) InFlight() int { return b.inFlight }
 func (b *Breaker) Longest() (longest time.Duration, ok bool) { return b.longest, b.accepted > 0 }
 
 // Window is for reading.
-func (b *Breaker) Window() *Window { return &b.window }
+func (b *Breaker) Window() *window.Window { return &b.window }
 
 // Tick lets time pass while no request is asked for.
-func (b *Breaker) Tick(now time.Time) { b.window.endIdleDip(b.inFlight, now) }
+func (b *Breaker) Tick(now time.Time) { b.window.Tick(b.inFlight, now) }
 
 // Admits reports whether there is room for another request. If time alone can change that, it says when.
 func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
@@ -102,9 +104,9 @@ func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
 	case state != Down && now.Before(b.refusals.restEnd(b.inFlight)):
 		return false, b.refusals.restEnd(b.inFlight)
 	case state != Working:
-		return b.inFlight < b.window.bounds.Ceiling, time.Time{}
+		return b.inFlight < b.window.Ceiling(), time.Time{}
 	default:
-		return b.window.room(b.inFlight, now)
+		return b.window.Admit(b.inFlight, now)
 	}
 }
 
@@ -117,10 +119,9 @@ func (b *Breaker) Start(h *History, now time.Time) (Try, delivery.Caution) {
 	t := Try{
 		Number: b.started, Began: now, Probe: b.State() == Down,
 		goesAlone: h.Isolation == Alone, wasIdle: b.inFlight == 0, inSilence: b.silence.messages > 0, inOutage: b.silence.isOutage(),
-		afterRefusal: b.refusals.count > 0,
 	}
 	b.inFlight++
-	b.window.start(&t, b.inFlight, now)
+	t.inWindow = b.window.Start(window.Traits{Unusual: t.Probe || t.goesAlone, AfterRefusal: b.refusals.count > 0}, b.inFlight, now)
 	b.refusals.start(b.latestInFlight, now)
 	b.latestInFlight, b.aloneInFlight, b.hold.probing = true, t.goesAlone, t.Probe
 	switch {
@@ -150,7 +151,7 @@ func (b *Breaker) End(t Try, r *delivery.Result, now time.Time) {
 	if r = mostOf(r); r.OtherAddresses {
 		b.elsewhere.add(t, now)
 	}
-	b.window.end(t, r, b.signOf(t, r, took), b.inFlight, now)
+	b.window.End(t.inWindow, b.loadSignal(t, r, took), b.inFlight, now)
 	if isAccepted(r.Outcome) {
 		b.longest = max(took, b.longest-b.longest/256)
 	}
@@ -172,16 +173,21 @@ func mostOf(r *delivery.Result) *delivery.Result {
 // A later shows a working handler as well as an ack does.
 func isAccepted(o delivery.Outcome) bool { return o == delivery.Ack || o == delivery.Later }
 
-func (b *Breaker) signOf(t Try, r *delivery.Result, took time.Duration) sign {
+func (b *Breaker) loadSignal(t Try, r *delivery.Result, took time.Duration) window.Result {
 	switch {
-	case isAccepted(r.Outcome):
-		return worked
+	case r.Outcome == delivery.Ack:
+		return window.Result{Signal: window.Accepted}
+	case r.Outcome == delivery.Later:
+		return window.Result{Signal: window.Postponed}
 	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && speaksOfLoad(r.Status):
-		return refusedForLoad
-	case b.isCrowded(t, r, took), b.ranOutOfTime(r, took) && b.overlapped(t) && b.window.accepted == t.acceptedBefore:
-		return timedOutInACrowd
+		if r.OtherAddresses {
+			return window.Result{Signal: window.Refused}
+		}
+		return window.Result{Signal: window.Refused, RetryAfter: r.Break()}
+	case b.isCrowded(t, r, took), b.ranOutOfTime(r, took) && b.overlapped(t) && !b.window.AcceptedSince(t.inWindow):
+		return window.Result{Signal: window.TimedOut}
 	default:
-		return noSign
+		return window.Result{Signal: window.Ignored}
 	}
 }
 

@@ -1,4 +1,4 @@
-package blame
+package window_test
 
 import (
 	"container/heap"
@@ -7,8 +7,15 @@ import (
 	"slices"
 	"time"
 
+	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/window"
 )
+
+// evidenceWait is how long a client lets messages await evidence before it asks.
+const evidenceWait = 250 * time.Millisecond
+
+var timedOut = &delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, TimedOut: true}
 
 // world runs breakers against a modelled handler, event by event, in virtual time.
 type world struct {
@@ -72,7 +79,7 @@ func (w *world) run(d time.Duration) worldTally {
 	end := w.now.Add(d)
 	for len(w.events) > 0 && w.events[0].at.Before(end) {
 		next := heap.Pop(&w.events).(event)
-		if slices.ContainsFunc(w.clients, func(c *client) bool { return c.State() == Down }) {
+		if slices.ContainsFunc(w.clients, func(c *client) bool { return c.State() == blame.Down }) {
 			w.tally.held += next.at.Sub(w.now)
 		}
 		w.now = next.at
@@ -187,20 +194,20 @@ func (s *server) startJobs() {
 	}
 }
 
-// client does for a breaker what package dispatch does.
+// client does for a breaker what the engine does.
 type client struct {
-	Breaker
+	blame.Breaker
 	*world
 	timeout   time.Duration
 	messages  int // requests that it has left to make
 	accepted  int
 	calls     []*call
-	again     []*History
+	again     []*blame.History
 	undecided []func()
 	wakeAt    time.Time
 }
 
-func (w *world) addClient(b Bounds) *client {
+func (w *world) addClient(b window.Bounds) *client {
 	c := &client{world: w, timeout: b.Timeout, messages: math.MaxInt}
 	c.Configure(b, false, w.now)
 	w.clients = append(w.clients, c)
@@ -210,7 +217,7 @@ func (w *world) addClient(b Bounds) *client {
 func (c *client) schedule() {
 	for c.messages > 0 {
 		admits, at := c.Admits(c.now)
-		if admits && c.State() == Down {
+		if admits && c.State() == blame.Down {
 			at = c.Hold().NextProbe
 		}
 		if !admits || at.After(c.now) {
@@ -220,21 +227,21 @@ func (c *client) schedule() {
 			}
 			return
 		}
-		h := new(History)
-		if len(c.again) > 0 && c.State() != Down && c.IntN(4) == 0 {
+		h := new(blame.History)
+		if len(c.again) > 0 && c.State() != blame.Down && c.IntN(4) == 0 {
 			h, c.again = c.again[0], c.again[1:]
-			h.Isolation = Together
+			h.Isolation = blame.Together
 		}
 		c.messages--
 		c.send(h)
 	}
 }
 
-func (c *client) send(h *History) {
+func (c *client) send(h *blame.History) {
 	t, _ := c.Start(h, c.now)
 	request := &call{began: c.now, end: func(r *delivery.Result) {
 		c.End(t, r, c.now)
-		f := c.Observe(t, h, r, Situation{AttemptsLeft: 10}, c.now)
+		f := c.Observe(t, h, r, blame.Situation{AttemptsLeft: 10}, c.now)
 		c.act(&f, h)
 		c.schedule()
 	}}
@@ -258,17 +265,17 @@ func (c *client) timeOut() {
 	}
 }
 
-func (c *client) act(f *Finding, h *History) {
+func (c *client) act(f *blame.Finding, h *blame.History) {
 	switch action := c.Judge(f, h); action {
-	case Ack:
+	case blame.Ack:
 		c.accepted++
-	case Resend, Defer:
+	case blame.Resend, blame.Defer:
 		c.again = append(c.again, h)
-	case Retry, DeadLetter:
+	case blame.Retry, blame.DeadLetter:
 		c.tally.charged++
-	case AwaitEvidence:
+	case blame.AwaitEvidence:
 		if c.undecided = append(c.undecided, func() { c.Conclude(f, h); c.act(f, h) }); len(c.undecided) == 1 {
-			c.after(inquiryTime, c.judgeUndecided)
+			c.after(evidenceWait, c.judgeUndecided)
 		}
 	default:
 	}
@@ -276,7 +283,7 @@ func (c *client) act(f *Finding, h *History) {
 
 func (c *client) judgeUndecided() {
 	if _, known := c.EvidenceAt(true); !known {
-		c.after(inquiryTime, c.judgeUndecided)
+		c.after(evidenceWait, c.judgeUndecided)
 		return
 	}
 	for _, judge := range c.undecided {

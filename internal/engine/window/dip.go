@@ -1,4 +1,4 @@
-package blame
+package window
 
 import (
 	"cmp"
@@ -94,8 +94,8 @@ func (w *Window) dipWithOthers(now time.Time) {
 	w.beginDip(false, true, now)
 }
 
-// endIdleDip ends a dip that has run out of messages to measure.
-func (w *Window) endIdleDip(inFlight int, now time.Time) {
+// Tick ends a dip that has run out of messages to measure.
+func (w *Window) Tick(inFlight int, now time.Time) {
 	if d := &w.dip; d.isOn() && inFlight == 0 && now.Sub(w.endedAt) > 2*longestGap && now.After(d.giveUpAt) {
 		w.endDip(d.from, d.cause, now)
 	}

@@ -1,4 +1,4 @@
-package blame
+package window
 
 import "time"
 
@@ -33,9 +33,9 @@ func (w *Window) noteRefusal(now time.Time) {
 }
 
 // undoOutage restores the window when a request gets in again. If the handler has really shrunk, that costs a few refusals.
-func (w *Window) undoOutage(accepted Try, now time.Time) {
+func (w *Window) undoOutage(accepted Request, now time.Time) {
 	d := &w.doubt
-	if d.refusedSince.IsZero() || !accepted.Began.After(d.refusedSince) {
+	if d.refusedSince.IsZero() || !accepted.began.After(d.refusedSince) {
 		return
 	}
 	if d.refusedSince = (time.Time{}); w.size < dipBelow*d.sizeThen && now.Sub(d.restoredAt) > outageGap+latenciesToStall*w.latestTook {

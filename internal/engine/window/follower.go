@@ -1,4 +1,4 @@
-package blame
+package window
 
 import "time"
 
@@ -25,21 +25,21 @@ func (f *follower) afterFirstRefusal(took time.Duration) {
 	*f = follower{awaited: true, wait: refusalTimes * took, score: f.score}
 }
 
-func (f *follower) start(t *Try) {
+func (f *follower) start(t *Request) {
 	if f.awaited && f.number == 0 {
-		f.number, f.letInAt = t.Number, t.Began.Add(f.wait)
+		f.number, f.letInAt = t.number, t.began.Add(f.wait)
 	}
 }
 
-func (f *follower) end(t Try, s sign, now time.Time) {
-	f.refused = f.refused || t.Number == f.number && s == refusedForLoad
+func (f *follower) end(t Request, s Signal, now time.Time) {
+	f.refused = f.refused || t.number == f.number && s == Refused
 	switch {
 	case !f.awaited:
 	case f.number != 0 && now.After(f.letInAt) && f.refused:
 		f.awaited, f.score = false, f.score+(-1-f.score)/4
 	case f.number != 0 && now.After(f.letInAt):
 		f.awaited, f.score = false, f.score+(1-f.score)/4
-	case s != refusedForLoad:
+	case s != Refused:
 		f.awaited, f.score = false, f.score*0.9 // a place has come free, so it shows nothing
 	}
 }

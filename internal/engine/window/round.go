@@ -1,4 +1,4 @@
-package blame
+package window
 
 import (
 	"math"
@@ -46,7 +46,7 @@ func (w *Window) newRound() {
 	}
 }
 
-func (r *round) start(t *Try, fills bool, now time.Time) {
+func (r *round) start(t *Request, fills bool, now time.Time) {
 	t.round, r.filled = r.number, r.filled || fills
 	if !r.closed.IsZero() {
 		return
@@ -60,7 +60,7 @@ func (r *round) start(t *Try, fills bool, now time.Time) {
 	}
 }
 
-func (r *round) end(t Try, counts bool, took time.Duration) {
+func (r *round) end(t Request, counts bool, took time.Duration) {
 	if t.round != r.number || !t.sampled {
 		return
 	}

@@ -1,10 +1,8 @@
-package blame
+// Package window decides how many requests a handler gets at once. It is an adaptive concurrency
+// limit, driven by latency, refusals and timeouts. Nothing here has a lock, a clock or I/O.
+package window
 
-import (
-	"time"
-
-	"amqp-supervisor/internal/engine/delivery"
-)
+import "time"
 
 // Bounds are what the config says of the window.
 type Bounds struct {
@@ -69,6 +67,7 @@ type Window struct {
 
 	hasTimedOut bool      // since it was last at its ceiling and the handler kept up
 	endedAt     time.Time // of the latest request
+	started     uint64
 	accepted    int
 	latestTook  time.Duration // of the latest accepted request
 	refused     int           // since that one
@@ -93,7 +92,7 @@ func (w *Window) Configure(b Bounds, sameHandler bool, now time.Time) {
 	was := w.bounds
 	switch w.bounds = b; {
 	case !sameHandler:
-		*w = Window{bounds: b, round: round{number: w.round.number}, size: firstAutoSize}
+		*w = Window{bounds: b, started: w.started, round: round{number: w.round.number}, size: firstAutoSize}
 	case was == b:
 		return
 	}
@@ -107,9 +106,15 @@ func (w *Window) Configure(b Bounds, sameHandler bool, now time.Time) {
 	w.newRound()
 }
 
-// room reports whether another request fits. If time alone can change that, it says when.
-func (w *Window) room(inFlight int, now time.Time) (fits bool, retryAt time.Time) {
-	w.endIdleDip(inFlight, now)
+// Ceiling is the most that the config allows.
+func (w *Window) Ceiling() int { return w.bounds.Ceiling }
+
+// AcceptedSince reports whether any request has been accepted since r began.
+func (w *Window) AcceptedSince(r Request) bool { return w.accepted != r.acceptedBefore }
+
+// Admit reports whether another request fits. If time alone can change that, it says when.
+func (w *Window) Admit(inFlight int, now time.Time) (fits bool, retryAt time.Time) {
+	w.Tick(inFlight, now)
 	w.dipWithOthers(now)
 	if w.dip.isOn() && w.round.sampled == 0 && inFlight >= w.slots() {
 		if now.Before(w.dip.giveUpAt) {
@@ -126,45 +131,43 @@ func (w *Window) room(inFlight int, now time.Time) (fits bool, retryAt time.Time
 	return w.passLongJobs(inFlight, now)
 }
 
-func (w *Window) start(t *Try, inFlight int, now time.Time) {
-	t.size, t.acceptedBefore, w.doubt.movedAt = w.size, w.accepted, now
-	w.follower.start(t)
-	if !t.Probe && !t.goesAlone {
-		w.round.start(t, inFlight >= w.slots(), now)
+// Start notes a request, which inFlight includes.
+func (w *Window) Start(traits Traits, inFlight int, now time.Time) Request {
+	w.started++
+	t := Request{number: w.started, began: now, size: w.size, acceptedBefore: w.accepted, afterRefusal: traits.AfterRefusal}
+	w.doubt.movedAt = now
+	w.follower.start(&t)
+	if !traits.Unusual {
+		w.round.start(&t, inFlight >= w.slots(), now)
 	}
+	return t
 }
 
-// end takes in a result. Failures lower the window only once a request is accepted: until then, they may be an outage.
-func (w *Window) end(t Try, r *delivery.Result, s sign, inFlight int, now time.Time) {
-	took := now.Sub(t.Began)
+// End takes in a result. Failures lower the window only once a request is accepted: until then, they may be an outage.
+func (w *Window) End(t Request, r Result, inFlight int, now time.Time) {
+	s := r.Signal
+	worked := s == Accepted || s == Postponed
+	took := now.Sub(t.began)
 	w.endedAt = now
-	spared := r.Outcome == delivery.Later && took < max(w.baseline.typical()/2, quickAnswer)
-	w.round.end(t, s == worked && !spared || s == timedOutInACrowd, took)
+	spared := s == Postponed && took < max(w.baseline.typical()/2, quickAnswer)
+	w.round.end(t, worked && !spared || s == TimedOut, took)
 	w.follower.end(t, s, now)
 	switch {
-	case s == worked:
+	case worked:
 		w.failures.add(t, false)
 		w.afterAccepted(took, now)
 		w.undoOutage(t, now)
-	case s == refusedForLoad:
+	case s == Refused:
 		w.noteRefusal(now)
-		w.afterRefusal(t, breakOf(r), inFlight, took)
-	case s == timedOutInACrowd && t.size <= w.size*(1+4*leastStep):
+		w.afterRefusal(t, r.RetryAfter, inFlight, took)
+	case s == TimedOut && t.size <= w.size*(1+4*leastStep):
 		// It comes rounds later, and is news unless it began in a much larger window.
 		w.abandoned, w.hasTimedOut = w.abandoned+1, true
 		w.failures.addTimeout(t, w.accepted-t.acceptedBefore)
 	}
 }
 
-// breakOf is the break that a refusal asks of the whole queue.
-func breakOf(r *delivery.Result) time.Duration {
-	if r.OtherAddresses {
-		return 0
-	}
-	return r.Break()
-}
-
-func (w *Window) afterRefusal(t Try, asksFor time.Duration, inFlight int, took time.Duration) {
+func (w *Window) afterRefusal(t Request, asksFor time.Duration, inFlight int, took time.Duration) {
 	w.refused++
 	if quick := w.accepted == 0 || refusalTimes*took < w.latestTook; quick && w.refused == 1 {
 		w.follower.afterFirstRefusal(took)

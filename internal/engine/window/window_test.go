@@ -1,4 +1,4 @@
-package blame
+package window_test
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"amqp-supervisor/internal/engine/blame"
+	"amqp-supervisor/internal/engine/window"
 	"amqp-supervisor/test/expect"
 )
 
@@ -16,12 +18,12 @@ const (
 	second = time.Second
 )
 
-func upTo(ceiling int, timeout time.Duration) Bounds {
-	return Bounds{Ceiling: ceiling, Timeout: timeout}
+func upTo(ceiling int, timeout time.Duration) window.Bounds {
+	return window.Bounds{Ceiling: ceiling, Timeout: timeout}
 }
 
-func autoWith(timeout time.Duration) Bounds {
-	return Bounds{Ceiling: 256, Auto: true, Timeout: timeout}
+func autoWith(timeout time.Duration) window.Bounds {
+	return window.Bounds{Ceiling: 256, Auto: true, Timeout: timeout}
 }
 
 var auto = autoWith(20 * second)
@@ -29,7 +31,7 @@ var auto = autoWith(20 * second)
 // shape is a handler, its clients, and what happens to it.
 type shape struct {
 	handler
-	bounds  Bounds
+	bounds  window.Bounds
 	clients int          // 1 if unset
 	change  func(*world) // after half a minute
 	// The time before the measuring, and of the measuring: 15 s and 20 s if unset.
@@ -194,7 +196,7 @@ func TestANumberStaysWhileTheHandlerIsHealthy(t *testing.T) {
 		w := newWorld(1, h)
 		c := w.addClient(upTo(64, 20*second))
 		w.run(time.Minute)
-		if cause, _ := c.Window().LastChange(); cause != Configured || c.Window().Size() != 64 {
+		if cause, _ := c.Window().LastChange(); cause != window.Configured || c.Window().Size() != 64 {
 			t.Errorf("%s: the window is %v, by %s", name, c.Window().Size(), cause)
 		}
 	}
@@ -206,7 +208,7 @@ func TestAHangCostsNoWindow(t *testing.T) {
 	for range 2 {
 		w.server.hangs = true
 		w.run(30 * time.Minute)
-		expect.Equal(t, c.State(), Down)
+		expect.Equal(t, c.State(), blame.Down)
 		w.server.hangs = false
 		w.run(12 * time.Minute)
 		expect.Equal(t, w.run(10*time.Minute).share() > 0.95, true)
@@ -216,13 +218,13 @@ func TestAHangCostsNoWindow(t *testing.T) {
 func TestADipEndsWhenMessagesRunOut(t *testing.T) {
 	w := newWorld(1, usual)
 	c := w.addClient(auto)
-	for !c.window.dip.isOn() {
+	for !c.Window().IsMeasuring() {
 		w.run(ms)
 	}
 	c.messages = 0
 	w.run(5 * second)
 	c.Tick(w.now)
-	expect.Equal(t, c.window.dip.isOn(), false)
+	expect.Equal(t, c.Window().IsMeasuring(), false)
 }
 
 func TestSlowJobsThatDifferKeepANumberInUse(t *testing.T) {
@@ -242,7 +244,7 @@ func TestAutoGrowsOnlyWhileItIsFull(t *testing.T) {
 		c.messages = 2
 		w.run(second)
 	}
-	expect.Equal(t, c.Window().Size(), firstAutoSize)
+	expect.Equal(t, c.Window().Size(), window.FirstAutoSize)
 }
 
 func TestAReloadKeepsWhatIsKnownOfTheSameHandler(t *testing.T) {
@@ -252,11 +254,11 @@ func TestAReloadKeepsWhatIsKnownOfTheSameHandler(t *testing.T) {
 	found := c.Window().Size()
 	expect.Equal(t, found < 32, true)
 	for _, step := range []struct {
-		bounds      Bounds
+		bounds      window.Bounds
 		sameHandler bool
 		want        float64
 	}{
-		{bounds, true, found}, {autoWith(2 * second), true, found}, {Bounds{Ceiling: 6, Auto: true}, true, 6}, {auto, false, firstAutoSize}, {bounds, true, 64},
+		{bounds, true, found}, {autoWith(2 * second), true, found}, {window.Bounds{Ceiling: 6, Auto: true}, true, 6}, {auto, false, window.FirstAutoSize}, {bounds, true, 64},
 	} {
 		c.Configure(step.bounds, step.sameHandler, w.now)
 		expect.Equal(t, c.Window().Size(), step.want)

@@ -1,19 +1,8 @@
-package blame
+package window
 
 import (
 	"math"
 	"time"
-)
-
-// sign is what a result says of the handler's load.
-type sign uint8
-
-const (
-	noSign sign = iota
-	worked
-	refusedForLoad
-	// timedOutInACrowd is a timeout beside other requests that were slow too, or got no answer.
-	timedOutInACrowd
 )
 
 const (
@@ -74,7 +63,7 @@ func (f *failures) areTimeoutsMounting() bool {
 	return f.cause == Timeouts && f.excess > 0.5+20*f.chance
 }
 
-func (f *failures) add(t Try, failed bool) {
+func (f *failures) add(t Request, failed bool) {
 	if f.all.add(failed); !t.afterRefusal {
 		f.fresh.add(failed)
 	}
@@ -91,7 +80,7 @@ func (f *failures) add(t Try, failed bool) {
 }
 
 // addChance is for a refusal that is known to have nothing to do with load.
-func (f *failures) addChance(t Try) {
+func (f *failures) addChance(t Request) {
 	if f.all.add(true); !t.afterRefusal {
 		f.fresh.add(true)
 	}
@@ -99,7 +88,7 @@ func (f *failures) addChance(t Try) {
 	f.chance += (1 - f.chance) / chanceMemory
 }
 
-func (f *failures) addRefusal(t Try, busy int, beginsRun bool, asksFor time.Duration) {
+func (f *failures) addRefusal(t Request, busy int, beginsRun bool, asksFor time.Duration) {
 	if beginsRun || f.count == 0 || f.cause != Refusals || busy < f.leastBusy {
 		f.leastBusy = busy
 	}
@@ -107,7 +96,7 @@ func (f *failures) addRefusal(t Try, busy int, beginsRun bool, asksFor time.Dura
 	f.add(t, true)
 }
 
-func (f *failures) addTimeout(t Try, served int) {
+func (f *failures) addTimeout(t Request, served int) {
 	f.cause, f.mostServed = Timeouts, max(f.mostServed, served)
 	f.add(t, true)
 }
