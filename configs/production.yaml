@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 #
-# A cluster over TLS, with secrets from the environment. docs/configuration.md has every key.
+# A cluster over TLS, with secrets from the environment. docs/reference/configuration.md has every key.
 # Try it with: supervisor check --config configs/production.yaml
 
 broker:

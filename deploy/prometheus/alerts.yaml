@@ -1,5 +1,5 @@
 # Scrape every replica as job="amqp-supervisor", at least every 30s.
-# docs/runbook.md has an entry for each alert.
+# docs/reference/runbook.md has an entry for each alert.
 groups:
   - name: amqp-supervisor
     rules:

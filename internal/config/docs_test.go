@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheManualHasEveryKeyWithItsDefault(t *testing.T) {
-	page := readFile(t, "../../docs/configuration.md")
+	page := readFile(t, "../../docs/reference/configuration.md")
 	defaults := map[string]string{}
 	for _, row := range regexp.MustCompile("(?m)^\\| (`.*?) \\|(.*?)\\|").FindAllStringSubmatch(page, -1) {
 		for key := range strings.SplitSeq(row[1], ", ") {
@@ -30,7 +30,7 @@ func TestTheManualHasEveryKeyWithItsDefault(t *testing.T) {
 			default:
 				got, listed := defaults[key]
 				if want := field.Tag.Get("default"); !listed || want != "" && got != want {
-					t.Errorf("docs/configuration.md needs a row for `%s`, with the default %q", key, want)
+					t.Errorf("docs/reference/configuration.md needs a row for `%s`, with the default %q", key, want)
 				}
 			}
 		}

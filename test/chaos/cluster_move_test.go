@@ -40,7 +40,7 @@ func answerByNumber(r *rig.Request) int {
 	}
 }
 
-// TestClusterMove takes the steps of docs/moving-clusters.md under load.
+// TestClusterMove takes the steps of docs/guide/moving-clusters.md under load.
 func TestClusterMove(t *testing.T) {
 	blue, green := rig.Must(rig.StartBroker(rig.BrokerOptions{}))(t), suite.Broker
 	t.Cleanup(blue.Close)

@@ -36,7 +36,7 @@ func TestAlertsFireAsPromtoolExpects(t *testing.T) {
 }
 
 func TestRunbookHasEveryStateAndAlert(t *testing.T) {
-	runbook := read(t, inRepo("docs/runbook.md"))
+	runbook := read(t, inRepo("docs/reference/runbook.md"))
 	for _, state := range health.States {
 		contains(t, runbook, "\n### "+string(state)+"\n")
 	}

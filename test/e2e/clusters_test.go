@@ -368,7 +368,7 @@ func (c *twoClusters) checkRefusesBoth() {
 	requireCheck(queue(readOnlyQueue), 0, c.blue.proxy.Addr, c.blue.broker.Addr)
 }
 
-// movesRetriesAndDeadLetters takes the steps of docs/moving-clusters.md.
+// movesRetriesAndDeadLetters takes the steps of docs/guide/moving-clusters.md.
 func (c *twoClusters) movesRetriesAndDeadLetters() {
 	config := queue("retry: {delays: [1h]}")
 	c.green.Declare(c.q, nil)

@@ -91,7 +91,7 @@ type rule struct {
 	then Action
 }
 
-// rules is the table in docs/handlers.md. The first that applies decides.
+// rules is the table in docs/reference/answers.md. The first that applies decides.
 var rules = []rule{
 	// A tag means nothing on another channel, and the broker has the message again.
 	{func(c Case) bool { return c.ChannelLost }, ReturnToBroker},

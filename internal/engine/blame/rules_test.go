@@ -92,7 +92,7 @@ func TestRules(t *testing.T) {
 }
 
 func TestTheManualHasTheSameRules(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/handlers.md")
+	manual, err := os.ReadFile("../../../docs/reference/answers.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -49,7 +49,7 @@ const (
 
 // Window is how many requests may run at once. It is measured in rounds: after one in which the
 // handler kept up it grows, and after one that shows overload it shrinks. A dip tells overload
-// from a handler that is slow or refuses at any load. docs/pacing.md has the reasons.
+// from a handler that is slow or refuses at any load. docs/internals/window.md has the reasons.
 type Window struct {
 	bounds    Bounds
 	size      float64

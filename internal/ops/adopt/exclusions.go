@@ -10,7 +10,7 @@ import (
 	"amqp-supervisor/internal/rabbit/definitions"
 )
 
-// exclusions is the table in docs/adopting.md. The first that gives a reason leaves a queue out.
+// exclusions is the table in docs/reference/import.md. The first that gives a reason leaves a queue out.
 var exclusions = []func(*queue) (reason string){
 	when("its name or virtual host is empty, too long or has a control character, which a config cannot hold",
 		func(q *queue) bool { return !isWritable(q.Name) || q.estate.VHost != "" && !isWritable(q.estate.VHost) }),

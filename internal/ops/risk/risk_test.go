@@ -97,12 +97,12 @@ func TestDeliveryLimitInForce(t *testing.T) {
 }
 
 func TestTheManualHasEveryKeyOfTheRules(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/policies.md")
+	page, err := os.ReadFile("../../../docs/reference/policies.md")
 	expect.Equal(t, err, nil)
 	for _, r := range rules {
 		for key := range strings.FieldsSeq(r.keys) {
 			if !strings.Contains(string(page), "`"+key) {
-				t.Errorf("docs/policies.md lacks %s", key)
+				t.Errorf("docs/reference/policies.md lacks %s", key)
 			}
 		}
 	}

@@ -31,7 +31,7 @@ const (
 
 func (r rule) covers(key string) bool { return slices.Contains(strings.Fields(r.keys), key) }
 
-// rules is the table in docs/policies.md. For each key of a policy and each argument, the first that applies decides.
+// rules is the table in docs/reference/policies.md. For each key of a policy and each argument, the first that applies decides.
 var rules = []rule{
 	{"expires", consumed, always, loses, "the queue is deleted with its messages once it has had no consumer for that long, as while the supervisor is down"},
 	{"expires", wait, always, loses, "the queue is deleted with the retries that wait in it"},
