@@ -17,6 +17,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/limits/descriptors"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
@@ -55,7 +56,7 @@ type Engine struct {
 	abort       context.CancelFunc
 	changed     chan struct{}
 	idleWorkers chan *request
-	descriptors *descriptors.Share
+	gate        *limits.Gate
 	setup       atomic.Pointer[setup]       // written under mu
 	lastFlow    atomic.Pointer[health.Flow] // written under mu
 
@@ -78,8 +79,8 @@ type Engine struct {
 func New(q *config.Queue, parts Parts) *Engine {
 	d := &Engine{parts: parts, changed: make(chan struct{}, 1), idleWorkers: make(chan *request), log: newMessageLog()}
 	d.aborted, d.abort = context.WithCancel(context.Background())
-	d.descriptors = parts.Descriptors.NewShare(func() { d.update(func(time.Time) {}) })
 	d.room.share = parts.Memory.NewShare()
+	d.gate = limits.NewGate(d.room.share, parts.Descriptors, func() { d.update(func(time.Time) {}) })
 	d.Configure(q)
 	d.SetTraits(topology.Assumed(q))
 	d.UpdateFlow()
@@ -146,7 +147,6 @@ func (d *Engine) Stop() { d.update(func(time.Time) { d.pace.stopping = true }) }
 // Abort cuts requests and copies short. Their messages stay with the broker.
 func (d *Engine) Abort() {
 	d.abort()
-	d.descriptors.Close()
-	d.room.share.Close()
+	d.gate.Close()
 	d.setup.Load().sender.Close()
 }

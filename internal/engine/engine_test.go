@@ -12,6 +12,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/limits/descriptors"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/topology"
@@ -397,7 +398,7 @@ func TestAQueueWithNoFileDescriptorIsBlocked(t *testing.T) {
 		budget := descriptors.New(1)
 		other := budget.NewShare(nil)
 		other.Take()
-		f.descriptors = budget.NewShare(func() { f.update(func(time.Time) {}) })
+		f.gate = limits.NewGate(nil, budget, func() { f.update(func(time.Time) {}) })
 		f.deliver(fresh, "a")
 		f.after(time.Minute)
 		if f.UpdateFlow(); !strings.Contains(f.Flow().Blocked.Reason, "file descriptor") || !f.Flow().Blocked.Since.Equal(f.began) {

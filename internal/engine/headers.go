@@ -1,8 +1,6 @@
 package engine
 
 import (
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool/frame"
@@ -15,7 +13,7 @@ func (d *Engine) keepHeaders(e *entry, setup *setup) {
 		e.charge(e.headerSize)
 		return
 	}
-	e.parkedHeaders = d.room.share.KeepOrPark(amqp.Table(e.Headers), e.headerSize)
+	e.parkedHeaders = d.room.share.KeepOrPark(e.Headers, e.headerSize)
 	if e.parkedHeaders == nil {
 		e.charged += e.headerSize
 		return
@@ -50,6 +48,6 @@ func loadHeaders(m *message.Message, parked *memlimit.Body) (restore func(), _ e
 		return nil, err
 	}
 	kept := m.Headers
-	m.Headers = message.Headers(all)
+	m.Headers = all
 	return func() { m.Headers = kept }, nil
 }

@@ -132,6 +132,19 @@ func (l *ledger) in(states ...state) iter.Seq[*entry] {
 	}
 }
 
+// backward is in, with the newest of each state first.
+func (l *ledger) backward(states ...state) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for _, s := range states {
+			for e := l.last(s); e != nil; e = e.prev {
+				if !yield(e) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // takeKey reports whether e may go to work. If not, it is now behind its key.
 func (l *ledger) takeKey(e *entry) bool {
 	followers, taken := l.followers[e.key]

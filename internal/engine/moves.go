@@ -25,7 +25,7 @@ func (d *Engine) enqueue(e *entry, now time.Time) {
 // admit takes up a message whose turn has come.
 func (d *Engine) admit(e *entry, now time.Time) {
 	earlier := d.memory.recall(e)
-	switch problem := e.Undecodable(); {
+	switch problem := e.Undecodable; {
 	case problem != "":
 		result := delivery.Result{Outcome: delivery.Dead, Reason: "a message cannot be decoded", Excerpt: problem}
 		d.activity.failed(now, result.Reason, true)

@@ -7,7 +7,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
-	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/rabbit/stored"
 )
 
 const (
@@ -211,13 +211,13 @@ func (d *Engine) resend(e *entry, f *blame.Finding, now time.Time) {
 		d.makeReady(e, now)
 		return
 	}
-	copyOf := (*message.Message).Copy
+	copyOf := stored.Copy
 	// The copy of an urgent message comes first again, so the prefetch has to reach past it.
 	if allTried && e.Priority > 0 {
 		if width := d.wantedPrefetch(now); width < q.Prefetch {
 			d.widen(2 * width)
 		} else {
-			copyOf = (*message.Message).CopyWithoutPriority
+			copyOf = stored.CopyWithoutPriority
 		}
 	}
 	d.requeue(e, copyOf)

@@ -36,8 +36,7 @@ type room struct {
 	costOf      *setup
 	measuring   bool // the messages, after a reload
 
-	waitingSince time.Time     // for a loan
-	granted      memlimit.Loan // until the request that waited takes it
+	waitingSince time.Time // for a loan
 }
 
 // NewInbox returns the place for the large bodies of a channel that is to be attached.

@@ -8,7 +8,7 @@ import (
 
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
-	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/limits"
 )
 
 // request is one try in flight.
@@ -18,7 +18,7 @@ type request struct {
 	setup       *setup
 	try         blame.Try
 	caution     delivery.Caution
-	loan        memlimit.Loan
+	permit      limits.Permit
 	forMessages int // of the loan
 }
 
@@ -71,6 +71,7 @@ func (d *Engine) next(now time.Time) *request {
 	d.readmitOversized(now)
 	if d.ledger.count(ready)+d.ledger.count(readyAlone) == 0 || d.pace.stopping || d.pace.paused {
 		d.pace.starved = time.Time{}
+		d.room.waitingSince = time.Time{}
 		return nil
 	}
 	if admits, retryAt := d.breaker.Admits(now); !admits {
@@ -86,22 +87,21 @@ func (d *Engine) next(now time.Time) *request {
 	if d.pace.quietUntil.After(notBefore) {
 		notBefore = d.pace.quietUntil
 	}
-	var loan memlimit.Loan
-	var forMessages int
-	if !notBefore.After(now) {
-		var granted bool
-		if loan, forMessages, granted = d.borrow(first, count, setup, now); !granted {
-			return nil
-		}
-		notBefore = d.takeRoom(now)
-	}
 	if notBefore.After(now) {
-		loan.Return()
+		d.wakeAt(notBefore, now)
+		return nil
+	}
+	permit, forMessages, granted := d.acquire(first, count, setup, now)
+	if !granted {
+		return nil
+	}
+	if notBefore = d.pace.take(now); notBefore.After(now) {
+		permit.Release()
 		d.wakeAt(notBefore, now)
 		return nil
 	}
 
-	r := &request{setup: setup, loan: loan, forMessages: forMessages}
+	r := &request{setup: setup, permit: permit, forMessages: forMessages}
 	r.entries = slices.Grow(r.single[:0], count)[:count]
 	r.try, r.caution = d.breaker.Start(&first.history, now)
 	for i := range r.entries {
@@ -110,24 +110,6 @@ func (d *Engine) next(now time.Time) *request {
 		d.ledger.move(r.entries[i], sending)
 	}
 	return r
-}
-
-// How often a queue that is short of file descriptors looks whether others have freed some.
-const descriptorPoll = 100 * time.Millisecond
-
-// takeRoom uses up a file descriptor and one request of the rate limit, or says when to try again.
-func (d *Engine) takeRoom(now time.Time) (notBefore time.Time) {
-	if !d.descriptors.Take() {
-		if d.logShortOfDescriptors(now); d.pace.starved.IsZero() && d.breaker.InFlight() == 0 {
-			d.pace.starved = now
-		}
-		return now.Add(descriptorPoll)
-	}
-	d.pace.starved = time.Time{}
-	if notBefore = d.pace.take(now); notBefore.After(now) {
-		d.descriptors.Release()
-	}
-	return notBefore
 }
 
 // pick says which messages go next, and when: first, and those after it in its state.
@@ -168,7 +150,11 @@ func (d *Engine) holdsBackOthers(alone *entry, setup *setup, now time.Time) bool
 
 func (d *Engine) nextProbe() (*entry, time.Time) {
 	return blame.NextProbe(&d.breaker, func(yield func(*entry, *blame.History) bool) {
-		for e := range d.ledger.in(ready, readyAlone) {
+		candidates := d.ledger.in(ready, readyAlone)
+		if d.breaker.ProbesNewestFirst() {
+			candidates = d.ledger.backward(readyAlone, ready)
+		}
+		for e := range candidates {
 			if !yield(e, &e.history) {
 				return
 			}

@@ -6,7 +6,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/engine/blame"
-	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/rabbit/stored"
 )
 
 // When a subscription ends, the broker counts a return against every message of its prefetch, also
@@ -77,10 +77,10 @@ func (d *Engine) BeginWith(first *amqp.Delivery) {
 	case first != nil && !first.Redelivered:
 		d.slowStart.setLimit(0)
 	case d.queue().Ordered():
-		if first != nil && d.danger(true, message.ReturnsOf(first)).NeedsRescue() {
+		if first != nil && d.danger(true, stored.ReturnsOf(first)).NeedsRescue() {
 			d.slowStart.setLimit(1)
 		}
-	case d.traits.CountsReturns() && (first == nil || message.ReturnsOf(first) > 0):
+	case d.traits.CountsReturns() && (first == nil || stored.ReturnsOf(first) > 0):
 		d.slowStart.setLimit(1)
 	}
 }

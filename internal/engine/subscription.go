@@ -14,14 +14,16 @@ import (
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/rabbit/acker"
 	"amqp-supervisor/internal/rabbit/settle"
+	"amqp-supervisor/internal/rabbit/stored"
 )
 
 // Subscription is the deliveries of one channel.
 type Subscription struct {
 	d           *Engine
-	channel     settle.Channel
-	acker       *settle.Acker
+	channel     acker.Channel
+	acker       *acker.Acker
 	prefetch    int
 	orderBy     string
 	began       time.Time
@@ -42,12 +44,12 @@ type Subscription struct {
 }
 
 // Attach starts on a channel's deliveries, whose large bodies are in inbox. The caller must Drain the subscription.
-func (d *Engine) Attach(ch settle.Channel, deliveries iter.Seq[*amqp.Delivery], prefetch int, inbox *memlimit.Inbox) *Subscription {
+func (d *Engine) Attach(ch acker.Channel, deliveries iter.Seq[*amqp.Delivery], prefetch int, inbox *memlimit.Inbox) *Subscription {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	q := d.queue()
 	s := &Subscription{
-		d: d, channel: ch, acker: settle.NewAcker(ch, settle.AckGroup(q, prefetch, d.prefetch.feeds)), prefetch: prefetch, orderBy: q.OrderBy,
+		d: d, channel: ch, acker: acker.New(ch, settle.AckGroup(q, prefetch, d.prefetch.feeds)), prefetch: prefetch, orderBy: q.OrderBy,
 		began: time.Now(), ended: make(chan struct{}),
 	}
 	s.drained, s.markDrained = context.WithCancel(context.Background())
@@ -185,7 +187,7 @@ func (s *Subscription) receive(raw *amqp.Delivery, body *memlimit.Body) {
 	d, now := s.d, time.Now()
 	setup := d.setup.Load()
 	e := &entry{sub: s, tag: raw.DeliveryTag, arrived: now}
-	e.Message.Message = message.FromDelivery(setup.Name, raw)
+	e.Message.Message = stored.FromDelivery(setup.Name, raw)
 	e.key = orderKey(s.orderBy, &e.Message.Message)
 	// The results are kept, so that this work is done outside the lock.
 	if d.room.share != nil {

@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"io"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/limits/memlimit"
-	"amqp-supervisor/internal/pool/frame"
 )
 
 // What an entry takes, besides its body and headers.
@@ -30,7 +27,7 @@ type weight struct {
 // weigh takes up a message's body, outside the lock.
 func (d *Engine) weigh(e *entry, body *memlimit.Body, setup *setup) {
 	e.size, e.charged = len(e.Body), entryCost+len(e.Body)
-	e.headerSize = frame.MemorySize(amqp.Table(e.Headers))
+	e.headerSize = e.Headers.MemorySize()
 	if body != nil {
 		e.body, e.size, e.Body = body, body.Size(), body.InMemory()
 		e.parked = e.Body == nil

@@ -44,7 +44,6 @@ func (d *Engine) run(r *request) {
 		}
 		result := r.send(d.aborted, messages)
 		now := time.Now()
-		d.descriptors.Release()
 		if !result.IsUnsendable() {
 			d.parts.Meter.Request(now.Sub(r.try.Began), &result)
 		}

@@ -36,14 +36,14 @@ func (h Headers) id(name string) string {
 	case string, []byte:
 		id = h.Text(name)
 	default:
-		if n, isInteger := asInt64(value); isInteger {
+		if n, isInteger := AsInt64(value); isInteger {
 			return strconv.FormatInt(n, 10)
 		}
 	}
 	if !utf8.ValidString(id) {
 		id = base64.StdEncoding.EncodeToString([]byte(id))
 	}
-	if len(id) > maxShortString {
+	if len(id) > MaxShortString {
 		return fmt.Sprintf("sha256_%x", sha256.Sum256([]byte(id)))
 	}
 	return id

@@ -4,13 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/test/expect"
 )
 
 func TestIDFromAHeader(t *testing.T) {
-	longest := strings.Repeat("a", maxShortString)
+	longest := strings.Repeat("a", MaxShortString)
 	for want, headers := range map[string][]Headers{
 		"task-1":    {{"id": "task-1"}, {"id": []byte("task-1")}},
 		"42":        {{"id": int8(42)}, {"id": int64(42)}},
@@ -18,13 +16,13 @@ func TestIDFromAHeader(t *testing.T) {
 		"/wA=":      {{"id": []byte{0xFF, 0}}, {"id": "\xff\x00"}},
 		longest:     {{"id": longest}},
 		"sha256_02d7160d77e18c6447be80c2e355c7ed4388545271702c50253b0914c65ce5fe": {{"id": longest + "a"}},
-		"": {nil, {"ID": "other"}, {"id": ""}, {"id": nil}, {"id": true}, {"id": 1.5}, {"id": sentAt}, {"id": amqp.Table{}}, {"id": []any{"a"}}},
+		"": {nil, {"ID": "other"}, {"id": ""}, {"id": nil}, {"id": true}, {"id": 1.5}, {"id": sentAt}, {"id": Headers{}}, {"id": []any{"a"}}},
 	} {
 		for _, h := range headers {
 			m := Message{Headers: h}
 			expect.Equal(t, m.PublishersID("id"), want)
 			expect.Equal(t, strings.HasPrefix(m.ID("id"), "msg_"), want == "")
-			expect.Equal(t, m.Copy().MessageId, "")
+			expect.Equal(t, m.MessageID, "")
 		}
 	}
 }

@@ -9,12 +9,7 @@ import (
 	"time"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
-
-// Headers is an AMQP field table.
-type Headers map[string]any
 
 // AppendJSON appends the table as a JSON object of printable ASCII, which is safe as an HTTP
 // header value. encoding/json is no help here: it leaves non-ASCII text as it is, garbles
@@ -35,25 +30,8 @@ func (h Headers) AppendJSON(out []byte) []byte {
 	return append(out, '}')
 }
 
-// Text is a header's value as text: a string or bytes as they are, a time in RFC 3339, and
-// anything else as JSON. It is empty for a missing header.
-func (h Headers) Text(name string) string {
-	switch value := h[name].(type) {
-	case nil:
-		return ""
-	case string:
-		return value
-	case []byte:
-		return string(value)
-	case time.Time:
-		return value.UTC().Format(time.RFC3339)
-	default:
-		return string(appendValue(nil, value))
-	}
-}
-
 func appendValue(out []byte, value any) []byte {
-	if n, ok := asInt64(value); ok {
+	if n, ok := AsInt64(value); ok {
 		return strconv.AppendInt(out, n, 10)
 	}
 	switch value := value.(type) {
@@ -70,13 +48,13 @@ func appendValue(out []byte, value any) []byte {
 		return appendFloat(out, float64(value), 32)
 	case float64:
 		return appendFloat(out, value, 64)
-	case amqp.Decimal:
+	case Decimal:
 		out = append(strconv.AppendInt(out, int64(value.Value), 10), "e-"...)
 		return strconv.AppendInt(out, int64(value.Scale), 10)
 	case time.Time:
 		return AppendJSONString(out, value.UTC().Format(time.RFC3339))
-	case amqp.Table:
-		return Headers(value).AppendJSON(out)
+	case Headers:
+		return value.AppendJSON(out)
 	case []any:
 		out = append(out, '[')
 		for i, item := range value {
@@ -89,26 +67,6 @@ func appendValue(out []byte, value any) []byte {
 	default:
 		return append(out, "null"...)
 	}
-}
-
-func asInt64(value any) (int64, bool) {
-	switch n := value.(type) {
-	case int8:
-		return int64(n), true
-	case int16:
-		return int64(n), true
-	case int32:
-		return int64(n), true
-	case int64:
-		return n, true
-	case uint8:
-		return int64(n), true
-	case uint16:
-		return int64(n), true
-	case uint32:
-		return int64(n), true
-	}
-	return 0, false
 }
 
 func appendFloat(out []byte, value float64, bits int) []byte {

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/test/expect"
 )
+
+var sentAt = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
 
 func TestJSONOfEveryFieldType(t *testing.T) {
 	for _, c := range []struct {
@@ -20,11 +20,11 @@ func TestJSONOfEveryFieldType(t *testing.T) {
 		{int8(-8), `-8`}, {int16(-16), `-16`}, {int32(-32), `-32`}, {int64(math.MinInt64), `-9223372036854775808`},
 		{uint8(255), `255`}, {uint16(65535), `65535`}, {uint32(math.MaxUint32), `4294967295`},
 		{float32(0.1), `0.1`}, {1e21, `1e+21`}, {math.NaN(), `"NaN"`}, {float32(math.Inf(-1)), `"-Inf"`},
-		{amqp.Decimal{Scale: 2, Value: -1999}, `-1999e-2`},
+		{Decimal{Scale: 2, Value: -1999}, `-1999e-2`},
 		{"\"\\\r\n\x7fé😀", `"\"\\\u000d\u000a\u007f\u00e9\ud83d\ude00"`},
 		{"\xff\x00", `"/wA="`}, {[]byte("hi"), `"aGk="`},
 		{sentAt.In(time.FixedZone("", 3600)), `"2026-01-05T10:00:00Z"`}, {time.Unix(1<<40, 0), `"36812-02-20T00:36:16Z"`},
-		{[]any{}, `[]`}, {[]any{int8(1), amqp.Table{"b": nil, "a\xff": amqp.Table{}}}, `[1,{"a\ufffd":{},"b":null}]`},
+		{[]any{}, `[]`}, {[]any{int8(1), Headers{"b": nil, "a\xff": Headers{}}}, `[1,{"a\ufffd":{},"b":null}]`},
 	} {
 		got := Headers{"k": c.value}.AppendJSON(nil)
 		if string(got) != `{"k":`+c.want+`}` || !json.Valid(got) {

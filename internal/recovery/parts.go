@@ -12,8 +12,8 @@ import (
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/acker"
 	"amqp-supervisor/internal/rabbit/management"
-	"amqp-supervisor/internal/rabbit/settle"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -89,7 +89,7 @@ type Conn interface {
 
 // Channel is a consuming channel. See pool.Channel.
 type Channel interface {
-	settle.Channel
+	acker.Channel
 	Inspect(queue string) (pool.Counts, error)
 	Divert(*memlimit.Inbox)
 	Consume(queue, tag string, prefetch int) (Consumer, error)

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 )
 
 // A delivery that is on its way arrives within this time.
@@ -90,7 +90,7 @@ func (l *loop) openPlaceholder(p *placeholder) (countsReturns bool, err error) {
 		return false, err
 	}
 	first := p.consumer.Peek(deliveryTime)
-	return first != nil && message.ReturnsOf(first) > 0, nil
+	return first != nil && stored.ReturnsOf(first) > 0, nil
 }
 
 func requeueFirst(consumer Consumer) error {

@@ -14,6 +14,7 @@ import (
 
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/ops/deadletter"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/test/rig"
 )
 
@@ -34,7 +35,7 @@ func lettersOfThreeCauses(w workload) []amqp.Publishing {
 		m := message.Message{Queue: queue, RoutingKey: "order.created", Headers: message.Headers(sample.Headers), Body: sample.Body, Attempts: 1}
 		m.MessageID = fmt.Sprint("m", i)
 		status := []int{400, 422, 500}[i%3]
-		letters[i] = m.DeadLetter(message.Failure{Status: status, Error: fmt.Sprint("handler answers ", status), At: began.Add(time.Duration(i) * time.Millisecond)})
+		letters[i] = stored.DeadLetter(&m, message.Failure{Status: status, Error: fmt.Sprint("handler answers ", status), At: began.Add(time.Duration(i) * time.Millisecond)})
 	}
 	return letters
 }

@@ -189,7 +189,7 @@ func TestChaos(t *testing.T) {
 func TestCheckerCatchesABuildThatAcksEarly(t *testing.T) {
 	overlay := rig.Overlay(t,
 		rig.Edit{File: "internal/engine/subscription.go", Old: "s.acker.Expect(e.tag)", New: "_ = s.channel.Ack(e.tag, false)"},
-		rig.Edit{File: "internal/rabbit/settle/acker.go", Old: "{ a.finish(tag, acked) }", New: "{}"},
+		rig.Edit{File: "internal/rabbit/acker/acker.go", Old: "{ a.finish(tag, acked) }", New: "{}"},
 	)
 	r := newRun(t, rig.Must(rig.Build(t.TempDir(), "-overlay", overlay))(t), 1, 200*time.Millisecond)
 	r.play(2000, []fault{sigkill, sigkill})

@@ -11,6 +11,7 @@ import (
 
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/ops/deadletter"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/test/rig"
 )
 
@@ -42,7 +43,7 @@ func (s *scene) storedLetters(count int, change func(int, *message.Message, *mes
 		if change != nil {
 			change(i, &m, &failure)
 		}
-		letters[i] = m.DeadLetter(failure)
+		letters[i] = stored.DeadLetter(&m, failure)
 	}
 	return letters
 }

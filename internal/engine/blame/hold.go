@@ -63,14 +63,22 @@ func (h *hold) extend(t Try, r *delivery.Result, before, after uint64, now time.
 	}
 }
 
-// NextProbe picks the message to probe with, and says when. Untried messages go first, then the
-// one tried longest ago. Ties go to the oldest and the newest in turn, so that neither a run of
-// bad messages nor a stream of new ones keeps the rest from being tried.
+// ProbesNewestFirst says in which order NextProbe wants its candidates. It changes with each probe,
+// so that neither a run of bad messages nor a stream of new ones keeps the rest from being tried.
+func (b *Breaker) ProbesNewestFirst() bool { return b.hold.probes%2 == 0 }
+
+// NextProbe picks the message to probe with, and says when: the first that has not been tried, or
+// else the one that was tried longest ago.
 func NextProbe[M any](b *Breaker, candidates iter.Seq2[M, *History]) (chosen M, notBefore time.Time) {
 	var best *History
 	for m, h := range candidates {
-		if best == nil || h.failureMark < best.failureMark || h.failureMark == best.failureMark && b.hold.probes%2 == 0 {
-			chosen, best = m, h
+		if best == nil || h.failureMark < best.failureMark {
+			chosen = m
+			best = h
+		}
+		// This runs at each delivery during a hold, so it must not go through a whole prefetch.
+		if !best.Tried() {
+			break
 		}
 	}
 	if b.hold.culprit != 0 && best.failureMark != b.hold.culprit {

@@ -6,20 +6,20 @@ import (
 	"fmt"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"amqp-supervisor/internal/message"
 )
 
 // These are the types of a header's value that gob does not know by itself.
 func init() {
-	gob.Register(amqp.Table{})
+	gob.Register(message.Headers{})
 	gob.Register([]any{})
-	gob.Register(amqp.Decimal{})
+	gob.Register(message.Decimal{})
 	gob.Register(time.Time{})
 }
 
 // KeepOrPark charges size for a message's headers if there is room, and else parks them. It returns
 // nil unless it has parked them. Headers that cannot be parked are charged anyway.
-func (s *Share) KeepOrPark(headers amqp.Table, size int) *Body {
+func (s *Share) KeepOrPark(headers message.Headers, size int) *Body {
 	if s.keep(size) {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (s *Share) KeepOrPark(headers amqp.Table, size int) *Body {
 	return parked
 }
 
-func (s *Share) parkHeaders(headers amqp.Table) (*Body, error) {
+func (s *Share) parkHeaders(headers message.Headers) (*Body, error) {
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(headers); err != nil {
 		return nil, err
@@ -48,8 +48,8 @@ func (s *Share) parkHeaders(headers amqp.Table) (*Body, error) {
 }
 
 // Headers reads back what KeepOrPark has parked.
-func (b *Body) Headers() (amqp.Table, error) {
-	var headers amqp.Table
+func (b *Body) Headers() (message.Headers, error) {
+	var headers message.Headers
 	if err := gob.NewDecoder(b.Reader()).Decode(&headers); err != nil {
 		return nil, fmt.Errorf("reading parked headers: %w", err)
 	}

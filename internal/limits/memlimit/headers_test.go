@@ -6,20 +6,19 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
+	"amqp-supervisor/internal/message"
 	"amqp-supervisor/test/expect"
 )
 
 func TestParkedHeadersKeepEveryType(t *testing.T) {
 	values := []any{
 		nil, false, "", "\xff", []byte{0}, int8(-1), uint8(0), int16(2), uint16(3), int32(4), uint32(5), int64(math.MinInt64),
-		float32(0.1), math.NaN(), math.Copysign(0, -1), amqp.Decimal{Scale: 2, Value: 314}, time.Unix(1<<50, 0), time.Unix(-1<<40, 0),
-		amqp.Table{}, amqp.Table{"": nil, "deep": []any{nil, amqp.Table{"a": "b"}}}, []any{},
+		float32(0.1), math.NaN(), math.Copysign(0, -1), message.Decimal{Scale: 2, Value: 314}, time.Unix(1<<50, 0), time.Unix(-1<<40, 0),
+		message.Headers{}, message.Headers{"": nil, "deep": []any{nil, message.Headers{"a": "b"}}}, []any{},
 	}
 	b := small()
 	for _, value := range values {
-		parked := b.NewShare().KeepOrPark(amqp.Table{"h": value}, b.toKeep())
+		parked := b.NewShare().KeepOrPark(message.Headers{"h": value}, b.toKeep())
 		got, err := parked.Headers()
 		expect.Equal(t, err, nil)
 		expect.Equal(t, len(got), 1)

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"amqp-supervisor/internal/rabbit/stored"
 
-	"amqp-supervisor/internal/message"
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 const (
@@ -21,7 +21,7 @@ const limitMemory = time.Hour
 
 // isCanary does not go by the header alone, which a publisher could set. Any real letter has a record of its death.
 func isCanary(d *amqp.Delivery) bool {
-	return d.Headers[canaryHeader] != nil && len(d.Body) == 0 && !message.IsDeadLettered(d)
+	return d.Headers[canaryHeader] != nil && len(d.Body) == 0 && !stored.IsDeadLettered(d)
 }
 
 // sendCanary publishes an empty message to the dead queue.

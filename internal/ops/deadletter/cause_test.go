@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/test/expect"
 )
 
@@ -18,7 +19,7 @@ func TestACauseLeavesOutWhatVaries(t *testing.T) {
 		"no answer within 1m30s, 3 times.":                             "no answer within *, * times.",
 		"order 7c9e6679-7425-40de-944b-e07fc1f90ae7 has 500 positions": "order * has 500 positions",
 	} {
-		expect.Equal(t, causeOf(letter{Letter: &message.Letter{Failure: message.Failure{Status: 500, Error: written}}}).Error, want)
+		expect.Equal(t, causeOf(letter{Letter: &stored.Letter{Failure: message.Failure{Status: 500, Error: written}}}).Error, want)
 	}
 }
 
@@ -26,7 +27,7 @@ func TestAnswersThatWereCutAtDifferentPointsHaveOneCause(t *testing.T) {
 	known := causes{}
 	of := func(order int) *Cause {
 		answer := fmt.Sprintf("order %d: %s", order, strings.Repeat("and so on ", 30))
-		return known.of(letter{Letter: &message.Letter{Failure: message.Failure{Error: "handler answers 500: " + answer[:200]}}})
+		return known.of(letter{Letter: &stored.Letter{Failure: message.Failure{Error: "handler answers 500: " + answer[:200]}}})
 	}
 	expect.Equal(t, of(7), of(7_000_000))
 }

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"amqp-supervisor/internal/rabbit/stored"
 
-	"amqp-supervisor/internal/message"
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // A lap that rotates the queue can leave a letter behind newer ones. A sorter must learn that before
@@ -27,7 +27,7 @@ type disorder struct {
 func (k *keeper) markDisorder() { k.marking = true }
 
 func (k *keeper) noteDisorder(d *amqp.Delivery) {
-	if k.counting && (d.Redelivered || strings.HasPrefix(message.LapOf(d), disorderMark)) {
+	if k.counting && (d.Redelivered || strings.HasPrefix(stored.LapOf(d), disorderMark)) {
 		k.metDisorder, k.marking = true, true
 	}
 }

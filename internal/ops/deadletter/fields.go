@@ -11,9 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/message"
 )
 
 // AMQP's values in JSON, with nothing lost. Text, booleans, null and arrays are JSON's own. Any other
@@ -110,13 +109,13 @@ func tag(value any) any {
 			items[i] = tag(item)
 		}
 		return items
-	case amqp.Table:
+	case message.Headers:
 		return map[string]any{"table": tagTable(value)}
 	case []byte:
 		kind, text = "bytes", base64.StdEncoding.EncodeToString(value)
 	case time.Time:
 		kind, text = "timestamp", timestamp{value}.String()
-	case amqp.Decimal:
+	case message.Decimal:
 		kind, text = "decimal", fmt.Sprintf(decimalFormat, value.Value, value.Scale)
 	default: // a number
 		kind, text = fmt.Sprintf("%T", value), fmt.Sprint(value)
@@ -138,7 +137,7 @@ var parsers = map[string]func(text string) (any, error){
 		return t.Time, err
 	},
 	"decimal": func(text string) (any, error) {
-		var d amqp.Decimal
+		var d message.Decimal
 		_, err := fmt.Sscanf(text+"\n", decimalFormat+"\n", &d.Value, &d.Scale)
 		return d, err
 	},
@@ -170,8 +169,8 @@ func decoded[T string | []byte](text string) (any, error) {
 	return T(raw), err
 }
 
-func untagTable(tagged map[string]any, depth int) (amqp.Table, error) {
-	fields := make(amqp.Table, len(tagged))
+func untagTable(tagged map[string]any, depth int) (message.Headers, error) {
+	fields := make(message.Headers, len(tagged))
 	for written, value := range tagged {
 		var name shortText
 		err := name.UnmarshalText([]byte(written))

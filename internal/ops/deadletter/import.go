@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 )
 
 // Import publishes messages to a queue in order, with fresh attempts. It needs no dead queue.
@@ -24,7 +25,7 @@ func (j *job) importToQueue(ctx context.Context, u *Upload) error {
 		return err
 	}
 	err = u.each(func(line Line) error {
-		if err := j.conn.CheckHeaders(new(line.Bare()), 0); err != nil {
+		if err := j.conn.CheckHeaders(new(stored.Bare(&line.Message)), 0); err != nil {
 			return &LineError{line.Number, err}
 		}
 		return nil

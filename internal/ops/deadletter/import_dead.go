@@ -7,8 +7,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -108,13 +108,13 @@ func (j *job) prepareDeadQueue(ctx context.Context) (letters int, _ error) {
 
 // storedForm is a line as the dead queue holds it.
 func (j *job) storedForm(line Line) amqp.Publishing {
-	l := &message.Letter{Message: line.Message, Failure: line.Failure, ID: line.ID, Place: int64(line.Number)}
+	l := &stored.Letter{Message: line.Message, Failure: line.Failure, ID: line.ID, Place: int64(line.Number)}
 	l.Queue = j.queue.Name
-	stored := l.Imported(!j.queue.HasDeadQueue())
-	if line.Failure.Error == "" && j.queue.HasDeadQueue() && j.conn.CheckHeaders(&stored, 0) != nil {
-		return l.Bare() // its headers left no room for a record where it came from either
+	imported := l.Imported(!j.queue.HasDeadQueue())
+	if line.Failure.Error == "" && j.queue.HasDeadQueue() && j.conn.CheckHeaders(&imported, 0) != nil {
+		return stored.Bare(&l.Message) // its headers left no room for a record where it came from either
 	}
-	return stored
+	return imported
 }
 
 // keepAll is the visitor of a lap that only removes doubles.

@@ -10,8 +10,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -124,7 +124,7 @@ func (k *keeper) keep(l letter) error {
 		}
 		return nil
 	default:
-		return k.renew(l, message.WithoutPriority(l.Renewal(k.mark())))
+		return k.renew(l, stored.WithoutPriority(l.Renewal(k.mark())))
 	}
 }
 
@@ -171,7 +171,7 @@ func (k *keeper) keepAgain(l letter) error {
 		k.setAside(l)
 		return nil
 	default:
-		return k.renew(l, message.WithLowestPriority(l.Renewal(k.mark())))
+		return k.renew(l, stored.WithLowestPriority(l.Renewal(k.mark())))
 	}
 }
 

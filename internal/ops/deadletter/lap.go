@@ -10,14 +10,14 @@ import (
 	"strconv"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"amqp-supervisor/internal/rabbit/stored"
 
-	"amqp-supervisor/internal/message"
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // letter is a dead letter in hand.
 type letter struct {
-	*message.Letter
+	*stored.Letter
 	number uint64 // among the deliveries of its lap
 }
 
@@ -263,9 +263,9 @@ func (p *lap) recount(asked int) error {
 }
 
 func (p *lap) decode(d *amqp.Delivery) letter {
-	read := message.FromDeadLetter
+	read := stored.FromDeadLetter
 	if p.shared {
-		read = message.FromRejected
+		read = stored.FromRejected
 	}
 	l := letter{read(p.job.queue.Name, d), d.DeliveryTag}
 	if !l.Stamped {

@@ -19,6 +19,7 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/rabbit/stored"
 )
 
 // MaxImportBytes bounds a line, and one request's lines together. It has room for a message of 128 MiB in base64.
@@ -66,7 +67,7 @@ func (e *exportedProperties) pair(p *message.Properties) map[*shortText]*string 
 // A body is searched and written in parts of this size, so that it is never copied whole.
 const bodyPartSize = 32 << 10
 
-func writeLine(out *bufio.Writer, l *message.Letter) error {
+func writeLine(out *bufio.Writer, l *stored.Letter) error {
 	e := exported{
 		ID: l.ID, Queue: l.Queue, Attempts: l.Attempts, Status: l.Failure.Status, Error: l.Failure.Error, FailedAt: presentable(l.Failure.At),
 		Exchange: shortText(l.Exchange), RoutingKey: shortText(l.RoutingKey), MadeUpID: shortText(l.MadeUpID), Headers: table(l.Headers),

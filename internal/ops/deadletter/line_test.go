@@ -11,9 +11,8 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/test/expect"
 )
 
@@ -26,8 +25,8 @@ func drawText(r *rand.Rand) string {
 	return text.String()
 }
 
-func drawTable(r *rand.Rand, depth int) amqp.Table {
-	fields := amqp.Table{}
+func drawTable(r *rand.Rand, depth int) message.Headers {
+	fields := message.Headers{}
 	for range r.IntN(5 - depth) {
 		fields[drawText(r)] = drawValue(r, depth)
 	}
@@ -39,7 +38,7 @@ func drawValue(r *rand.Rand, depth int) any {
 	values := []any{
 		nil, n < 0, drawText(r), []byte(drawText(r)), int8(n), uint8(n), int16(n), uint16(n), int32(n), uint32(n), n,
 		float32(r.NormFloat64()), math.Float64frombits(r.Uint64()), math.Inf(-1), math.NaN(),
-		amqp.Decimal{Scale: uint8(n), Value: int32(n >> 8)}, time.Unix(n>>r.IntN(64), 0),
+		message.Decimal{Scale: uint8(n), Value: int32(n >> 8)}, time.Unix(n>>r.IntN(64), 0),
 	}
 	switch choice := r.IntN(len(values) + 4); {
 	case choice < len(values) || depth == 3:
@@ -62,7 +61,7 @@ func describe(value any) string {
 			items[i] = describe(item)
 		}
 		return fmt.Sprint(items)
-	case amqp.Table:
+	case message.Headers:
 		fields := map[string]string{}
 		for name, item := range value {
 			fields[name] = describe(item)
@@ -76,7 +75,7 @@ func describe(value any) string {
 func lineOf(t *testing.T, m message.Message) []byte {
 	var line bytes.Buffer
 	out := bufio.NewWriter(&line)
-	expect.Equal(t, errors.Join(writeLine(out, &message.Letter{Message: m}), out.Flush()), nil)
+	expect.Equal(t, errors.Join(writeLine(out, &stored.Letter{Message: m}), out.Flush()), nil)
 	return line.Bytes()
 }
 
@@ -107,7 +106,7 @@ func TestAnyMessageComesBackFromItsLine(t *testing.T) {
 		expect.Equal(t, strings.Index(string(line), "\n"), len(line)-1)
 		got, err := parseLine(line[:len(line)-1])
 		expect.Equal(t, err, nil)
-		expect.Equal(t, describe(amqp.Table(got.Headers)), describe(amqp.Table(want.Headers)))
+		expect.Equal(t, describe(got.Headers), describe(want.Headers))
 		expect.Equal(t, got.Timestamp.Unix(), want.Timestamp.Unix())
 		got.Headers, got.Timestamp, want.Headers = nil, want.Timestamp, nil
 		expect.Equal(t, got.Message, want)

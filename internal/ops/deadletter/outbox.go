@@ -6,7 +6,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/pool/frame"
+	"amqp-supervisor/internal/rabbit/stored"
 )
 
 // A crash repeats no more than the copies that are unconfirmed, and those whose acks are on their way.
@@ -40,7 +40,7 @@ func (o *outbox) send(queue string, message amqp.Publishing, done func(refusal e
 		done(err)
 		return nil
 	case err == nil:
-		size := len(message.Body) + frame.MemorySize(message.Headers)
+		size := len(message.Body) + stored.MemorySize(message.Headers)
 		o.pending = append(o.pending, outgoing{receipt, size, done})
 		o.bytes += size
 	}

@@ -9,7 +9,7 @@ import (
 
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/pool/frame"
+	"amqp-supervisor/internal/rabbit/stored"
 )
 
 const (
@@ -116,7 +116,7 @@ func (r *reader) receive() (portion []amqp.Delivery, dry bool, err error) {
 func (r *reader) expect(d *amqp.Delivery) int {
 	body := r.acks.newest().TakeBody(d.DeliveryTag)
 	*d = r.acks.expect(*d)
-	size := len(d.Body) + frame.MemorySize(d.Headers)
+	size := len(d.Body) + stored.MemorySize(d.Headers)
 	if body == nil {
 		return size
 	}

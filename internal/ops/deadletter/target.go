@@ -10,6 +10,7 @@ import (
 
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -91,9 +92,9 @@ func roomIn(traits *topology.Traits, ready int) int {
 
 func (t *target) send(out *outbox, m message.Message, done func(refusal error)) error {
 	m.StartOver()
-	fresh := m.Copy()
+	fresh := stored.Copy(&m)
 	if t.job.conn.CheckHeaders(&fresh, 0) != nil {
-		fresh = m.Bare()
+		fresh = stored.Bare(&m)
 	}
 	t.room = max(t.room-1, 0)
 	return out.send(t.job.queue.Name, fresh, func(refusal error) {

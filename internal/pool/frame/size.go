@@ -49,34 +49,3 @@ func valueSize(value any) int {
 	}
 	return size
 }
-
-// MemorySize is about what a decoded table takes. Many small values take ten times their size on the wire.
-func MemorySize(table amqp.Table) int {
-	const tableCost, fieldCost = 300, 64
-	if len(table) == 0 {
-		return 0
-	}
-	size := tableCost
-	for name, value := range table {
-		size += fieldCost + len(name) + valueMemorySize(value)
-	}
-	return size
-}
-
-func valueMemorySize(value any) int {
-	const valueCost = 48
-	size := valueCost
-	switch value := value.(type) {
-	case string:
-		size += len(value)
-	case []byte:
-		size += len(value)
-	case []any:
-		for _, item := range value {
-			size += valueMemorySize(item)
-		}
-	case amqp.Table:
-		size += MemorySize(value)
-	}
-	return size
-}

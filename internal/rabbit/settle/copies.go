@@ -9,8 +9,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -27,7 +27,7 @@ func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) err
 	ordinary := topology.WaitQueue(d.Settings, delay)
 	due := time.Now().Add(delay)
 	waitIn := func(wait topology.Queue, copied amqp.Publishing) error {
-		copied = message.DueAt(copied, due)
+		copied = stored.DueAt(copied, due)
 		return s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
 			try := func() error {
 				// The ordinary one is made in any case: only beside it do others look for the one for high priorities.
@@ -40,14 +40,14 @@ func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) err
 		})
 	}
 	if d.Priority < topology.HighPriority || d.Settings.Retry.QueueType == config.TypeClassic {
-		return waitIn(ordinary, d.Copy())
+		return waitIn(ordinary, stored.Copy(d.Message))
 	}
 	if high, exists := topology.HighWaitQueue(d.Settings, delay); exists {
-		if err := waitIn(high, d.Copy()); !errors.Is(err, errNoWaitQueue) {
+		if err := waitIn(high, stored.Copy(d.Message)); !errors.Is(err, errNoWaitQueue) {
 			return err
 		}
 	}
-	return waitIn(ordinary, d.CopyWithoutPriority())
+	return waitIn(ordinary, stored.CopyWithoutPriority(d.Message))
 }
 
 // Requeue swaps a message for a fresh copy at the back of its queue.

@@ -9,6 +9,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -52,7 +53,7 @@ func (s *Settler) copyToDeadQueue(ctx context.Context, d Delivery, failure messa
 			return describeCopy(name, err)
 		}
 	}
-	err := publishLetter(d, d.DeadLetter(failure), func(letter amqp.Publishing) error {
+	err := publishLetter(d, stored.DeadLetter(d.Message, failure), func(letter amqp.Publishing) error {
 		return s.publishToSideQueue(ctx, d, pool.Publication{Key: name, Message: letter})
 	})
 	if errors.Is(err, pool.ErrUnroutable) {
@@ -63,7 +64,7 @@ func (s *Settler) copyToDeadQueue(ctx context.Context, d Delivery, failure messa
 
 // publishLetter leaves our headers out, as far as the publisher's leave no room for them in a frame.
 func publishLetter(d Delivery, whole amqp.Publishing, publish func(amqp.Publishing) error) (err error) {
-	for _, letter := range []amqp.Publishing{whole, d.Copy(), d.Bare()} {
+	for _, letter := range []amqp.Publishing{whole, stored.Copy(d.Message), stored.Bare(d.Message)} {
 		if err = publish(letter); !IsTooLarge(err) {
 			break
 		}

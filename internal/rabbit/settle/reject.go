@@ -10,6 +10,7 @@ import (
 
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -33,7 +34,7 @@ type rejection struct {
 
 // tryReject goes through the ways once.
 func (s *Settler) tryReject(ctx context.Context, d Delivery, failure message.Failure) (settlement, error) {
-	d.RestoreFirstKey()
+	stored.RestoreFirstKey(d.Message)
 	r := rejection{Settler: s, delivery: d, failure: failure, route: s.traits.Load().DeadLettering}
 	exchangeMayKeepIt := r.route.MayExist()
 	if r.route.HasExchange {
@@ -85,7 +86,7 @@ func (r rejection) publishToExchange(ctx context.Context) error {
 		return pool.ErrUnroutable
 	}
 	keys := r.route.KeysFor(r.delivery.Keys())
-	err := publishLetter(r.delivery, r.delivery.Rejected(r.failure), func(letter amqp.Publishing) error {
+	err := publishLetter(r.delivery, stored.Rejected(r.delivery.Message, r.failure), func(letter amqp.Publishing) error {
 		return r.publishOnce(ctx, r.delivery, underKeys(exchange, keys, letter))
 	})
 	if pool.Code(err) == amqp.NotFound {
@@ -113,7 +114,7 @@ func (r rejection) copyToOwnersQueue(ctx context.Context) error {
 	if first := r.route.KeysFor(d.Keys()); r.areFreeKeys(ctx, first) {
 		keys = slices.Concat(first, keys)
 	}
-	return describeCopy(queue, publishLetter(d, d.Rejected(r.failure), func(letter amqp.Publishing) error {
+	return describeCopy(queue, publishLetter(d, stored.Rejected(d.Message, r.failure), func(letter amqp.Publishing) error {
 		return r.publishOnce(ctx, d, underKeys("", keys, letter))
 	}))
 }
@@ -125,7 +126,7 @@ func (r rejection) sendRound(ctx context.Context) (sent bool) {
 	if !r.areFreeKeys(ctx, d.Keys()) {
 		return false
 	}
-	pub := underKeys("", append(d.Keys(), d.Queue), d.DeadLetter(r.failure))
+	pub := underKeys("", append(d.Keys(), d.Queue), stored.DeadLetter(d.Message, r.failure))
 	pub.Headroom = brokerHeadroom
 	return r.publishOnce(ctx, d, pub) == nil
 }

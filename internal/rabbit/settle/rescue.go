@@ -9,6 +9,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -100,11 +101,11 @@ func (s *Settler) Rescue(ctx context.Context, d Delivery, danger Danger) (dead b
 		}
 		switch r.where {
 		case ownQueue:
-			err = s.Requeue(ctx, d, d.Copy())
+			err = s.Requeue(ctx, d, stored.Copy(d.Message))
 		case waitQueue:
 			wait := topology.WaitQueue(d.Settings, d.Settings.WaitDelays()[0])
 			err = s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
-				return s.briefly(ctx, d, func(ctx context.Context) error { return s.publishToWait(ctx, d, wait, d.Copy()) })
+				return s.briefly(ctx, d, func(ctx context.Context) error { return s.publishToWait(ctx, d, wait, stored.Copy(d.Message)) })
 			})
 		case deadQueue:
 			dead, err = s.rescueAsDeadLetter(ctx, d, message.Failure{Error: danger.Cause(), At: time.Now()})

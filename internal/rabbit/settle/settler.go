@@ -17,6 +17,7 @@ import (
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/acker"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -46,7 +47,7 @@ type Meter interface {
 type Delivery struct {
 	*message.Message
 	Settings *config.Queue
-	Acker    *Acker
+	Acker    *acker.Acker
 	Tag      uint64
 	// Released ends when the subscription takes no more work, and a copy is no longer worth waiting for.
 	Released context.Context
@@ -60,6 +61,25 @@ func (d Delivery) grace() time.Duration {
 		size = d.Parked.Size()
 	}
 	return copyGrace + time.Duration(size>>20)*gracePerMiB
+}
+
+// settlement is what the broker is told of a delivery.
+type settlement uint8
+
+const (
+	unfinished settlement = iota
+	acked
+	rejected
+	sentRound // acked, for a copy that is to be rejected
+)
+
+// AckGroup is how many acks may wait for each other: a third of the prefetch that no request
+// needs. On an ordered queue none wait, since a lost ack repeats a message after later ones.
+func AckGroup(q *config.Queue, prefetch, requests int) int {
+	if q.Ordered() {
+		return 1
+	}
+	return max((prefetch-requests*q.Batch.Size)/3, min(q.Batch.Size, prefetch), 1)
 }
 
 // Settler makes one queue's copies and replies. Each method blocks, and returns nil once the
@@ -168,11 +188,12 @@ func (s *Settler) settleAfter(ctx context.Context, d Delivery, queue string, sto
 	if err != nil {
 		return unfinished, err
 	}
-	told := how
-	if how == sentRound {
-		told = acked
+	untilDurable := s.newQueues.timeLeft(queue)
+	if how == rejected {
+		d.Acker.RejectAfter(untilDurable, d.Tag)
+	} else {
+		d.Acker.AckAfter(untilDurable, d.Tag)
 	}
-	d.Acker.finishAfter(s.newQueues.timeLeft(queue), d.Tag, told)
 	return how, nil
 }
 

@@ -16,6 +16,8 @@ import (
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/acker"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 	"amqp-supervisor/test/acks"
 	"amqp-supervisor/test/expect"
@@ -27,7 +29,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type fixture struct {
 	*Settler
 	channel *acks.Recorder
-	acker   *Acker
+	acker   *acker.Acker
 	queue   *config.Queue
 	lastTag uint64
 
@@ -49,7 +51,7 @@ func withFixture(t *testing.T, keys string, test func(*testing.T, *fixture)) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{channel: acks.NewRecorder(t), queue: &cfg.Queues[0], failures: map[string]error{}}
-		f.Settler, f.acker = New(f, f, slog.New(slog.DiscardHandler)), NewAcker(f.channel, 1)
+		f.Settler, f.acker = New(f, f, slog.New(slog.DiscardHandler)), acker.New(f.channel, 1)
 		defer f.acker.Close()
 		test(t, f)
 	})
@@ -198,7 +200,7 @@ func TestWhereAPriorityWaits(t *testing.T) {
 			f.fail("q.retry.2s.high", pool.ErrUnroutable)
 			expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{Priority: c.priority}), 2*time.Second), nil)
 			copied := f.published[0]
-			back := message.FromDelivery("q", &amqp.Delivery{Headers: copied.Message.Headers, Priority: copied.Message.Priority})
+			back := stored.FromDelivery("q", &amqp.Delivery{Headers: copied.Message.Headers, Priority: copied.Message.Priority})
 			if copied.Key != c.queue || copied.Message.Priority != c.kept || back.Priority != c.priority {
 				t.Errorf("%+v: %+v", c, copied)
 			}
@@ -241,7 +243,7 @@ func TestOptionalCopyGetsTimeForItsSize(t *testing.T) {
 		f.confirmTakes = 3 * copyGrace
 		small, large := f.deliver(t, message.Properties{}), f.deliver(t, message.Properties{})
 		large.Body = make([]byte, 16<<20)
-		expect.Equal(t, errors.Is(f.Requeue(t.Context(), small, small.Copy()), context.DeadlineExceeded), true)
-		expect.Equal(t, f.Requeue(t.Context(), large, large.Copy()), nil)
+		expect.Equal(t, errors.Is(f.Requeue(t.Context(), small, stored.Copy(small.Message)), context.DeadlineExceeded), true)
+		expect.Equal(t, f.Requeue(t.Context(), large, stored.Copy(large.Message)), nil)
 	})
 }

@@ -1,4 +1,4 @@
-package message
+package stored
 
 import (
 	"crypto/sha256"
@@ -10,13 +10,13 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/pool/frame"
+	"amqp-supervisor/internal/message"
 )
 
 // Letter is a message in a dead queue.
 type Letter struct {
-	Message
-	Failure Failure
+	message.Message
+	Failure message.Failure
 
 	// ID and Place are stored with a letter, and Stamped says so. One that lacks them, such as a
 	// letter of format 1, has an ID made from its content, and no Place until its reader gives it one.
@@ -76,11 +76,11 @@ func LapOf(d *amqp.Delivery) string { return text(d.Headers[headerLap]) }
 func readLetter(queue string, d *amqp.Delivery, hasRecord bool) *Letter {
 	h := d.Headers
 	l := &Letter{Message: read(queue, d), Failure: failureOf(d), ID: shortText(h[headerLetter]), Lap: LapOf(d), stored: *d}
-	l.Size = frame.MemorySize(h) + len(d.Body)
-	l.Place, _ = asInt64(h[headerPlace])
+	l.Size = l.Headers.MemorySize() + len(d.Body)
+	l.Place, _ = message.AsInt64(h[headerPlace])
 	l.Stamped = l.ID != "" && l.Place != 0
 	if hasRecord {
-		l.restore()
+		restore(&l.Message)
 		return l
 	}
 	l.Headers = maps.Clone(l.Headers)
@@ -144,12 +144,12 @@ func (l *Letter) Imported(inOwnersQueue bool) amqp.Publishing {
 	if failure.At.IsZero() {
 		failure.At = time.Now()
 	}
-	p := l.DeadLetter(failure)
+	p := DeadLetter(&l.Message, failure)
 	p.Headers[headerLetter] = id
 	p.Headers[headerPlace] = l.Place
 	if inOwnersQueue {
 		p.Headers[headerLap] = "import" // there, a stamp counts only beside this header
-		p.Headers["x-death"] = l.deathsAfterRejection(failure.At)
+		p.Headers["x-death"] = deathsAfterRejection(&l.Message, failure.At)
 	}
 	return p
 }
@@ -178,7 +178,7 @@ func WithLowestPriority(renewal amqp.Publishing) amqp.Publishing {
 func (l *Letter) undoRenewal() {
 	h := l.Headers
 	l.Exchange, l.RoutingKey, l.UserID = shortText(h[headerExchange]), shortText(h[headerRoutingKey]), shortText(h[headerUserID])
-	l.restorePriority()
+	restorePriority(&l.Message)
 	if others, moved := h[movedPrefix+"CC"]; moved {
 		h["CC"] = others
 	}

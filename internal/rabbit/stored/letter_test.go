@@ -1,4 +1,4 @@
-package message
+package stored
 
 import (
 	"maps"
@@ -53,9 +53,9 @@ func TestRenewalsChangeNoLetter(t *testing.T) {
 
 func TestALetterThatIsMovedBackStartsOver(t *testing.T) {
 	m := failed()
-	rejected := m.Copy()
+	rejected := Copy(&m)
 	rejected.Headers["x-death"] = []any{amqp.Table{"queue": "orders", "reason": "rejected"}}
-	for want, copies := range map[int][]amqp.Publishing{0: {m.DeadLetter(failure), storedDeadLetter(), rejected}, 2: {m.Copy()}} {
+	for want, copies := range map[int][]amqp.Publishing{0: {DeadLetter(&m, failure), storedDeadLetter(), rejected}, 2: {Copy(&m)}} {
 		for _, p := range copies {
 			expect.Equal(t, FromDelivery("orders", deliver(p, "orders")).Attempts, want)
 		}

@@ -1,4 +1,5 @@
-package settle
+// Package acker sends the acks of one channel, as few as it can.
+package acker
 
 import (
 	"cmp"
@@ -6,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"amqp-supervisor/internal/config"
 )
 
 const (
@@ -30,7 +29,6 @@ const (
 	unfinished settlement = iota
 	acked
 	rejected
-	sentRound // acked, for a copy that is to be rejected
 )
 
 type unsent struct {
@@ -61,17 +59,8 @@ type Acker struct {
 	flushed  time.Time
 }
 
-// AckGroup is how many acks may wait for each other: a third of the prefetch that no request
-// needs. On an ordered queue none wait, since a lost ack repeats a message after later ones.
-func AckGroup(q *config.Queue, prefetch, requests int) int {
-	if q.Ordered() {
-		return 1
-	}
-	return max((prefetch-requests*q.Batch.Size)/3, min(q.Batch.Size, prefetch), 1)
-}
-
-// NewAcker returns an acker, which the caller closes.
-func NewAcker(ch Channel, group int) *Acker {
+// New returns an acker that lets up to group acks wait for each other. The caller closes it.
+func New(ch Channel, group int) *Acker {
 	a := &Acker{
 		channel: ch, group: group, linger: time.NewTimer(ackLinger),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}), abandoned: make(chan struct{}),
@@ -105,13 +94,21 @@ func (a *Acker) finish(tag uint64, how settlement) {
 	a.fresh++
 	// With none left to wait for, an ack goes at once, unless more are likely to follow.
 	if a.fresh >= a.group || a.finished == len(a.open) && time.Since(a.flushed) >= ackLinger {
-		signal(a.wake)
+		select {
+		case a.wake <- struct{}{}:
+		default:
+		}
 	} else if a.finished == 1 {
 		a.linger.Reset(ackLinger)
 	}
 }
 
-// finishAfter is finish for a message that must stay with the broker for a little longer.
+// AckAfter is Ack for a message that must stay with the broker for a little longer.
+func (a *Acker) AckAfter(delay time.Duration, tag uint64) { a.finishAfter(delay, tag, acked) }
+
+// RejectAfter is AckAfter for a message that is left to its queue's dead-letter exchange.
+func (a *Acker) RejectAfter(delay time.Duration, tag uint64) { a.finishAfter(delay, tag, rejected) }
+
 func (a *Acker) finishAfter(delay time.Duration, tag uint64, how settlement) {
 	if delay == 0 {
 		a.finish(tag, how)
@@ -184,7 +181,8 @@ func (a *Acker) take(single []unsent, all bool) (_ []unsent, runEnd uint64) {
 	if a.finished > a.group+a.group/2 {
 		patience = 1 // they would soon take up the prefetch that requests need
 	}
-	a.finished, a.fresh = 0, 0
+	a.finished = 0
+	a.fresh = 0
 	for _, u := range a.open {
 		switch {
 		case u.settlement == unfinished:

@@ -1,4 +1,4 @@
-package message
+package stored
 
 import (
 	"maps"
@@ -9,22 +9,23 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool/frame"
 	"amqp-supervisor/test/expect"
 )
 
 var (
 	sentAt   = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
-	failure  = Failure{Status: 422, Error: "no such order", At: sentAt.Add(time.Hour)}
+	failure  = message.Failure{Status: 422, Error: "no such order", At: sentAt.Add(time.Hour)}
 	oldDeath = []any{amqp.Table{"queue": "elsewhere"}}
 )
 
 // failed has every field set that a copy must carry.
-func failed() Message {
-	return Message{
+func failed() message.Message {
+	return message.Message{
 		Queue: "orders", Exchange: "shop", RoutingKey: "order.created", Body: []byte("\x00body"),
-		Headers: Headers{"own": int32(1), "CC": []any{"audit"}, "x-death": oldDeath},
-		Properties: Properties{
+		Headers: fromTable(amqp.Table{"own": int32(1), "CC": []any{"audit"}, "x-death": oldDeath}),
+		Properties: message.Properties{
 			ContentType: "text/plain", ContentEncoding: "gzip", MessageID: "m", CorrelationID: "c", ReplyTo: "r", Type: "t",
 			AppID: "a", UserID: "u", Expiration: "60000", Priority: 3, Timestamp: sentAt,
 		},
@@ -79,7 +80,7 @@ func unstamped(t *testing.T, p amqp.Publishing) amqp.Publishing {
 
 func TestStoredFormat(t *testing.T) {
 	m, stored := failed(), storedDeadLetter()
-	expect.Equal(t, unstamped(t, m.DeadLetter(failure)), stored)
+	expect.Equal(t, unstamped(t, DeadLetter(&m, failure)), stored)
 	read := FromDeadLetter("orders", deliver(stored, "orders.dead"))
 	expect.Equal(t, read.Message, m)
 	expect.Equal(t, read.Failure, failure)
@@ -87,17 +88,17 @@ func TestStoredFormat(t *testing.T) {
 	for _, name := range []string{"x-supervisor-status", "x-supervisor-error", "x-supervisor-failed-at"} {
 		delete(stored.Headers, name)
 	}
-	expect.Equal(t, m.Copy(), stored)
+	expect.Equal(t, Copy(&m), stored)
 	demoted := stored
 	demoted.Priority, demoted.Headers["x-supervisor-priority"] = 0, int64(3)
-	expect.Equal(t, m.CopyWithoutPriority(), demoted)
+	expect.Equal(t, CopyWithoutPriority(&m), demoted)
 	m.KeyChanged = true
 	expect.Equal(t, FromDelivery("orders", deliver(demoted, "orders")), m)
-	waiting := DueAt(m.Copy(), sentAt)
+	waiting := DueAt(Copy(&m), sentAt)
 	expect.Equal(t, waiting.Headers["x-supervisor-due"], any(int64(1767607200000)))
 	expect.Equal(t, FromDelivery("orders", deliver(waiting, "orders")).DueAt, sentAt.UnixMilli())
 	stored.Headers = amqp.Table{"own": int32(1)}
-	expect.Equal(t, m.Bare(), stored)
+	expect.Equal(t, Bare(&m), stored)
 	expect.Equal(t, []string{frame.HeaderUndecodable, frame.HeaderRawTable, frame.HeaderRawLength},
 		[]string{"x-supervisor-undecodable", "x-supervisor-raw-headers", "x-supervisor-raw-headers-length"})
 }
@@ -105,46 +106,47 @@ func TestStoredFormat(t *testing.T) {
 func TestStoredFormatOfLater(t *testing.T) {
 	m := failed()
 	m.LaterSince, m.NotBefore = 1000, 2000
-	waiting := m.Copy()
+	waiting := Copy(&m)
 	expect.Equal(t, []any{waiting.Headers["x-supervisor-later-since"], waiting.Headers["x-supervisor-not-before"]}, []any{int64(1000), int64(2000)})
 	expect.Equal(t, FromDelivery("orders", deliver(waiting, "orders")).NotBefore, 2000)
 	movedByHand := FromDelivery("orders", &amqp.Delivery{RoutingKey: "orders", Headers: waiting.Headers})
 	expect.Equal(t, []int64{movedByHand.LaterSince, movedByHand.NotBefore}, []int64{1000, 0})
-	expect.Equal(t, unstamped(t, m.DeadLetter(failure)), storedDeadLetter())
+	expect.Equal(t, unstamped(t, DeadLetter(&m, failure)), storedDeadLetter())
 }
 
 func TestRetriesChangeNothing(t *testing.T) {
-	for name, headers := range map[string]Headers{
+	for name, headers := range map[string]message.Headers{
 		"none":                          {},
 		"ones that steer the broker":    {"BCC": []any{"x"}, "x-first-death-queue": "elsewhere"},
 		"undecodable ones":              {frame.HeaderUndecodable: "too deep", frame.HeaderRawTable: []byte{1}},
-		"another queue's dead letter's": Headers(storedDeadLetter().Headers),
+		"another queue's dead letter's": fromTable(storedDeadLetter().Headers),
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := failed()
 			want.Queue, want.Headers, want.KeyChanged = "orders.dead", headers, true
+			want.Undecodable = headers.Text(frame.HeaderUndecodable)
 			m := want
 			for range 3 {
-				m = FromDelivery(m.Queue, deliver(m.Copy(), m.Queue))
+				m = FromDelivery(m.Queue, deliver(Copy(&m), m.Queue))
 				expect.Equal(t, m, want)
 			}
 		})
 	}
 }
 
-func TestOnlyALetterUnderItsFirstKeyIsCondemned(t *testing.T) {
+func TestOnlyALetterUnderItsFirstKeyIsToBeRejected(t *testing.T) {
 	m := failed()
 	expect.Equal(t, m.Keys(), []string{"order.created", "audit"})
-	expect.Equal(t, FromDelivery("orders", deliver(m.DeadLetter(failure), "order.created")).PendingReject, &failure)
-	movedBack := FromDelivery("orders", deliver(m.DeadLetter(failure), "orders"))
+	expect.Equal(t, FromDelivery("orders", deliver(DeadLetter(&m, failure), "order.created")).PendingReject, &failure)
+	movedBack := FromDelivery("orders", deliver(DeadLetter(&m, failure), "orders"))
 	expect.Equal(t, movedBack.PendingReject, nil)
 	expect.Equal(t, movedBack.KeyChanged, true)
 }
 
 func TestMadeUpIDIsKeptOverRetries(t *testing.T) {
-	m, other := Message{Queue: "q"}, Message{Queue: "q"}
+	m, other := message.Message{Queue: "q"}, message.Message{Queue: "q"}
 	id := m.ID("")
-	if retried := FromDelivery("q", deliver(m.Copy(), "q")); retried.ID("") != id || other.ID("") == id || retried.MessageID != "" {
+	if retried := FromDelivery("q", deliver(Copy(&m), "q")); retried.ID("") != id || other.ID("") == id || retried.MessageID != "" {
 		t.Errorf("first %s, retried %+v, another message's %s", id, retried, other.ID(""))
 	}
 }
@@ -157,7 +159,7 @@ func TestForgedRecords(t *testing.T) {
 		m := FromDelivery(route[1], d)
 		for range 2 {
 			expect.Equal(t, []any{m.Exchange, m.RoutingKey, m.Attempts, m.UserID, m.MadeUpID, m.Headers["CC"]}, []any{route[0], "real.key", 0, "", "", nil})
-			copied := m.Copy()
+			copied := Copy(&m)
 			for name := range copied.Headers {
 				if len(name) > 255 {
 					t.Errorf("a header's name has %d bytes", len(name))

@@ -1,4 +1,4 @@
-package message
+package stored
 
 import (
 	"crypto/rand"
@@ -6,14 +6,16 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/message"
 )
 
 // Copy is the message with its record, to be published to a wait queue or its own queue.
-func (m *Message) Copy() amqp.Publishing {
-	p := m.Bare()
+func Copy(m *message.Message) amqp.Publishing {
+	p := Bare(m)
 	for name, value := range m.Headers {
-		if isMoved(name) && len(movedPrefix)+len(name) <= maxShortString {
-			p.Headers[movedPrefix+name] = value
+		if isMoved(name) && len(movedPrefix)+len(name) <= message.MaxShortString {
+			p.Headers[movedPrefix+name] = toField(value)
 		}
 	}
 	maps.Copy(p.Headers, amqp.Table{
@@ -35,9 +37,10 @@ func (m *Message) Copy() amqp.Publishing {
 
 // CopyWithoutPriority is Copy for a message that must not go ahead of others. Its priority
 // travels in the record, so the handler and later copies have it again.
-func (m *Message) CopyWithoutPriority() amqp.Publishing {
-	p := m.Copy()
-	p.Priority, p.Headers[headerPriority] = 0, int64(m.Priority)
+func CopyWithoutPriority(m *message.Message) amqp.Publishing {
+	p := Copy(m)
+	p.Priority = 0
+	p.Headers[headerPriority] = int64(m.Priority)
 	return p
 }
 
@@ -48,10 +51,11 @@ func DueAt(p amqp.Publishing, due time.Time) amqp.Publishing {
 }
 
 // DeadLetter is Copy with the last failure. Whoever sends it back starts give_up_after anew.
-func (m *Message) DeadLetter(f Failure) amqp.Publishing {
-	p := m.Copy()
+func DeadLetter(m *message.Message, f message.Failure) amqp.Publishing {
+	p := Copy(m)
 	maps.Copy(p.Headers, amqp.Table{headerStatus: int64(f.Status), headerError: f.Error, headerFailedAt: f.At})
-	p.Headers[headerLetter], p.Headers[headerPlace] = letterID(rand.Text()), f.At.UnixNano()
+	p.Headers[headerLetter] = letterID(rand.Text())
+	p.Headers[headerPlace] = f.At.UnixNano()
 	delete(p.Headers, headerLaterSince)
 	delete(p.Headers, headerNotBefore)
 	return p
@@ -59,11 +63,11 @@ func (m *Message) DeadLetter(f Failure) amqp.Publishing {
 
 // Bare is the message without a record, for headers that leave no room for one. It has no
 // expiration, which would cut a wait short, and no user_id, which the broker would refuse.
-func (m *Message) Bare() amqp.Publishing {
+func Bare(m *message.Message) amqp.Publishing {
 	headers := make(amqp.Table, len(m.Headers))
 	for name, value := range m.Headers {
 		if !isMoved(name) {
-			headers[name] = value
+			headers[name] = toField(value)
 		}
 	}
 	return amqp.Publishing{

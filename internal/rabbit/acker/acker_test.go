@@ -1,4 +1,4 @@
-package settle
+package acker
 
 import (
 	"math/rand/v2"
@@ -21,7 +21,7 @@ func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 					t.Errorf("seed %d: tag %d is settled as %s, but it is %v", seed, tag, how, want)
 				}
 			}
-			a := NewAcker(ch, 1+random.IntN(20))
+			a := New(ch, 1+random.IntN(20))
 			var open []uint64
 			var last uint64
 			for range 300 {
@@ -54,7 +54,7 @@ func TestAckerSendsExactlyWhatIsFinishedAndSoon(t *testing.T) {
 func TestAckerSendsALoneAckAtOnceAndARunAsOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ch := acks.NewRecorder(t)
-		a := NewAcker(ch, 50)
+		a := New(ch, 50)
 		defer a.Close()
 		var tag uint64
 		for round, size := range []uint64{1, 40} {
@@ -77,7 +77,7 @@ func TestAckerSendsALoneAckAtOnceAndARunAsOne(t *testing.T) {
 func TestAcksOfABusyQueueGoTogether(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ch := acks.NewRecorder(t)
-		a := NewAcker(ch, 50)
+		a := New(ch, 50)
 		defer a.Close()
 		for tag := uint64(1); tag <= 21; tag++ {
 			a.Expect(tag)
@@ -94,7 +94,7 @@ func TestAcksOfABusyQueueGoTogether(t *testing.T) {
 
 func TestAnAckThatWaitsStillCountsAsUnacked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := NewAcker(acks.NewRecorder(t), 50)
+		a := New(acks.NewRecorder(t), 50)
 		defer a.Close()
 		a.Expect(1)
 		a.Expect(2)
