@@ -41,10 +41,14 @@ func TestHeaderAsText(t *testing.T) {
 }
 
 func TestJSONOfProperties(t *testing.T) {
+	full := Properties{
+		ContentType: "text/plain", ContentEncoding: "gzip", MessageID: "m", CorrelationID: "c", ReplyTo: "r", Type: "t",
+		AppID: "a", UserID: "u", Expiration: "60000", Priority: 3, Timestamp: sentAt,
+	}
 	for want, p := range map[string]Properties{
 		`{}`: {}, `{"priority":1}`: {Priority: 1}, `{"type":"a,"}`: {Type: "a,"},
 		`{"content_type":"text/plain","content_encoding":"gzip","message_id":"m","correlation_id":"c","reply_to":"r","type":"t",` +
-			`"app_id":"a","user_id":"u","expiration":"60000","timestamp":"2026-01-05T10:00:00Z","priority":3}`: failed().Properties,
+			`"app_id":"a","user_id":"u","expiration":"60000","timestamp":"2026-01-05T10:00:00Z","priority":3}`: full,
 	} {
 		expect.Equal(t, string(p.AppendProperties(nil)), want)
 	}
