@@ -2,11 +2,11 @@ package pool
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"amqp-supervisor/internal/rabbit/errtext"
 
 	"golang.org/x/time/rate"
 )
@@ -21,9 +21,6 @@ const (
 	// With this many channels to spare, no limit is near.
 	channelMargin = 8
 )
-
-// RabbitMQ writes "limit of (7)" up to 4.2.7, and "limit of 7" from then on.
-var channelLimitText = regexp.MustCompile(`channels opened (for user|on node) .* limit of \(?(\d+)`)
 
 // channelLimit is a user's or a node's limit on channels. The broker reveals one only by closing
 // the connection that passes it. From then on the process keeps one spare channel and, in each
@@ -56,21 +53,18 @@ func (c *Conn) openWithinLimit(use channelUse) (*Channel, error) {
 		_, before = p.countChannels()
 	}
 	ch, err := c.open(use)
-	if Code(err) == 0 || c.role == forCheck {
+	reached, isReached := errtext.ChannelLimitReached(err)
+	if !isReached || c.role == forCheck {
 		return ch, err
-	}
-	named := channelLimitText.FindStringSubmatch(err.Error())
-	if named == nil {
-		return nil, err
 	}
 	limit.noteClose()
 	if known {
 		limit.room.Store(int64(before)) // other processes have the rest
 		return nil, err
 	}
-	room, _ := strconv.ParseInt(named[2], 10, 64)
+	room := int64(reached.Max)
 	reason := fmt.Sprintf("the broker's limit of %d channels for this user (max-channels) is reached", room)
-	if named[1] == "on node" {
+	if reached.PerNode {
 		reason = fmt.Sprintf("the broker's limit of %d channels on a node (channel_max_per_node) is reached", room)
 	}
 	limit.room.Store(room)

@@ -3,9 +3,9 @@ package pool
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
+
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
 // A connection that the broker has refused for a limit is asked for again after this long, as
@@ -33,22 +33,11 @@ func (s *connectionSlot) barredBy() error {
 	return nil
 }
 
-func isConnectionLimit(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "connection limit")
-}
-
-// isSharedLimit tells a user's or a node's limit from that of one virtual host.
-func isSharedLimit(err error) bool {
-	return isConnectionLimit(err) && !strings.Contains(err.Error(), "access to vhost")
-}
-
 // IsTurnedAway reports whether the broker took the login and then refused the connection: the
 // virtual host is missing, forbidden or down, or a limit is reached.
 func IsTurnedAway(err error) bool {
-	return isConnectionLimit(err) || err != nil && vhostRefusal.MatchString(err.Error())
+	return errtext.IsConnectionLimit(err) || errtext.IsVhostRefusal(err)
 }
-
-var vhostRefusal = regexp.MustCompile(`\b(NOT_ALLOWED|INTERNAL_ERROR) - .*vhost`)
 
 func (s *connectionSlot) lastFailure() error {
 	s.mu.Lock()
@@ -59,7 +48,7 @@ func (s *connectionSlot) lastFailure() error {
 // noteDial names the limit in the status for as long as it leaves any slot without a connection.
 func (p *Pool) noteDial(slot *connectionSlot, err error) {
 	p.update(func(status *Status) {
-		if isConnectionLimit(err) {
+		if errtext.IsConnectionLimit(err) {
 			p.atLimit[slot], status.ConnectionLimit = true, err.Error()
 		} else if delete(p.atLimit, slot); len(p.atLimit) == 0 {
 			status.ConnectionLimit = ""
@@ -85,7 +74,7 @@ func (p *Pool) giveWay(ctx context.Context) (limit error) {
 		if !IsTurnedAway(err) {
 			_, err = other.first.current(ctx)
 		}
-		if isSharedLimit(err) && other.first.barredBy() == nil {
+		if errtext.IsUserOrNodeConnectionLimit(err) && other.first.barredBy() == nil {
 			return err
 		}
 	}
@@ -95,7 +84,7 @@ func (p *Pool) giveWay(ctx context.Context) (limit error) {
 // freePublishers closes the publishing connections that count toward limit. Publishers then use consuming ones.
 func (p *Pool) freePublishers(limit error) {
 	for _, member := range p.group.pools() {
-		if slot := member.publisher.started.Load(); slot != nil && (member == p || isSharedLimit(limit)) {
+		if slot := member.publisher.started.Load(); slot != nil && (member == p || errtext.IsUserOrNodeConnectionLimit(limit)) {
 			if conn := slot.open(); conn != nil {
 				conn.Close()
 			}
@@ -118,7 +107,7 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 		brief, cancel := context.WithTimeout(ctx, giveWayPatience)
 		defer cancel()
 		_, _ = publisher.current(brief)
-		if err := publisher.lastFailure(); isConnectionLimit(err) {
+		if err := publisher.lastFailure(); errtext.IsConnectionLimit(err) {
 			return nil, err
 		}
 	}
@@ -130,7 +119,7 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 	}
 	conn, err := s.dialCluster(ctx)
 	switch {
-	case isConnectionLimit(err):
+	case errtext.IsConnectionLimit(err):
 		barredBy := s.barredBy()
 		if barredBy != nil {
 			err = fmt.Errorf("%w; and while there was room: %w", err, barredBy)
@@ -153,6 +142,6 @@ func (s *connectionSlot) dial(ctx context.Context) (*Conn, error) {
 		p.starved.Store(nil)
 	}
 	// After a cut the broker counts the old connection for a moment, so one refusal proves nothing.
-	s.starvedBefore = isConnectionLimit(err) && p.Status().Connections == 0
+	s.starvedBefore = errtext.IsConnectionLimit(err) && p.Status().Connections == 0
 	return conn, err
 }

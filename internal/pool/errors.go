@@ -3,8 +3,9 @@ package pool
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"amqp-supervisor/internal/rabbit/errtext"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -43,17 +44,13 @@ func IsRefusal(err error) bool {
 
 // IsFatal reports whether the broker has closed the connection over something that happened on it.
 func IsFatal(err error) bool {
-	return Code(err) != 0 && Code(err) != amqp.ConnectionForced && !IsRefusal(err) && !channelLimitText.MatchString(err.Error())
+	_, atChannelLimit := errtext.ChannelLimitReached(err)
+	return Code(err) != 0 && Code(err) != amqp.ConnectionForced && !IsRefusal(err) && !atChannelLimit
 }
 
 // IsAbsent reports whether the broker says that a queue does not exist. It gives the same code for
 // one whose node is down.
-func IsAbsent(err error) bool {
-	return Code(err) == amqp.NotFound && strings.Contains(err.Error(), "no queue")
-}
-
-// The broker's refusals name the user. That is part of the credentials, so Describe hides it.
-var userName = regexp.MustCompile(`user '[^']*'`)
+func IsAbsent(err error) bool { return errtext.IsNoQueue(err) }
 
 // Describe puts an error in words for an operator.
 func Describe(err error) string {
@@ -62,7 +59,7 @@ func Describe(err error) string {
 		plain := exception.Reason
 		switch {
 		case exception.Server:
-			plain = fmt.Sprintf("%d %s", exception.Code, userName.ReplaceAllString(plain, "this user"))
+			plain = fmt.Sprintf("%d %s", exception.Code, errtext.WithoutUser(plain))
 		case strings.HasSuffix(plain, "EOF"):
 			plain = "the other side closed the connection"
 		}

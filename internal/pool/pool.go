@@ -20,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
 // Pool keeps the connections to one virtual host.
@@ -113,7 +114,7 @@ func (p *Pool) DialOrBorrow(ctx context.Context, job string) (conn *Conn, releas
 }
 
 // mustBorrow reports whether a dial has failed for a cause that lasts, and that leaves open connections usable.
-func mustBorrow(err error) bool { return isConnectionLimit(err) || isStray(err) }
+func mustBorrow(err error) bool { return errtext.IsConnectionLimit(err) || isStray(err) }
 
 // dial connects to any address but those to skip, whichever cluster it leads to.
 func (p *Pool) dial(ctx context.Context, name string, skip map[string]bool) (*Conn, error) {
@@ -243,7 +244,7 @@ func (p *Pool) dialFailed(err error) {
 			s.DownReason = "cannot connect to the broker: " + err.Error()
 		}
 	})
-	if isConnectionLimit(err) && p.Status().Connections > 0 {
+	if errtext.IsConnectionLimit(err) && p.Status().Connections > 0 {
 		p.limitLog.Do(func() { p.log.Warn("sharing the connections that the broker grants", "limit", err) })
 		return
 	}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"amqp-supervisor/internal/rabbit/errtext"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -113,16 +113,13 @@ func (c *publishChannel) publish(ctx context.Context, pub *Publication) error {
 	if exception == nil {
 		return amqp.ErrClosed
 	}
-	if named := sizeLimitText.FindStringSubmatch(exception.Reason); named != nil {
-		size, _ := strconv.ParseInt(named[1], 10, 64)
+	if size, exceeded := errtext.MaxMessageSize(exception); exceeded {
 		c.conn.maxBody.Store(&sizeLimit{size, time.Now()})
 		// The message that was too large may be another on this channel.
 		return cmp.Or(c.conn.checkSize(pub.size()), error(amqp.ErrClosed))
 	}
 	return exception
 }
-
-var sizeLimitText = regexp.MustCompile(`message size \d+ is larger than (?:configured )?max size (\d+)`)
 
 // sizeLimit is the broker's max_message_size, as a refusal has named it.
 type sizeLimit struct {

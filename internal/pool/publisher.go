@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
 // MaxPublishes is how many messages one Sender may have on their way.
@@ -118,7 +119,7 @@ func (p *Publisher) whyItBorrows() error {
 	failure := slot.lastFailure()
 	// A malformed direct address can close the consumers' connection. Only where the old cluster
 	// could not be drained otherwise is that the lesser harm.
-	if isConnectionLimit(failure) && slot.role == forPublisher || p.pool.standingStray(failure) != nil {
+	if errtext.IsConnectionLimit(failure) && slot.role == forPublisher || p.pool.standingStray(failure) != nil {
 		return failure
 	}
 	return nil

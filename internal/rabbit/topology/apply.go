@@ -10,6 +10,7 @@ import (
 
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/definitions"
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
 // Declarer is a channel to declare on, which outlasts refusals. See pool.Spare.
@@ -74,7 +75,7 @@ func (p *Plan) applyQueue(ch Declarer, f *Found) error {
 	switch {
 	case refusal == nil && known:
 		return nil
-	case refusal == nil, isDifference(refusal), pool.IsRefusal(refusal) && f.Consumed:
+	case refusal == nil, errtext.IsInequivalent(refusal), pool.IsRefusal(refusal) && f.Consumed:
 		// The queue is there, or may be.
 	default:
 		return refusal
@@ -83,12 +84,12 @@ func (p *Plan) applyQueue(ch Declarer, f *Found) error {
 	if err := f.identify(ch, q); err != nil {
 		return err
 	}
-	if isDifference(refusal) && q.Arguments[typeArgument] == nil && f.Queue.Type != "" {
+	if errtext.IsInequivalent(refusal) && q.Arguments[typeArgument] == nil && f.Queue.Type != "" {
 		// The config leaves the type to the broker, whose default may have changed since.
 		asItIs := pool.Shape{Durable: true, Arguments: with(q.Arguments, amqp.Table{typeArgument: f.Queue.Type})}
 		refusal = explain(ch.Compare(q.Name, asItIs), "queue", q.Name, ownHints)
 	}
-	if isDifference(refusal) && f.Consumed {
+	if errtext.IsInequivalent(refusal) && f.Consumed {
 		f.Difference, refusal = refusal, nil
 	}
 	if refusal == nil {

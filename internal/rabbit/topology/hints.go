@@ -7,6 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
 // hints say, by reply code, what an operator can do.
@@ -22,26 +23,19 @@ var sideHints = hints{
 	amqp.AccessRefused:      "grant the permissions that `supervisor check` lists",
 }
 
-// causes share a reply code with others, and are told by the broker's words.
-var causes = []struct{ words, hint string }{
-	{queueLimitWords, "raise the broker's limit on queues (max-queues), or list fewer retry.delays"},
-	{"exchange limit", "raise the broker's limit on exchanges"},
-	{"token has expired", "renew the token in broker.password_file"},
-}
-
-const queueLimitWords = "queue limit in "
-
-func isQueueLimit(err error) bool { return strings.Contains(reasonOf(err), queueLimitWords) }
-
 func explain(err error, kind, name string, advice hints) error {
 	if err == nil {
 		return nil
 	}
 	hint := advice[pool.Code(err)]
-	for _, cause := range causes {
-		if strings.Contains(reasonOf(err), cause.words) {
-			hint = cause.hint
-		}
+	// These causes share a reply code with others.
+	switch {
+	case errtext.IsQueueLimit(err):
+		hint = "raise the broker's limit on queues (max-queues), or list fewer retry.delays"
+	case errtext.IsExchangeLimit(err):
+		hint = "raise the broker's limit on exchanges"
+	case errtext.IsExpiredToken(err):
+		hint = "renew the token in broker.password_file"
 	}
 	return fmt.Errorf("%s %q: %w%s", kind, name, err, strings.TrimSuffix("; "+hint, "; "))
 }

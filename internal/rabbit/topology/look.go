@@ -3,7 +3,6 @@ package topology
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/definitions"
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
 // Look is what the broker has revealed of a queue.
@@ -23,11 +23,6 @@ type Look struct {
 
 // The broker compares about twenty things, and each refusal corrects one.
 const maxGuesses = 24
-
-var (
-	differenceText = regexp.MustCompile(`(?s)inequivalent arg '([^']+)' .* but current is (?:none|(?:the value )?'(.*?)'(?: of type '(\w+)')?)$`)
-	typeText       = regexp.MustCompile(`of queue type rabbit_(classic|quorum)_queue$|prefetch count is not set`)
-)
 
 // look finds out what a queue is. AMQP has no call for that, but the refusal of a declare names
 // the first difference, so look corrects its guess until the broker agrees. A user who may not
@@ -43,7 +38,9 @@ func look(ch Declarer, name string, guess pool.Shape) (Look, error) {
 		switch {
 		case err == nil:
 			return Look{Shape: guess, Type: kind, Complete: true}, nil
-		case errors.Is(err, pool.ErrCannotAsk), isMissing(err):
+		case errors.Is(err, pool.ErrCannotAsk):
+			return Look{}, nil
+		case errtext.IsInvalidArgument(err): // the broker tried to create the queue, so it is missing
 			return Look{}, nil
 		case !pool.IsRefusal(err):
 			return Look{}, err
@@ -82,36 +79,23 @@ func (p *Plan) lookAtDeadLettering(ch Declarer, f *Found) (err error) {
 	return nil
 }
 
-// isMissing reports whether Compare got as far as trying to create the queue.
-func isMissing(err error) bool {
-	return pool.Code(err) == amqp.PreconditionFailed && strings.Contains(err.Error(), "invalid arg")
-}
-
-func isDifference(err error) bool {
-	return pool.Code(err) == amqp.PreconditionFailed && strings.Contains(err.Error(), "inequivalent arg")
-}
-
-func reasonOf(err error) string {
-	if refusal, is := errors.AsType[*amqp.Error](err); is {
-		return refusal.Reason
-	}
-	return ""
-}
-
 // correct takes the true value from a refusal. There is none where the broker has cut its text
 // short, as it does for a long name, but a queue that is not quorum is then probably classic.
 func correct(guess *pool.Shape, refusal error) bool {
-	named := differenceText.FindStringSubmatch(reasonOf(refusal))
-	if named == nil {
-		isNotQuorum := guess.Arguments[typeArgument] == definitions.Quorum && strings.Contains(reasonOf(refusal), "inequivalent arg '"+typeArgument+"'")
+	current, differs := errtext.Inequivalence(refusal)
+	if !differs {
+		return false
+	}
+	key, text := current.Key, current.Value
+	if current.Truncated {
+		isNotQuorum := key == typeArgument && guess.Arguments[typeArgument] == definitions.Quorum
 		if isNotQuorum {
 			guess.Arguments[typeArgument] = definitions.Classic
 		}
 		return isNotQuorum
 	}
-	key, text, kind := named[1], named[2], named[3]
 	number, notNumber := strconv.ParseInt(text, 10, 64)
-	switch isNone := strings.HasSuffix(named[0], "current is none"); {
+	switch {
 	case key == "durable":
 		guess.Durable = text == "true"
 	case key == "auto_delete":
@@ -120,9 +104,9 @@ func correct(guess *pool.Shape, refusal error) bool {
 		guess.Arguments[key] = cmp.Or(text, definitions.Classic)
 	case key == pool.Uncreatable:
 		guess.Arguments[typeArgument] = definitions.Stream
-	case isNone:
+	case current.Unset:
 		delete(guess.Arguments, key)
-	case kind == "longstr", strings.HasPrefix(key, "x-dead-letter-"):
+	case current.IsString, strings.HasPrefix(key, "x-dead-letter-"):
 		guess.Arguments[key] = text
 	case text == "true", text == "false":
 		guess.Arguments[key] = text == "true"
@@ -140,8 +124,5 @@ func TypeOf(ch Declarer, name string) (string, error) {
 	if err != nil && !pool.IsRefusal(err) && !errors.Is(err, pool.ErrCannotAsk) {
 		return "", err
 	}
-	if named := typeText.FindStringSubmatch(reasonOf(err)); named != nil {
-		return cmp.Or(named[1], definitions.Stream), nil
-	}
-	return "", nil
+	return errtext.QueueType(err), nil
 }

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
 // A round goes over a plan's wait and dead queues. It leaves out a wait queue that nobody is known
@@ -143,7 +144,7 @@ func (p *Plan) visit(ch Declarer, f *Found, q Queue, wanted bool) error {
 	side.count(counts, q.role == deadRole)
 	f.Sides[q.Name] = side
 	// A limit on queues needs no change of config, and the queue itself is there.
-	if f.Consumed || isQueueLimit(err) {
+	if f.Consumed || errtext.IsQueueLimit(err) {
 		return nil
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
 // Side is what is known of a wait or dead queue.
@@ -96,7 +97,7 @@ func (q Queue) Assert(likely amqp.Table, declare func(form amqp.Table) error) (_
 		switch err := declare(form); {
 		case err == nil:
 			return form, nil
-		case isDifference(err):
+		case errtext.IsInequivalent(err):
 			refusal = cmp.Or(refusal, err)
 		default:
 			return nil, err
