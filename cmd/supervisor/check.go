@@ -79,7 +79,7 @@ func printTopology(out terminal, h *checkedHost) {
 		out.line("exchange %s: %s, durable %t%s", e.Name, e.Type, e.Durable, describe(e.Passive, e.Arguments))
 	}
 	for i, plan := range h.plans {
-		q := &h.cfg.Queues[i]
+		q := h.queues[i]
 		out.line("queue %s%s", q.ID(), describe(plan.Queue.Passive, plan.Queue.Arguments))
 		out.line("  posts to %s, %s", describeHandler(&q.Handler), describePace(q))
 		for _, b := range plan.Bindings {

@@ -11,7 +11,7 @@ import (
 )
 
 func checkBroker(ctx context.Context, out terminal, h *checkedHost) error {
-	connections := pool.NewGroup(h.cfg.Broker, slog.New(slog.DiscardHandler))
+	connections := pool.NewGroup(*h.broker, slog.New(slog.DiscardHandler))
 	defer connections.Close()
 	host := connections.Open(h.vhost)
 	conn, err := host.Dial(ctx, "check")

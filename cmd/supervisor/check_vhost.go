@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/rabbit/definitions"
@@ -14,36 +13,43 @@ import (
 // checkedHost is one virtual host's part of a config, and what check has learnt of it.
 type checkedHost struct {
 	vhost     string
-	named     bool           // in the output, since the config goes beyond the URLs' virtual host
-	cfg       *config.Config // with this virtual host's queues alone
+	named     bool // in the output, since the config goes beyond the URLs' virtual host
+	broker    *config.Broker
+	queues    []*config.Queue
 	exchanges []topology.Exchange
-	plans     []topology.Plan
-	found     []topology.Found
+	plans     []topology.Plan          // one for each queue
+	found     []topology.Found         // likewise
 	defs      *definitions.Definitions // nil where policies are unknown
 	unread    error                    // why they are, although they were asked for
 	api       *managementAPI           // shared by all virtual hosts
 }
 
-func splitByVHost(cfg *config.Config) (hosts []*checkedHost) {
-	home, vhosts, unbound := cfg.Broker.VHost(), cfg.VHosts(), topology.Unbound(cfg)
-	if len(unbound) > 0 && !slices.Contains(vhosts, home) {
+func splitByVHost(cfg *config.Config) []*checkedHost {
+	home := cfg.Broker.VHost()
+	vhosts := cfg.VHosts()
+	queues := cfg.QueuesByVHost()
+	exchanges := topology.ExchangesByVHost(cfg)
+	if len(queues[home]) == 0 && len(exchanges[home]) > 0 {
 		vhosts = append(vhosts, home)
 	}
+	plans := map[string][]topology.Plan{}
+	for i, plan := range topology.Plans(cfg) {
+		vhost := cfg.Queues[i].VHost
+		plans[vhost] = append(plans[vhost], plan)
+	}
 	api := &managementAPI{API: management.New(&cfg.Broker)}
+	var hosts []*checkedHost
 	for _, vhost := range vhosts {
-		h := &checkedHost{vhost: vhost, named: len(vhosts) > 1 || vhost != home, cfg: cfg.In(vhost), api: api}
-		bound := topology.Bound(h.cfg)
-		for _, e := range topology.Exchanges(cfg) {
-			isUnbound := slices.ContainsFunc(unbound, func(u topology.Exchange) bool { return u.Name == e.Name })
-			if slices.Contains(bound, e.Name) || isUnbound && vhost == home {
-				h.exchanges = append(h.exchanges, e)
-			}
-		}
-		for i := range h.cfg.Queues {
-			h.plans = append(h.plans, topology.For(&h.cfg.Queues[i], cfg.Exchanges))
-		}
-		h.found = make([]topology.Found, len(h.plans))
-		hosts = append(hosts, h)
+		hosts = append(hosts, &checkedHost{
+			vhost:     vhost,
+			named:     len(vhosts) > 1 || vhost != home,
+			broker:    &cfg.Broker,
+			queues:    queues[vhost],
+			exchanges: exchanges[vhost],
+			plans:     plans[vhost],
+			found:     make([]topology.Found, len(plans[vhost])),
+			api:       api,
+		})
 	}
 	return hosts
 }

@@ -51,7 +51,7 @@ func (a *managementAPI) read(ctx context.Context, h *checkedHost) {
 	if a.API == nil || a.absent != nil && !management.IsRefusal(a.absent) {
 		return
 	}
-	reading, err := a.Read(ctx, h.cfg, h.vhost)
+	reading, err := a.Read(ctx, h.vhost, h.queues)
 	switch {
 	case err == nil:
 		h.defs, h.unread = reading.Definitions, nil
@@ -64,7 +64,7 @@ func (a *managementAPI) read(ctx context.Context, h *checkedHost) {
 
 // checkRisks prints what the broker would do to the queues' messages.
 func checkRisks(out terminal, h *checkedHost) error {
-	cfg, plans, found, defs := h.cfg, h.plans, h.found, h.defs
+	plans, found, defs := h.plans, h.found, h.defs
 	var risks []health.Risk
 	var problems []error
 	routes := sync.OnceValue(h.plannedRoutes)
@@ -74,7 +74,7 @@ func checkRisks(out terminal, h *checkedHost) error {
 			problems = append(problems, fmt.Errorf("queue %q: %w", q.Name, topology.ErrStream))
 			continue
 		}
-		risks = append(risks, risk.Find(risk.Evidence{Knowledge: known, Config: &cfg.Queues[i], VHost: h.vhost, Routes: routes}, time.Now())...)
+		risks = append(risks, risk.Find(risk.Evidence{Knowledge: known, Config: h.queues[i], VHost: h.vhost, Routes: routes}, time.Now())...)
 	}
 	printRisks(out, risks)
 	if slices.ContainsFunc(risks, func(r health.Risk) bool { return r.Loses }) {

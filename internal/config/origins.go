@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 )
 
@@ -36,8 +35,11 @@ func newOrigins() *origins {
 // note records a value and all that is in it.
 func (o *origins) note(file, path string, node any) {
 	o.keys[path] = position{file, lineOf(node)}
-	if section := parentOf(path); !slices.Contains(o.owners[section], file) {
-		o.owners[section] = append(o.owners[section], file)
+	section := parentOf(path)
+	owners := o.owners[section]
+	// Files are noted one after another, so this one can only be the last.
+	if len(owners) == 0 || owners[len(owners)-1] != file {
+		o.owners[section] = append(owners, file)
 	}
 	switch node := node.(type) {
 	case document:

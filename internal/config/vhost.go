@@ -1,7 +1,5 @@
 package config
 
-import "slices"
-
 // ID is the queue's name in commands, routes, health, logs and metrics: NAME, or NAME@VHOST
 // outside the URLs' virtual host.
 func (q *Queue) ID() string { return q.Qualify(q.Name) }
@@ -17,24 +15,25 @@ func (q *Queue) Qualify(name string) string {
 // VHosts lists the virtual hosts that have queues, in the order of their first ones.
 func (c *Config) VHosts() []string {
 	var all []string
+	listed := map[string]bool{}
 	for i := range c.Queues {
-		if !slices.Contains(all, c.Queues[i].VHost) {
-			all = append(all, c.Queues[i].VHost)
+		vhost := c.Queues[i].VHost
+		if !listed[vhost] {
+			listed[vhost] = true
+			all = append(all, vhost)
 		}
 	}
 	return all
 }
 
-// In is the config with only the queues of one virtual host.
-func (c *Config) In(vhost string) *Config {
-	part := *c
-	part.Queues = nil
+// QueuesByVHost groups the queues, in the config's order.
+func (c *Config) QueuesByVHost() map[string][]*Queue {
+	byVHost := map[string][]*Queue{}
 	for i := range c.Queues {
-		if c.Queues[i].VHost == vhost {
-			part.Queues = append(part.Queues, c.Queues[i])
-		}
+		q := &c.Queues[i]
+		byVHost[q.VHost] = append(byVHost[q.VHost], q)
 	}
-	return &part
+	return byVHost
 }
 
 // Rehome places the queues as if the URLs named home. A reload needs it, since new URLs take

@@ -44,25 +44,29 @@ func TestVHostsAreThoseWithQueuesInTheirFirstOrder(t *testing.T) {
 	expect.Equal(t, parse(t, queuesAt("home", "{name: a, vhost: z}"), nil).VHosts(), []string{"z"})
 }
 
-func TestInTakesTheQueuesOfOneVHostAndLeavesTheConfigWhole(t *testing.T) {
-	cfg := parse(t, queuesAt("home", "{name: a}, {name: b, vhost: shop}, {name: c, vhost: shop}")+"shutdown_timeout: 40s", nil)
-	shop := cfg.In("shop")
-	expect.Equal(t, idsOf(shop), []string{"b@shop", "c@shop"})
-	expect.Equal(t, shop.ShutdownTimeout, cfg.ShutdownTimeout)
-	expect.Equal(t, idsOf(cfg.In("home")), []string{"a"})
-	expect.Equal(t, len(cfg.In("unused").Queues), 0)
-	expect.Equal(t, idsOf(cfg), []string{"a", "b@shop", "c@shop"})
+func idsIn(cfg *Config, vhost string) (ids []string) {
+	for _, q := range cfg.QueuesByVHost()[vhost] {
+		ids = append(ids, q.ID())
+	}
+	return ids
+}
+
+func TestQueuesAreGroupedByVHostInTheirOrder(t *testing.T) {
+	cfg := parse(t, queuesAt("home", "{name: b, vhost: shop}, {name: a}, {name: c, vhost: shop}"), nil)
+	expect.Equal(t, idsIn(cfg, "shop"), []string{"b@shop", "c@shop"})
+	expect.Equal(t, idsIn(cfg, "home"), []string{"a"})
+	expect.Equal(t, idsIn(cfg, "unused"), nil)
 }
 
 func TestRehomeMovesOnlyTheQueuesThatNameNoVHost(t *testing.T) {
 	cfg := parse(t, queuesAt("new", "{name: a}, {name: b, vhost: new}, {name: c, vhost: old}"), nil)
 	expect.Equal(t, cfg.Rehome("old"), nil)
-	expect.Equal(t, idsOf(cfg.In("old")), []string{"a", "c"})
-	expect.Equal(t, idsOf(cfg.In("new")), []string{"b@new"})
+	expect.Equal(t, idsIn(cfg, "old"), []string{"a", "c"})
+	expect.Equal(t, idsIn(cfg, "new"), []string{"b@new"})
 
 	expect.Equal(t, cfg.Rehome("new"), nil)
-	expect.Equal(t, idsOf(cfg.In("new")), []string{"a", "b"})
-	expect.Equal(t, idsOf(cfg.In("old")), []string{"c@old"})
+	expect.Equal(t, idsIn(cfg, "new"), []string{"a", "b"})
+	expect.Equal(t, idsIn(cfg, "old"), []string{"c@old"})
 }
 
 func TestRehomeRefusesQueuesThatWouldBecomeOne(t *testing.T) {

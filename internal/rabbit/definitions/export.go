@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -27,6 +28,33 @@ type metadata struct {
 	DefaultType string `json:"default_queue_type"`
 }
 
+func (e InVHost) namedVHost() *string { return e.VHost }
+
+// byVHost is a list of an export. It is split once, so that a virtual host costs only its own entries.
+type byVHost[Entry interface{ namedVHost() *string }] struct {
+	isPresent bool
+	named     map[string][]Entry
+	unnamed   []Entry
+}
+
+func (b *byVHost[Entry]) UnmarshalJSON(text []byte) error {
+	var entries []Entry
+	if err := json.Unmarshal(text, &entries); err != nil {
+		return err
+	}
+	*b = byVHost[Entry]{isPresent: entries != nil, named: map[string][]Entry{}}
+	for _, entry := range entries {
+		if vhost := entry.namedVHost(); vhost != nil {
+			b.named[*vhost] = append(b.named[*vhost], entry)
+		} else {
+			b.unnamed = append(b.unnamed, entry)
+		}
+	}
+	return nil
+}
+
+func (b *byVHost[Entry]) in(vhost string) []Entry { return slices.Concat(b.unnamed, b.named[vhost]) }
+
 type export struct {
 	Version      string   `json:"rabbit_version"`
 	OriginalName *string  `json:"original_vhost_name"`
@@ -35,35 +63,36 @@ type export struct {
 		Name     string   `json:"name"`
 		Metadata metadata `json:"metadata"`
 	} `json:"vhosts"`
-	Parameters []struct {
+	Parameters byVHost[struct {
 		InVHost
 		Component string          `json:"component"`
 		Name      string          `json:"name"`
 		Value     json.RawMessage `json:"value"`
-	} `json:"parameters"`
-	Policies []struct {
+	}] `json:"parameters"`
+	Policies byVHost[struct {
 		InVHost
 		Policy
-	} `json:"policies"`
-	Queues []struct {
+	}] `json:"policies"`
+	Queues byVHost[struct {
 		InVHost
 		Queue
-	} `json:"queues"`
-	Exchanges []struct {
+	}] `json:"queues"`
+	Exchanges byVHost[struct {
 		InVHost
 		Exchange
-	} `json:"exchanges"`
-	Bindings []struct {
+	}] `json:"exchanges"`
+	Bindings byVHost[struct {
 		InVHost
 		Binding
-	} `json:"bindings"`
+	}] `json:"bindings"`
 }
 
 // Export is what `rabbitmqctl export_definitions` or the management API wrote, be it of the whole
 // broker or of one virtual host. Its users are never read.
 type Export struct {
 	file   export
-	vhosts []string
+	listed map[string]metadata // the virtual hosts that have an entry of their own
+	vhosts []string            // those, and the ones that only queues name
 }
 
 // ParseExport reads a whole export.
@@ -82,48 +111,39 @@ func ParseExport(in io.Reader) (*Export, error) {
 		}
 		return nil, fmt.Errorf("it is not the JSON that rabbitmqctl export_definitions writes: %w", err)
 	}
-	if file.Version == "" && file.Queues == nil && file.Policies == nil {
+	if file.Version == "" && !file.Queues.isPresent && !file.Policies.isPresent {
 		return nil, errors.New("it has neither queues nor policies; write it with rabbitmqctl export_definitions")
 	}
-	return &Export{file, file.allVHosts()}, nil
+	listed := file.listedVHosts()
+	vhosts := slices.AppendSeq(slices.Collect(maps.Keys(listed)), maps.Keys(file.Queues.named))
+	slices.Sort(vhosts)
+	return &Export{file: file, listed: listed, vhosts: slices.Compact(vhosts)}, nil
 }
 
 // VHosts lists the virtual hosts that the export names, sorted. RabbitMQ 3 names none in the export of one.
 func (e *Export) VHosts() []string { return e.vhosts }
 
-func (file *export) allVHosts() []string {
-	names := file.listedVHosts()
-	for _, q := range file.Queues {
-		if q.VHost != nil {
-			names = append(names, *q.VHost)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
-}
-
-func (file *export) listedVHosts() (names []string) {
+func (file *export) listedVHosts() map[string]metadata {
+	listed := map[string]metadata{}
 	if file.OriginalName != nil {
-		names = append(names, *file.OriginalName)
+		listed[*file.OriginalName] = file.Metadata
 	}
 	for _, v := range file.VHosts {
-		names = append(names, v.Name)
+		listed[v.Name] = v.Metadata
 	}
-	return names
+	return listed
 }
 
 // In gives one virtual host. Entries that name none are taken to be in it.
 func (e *Export) In(vhost string) (*Definitions, error) {
-	if names := e.vhosts; len(e.file.listedVHosts()) > 0 && !slices.Contains(names, vhost) {
-		return nil, fmt.Errorf("it lacks the virtual host %q; it has %q", vhost, names[:min(len(names), 10)])
+	_, isNamed := slices.BinarySearch(e.vhosts, vhost)
+	if len(e.listed) > 0 && !isNamed {
+		return nil, fmt.Errorf("it lacks the virtual host %q; it has %q", vhost, e.vhosts[:min(len(e.vhosts), 10)])
 	}
 	d := New(vhost)
 	d.Version = e.file.Version
 	d.SetDefaultType(e.file.Metadata.DefaultType)
-	for _, v := range e.file.VHosts {
-		if v.Name == vhost {
-			d.SetDefaultType(v.Metadata.DefaultType) // the broker ignores a default_queue_type beside the name
-		}
-	}
+	d.SetDefaultType(e.listed[vhost].DefaultType) // the broker ignores a default_queue_type beside the name
 	return d, e.file.addTo(d)
 }
 
@@ -140,20 +160,17 @@ func (d *Definitions) typeWhenLoaded(q *Queue) string {
 }
 
 func (file *export) addTo(d *Definitions) error {
-	for _, p := range file.Policies {
-		if p.IsIn(d.VHost) {
-			d.AddPolicy(p.Policy, false)
-		}
+	for _, p := range file.Policies.in(d.VHost) {
+		d.AddPolicy(p.Policy, false)
 	}
-	for _, parameter := range file.Parameters {
+	for _, parameter := range file.Parameters.in(d.VHost) {
 		var err error
-		switch {
-		case !parameter.IsIn(d.VHost):
-		case parameter.Component == "operator_policy":
+		switch parameter.Component {
+		case "operator_policy":
 			policy := Policy{Name: parameter.Name}
 			err = json.Unmarshal(parameter.Value, &policy)
 			d.AddPolicy(policy, true)
-		case parameter.Component == "vhost-limits":
+		case "vhost-limits":
 			var limits Table
 			err = json.Unmarshal(parameter.Value, &limits)
 			d.SetLimits(limits)
@@ -162,23 +179,17 @@ func (file *export) addTo(d *Definitions) error {
 			return fmt.Errorf("%s %q: %w", parameter.Component, parameter.Name, err)
 		}
 	}
-	for _, q := range file.Queues {
-		if q.IsIn(d.VHost) {
-			q.Type = d.typeWhenLoaded(&q.Queue)
-			d.AddQueue(q.Queue)
-		}
+	for _, q := range file.Queues.in(d.VHost) {
+		q.Type = d.typeWhenLoaded(&q.Queue)
+		d.AddQueue(q.Queue)
 	}
 	var exchanges []Exchange
-	for _, e := range file.Exchanges {
-		if e.IsIn(d.VHost) {
-			exchanges = append(exchanges, e.Exchange)
-		}
+	for _, e := range file.Exchanges.in(d.VHost) {
+		exchanges = append(exchanges, e.Exchange)
 	}
 	var bindings []Binding
-	for _, b := range file.Bindings {
-		if b.IsIn(d.VHost) {
-			bindings = append(bindings, b.Binding)
-		}
+	for _, b := range file.Bindings.in(d.VHost) {
+		bindings = append(bindings, b.Binding)
 	}
 	d.SetRoutes(exchanges, bindings)
 	return nil

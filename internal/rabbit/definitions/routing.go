@@ -17,6 +17,35 @@ type Router struct {
 type exchange struct {
 	kind, alternate string
 	bindings        []binding
+	// The same bindings again, so that one key need not be tried against thousands.
+	byKey    map[string][]binding
+	patterns []binding
+}
+
+func newExchange(kind, alternate string, bindings []binding) *exchange {
+	e := &exchange{kind: kind, alternate: alternate, byKey: map[string][]binding{}}
+	for _, b := range bindings {
+		e.bind(b)
+	}
+	return e
+}
+
+func (e *exchange) bind(b binding) {
+	e.bindings = append(e.bindings, b)
+	if b.keys.IsPattern() {
+		e.patterns = append(e.patterns, b)
+	} else {
+		key := b.keys.String()
+		e.byKey[key] = append(e.byKey[key], b)
+	}
+}
+
+// candidates are the bindings that may take some of the keys.
+func (e *exchange) candidates(sent Keys) []binding {
+	if sent.IsPattern() {
+		return e.bindings
+	}
+	return slices.Concat(e.byKey[sent.String()], e.patterns)
 }
 
 type binding struct {
@@ -60,7 +89,7 @@ func (d *Definitions) newRouter(base *Router, queues map[string]Queue, exchanges
 	r := &Router{exchanges: map[string]*exchange{}, keysInto: map[string][]Keys{}, queues: queues, base: base}
 	for _, e := range exchanges {
 		if !r.HasExchange(e.Name) {
-			r.exchanges[e.Name] = &exchange{kind: e.Type, alternate: d.alternateExchange(e)}
+			r.exchanges[e.Name] = newExchange(e.Type, d.alternateExchange(e), nil)
 		}
 	}
 	for _, listed := range bindings {
@@ -69,11 +98,11 @@ func (d *Definitions) newRouter(base *Router, queues map[string]Queue, exchanges
 			continue
 		}
 		if r.exchanges[listed.Source] == nil { // the base's is shared
-			source = &exchange{kind: source.kind, alternate: source.alternate, bindings: slices.Clone(source.bindings)}
+			source = newExchange(source.kind, source.alternate, source.bindings)
 			r.exchanges[listed.Source] = source
 		}
 		b := newBinding(source.kind, listed)
-		source.bindings = append(source.bindings, b)
+		source.bind(b)
 		if !b.toExchange {
 			r.keysInto[b.destination] = append(r.keysInto[b.destination], b.keys)
 		}
@@ -142,8 +171,7 @@ func (r *Router) Delivers(start string, sent Keys, counts func(queue string) boo
 		known[name] = false // for a cycle of exchanges
 		// The alternate exchange gets only what no binding has taken.
 		leaks := false
-		for i := range e.bindings {
-			b := &e.bindings[i]
+		for _, b := range e.candidates(sent) {
 			taken := b.takes(sent)
 			if taken == Never {
 				continue
@@ -179,8 +207,7 @@ func (r *Router) Reach(start string, sent Keys) map[string]Certainty {
 		}
 		visited[name] = arrives
 		routed := Never
-		for i := range e.bindings {
-			b := &e.bindings[i]
+		for _, b := range e.candidates(sent) {
 			taken := b.takes(sent)
 			routed = max(routed, taken)
 			switch {

@@ -16,6 +16,7 @@ const readTimeout = 20 * time.Second
 
 // API is the management API of one cluster. It is safe for concurrent use.
 type API struct {
+	broker    config.Broker
 	endpoints []config.ManagementEndpoint
 	answered  atomic.Int64 // the index of the one that gave the last reading
 }
@@ -26,18 +27,20 @@ func New(broker *config.Broker) *API {
 	if len(endpoints) == 0 {
 		return nil
 	}
-	return &API{endpoints: endpoints}
+	return &API{broker: *broker, endpoints: endpoints}
 }
 
 // IsDefault reports whether nobody has named the address. A failure there is then no fault.
 func (a *API) IsDefault() bool { return a.endpoints[0].IsDefault }
 
-// Read takes one reading of one of the config's virtual hosts, from the first node that gives it.
-func (a *API) Read(ctx context.Context, cfg *config.Config, vhost string) (_ *Reading, failure error) {
+// Read takes one reading of a virtual host, from the first node that gives it. The queues are those
+// that the config has there, and decide whether exchanges and bindings are needed.
+func (a *API) Read(ctx context.Context, vhost string, queues []*config.Queue) (*Reading, error) {
+	var failure error
 	first := int(a.answered.Load())
 	for try := range a.endpoints {
 		i := (first + try) % len(a.endpoints)
-		reading, err := readAt(ctx, a.endpoints[i], cfg, vhost)
+		reading, err := a.readAt(ctx, a.endpoints[i], vhost, queues)
 		if err == nil {
 			a.answered.Store(int64(i))
 			return reading, nil
@@ -47,13 +50,13 @@ func (a *API) Read(ctx context.Context, cfg *config.Config, vhost string) (_ *Re
 	return nil, failure
 }
 
-func readAt(ctx context.Context, at config.ManagementEndpoint, cfg *config.Config, vhost string) (*Reading, error) {
+func (a *API) readAt(ctx context.Context, at config.ManagementEndpoint, vhost string, queues []*config.Queue) (*Reading, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("no answer within %s", readTimeout))
 	defer cancel()
-	c, err := newClient(&cfg.Broker, at)
+	c, err := newClient(&a.broker, at)
 	if err != nil {
 		return nil, err
 	}
 	defer c.http.CloseIdleConnections()
-	return read(ctx, c, cfg, vhost)
+	return read(ctx, c, vhost, queues)
 }

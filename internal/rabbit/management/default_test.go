@@ -31,7 +31,7 @@ func TestTheLoginGoesOnlyToTheBrokersHost(t *testing.T) {
 	rig.Serve(t, rig.Listen(t, host+":15672"), http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect))
 
 	cfg := rig.Must(config.Parse([]byte("broker: {urls: ['amqp://rabbit.test']}\nqueues: [{name: q, handler: {url: 'http://h'}}]"), nil))(t)
-	_, err := New(&cfg.Broker).Read(t.Context(), cfg, "/")
+	_, err := New(&cfg.Broker).Read(t.Context(), "/", nil)
 	expect.Equal(t, statusOf(err), http.StatusTemporaryRedirect)
 	expect.Equal(t, strayed.Load(), 0)
 }

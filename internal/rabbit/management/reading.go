@@ -34,7 +34,7 @@ type reader struct {
 
 var errNotListed = errors.New("it lists nothing in the virtual host")
 
-func read(ctx context.Context, c *client, cfg *config.Config, vhost string) (*Reading, error) {
+func read(ctx context.Context, c *client, vhost string, queues []*config.Queue) (*Reading, error) {
 	r := newReader(c, vhost, "/"+url.PathEscape(vhost))
 	err := r.readDefinitions(ctx)
 	if isWrongPath := statusOf(err) == http.StatusNotFound || errors.Is(err, errNotListed) || errors.Is(err, errNotAList); isWrongPath {
@@ -43,7 +43,7 @@ func read(ctx context.Context, c *client, cfg *config.Config, vhost string) (*Re
 			err = nil
 		}
 	}
-	if err == nil && r.needsRoutes(cfg) {
+	if err == nil && r.needsRoutes(queues) {
 		err = r.readRoutes(ctx)
 	}
 	if err != nil {
@@ -114,13 +114,9 @@ func (r *reader) readExchanges(ctx context.Context) (exchanges []definitions.Exc
 }
 
 // needsRoutes reports whether a queue of the config, or its dead queue, may have a dead-letter exchange.
-func (r *reader) needsRoutes(cfg *config.Config) bool {
+func (r *reader) needsRoutes(queues []*config.Queue) bool {
 	const argument = "x-dead-letter-exchange"
-	for i := range cfg.Queues {
-		q := &cfg.Queues[i]
-		if q.VHost != r.VHost {
-			continue
-		}
+	for _, q := range queues {
 		if q.Arguments[argument] != nil || r.Queues[q.Name].Arguments[argument] != nil || r.Queues[q.DeadQueue()].Arguments[argument] != nil {
 			return true
 		}

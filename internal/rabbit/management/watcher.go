@@ -84,13 +84,14 @@ func sleep(ctx context.Context, length time.Duration) {
 
 func (w *Watcher) readAll(ctx context.Context, cfg *config.Config) {
 	vhosts := cfg.VHosts()
+	queues := cfg.QueuesByVHost()
 	w.mu.Lock()
-	maps.DeleteFunc(w.status, func(vhost string, _ Status) bool { return !slices.Contains(vhosts, vhost) })
+	maps.DeleteFunc(w.status, func(vhost string, _ Status) bool { return queues[vhost] == nil })
 	w.mu.Unlock()
 	if _, inUse := w.Summary(); !inUse && len(vhosts) > 0 {
 		// One virtual host shows whether the default address answers. They take turns, since one may be gone.
 		turn := w.absence.tries % len(vhosts)
-		if err := w.read(ctx, cfg, vhosts[turn]); err != nil {
+		if err := w.read(ctx, vhosts[turn], queues[vhosts[turn]]); err != nil {
 			if w.absence.tries == 0 && ctx.Err() == nil {
 				w.log.Info("policies are not checked, since the management API's usual address gives no reading", "cause", err)
 			}
@@ -104,15 +105,15 @@ func (w *Watcher) readAll(ctx context.Context, cfg *config.Config) {
 		turns <- struct{}{}
 		readings.Go(func() {
 			defer func() { <-turns }()
-			_ = w.read(ctx, cfg, vhost) // its status has the error
+			_ = w.read(ctx, vhost, queues[vhost]) // its status has the error
 		})
 	}
 	readings.Wait()
 }
 
-func (w *Watcher) read(ctx context.Context, cfg *config.Config, vhost string) error {
+func (w *Watcher) read(ctx context.Context, vhost string, queues []*config.Queue) error {
 	was := w.Status(vhost)
-	reading, err := w.api.Read(ctx, cfg, vhost)
+	reading, err := w.api.Read(ctx, vhost, queues)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

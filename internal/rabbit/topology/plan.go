@@ -87,6 +87,26 @@ type Plan struct {
 	Publishes  bool   // to the default exchange, as a matter of course
 }
 
+// Plans plans each queue of a config. Unlike a call of For with all exchanges for each, it takes linear time.
+func Plans(cfg *config.Config) []Plan {
+	positions := make(map[string]int, len(cfg.Exchanges))
+	for i, e := range cfg.Exchanges {
+		positions[e.Name] = i
+	}
+	plans := make([]Plan, len(cfg.Queues))
+	for i := range cfg.Queues {
+		var bound []config.Exchange
+		for name := range boundTo(&cfg.Queues[i]) {
+			if position, isListed := positions[name]; isListed {
+				bound = append(bound, cfg.Exchanges[position])
+			}
+		}
+		slices.SortFunc(bound, func(a, b config.Exchange) int { return positions[a.Name] - positions[b.Name] })
+		plans[i] = For(&cfg.Queues[i], bound)
+	}
+	return plans
+}
+
 // For plans a queue. Its exchanges are those of the config that it binds to.
 func For(q *config.Queue, exchanges []config.Exchange) Plan {
 	plan := Plan{Queue: Queue{Name: q.Name, Passive: !q.Declare, Arguments: mainArguments(q)}}
@@ -95,8 +115,9 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 			plan.Bindings = append(plan.Bindings, Binding{b.Exchange, b.RoutingKey, table(b.Arguments)})
 		}
 	}
+	bound := boundTo(q)
 	for _, e := range exchanges {
-		if binds(q, e.Name) {
+		if bound[e.Name] {
 			plan.Exchanges = append(plan.Exchanges, exchange(e))
 		}
 	}
@@ -180,21 +201,40 @@ func Exchanges(cfg *config.Config) []Exchange {
 
 // Unbound lists the exchanges that are in no queue's plan.
 func Unbound(cfg *config.Config) []Exchange {
-	return slices.DeleteFunc(Exchanges(cfg), func(e Exchange) bool {
-		return slices.ContainsFunc(cfg.Queues, func(q config.Queue) bool { return binds(&q, e.Name) })
-	})
+	boundIn := vhostsThatBind(cfg)
+	return slices.DeleteFunc(Exchanges(cfg), func(e Exchange) bool { return len(boundIn[e.Name]) > 0 })
 }
 
-// Bound lists the exchanges that the config binds a queue to.
-func Bound(cfg *config.Config) (exchanges []string) {
-	for i := range cfg.Queues {
-		for _, b := range cfg.Queues[i].Bindings {
-			if cfg.Queues[i].Declare {
-				exchanges = append(exchanges, b.Exchange)
-			}
+// ExchangesByVHost puts each exchange into every virtual host where a queue is bound to it.
+// An unbound one is in the URLs' virtual host.
+func ExchangesByVHost(cfg *config.Config) map[string][]Exchange {
+	boundIn := vhostsThatBind(cfg)
+	home := cfg.Broker.VHost()
+	byVHost := map[string][]Exchange{}
+	for _, e := range Exchanges(cfg) {
+		for vhost := range boundIn[e.Name] {
+			byVHost[vhost] = append(byVHost[vhost], e)
+		}
+		if len(boundIn[e.Name]) == 0 {
+			byVHost[home] = append(byVHost[home], e)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(exchanges)))
+	return byVHost
+}
+
+// vhostsThatBind gives, by an exchange's name, the set of virtual hosts where a queue is bound to it.
+func vhostsThatBind(cfg *config.Config) map[string]map[string]bool {
+	boundIn := map[string]map[string]bool{}
+	for i := range cfg.Queues {
+		q := &cfg.Queues[i]
+		for name := range boundTo(q) {
+			if boundIn[name] == nil {
+				boundIn[name] = map[string]bool{}
+			}
+			boundIn[name][q.VHost] = true
+		}
+	}
+	return boundIn
 }
 
 // SideQueues lists the dead queue, the wait queues and those for high priorities. Where there is
@@ -214,8 +254,16 @@ func (p *Plan) WaitAndDeadQueues() []Queue {
 	return append(slices.Clone(p.Waits), *p.Dead)
 }
 
-func binds(q *config.Queue, exchange string) bool {
-	return q.Declare && slices.ContainsFunc(q.Bindings, func(b config.Binding) bool { return b.Exchange == exchange })
+// boundTo is the set of exchanges that the supervisor binds a queue to.
+func boundTo(q *config.Queue) map[string]bool {
+	if !q.Declare {
+		return nil
+	}
+	names := make(map[string]bool, len(q.Bindings))
+	for _, b := range q.Bindings {
+		names[b.Exchange] = true
+	}
+	return names
 }
 
 func exchange(e config.Exchange) Exchange {
