@@ -16,7 +16,7 @@ version=$(sed -E 's/^v//; s/-([0-9]+)-(g[0-9a-f]+)$/+\1.\2/' <<<"$version")
 archive() {
   local os=$1 arch=$2 folder=${name}_${version}_$1_$2
   mkdir "$work/$folder"
-  (cd "$root" && CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -o "$work/$folder/supervisor" \
+  (cd "$root" && CGO_ENABLED=0 GOOS=$os GOARCH=$arch "$go" build -trimpath -o "$work/$folder/supervisor" \
     -ldflags "-s -w -X main.version=$version -X main.commit=$commit" ./cmd/supervisor)
   cp -R "$root"/{*.md,docs,configs,deploy/prometheus/alerts.yaml,deploy/grafana/dashboard.json} "$work/$folder"
   tar -C "$work" --owner=0 --group=0 --numeric-owner -czf "$out/$folder.tar.gz" "$folder"
@@ -42,6 +42,7 @@ build() {
   if ! [[ $version =~ ^[0-9][0-9A-Za-z.+-]*$ ]]; then
     echo "dist.sh: \"$version\" is not a version; write one such as 1.2.3" >&2 && exit 2
   fi
+  go=$("$root/scripts/tool.sh" go)
   dpkg_deb=$("$root/scripts/tool.sh" dpkg-deb)
   mkdir -p "$1"
   out=$(cd "$1" && pwd) work=$(mktemp -d)

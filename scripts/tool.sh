@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints the path of a program that the tests need, and installs it first if it is missing:
+# Prints the path of a program that the tests or the release build need, and installs it first if it is missing:
 # from conda-forge where micromamba is present, else with the system's package manager.
 # For a library, it prints the path of an interpreter that can load it.
 #
@@ -17,6 +17,7 @@ rabbitmq-server)
   # Packages put a wrapper in /usr/sbin that switches to the service's user and data.
   PATH=/usr/lib/rabbitmq/bin:$PATH:/opt/homebrew/sbin:/usr/local/sbin
   ;;
+go) conda=go-nocgo=1.26 dnf=golang brew=go ;;
 python3) conda=python=3.12 apt=python3 dnf=python3 brew=python ;;
 node | npm) conda=nodejs=22 apt='nodejs npm' dnf='nodejs npm' brew=node ;;
 php-fpm)
