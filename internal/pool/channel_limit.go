@@ -6,51 +6,77 @@ import (
 	"sync/atomic"
 	"time"
 
-	"amqp-supervisor/internal/rabbit/errtext"
-
 	"golang.org/x/time/rate"
+
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
-const (
-	// The broker's count of channels trails an open or a close by a moment.
-	channelCountLag = 50 * time.Millisecond
-	// On a broker that has just started, the count can stand still for some tenths of a second.
-	channelCountStall = time.Second
-	// How often to find out whether the limit has been raised, or another process has made room.
-	roomCheckInterval = 5 * time.Second
-	// With this many channels to spare, no limit is near.
-	channelMargin = 8
-)
+// The broker's count of channels trails an open or a close by a moment.
+const channelCountLag = 50 * time.Millisecond
 
 // channelLimit is a user's or a node's limit on channels. The broker reveals one only by closing
-// the connection that passes it. From then on the process keeps one spare channel and, in each
-// virtual host, one for publishing, and gives consumers the room that is left.
+// the connection that passes it (530 NOT_ALLOWED). From then on, until the limit is raised, the
+// process keeps one spare channel for all its connections, and one publishing channel in each
+// virtual host. Consumers get the rest.
 type channelLimit struct {
-	reason   atomic.Pointer[string] // nil until the limit is hit
-	room     atomic.Int64           // how many channels this process may have
-	closedAt atomic.Int64           // when the last channel ended, in Unix nanoseconds
+	reached  atomic.Pointer[errtext.ChannelLimit] // nil while no limit is known
+	capacity atomic.Int64                         // how many channels this process may have
+	closedAt atomic.Int64                         // when the last channel ended, in Unix nanoseconds
 
-	soundings rate.Sometimes
-	turn      sync.Mutex // held for any use of a spare channel, and to open a consumer's
+	probes       rate.Sometimes // of ProbeChannelLimit
+	firstRecheck time.Duration  // how long after a refusal to ask whether the limit has been raised
+	recheckNow   chan struct{}
 
-	// When a test last found no room, and last found some. Guarded by turn.
-	refusedAt, grantedAt time.Time
+	// While a limit is known, mu is held to use a spare channel, to open a consumer's channel, and
+	// to probe. So none of those takes the place that another needs.
+	mu        sync.Mutex
+	refusedAt time.Time // when a probe for one more consumer last failed
+	grantedAt time.Time // and when one last succeeded
 }
 
-func (l *channelLimit) isKnown() bool { return l.reason.Load() != nil }
-func (l *channelLimit) noteClose()    { l.closedAt.Store(time.Now().UnixNano()) }
+func (l *channelLimit) isKnown() bool { return l.reached.Load() != nil }
 
+// lockIfKnown locks mu if a limit is known. That limit then stays known until the caller unlocks.
+func (l *channelLimit) lockIfKnown() (locked bool) {
+	if !l.isKnown() {
+		return false
+	}
+	l.mu.Lock()
+	if !l.isKnown() {
+		l.mu.Unlock()
+		return false
+	}
+	return true
+}
+
+// describe names the limit for an operator, and is empty while none is known.
+func (l *channelLimit) describe() string {
+	reached := l.reached.Load()
+	switch {
+	case reached == nil:
+		return ""
+	case reached.PerNode:
+		return fmt.Sprintf("the broker's limit of %d channels on a node (channel_max_per_node) is reached", reached.Max)
+	default:
+		return fmt.Sprintf("the broker's limit of %d channels for this user (max-channels) is reached", reached.Max)
+	}
+}
+
+func (l *channelLimit) noteClose() { l.closedAt.Store(time.Now().UnixNano()) }
+
+// awaitCount returns once the broker has had time to count the last close.
 func (l *channelLimit) awaitCount() {
 	time.Sleep(time.Until(time.Unix(0, l.closedAt.Load()).Add(channelCountLag)))
 }
 
 // openWithinLimit opens a channel, and learns from a refusal.
 func (c *Conn) openWithinLimit(use channelUse) (*Channel, error) {
-	p, limit := c.pool, c.pool.channelLimit
-	known, before := limit.isKnown(), 0
-	if known {
+	limit := c.pool.channelLimit
+	wasKnown := limit.isKnown()
+	var before channelCounts
+	if wasKnown {
 		limit.awaitCount()
-		_, before = p.countChannels()
+		before = c.pool.group.countChannels()
 	}
 	ch, err := c.open(use)
 	reached, isReached := errtext.ChannelLimitReached(err)
@@ -58,170 +84,81 @@ func (c *Conn) openWithinLimit(use channelUse) (*Channel, error) {
 		return ch, err
 	}
 	limit.noteClose()
-	if known {
-		limit.room.Store(int64(before)) // other processes have the rest
-		return nil, err
+	if wasKnown {
+		limit.capacity.Store(int64(before.staying)) // other processes have the rest
+	} else {
+		limit.capacity.Store(int64(reached.Max))
 	}
-	room := int64(reached.Max)
-	reason := fmt.Sprintf("the broker's limit of %d channels for this user (max-channels) is reached", room)
-	if reached.PerNode {
-		reason = fmt.Sprintf("the broker's limit of %d channels on a node (channel_max_per_node) is reached", room)
-	}
-	limit.room.Store(room)
-	if limit.reason.CompareAndSwap(nil, &reason) {
-		p.log.Warn("using as few channels as possible from now on", "limit", reason)
-		for _, member := range p.group.pools() {
-			go member.publisher.closeIdle(0, 1)
-		}
-		go func() {
-			limit.turn.Lock()
-			defer limit.turn.Unlock()
-			p.closeSpares(nil)
-		}()
+	if limit.reached.CompareAndSwap(nil, &reached) {
+		c.pool.log.Warn("using as few channels as possible from now on", "limit", limit.describe())
+		c.pool.group.closeIdleChannels()
+		go c.pool.group.recheckChannelLimit()
 	}
 	return nil, err
 }
 
-// openConsuming opens a consumer's channel only where the spare and the publishing one remain possible.
-func (c *Conn) openConsuming() (ch *Channel, err error) {
-	p := c.pool
-	if !p.channelLimit.isKnown() {
-		return c.openWithinLimit(consuming)
+// closeIdleChannels does not wait, since its caller may hold a spare channel.
+func (g *Group) closeIdleChannels() {
+	for _, p := range g.pools() {
+		go p.publisher.closeIdle(0, 1)
 	}
-	// With those open, no consumer can take their place.
-	err = c.WithSpare(func(spare *Spare) (err error) {
-		reserved := 1
-		for _, member := range p.group.pools() {
-			reserved += member.publisher.keepChannel()
-		}
-		if _, err = spare.channel(); err != nil {
-			return err
-		}
-		if !p.hasRoom(reserved) {
-			return noChannelError(fmt.Sprintf("%s; each queue needs one, and the process %d more", *p.channelLimit.reason.Load(), reserved))
-		}
-		ch, err = c.openWithinLimit(consuming)
-		return err
-	})
-	return ch, err
+	go func() {
+		g.channelLimit.mu.Lock()
+		defer g.channelLimit.mu.Unlock()
+		g.closeSpares(nil)
+	}()
 }
 
-// hasRoom reports whether another consumer fits. The caller has the limit's turn.
-func (p *Pool) hasRoom(reserved int) bool {
-	limit := p.channelLimit
-	limit.awaitCount()
-	consumers, kept := p.countChannels()
-	needed := consumers + reserved + 1
-	if int64(needed) <= limit.room.Load() {
-		return true
-	}
-	if time.Since(limit.refusedAt) < roomCheckInterval {
-		return false
-	}
-	try := p.tryChannelsTwice
-	if time.Since(limit.grantedAt) < roomCheckInterval {
-		try = p.tryChannels // a raised limit lets in queue after queue, and only the first waits
-	}
-	more := max(needed-kept, 1)
-	if !try(more, (*Conn).open) {
-		limit.refusedAt = time.Now()
-		return false
-	}
-	limit.grantedAt = time.Now()
-	// A channel that has closed meanwhile may be what made the room, so they are counted again.
-	consumers, kept = p.countChannels()
-	room := max(limit.room.Load(), int64(kept+more))
-	limit.room.Store(room)
-	return int64(consumers+reserved+1) <= room
-}
-
-// ProbeChannelLimit finds out whether a limit is near, for a queue that would not outlast the
-// connection that is closed over it.
-func (p *Pool) ProbeChannelLimit() {
-	p.channelLimit.soundings.Do(func() {
-		if !p.channelLimit.isKnown() {
-			p.tryChannelsTwice(channelMargin, (*Conn).openWithinLimit)
-		}
-	})
-}
-
-// ProbeChannels makes a limit known that so many more channels would pass, so that it does not
-// cost a job its connection.
-func (p *Pool) ProbeChannels(count int) {
-	if !p.channelLimit.isKnown() {
-		p.tryChannels(count, (*Conn).openWithinLimit)
-		p.channelLimit.awaitCount()
-	}
-}
-
-// CanSpareChannels finds out whether so many more channels can be opened. It asks only once, so it
-// is for a job with a connection of its own, which a wrong answer would end.
-func (p *Pool) CanSpareChannels(count int) bool {
-	defer p.channelLimit.awaitCount()
-	return !p.channelLimit.isKnown() && p.tryChannels(count+channelMargin, (*Conn).open)
-}
-
-type channelOpener func(*Conn, channelUse) (*Channel, error)
-
-// tryChannelsTwice believes a refusal at once, but a grant only if it is repeated, since a stalled
-// count grants everything. It holds no channel in between, when another process may need one.
-func (p *Pool) tryChannelsTwice(count int, open channelOpener) (granted bool) {
-	if !p.tryChannels(count, open) {
-		return false
-	}
-	select {
-	case <-time.After(channelCountStall):
-		return p.tryChannels(count, open)
-	case <-p.ctx.Done():
-		return false
-	}
-}
-
-// tryChannels asks for channels on a connection that can be lost at no cost.
-func (p *Pool) tryChannels(count int, open channelOpener) (granted bool) {
-	conn, err := p.dial(p.ctx, p.connectionName("testing the channel limit"), nil)
-	if err != nil {
-		return false
-	}
-	defer p.channelLimit.noteClose()
-	defer conn.Close()
-	for opened := range count {
-		if opened == count-1 {
-			time.Sleep(channelCountLag) // or the last is granted only because the others are not counted yet
-		}
-		if _, err := open(conn, serving); err != nil {
-			return false
-		}
-	}
-	return true
-}
-
-// countChannels errs on the safe side: a channel that is closing may still take room, so it is among
-// the consumers, but it proves no room, so it is not among those kept.
-func (p *Pool) countChannels() (consumers, kept int) {
-	for _, conn := range p.group.openConns() {
-		conn.channelsMu.Lock()
-		for _, ch := range conn.channels {
-			if ch.IsClosed() {
-				continue
-			}
-			if ch.use == consuming {
-				consumers++
-			}
-			if !ch.closing.Load() {
-				kept++
-			}
-		}
-		conn.channelsMu.Unlock()
-	}
-	return consumers, kept
-}
-
-// closeSpares closes the spare channel of every connection but one. The caller has the limit's turn.
-func (p *Pool) closeSpares(except *Conn) {
-	for _, conn := range p.group.openConns() {
+// closeSpares closes the spare channel of every connection but one. The caller holds channelLimit.mu.
+func (g *Group) closeSpares(except *Conn) {
+	for _, conn := range g.openConns() {
 		if conn != except && conn.Alarm() == "" { // a blocked connection would not answer
 			conn.spare.close()
 		}
 	}
+}
+
+// Channel opens a channel for a consumer, which the caller closes. Under a limit on channels it
+// returns ErrNoChannel rather than leave none for declaring or publishing.
+func (c *Conn) Channel() (*Channel, error) {
+	p := c.pool
+	if !p.channelLimit.lockIfKnown() {
+		return c.openWithinLimit(consuming)
+	}
+	defer p.channelLimit.mu.Unlock()
+
+	// The spare and publishing channels are opened first, so that no consumer can take their places.
+	p.group.closeSpares(c)
+	reserved := 1
+	for _, member := range p.group.pools() {
+		reserved += member.publisher.keepChannel()
+	}
+	if err := c.spare.open(); err != nil {
+		return nil, err
+	}
+	if !p.makeRoomForConsumer(reserved) {
+		return nil, noChannelError(fmt.Sprintf("%s; each queue needs one, and the process %d more", p.channelLimit.describe(), reserved))
+	}
+	return c.openWithinLimit(consuming)
+}
+
+// channelCounts errs on the safe side about a channel that is closing. That may still take room, so it
+// is among consumers. But it does not prove that there is room, so it is not among staying.
+type channelCounts struct {
+	consumers int
+	staying   int // of any use
+}
+
+func (g *Group) countChannels() (counts channelCounts) {
+	for _, conn := range g.openConns() {
+		for _, ch := range conn.openChannels() {
+			if ch.use == consuming {
+				counts.consumers++
+			}
+			if !ch.closing.Load() {
+				counts.staying++
+			}
+		}
+	}
+	return counts
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/test/rig"
@@ -100,4 +101,73 @@ func TestStalledCountIsNotTakenForARaisedLimit(t *testing.T) {
 	s.openConsumer()
 	s.stallCount()
 	s.expectFull()
+}
+
+// awaitRecheck returns once a probe has begun that starts after this call.
+func (s *limitedScene) awaitRecheck() {
+	s.Helper()
+	begun := make(chan struct{})
+	s.atNextTest <- func(*rig.Frame) { close(begun) }
+	receive(s.scene, "a probe of the limit", begun)
+}
+
+// expectParallelDeclares uses one connection's spare channel while another's is in use.
+func (s *limitedScene) expectParallelDeclares() {
+	s.Helper()
+	other, _ := s.conn(s.pool.Lease(s.q + ".other"))
+	declare := func(spare *pool.Spare) error {
+		_, err := spare.DeclareQueue(s.q, nil)
+		return err
+	}
+	rig.Check(s, s.shared.WithSpare(func(*pool.Spare) error {
+		return receive(s.scene, "a declare beside another", inBackground(func() error { return other.WithSpare(declare) }))
+	}))
+	rig.Check(s, s.shared.Err())
+}
+
+func (s *limitedScene) awaitNoLimit() {
+	s.Helper()
+	rig.Await(s, "the limit to be forgotten", func() bool { return s.group.Status().ChannelLimit == "" })
+}
+
+func TestDeclaresAreSerialisedOnlyUntilTheLimitIsRaised(t *testing.T) {
+	s := newLimitedScene(t)
+	s.group.SetFirstLimitRecheck(100 * time.Millisecond)
+	s.pool.ProbeChannelLimit()
+	s.awaitRecheck()
+	s.awaitRecheck()
+	if named := s.group.Status().ChannelLimit; !strings.Contains(named, "limit of 3 channels") {
+		t.Fatalf("while the limit stands, the status says %q", named)
+	}
+	broker.SetUserLimit(t, s.user, "max-channels", 100)
+	s.awaitNoLimit()
+	s.expectParallelDeclares()
+}
+
+func TestLimitIsForgottenAtOnceWhenAConsumerGetsPastIt(t *testing.T) {
+	s := newLimitedScene(t)
+	s.group.SetFirstLimitRecheck(time.Hour)
+	s.pool.ProbeChannelLimit()
+	s.openConsumer()
+	s.openConsumer()
+	broker.SetUserLimit(t, s.user, "max-channels", 100)
+	s.openConsumer()
+	s.awaitNoLimit()
+	s.expectParallelDeclares()
+}
+
+func TestLimitThatTheQueuesWouldMeetAgainIsNotForgotten(t *testing.T) {
+	s := newLimitedScene(t)
+	for range 10 {
+		s.pool.Lease(s.q) // none has its channel yet, as after a lost connection
+	}
+	s.group.SetFirstLimitRecheck(100 * time.Millisecond)
+	s.pool.ProbeChannelLimit()
+	broker.SetUserLimit(t, s.user, "max-channels", 12)
+	for range 3 { // it takes two grants to forget a limit, and no probe would follow those
+		s.awaitRecheck()
+	}
+	if s.group.Status().ChannelLimit == "" {
+		t.Error("the limit is forgotten")
+	}
 }

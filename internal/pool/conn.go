@@ -112,9 +112,6 @@ const closeTimeout = 250 * time.Millisecond
 
 func (c *Conn) frameMax() int { return cmp.Or(c.client.Config.FrameSize, math.MaxInt32) }
 
-// Channel opens a channel for a consumer, which the caller closes.
-func (c *Conn) Channel() (*Channel, error) { return c.openConsuming() }
-
 func (c *Conn) open(use channelUse) (*Channel, error) {
 	ch := &Channel{conn: c, use: use}
 	err := c.call(nil, "channel.open", callTimeout, func() (err error) {
@@ -132,4 +129,10 @@ func (c *Conn) open(use channelUse) (*Channel, error) {
 	defer c.channelsMu.Unlock()
 	c.channels = append(slices.DeleteFunc(c.channels, (*Channel).IsClosed), ch)
 	return ch, nil
+}
+
+func (c *Conn) openChannels() []*Channel {
+	c.channelsMu.Lock()
+	defer c.channelsMu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.channels), (*Channel).IsClosed)
 }

@@ -19,6 +19,8 @@ type Group struct {
 	log          *slog.Logger
 	channelLimit channelLimit
 	watch        func(context.Context, *Pool) // may be nil
+	closed       context.Context
+	markClosed   context.CancelFunc
 
 	mu      sync.Mutex // orders changes of members, and guards each pool's users
 	closing sync.WaitGroup
@@ -35,7 +37,10 @@ type members struct {
 // NewGroup returns a group with no pool yet.
 func NewGroup(cfg config.Broker, log *slog.Logger) *Group {
 	g := &Group{cfg: cfg, log: log}
-	g.channelLimit.soundings.Interval = time.Minute
+	g.closed, g.markClosed = context.WithCancel(context.Background())
+	g.channelLimit.probes.Interval = time.Minute
+	g.channelLimit.firstRecheck = firstLimitRecheck
+	g.channelLimit.recheckNow = make(chan struct{}, 1)
 	g.members.Store(&members{changed: time.Now()})
 	return g
 }
@@ -92,6 +97,7 @@ func (p *Pool) Log() *slog.Logger { return p.log }
 
 // Close ends every connection, and with that every call in progress.
 func (g *Group) Close() {
+	g.markClosed()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, p := range g.pools() {
@@ -119,9 +125,7 @@ func (g *Group) Status() Status {
 	if sum.Connections > 0 {
 		sum.DownSince, sum.DownReason = time.Time{}, ""
 	}
-	if reason := g.channelLimit.reason.Load(); reason != nil {
-		sum.ChannelLimit = *reason
-	}
+	sum.ChannelLimit = g.channelLimit.describe()
 	return sum
 }
 
@@ -130,4 +134,14 @@ func (g *Group) openConns() (all []*Conn) {
 		all = append(all, p.openConns()...)
 	}
 	return all
+}
+
+// anyConnected returns a pool with an open consuming connection, or nil.
+func (g *Group) anyConnected() *Pool {
+	for _, p := range g.pools() {
+		if p.Status().Connections > 0 {
+			return p
+		}
+	}
+	return nil
 }

@@ -41,6 +41,15 @@ func (p *Pool) Lease(owner string) *Lease {
 	return &Lease{pool: p, owner: owner, shared: shared}
 }
 
+func (p *Pool) countLeases() (count int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, slot := range p.shared {
+		count += slot.users
+	}
+	return count
+}
+
 // Conn returns the open connection, or waits for the outcome of the next dial. Where the
 // broker keeps refusing this connection but grants others, as under a connection limit, or
 // where the address leads to another cluster, it returns one of those.

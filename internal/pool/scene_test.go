@@ -43,6 +43,7 @@ type scene struct {
 	ctx   context.Context // ends after rig.Patience
 	q     string          // a queue name that no other test has
 	proxy *rig.Proxy
+	group *pool.Group
 	pool  *pool.Pool
 }
 
@@ -66,7 +67,7 @@ func newSceneAs(t *testing.T, user string) *scene {
 		Heartbeat: time.Minute, MaxConnections: 2, TagPrefix: "test",
 	}, slog.New(slog.DiscardHandler))
 	t.Cleanup(group.Close)
-	return &scene{T: t, Client: rig.NewClient(t, broker.URL()), ctx: ctx, q: fmt.Sprintf("q%d", scenes.Add(1)), proxy: proxy, pool: group.Open("/")}
+	return &scene{T: t, Client: rig.NewClient(t, broker.URL()), ctx: ctx, q: fmt.Sprintf("q%d", scenes.Add(1)), proxy: proxy, group: group, pool: group.Open("/")}
 }
 
 // conn waits through failed dials for a lease's connection.

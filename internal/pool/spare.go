@@ -21,14 +21,13 @@ type Spare struct {
 
 // WithSpare lends the connection's spare channel, to one caller at a time.
 func (c *Conn) WithSpare(use func(*Spare) error) error {
-	if limit := c.pool.channelLimit; limit.isKnown() {
-		limit.turn.Lock()
-		defer limit.turn.Unlock()
+	if limit := c.pool.channelLimit; limit.lockIfKnown() {
+		defer limit.mu.Unlock()
 		if c.role == forCheck {
 			// It takes no room from a queue. If there is none, the broker ends only the check.
 			defer c.spare.close()
 		} else {
-			c.pool.closeSpares(c)
+			c.pool.group.closeSpares(c)
 		}
 	}
 	c.spare.mu.Lock()
@@ -41,6 +40,14 @@ func (s *Spare) channel() (ch *Channel, err error) {
 		s.current, err = s.conn.openWithinLimit(serving)
 	}
 	return s.current, err
+}
+
+// open opens the channel ahead of need.
+func (s *Spare) open() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, err := s.channel()
+	return err
 }
 
 func (s *Spare) close() {
