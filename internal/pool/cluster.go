@@ -3,27 +3,30 @@ package pool
 import (
 	"slices"
 	"sync"
-	"time"
 )
 
 // role is what a connection is for.
 type role uint8
 
 const (
-	forJob   role = iota // it acks nothing against another connection's copies, so it is no member of the cluster
-	forCheck             // of where the address leads; no member either
+	forJob   role = iota // one command on dead letters, or the like
+	forCheck             // finds out where the broker's address leads
 	forConsumers
 	forPublisher
 	forDirectReplies
 )
+
+// isLasting is false for a connection that acks nothing against another's copies, and so need not
+// be a member of the cluster.
+func (r role) isLasting() bool { return r != forJob && r != forCheck }
 
 // cluster is a pool's lasting connections, which all lead to one broker cluster. Otherwise a
 // message could be acked on one cluster against a copy on another.
 type cluster struct {
 	mu         sync.Mutex
 	members    []*Conn // oldest first, with some that have closed
-	joins      int
-	generation int // goes up when a connection joins with no other open, and so chooses the cluster
+	joins      int     // how many have ever joined
+	generation int     // goes up when a connection joins with no other open, and so chooses the cluster
 }
 
 // membership is a cluster at one moment.
@@ -78,11 +81,6 @@ func (p *Pool) Generation() int {
 		return 0
 	}
 	return now.generation
-}
-
-// SetMoving sets MovingSince and MovingReason of the status.
-func (p *Pool) SetMoving(since time.Time, reason string) {
-	p.update(func(s *Status) { s.MovingSince, s.MovingReason = since, reason })
 }
 
 // Reconnect closes the lasting connections together, so that the next ones go wherever the address leads.

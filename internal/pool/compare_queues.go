@@ -6,10 +6,11 @@ import (
 	"slices"
 )
 
-// With no marker, clusters are told apart by what they report of the same queues. Where two report
-// the same, they pass for one. But then each queue has its consumers on both, or no backlog on either.
+// Where there is no marker, two connections are asked about the same queues. If the counts agree,
+// they are taken to lead to one cluster. Two clusters can agree too, but only if each queue has as
+// many consumers on both, or the same backlog.
 
-// So many queues are compared at a time, at the most.
+// At most this many queues are compared at a time.
 const comparedQueues = 8
 
 // inspection is the broker's last answer about a queue.
@@ -25,8 +26,9 @@ func compareQueues(conn *Conn, members []*Conn) error {
 	}
 	channels := inspectingChannels(members)
 	err := compareEach(len(channels), func(i int) error {
-		ch, last := channels[i], channels[i].inspected.Load()
-		// Most often the queue's last probe serves, and its channel is left alone.
+		ch := channels[i]
+		last := ch.inspected.Load()
+		// The queue's last counts are tried first, so that a consumer's channel is seldom disturbed.
 		theirs, err := steadyCounts(conn.inspect(last.queue))
 		if err != nil || theirs.Consumers > 0 && theirs.Consumers == last.counts.Consumers {
 			return err
@@ -45,18 +47,17 @@ func compareQueues(conn *Conn, members []*Conn) error {
 // no other channel, and no permission that the user may lack.
 func inspectingChannels(conns []*Conn) (channels []*Channel) {
 	for _, conn := range conns {
-		conn.channelsMu.Lock()
-		for _, ch := range conn.channels {
-			if ch.use == consuming && ch.inspected.Load() != nil && !ch.closing.Load() && !ch.IsClosed() {
+		for _, ch := range conn.openChannels() {
+			if ch.use == consuming && ch.inspected.Load() != nil && !ch.closing.Load() {
 				channels = append(channels, ch)
 			}
 		}
-		conn.channelsMu.Unlock()
 	}
 	return channels
 }
 
-// compareEach samples count queues. One that differs decides, and else one that is alike.
+// compareEach compares a sample of count queues. One that differs proves another cluster. If none
+// differs, one that agrees is enough.
 func compareEach(count int, compare func(i int) error) error {
 	verdict := ErrUnknownCluster
 	for _, i := range rand.Perm(count)[:min(count, comparedQueues)] {
@@ -95,7 +96,8 @@ func compareQueue(queue string, inspectOurs, inspectTheirs func(string) (Counts,
 	return ErrOtherCluster
 }
 
-// steadyCounts makes a missing queue an answer, and drops a backlog that consumers keep changing.
+// steadyCounts makes counts comparable. A missing queue is an answer like any other, and the backlog
+// of a queue with consumers is left out, since it keeps changing.
 func steadyCounts(counts Counts, err error) (Counts, error) {
 	switch {
 	case IsAbsent(err):

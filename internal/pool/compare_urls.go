@@ -11,7 +11,8 @@ import (
 // ErrUnknownCluster if that cannot be told. It passes over those that take no connection. The
 // queues are compared where the user may not publish.
 func (p *Pool) CompareURLs(ctx context.Context, queues []string) error {
-	name, tried := p.connectionName("comparing clusters"), map[string]bool{}
+	name := p.connectionName("comparing clusters")
+	tried := map[string]bool{}
 	dialNext := func() *Conn {
 		conn, err := p.dial(ctx, name, tried)
 		if err == nil {
@@ -26,7 +27,7 @@ func (p *Pool) CompareURLs(ctx context.Context, queues []string) error {
 	defer first.Close()
 	var unknown error
 	for other := dialNext(); other != nil; other = dialNext() {
-		err := p.findMarker(other, first)
+		err := p.checkSeesPublisher(other, first)
 		if errors.Is(err, ErrCannotAsk) {
 			err = compareEach(len(queues), func(i int) error { return compareQueue(queues[i], first.inspect, other.inspect) })
 		}

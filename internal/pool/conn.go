@@ -10,30 +10,32 @@ import (
 	"sync/atomic"
 	"time"
 
-	"amqp-supervisor/internal/config"
-
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/config"
 )
+
+const closeTimeout = 250 * time.Millisecond
 
 // Conn is one broker connection.
 type Conn struct {
 	pool    *Pool
 	client  *amqp.Connection
 	socket  *socket
-	node    int
+	node    int    // the index of its URL in the config
 	address string // host and port, as dialled
 	role    role
 	closed  context.Context
 	finish  context.CancelCauseFunc
-	cause   atomic.Pointer[OverrunError] // why we closed the socket ourselves
+	overrun atomic.Pointer[OverrunError] // why we closed the socket ourselves
 
 	closes chan *amqp.Error
 	alarms chan amqp.Blocking
 
-	password   config.Secret // the last one given to the broker; after the dial, only renewLogins uses it
-	renewing   atomic.Bool
-	unmarkable atomic.Bool // the user or the broker allows no marker
-	maxBody    atomic.Pointer[sizeLimit]
+	password       config.Secret // the last one given to the broker; after the dial, only renewLogins uses it
+	renewing       atomic.Bool
+	allowsNoMarker atomic.Bool // the user or the broker does not; see marker.go
+	maxBody        atomic.Pointer[sizeLimit]
 
 	writingParked sync.Mutex
 
@@ -67,7 +69,7 @@ func (c *Conn) watch() {
 	}
 	c.socket.alarm.Store(nil)
 	var cause error = cmp.Or(<-c.closes, amqp.ErrClosed)
-	if overrun := c.cause.Load(); overrun != nil {
+	if overrun := c.overrun.Load(); overrun != nil {
 		cause = errors.New(overrun.Error()) // not wrapped, or Lease.Blame would blame every queue on the connection
 	} else if c.socket.silent.Load() {
 		cause = errors.New("the broker stopped answering, and sends no heartbeats")
@@ -107,8 +109,6 @@ func (c *Conn) closeAndWait() {
 func (c *Conn) isClosed() bool { return c.client.IsClosed() }
 
 func (c *Conn) isRabbitMQ() bool { return c.client.Properties["product"] == "RabbitMQ" }
-
-const closeTimeout = 250 * time.Millisecond
 
 func (c *Conn) frameMax() int { return cmp.Or(c.client.Config.FrameSize, math.MaxInt32) }
 

@@ -21,13 +21,13 @@ type Consumer struct {
 	queue   string
 
 	// Only the goroutine in Deliveries uses these.
-	oldest  *stream
+	oldest  *amqpConsumer
 	yielded uint64 // the last delivery tag
 
-	// mu is held across broker calls. Deliveries takes it only when a stream ends or skips a tag.
+	// mu is held across broker calls. Deliveries takes it only when an AMQP consumer ends or skips a tag.
 	mu     sync.Mutex
-	newest *stream
-	ended  bool // no stream may be added
+	newest *amqpConsumer
+	ended  bool // no AMQP consumer may be added
 	err    error
 }
 
@@ -37,7 +37,7 @@ func (c *Channel) Consume(queue, tag string, prefetch int) (*Consumer, error) {
 	if err := c.setPrefetch(prefetch); err != nil {
 		return nil, err
 	}
-	first, err := c.startStream(queue, tag)
+	first, err := c.startConsumer(queue, tag)
 	if err != nil {
 		return nil, err
 	}
@@ -49,16 +49,17 @@ func (c *Channel) setPrefetch(prefetch int) error {
 	return c.call("basic.qos", callTimeout, func() error { return c.raw.Qos(prefetch, 0, false) })
 }
 
-func (c *Channel) startStream(queue, tag string) (*stream, error) {
-	s := &stream{tag: tag}
+func (c *Channel) startConsumer(queue, tag string) (*amqpConsumer, error) {
+	s := &amqpConsumer{tag: tag}
 	c.conn.inboxes.add(tag, c.inbox.Load())
-	return s, c.call("basic.consume", callTimeout, func() (err error) {
+	err := c.call("basic.consume", callTimeout, func() (err error) {
 		s.deliveries, err = c.raw.Consume(queue, tag, false, false, false, false, nil)
 		return err
 	})
+	return s, err
 }
 
-func (c *Channel) cancelStream(s *stream) error {
+func (c *Channel) cancelConsumer(s *amqpConsumer) error {
 	defer c.conn.inboxes.forget(s.tag)
 	return c.call("basic.cancel", callTimeout, func() error { return c.raw.Cancel(s.tag, false) })
 }
@@ -69,7 +70,7 @@ func (c *Consumer) Cancel() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ended = true
-	return c.channel.cancelStream(c.newest)
+	return c.channel.cancelConsumer(c.newest)
 }
 
 // Replace starts a consumer with a new tag on the same channel and then cancels the old one,
@@ -83,9 +84,9 @@ func (c *Consumer) Cancel() error {
 //
 // If a broker call fails, the channel is closed. After Cancel or the end of Deliveries,
 // Replace returns ErrConsumerEnded.
-func (c *Consumer) Replace(tag string) error { return c.replace(tag, c.channel.cancelStream) }
+func (c *Consumer) Replace(tag string) error { return c.replace(tag, c.channel.cancelConsumer) }
 
-func (c *Consumer) replace(tag string, cancel func(*stream) error) error {
+func (c *Consumer) replace(tag string, cancel func(*amqpConsumer) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old := c.newest
@@ -96,9 +97,10 @@ func (c *Consumer) replace(tag string, cancel func(*stream) error) error {
 		// The broker would close the whole connection over this.
 		return fmt.Errorf("the consumer tag %q is in use", tag)
 	}
-	successor, err := c.channel.startStream(c.queue, tag)
+	successor, err := c.channel.startConsumer(c.queue, tag)
 	if err == nil {
-		old.successor, c.newest = successor, successor
+		old.successor = successor
+		c.newest = successor
 		err = cancel(old)
 	}
 	if err != nil {
@@ -108,8 +110,8 @@ func (c *Consumer) replace(tag string, cancel func(*stream) error) error {
 	return err
 }
 
-// Widen is Replace for a consumer with a prefetch of 1, and gives the new one another. It is only
-// for before Deliveries.
+// Widen replaces a consumer whose prefetch is 1 with one that has a larger prefetch. Call it only
+// before Deliveries.
 func (c *Consumer) Widen(tag string, prefetch int) error {
 	if err := c.channel.setPrefetch(prefetch); err != nil {
 		return err
@@ -117,24 +119,25 @@ func (c *Consumer) Widen(tag string, prefetch int) error {
 	if c.oldest.head.DeliveryTag == 0 {
 		return c.Replace(tag)
 	}
-	return c.replace(tag, c.channel.dropFullStream)
+	return c.replace(tag, c.channel.cancelFullConsumer)
 }
 
-// dropFullStream is cancelStream for a consumer to which nothing can be on its way. It asks for no
-// answer, which on a narrow link would come only after the new consumer's whole prefetch.
-func (c *Channel) dropFullStream(s *stream) error {
+// cancelFullConsumer is cancelConsumer for a consumer whose prefetch is used up, so that nothing can
+// be on its way to it. It asks for no answer, which on a narrow link would come only after the
+// new consumer's whole prefetch.
+func (c *Channel) cancelFullConsumer(s *amqpConsumer) error {
 	defer c.conn.inboxes.forget(s.tag)
 	return c.call("basic.cancel", callTimeout, func() error { return c.raw.Cancel(s.tag, true) })
 }
 
 // Peek waits for the next delivery, which Deliveries will still yield. It returns nil if none
-// comes in time. Peek and Requeue are only for before Deliveries and Replace.
-func (c *Consumer) Peek(patience time.Duration) *amqp.Delivery {
+// comes in time. Call Peek and Requeue only before Deliveries and Replace.
+func (c *Consumer) Peek(timeout time.Duration) *amqp.Delivery {
 	s := c.oldest
 	if s.head.DeliveryTag == 0 {
 		select {
 		case s.head = <-s.deliveries:
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
 	}
 	if s.head.DeliveryTag == 0 {
@@ -146,7 +149,8 @@ func (c *Consumer) Peek(patience time.Duration) *amqp.Delivery {
 // Requeue returns the delivery from Peek to its queue.
 func (c *Consumer) Requeue() error {
 	tag := c.oldest.head.DeliveryTag
-	c.oldest.head, c.yielded = amqp.Delivery{}, tag
+	c.oldest.head = amqp.Delivery{}
+	c.yielded = tag
 	c.channel.TakeBody(tag).Free()
 	return c.channel.raw.Reject(tag, true)
 }

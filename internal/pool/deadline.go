@@ -27,7 +27,7 @@ func (c *Conn) call(ch *Channel, name string, timeout time.Duration, do func() e
 			return
 		}
 		overrun.Store(&OverrunError{Call: name, Heard: c.socket.received.Load() > began.bytes})
-		c.cause.CompareAndSwap(nil, overrun.Load())
+		c.overrun.CompareAndSwap(nil, overrun.Load())
 		c.socket.Close()
 	})
 	err := do()
@@ -93,7 +93,7 @@ func (c *Conn) awaitLateReply(ch *Channel, began traffic, ended <-chan struct{})
 func (c *Conn) totalPrefetch() (total int64) {
 	c.channelsMu.Lock()
 	defer c.channelsMu.Unlock()
-	for _, ch := range c.channels {
+	for _, ch := range c.channels { // a closed one's deliveries may still be on their way
 		total += ch.prefetch.Load()
 	}
 	return total

@@ -10,12 +10,12 @@ import (
 // either buffered already or dropped. This long without it means that it was dropped.
 const gapTimeout = 5 * time.Second
 
-// stream is the deliveries of one AMQP consumer.
-type stream struct {
+// amqpConsumer is one basic.consume. During a Replace a Consumer has two.
+type amqpConsumer struct {
 	tag        string
 	deliveries <-chan amqp.Delivery
 	head       amqp.Delivery // received but not yet yielded, unless its tag is 0
-	successor  *stream       // guarded by Consumer.mu
+	successor  *amqpConsumer // guarded by Consumer.mu
 }
 
 // Deliveries yields deliveries in tag order, until the consumer is cancelled by either side or
@@ -24,7 +24,7 @@ type stream struct {
 // It ends rather than skip a tag, because a later multiple ack would settle the skipped message.
 // Err then says so.
 func (c *Consumer) Deliveries(yield func(*amqp.Delivery) bool) {
-	for from := c.nextStream(); from != nil; from = c.nextStream() {
+	for from := c.next(); from != nil; from = c.next() {
 		c.yielded++
 		c.channel.deliveries.Add(1)
 		c.channel.conn.deliveries.Add(1)
@@ -36,8 +36,8 @@ func (c *Consumer) Deliveries(yield func(*amqp.Delivery) bool) {
 	}
 }
 
-// nextStream returns the stream whose head has the next tag, or nil at the end.
-func (c *Consumer) nextStream() *stream {
+// next returns the AMQP consumer whose head has the next tag, or nil at the end.
+func (c *Consumer) next() *amqpConsumer {
 	for c.oldest != nil {
 		s := c.oldest
 		if s.head.DeliveryTag == 0 {
@@ -58,7 +58,7 @@ func (c *Consumer) nextStream() *stream {
 
 // successorOrEnd waits for a Replace in progress. If s has no successor, it bars any later
 // Replace, whose consumer nobody would read.
-func (c *Consumer) successorOrEnd(s *stream) *stream {
+func (c *Consumer) successorOrEnd(s *amqpConsumer) *amqpConsumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s.successor == nil {
@@ -67,9 +67,9 @@ func (c *Consumer) successorOrEnd(s *stream) *stream {
 	return s.successor
 }
 
-// fillGap looks in the successor of s for the tag that s skipped. Later streams cannot have it,
+// fillGap looks in the successor of s for the tag that s skipped. Later ones cannot have it,
 // since they start only after s is cancelled.
-func (c *Consumer) fillGap(s *stream) *stream {
+func (c *Consumer) fillGap(s *amqpConsumer) *amqpConsumer {
 	if successor := c.successorOrEnd(s); successor != nil {
 		if successor.head.DeliveryTag == 0 {
 			select {
@@ -83,7 +83,8 @@ func (c *Consumer) fillGap(s *stream) *stream {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.oldest, c.ended = nil, true
+	c.oldest = nil
+	c.ended = true
 	// The library drops what it has buffered when a channel ends, so a gap is normal then.
 	if !c.channel.IsClosed() {
 		c.err = ErrDeliveryMissed

@@ -9,19 +9,19 @@ import (
 	"amqp-supervisor/test/expect"
 )
 
-// consumerOf has a stream for each list of delivery tags. All are cancelled but the last, if live.
-func consumerOf(live bool, streams ...[]uint64) *Consumer {
+// consumerOf has an AMQP consumer for each list of delivery tags. All are cancelled but the last, if live.
+func consumerOf(live bool, consumers ...[]uint64) *Consumer {
 	c := &Consumer{channel: &Channel{conn: new(Conn), raw: &amqp.Channel{}}}
 	link := &c.oldest
-	for i, tags := range streams {
+	for i, tags := range consumers {
 		deliveries := make(chan amqp.Delivery, len(tags))
 		for _, tag := range tags {
 			deliveries <- amqp.Delivery{DeliveryTag: tag}
 		}
-		if !live || i < len(streams)-1 {
+		if !live || i < len(consumers)-1 {
 			close(deliveries)
 		}
-		c.newest = &stream{deliveries: deliveries}
+		c.newest = &amqpConsumer{deliveries: deliveries}
 		*link, link = c.newest, &c.newest.successor
 	}
 	return c
@@ -29,22 +29,22 @@ func consumerOf(live bool, streams ...[]uint64) *Consumer {
 
 func TestDeliveriesMergeByTagAndEndAtAMissingOne(t *testing.T) {
 	for name, c := range map[string]struct {
-		streams [][]uint64
-		live    bool
-		want    []uint64
-		err     error
+		consumers [][]uint64
+		live      bool
+		want      []uint64
+		err       error
 	}{
-		"one after the other":         {streams: [][]uint64{{1, 2}, {3}}, want: []uint64{1, 2, 3}},
-		"interleaved":                 {streams: [][]uint64{{3, 5}, {1, 2, 4, 7}, {6, 8}}, want: []uint64{1, 2, 3, 4, 5, 6, 7, 8}},
-		"empty streams":               {streams: [][]uint64{{}, {1}, {}, {2}}, want: []uint64{1, 2}},
-		"the first is missing":        {streams: [][]uint64{{2}}, live: true, err: ErrDeliveryMissed},
-		"missing after a cancel":      {streams: [][]uint64{{1}, {3}}, live: true, want: []uint64{1}, err: ErrDeliveryMissed},
-		"missing from both":           {streams: [][]uint64{{1, 3}, {4}}, live: true, want: []uint64{1}, err: ErrDeliveryMissed},
-		"missing, the successor idle": {streams: [][]uint64{{1, 3}, {}}, live: true, want: []uint64{1}, err: ErrDeliveryMissed},
+		"one after the other":         {consumers: [][]uint64{{1, 2}, {3}}, want: []uint64{1, 2, 3}},
+		"interleaved":                 {consumers: [][]uint64{{3, 5}, {1, 2, 4, 7}, {6, 8}}, want: []uint64{1, 2, 3, 4, 5, 6, 7, 8}},
+		"empty consumers":             {consumers: [][]uint64{{}, {1}, {}, {2}}, want: []uint64{1, 2}},
+		"the first is missing":        {consumers: [][]uint64{{2}}, live: true, err: ErrDeliveryMissed},
+		"missing after a cancel":      {consumers: [][]uint64{{1}, {3}}, live: true, want: []uint64{1}, err: ErrDeliveryMissed},
+		"missing from both":           {consumers: [][]uint64{{1, 3}, {4}}, live: true, want: []uint64{1}, err: ErrDeliveryMissed},
+		"missing, the successor idle": {consumers: [][]uint64{{1, 3}, {}}, live: true, want: []uint64{1}, err: ErrDeliveryMissed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				consumer := consumerOf(c.live, c.streams...)
+				consumer := consumerOf(c.live, c.consumers...)
 				var got []uint64
 				for delivery := range consumer.Deliveries {
 					got = append(got, delivery.DeliveryTag)

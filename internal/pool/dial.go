@@ -43,7 +43,8 @@ func dialAny(ctx context.Context, cfg *config.Broker, name string, first int, sk
 func race(ctx context.Context, count, first int, dial func(context.Context, int) (*Conn, error)) (*Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	won, lost := make(chan *Conn), make(chan error, count)
+	won := make(chan *Conn)
+	lost := make(chan error, count)
 	offer := func(number int) {
 		conn, err := dial(ctx, number)
 		if err != nil {
@@ -81,7 +82,8 @@ func race(ctx context.Context, count, first int, dial func(context.Context, int)
 // so that one whose connections open and then fail is not chosen for ever.
 func dialNode(ctx context.Context, cfg *config.Broker, name string, node int, skip map[string]bool) (*Conn, error) {
 	address := cfg.URLs[node].Reveal()
-	address.RawQuery, address.Fragment = "", ""
+	address.RawQuery = ""
+	address.Fragment = ""
 	uri, err := amqp.ParseURI(address.String())
 	if err != nil {
 		return nil, errors.New("not an AMQP URL") // the library's error repeats the password
@@ -119,7 +121,8 @@ func dial(ctx context.Context, cfg *config.Broker, name string, node int, uri am
 		tcp.Close()
 		return nil, err
 	}
-	conn.node, conn.address = node, address
+	conn.node = node
+	conn.address = address
 	if plain, byPassword := login.(*amqp.PlainAuth); byPassword {
 		conn.password = config.Secret(plain.Password)
 	}
@@ -145,7 +148,7 @@ type wire struct {
 
 func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authentication, name string) (*Conn, error) {
 	sock := &socket{Conn: nonblock.Wrap(tcp)}
-	sock.silence.Store(int64(max(dialTimeout, cfg.Heartbeat*3/2)))
+	sock.maxSilence.Store(int64(max(dialTimeout, cfg.Heartbeat*3/2)))
 	var stream io.ReadWriter = sock
 	if uri.Scheme == "amqps" {
 		settings, err := cfg.TLS.Load(uri.Host)
@@ -158,9 +161,10 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 		}
 		stream = secured
 	}
-	screen, inboxes := frame.NewScreen(stream), &inboxes{byTag: map[string]*memlimit.Inbox{}}
-	screen.Divert(inboxes.divert)
-	client, err := amqp.Open(wire{screen, stream, tcp}, amqp.Config{
+	inboxes := &inboxes{byTag: map[string]*memlimit.Inbox{}}
+	frames := frame.NewReader(stream)
+	frames.Divert(inboxes.divert)
+	client, err := amqp.Open(wire{frames, stream, tcp}, amqp.Config{
 		SASL: []amqp.Authentication{login}, Vhost: uri.Vhost, Heartbeat: cfg.Heartbeat, Locale: "en_US",
 		FrameSize:  amqp.FrameSizeUnlimited, // whatever the broker allows
 		Properties: amqp.Table{"product": "amqp-supervisor", "platform": "Go", "connection_name": name},
@@ -168,9 +172,9 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 	if err != nil {
 		return nil, sock.explainGreeting(err, uri.Scheme == "amqps")
 	}
-	sock.silence.Store(int64(client.Config.Heartbeat * 3 / 2))
+	sock.maxSilence.Store(int64(client.Config.Heartbeat * 3 / 2))
 	conn := newConn(client, sock)
 	conn.inboxes = inboxes
-	screen.SetFrameMax(conn.frameMax())
+	frames.SetFrameMax(conn.frameMax())
 	return conn, nil
 }

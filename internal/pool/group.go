@@ -27,7 +27,7 @@ type Group struct {
 	members atomic.Pointer[members]
 }
 
-// members is replaced, never changed.
+// members is the group's pools. It is replaced, never changed, so reading it takes no lock.
 type members struct {
 	pools      []*Pool
 	changed    time.Time
@@ -45,7 +45,7 @@ func NewGroup(cfg config.Broker, log *slog.Logger) *Group {
 	return g
 }
 
-// Watch has watch run for each pool, with a context that ends when the pool closes. It is for before any Open.
+// Watch runs watch in a goroutine for each pool, until the pool closes. Call it before any Open.
 func (g *Group) Watch(watch func(context.Context, *Pool)) { g.watch = watch }
 
 func (g *Group) pools() []*Pool { return g.members.Load().pools }
@@ -76,24 +76,16 @@ func (g *Group) Open(vhost string) *Pool {
 func (p *Pool) Release() {
 	g := p.group
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	p.users--
-	last := p.users == 0
-	if was := g.members.Load(); last {
-		others := slices.DeleteFunc(slices.Clone(was.pools), func(other *Pool) bool { return other == p })
-		g.members.Store(&members{others, time.Now(), was.reconnects + p.Status().Reconnects})
-		g.closing.Add(1)
+	if p.users > 0 {
+		return
 	}
-	g.mu.Unlock()
-	if last {
-		go func() {
-			defer g.closing.Done()
-			p.close()
-		}()
-	}
+	was := g.members.Load()
+	others := slices.DeleteFunc(slices.Clone(was.pools), func(other *Pool) bool { return other == p })
+	g.members.Store(&members{others, time.Now(), was.reconnects + p.Status().Reconnects})
+	g.closing.Go(p.close)
 }
-
-// Log is the log for what concerns the virtual host.
-func (p *Pool) Log() *slog.Logger { return p.log }
 
 // Close ends every connection, and with that every call in progress.
 func (g *Group) Close() {
@@ -111,7 +103,7 @@ func (g *Group) Status() Status {
 	m := g.members.Load()
 	sum := Status{Reconnects: m.reconnects}
 	if len(m.pools) == 0 {
-		sum.DownSince, sum.DownReason = m.changed, "the connections are closed"
+		sum.setDown(m.changed, closedReason)
 	}
 	for _, p := range m.pools {
 		s := p.Status()
@@ -119,11 +111,11 @@ func (g *Group) Status() Status {
 		sum.Reconnects += s.Reconnects
 		sum.ConnectionLimit = cmp.Or(sum.ConnectionLimit, s.ConnectionLimit)
 		if s.DownSince.After(sum.DownSince) {
-			sum.DownSince, sum.DownReason = s.DownSince, s.DownReason
+			sum.setDown(s.DownSince, s.DownReason)
 		}
 	}
 	if sum.Connections > 0 {
-		sum.DownSince, sum.DownReason = time.Time{}, ""
+		sum.setUp()
 	}
 	sum.ChannelLimit = g.channelLimit.describe()
 	return sum

@@ -18,7 +18,7 @@ type inboxes struct {
 // channel. With a nil one they stay in their deliveries.
 func (c *Channel) Divert(inbox *memlimit.Inbox) { c.inbox.Store(inbox) }
 
-// TakeBody returns a delivery's diverted body, which the caller frees, or nil. The channel must not have been closed by Close.
+// TakeBody returns a delivery's diverted body, which the caller frees, or nil. Do not call it after Close.
 func (c *Channel) TakeBody(tag uint64) *memlimit.Body {
 	body, _ := c.inbox.Load().Take(tag)
 	return body

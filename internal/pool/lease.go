@@ -12,7 +12,7 @@ import (
 
 const (
 	// When a whole cluster stalls, a connection for each of a thousand queues would only add load.
-	maxOwnConnections = 32
+	maxDedicatedConnections = 32
 	// A lease borrows another connection only after this many failed dials. After a broker
 	// restart connections return one by one, and all queues would otherwise crowd on the first.
 	refusalsToBorrow = 3
@@ -21,12 +21,12 @@ const (
 // Lease is one queue's claim on a connection: a shared one, or for a while one of its own.
 // One goroutine uses it at a time.
 type Lease struct {
-	pool     *Pool
-	owner    string
-	shared   *connectionSlot
-	own      *connectionSlot // nil unless isolated
-	overruns int             // calls in a row that the broker did not answer in time
-	refused  int             // dials in a row that failed while other connections were open
+	pool      *Pool
+	owner     string
+	shared    *connectionSlot
+	dedicated *connectionSlot // nil unless isolated
+	overruns  int             // calls in a row that the broker did not answer in time
+	refused   int             // dials in a row that failed while other connections were open
 }
 
 // Lease places owner on the least used shared connection.
@@ -58,23 +58,26 @@ func (p *Pool) countLeases() (count int) {
 // it open, even if the lease moves to another. release may be called again, and from any
 // goroutine. It is nil after an error.
 func (l *Lease) Conn(ctx context.Context) (conn *Conn, release func(), err error) {
-	slot := cmp.Or(l.own, l.shared)
+	slot := cmp.Or(l.dedicated, l.shared)
 	conn, err = slot.current(ctx)
-	switch {
-	case err == nil:
+	if err == nil {
 		l.refused = 0
-		if slot == l.own {
+		if slot == l.dedicated {
 			return conn, l.pool.retain(slot), nil
 		}
 		return conn, func() {}, nil
-	case ctx.Err() != nil:
-	case !l.pool.Status().DownSince.IsZero():
+	}
+	if ctx.Err() != nil {
+		return nil, nil, err
+	}
+	if !l.pool.Status().DownSince.IsZero() {
 		l.refused = 0
-	default:
-		if l.refused++; l.refused >= refusalsToBorrow || mustBorrow(err) {
-			if borrowed := l.pool.anyShared(); borrowed != nil {
-				return borrowed, func() {}, nil
-			}
+		return nil, nil, err
+	}
+	l.refused++
+	if l.refused >= refusalsToBorrow || mustBorrow(err) {
+		if borrowed := l.pool.anyShared(); borrowed != nil {
+			return borrowed, func() {}, nil
 		}
 	}
 	return nil, nil, err
@@ -104,28 +107,28 @@ func (p *Pool) firstShared() *Conn {
 }
 
 // Isolated reports whether the owner has a connection of its own.
-func (l *Lease) Isolated() bool { return l.own != nil }
+func (l *Lease) Isolated() bool { return l.dedicated != nil }
 
-// Isolate moves the owner to a new connection of its own. If maxOwnConnections exist already,
+// Isolate moves the owner to a new connection of its own. If maxDedicatedConnections exist already,
 // the owner stays where it is.
-func (l *Lease) Isolate() (moved bool) { return l.isolate(maxOwnConnections) }
+func (l *Lease) Isolate() (moved bool) { return l.isolate(maxDedicatedConnections) }
 
 func (l *Lease) isolate(limit int) (moved bool) {
-	own := l.pool.startOwn(l.owner, limit)
-	if own == nil {
+	slot := l.pool.startDedicated(l.owner, limit)
+	if slot == nil {
 		return false
 	}
 	l.Rejoin()
-	l.own = own
+	l.dedicated = slot
 	return true
 }
 
 // Rejoin moves the owner back to its shared connection.
 func (l *Lease) Rejoin() {
-	if l.own != nil {
-		l.own.abandoned.Store(true)
-		l.pool.release(l.own)
-		l.own = nil
+	if l.dedicated != nil {
+		l.dedicated.abandoned.Store(true)
+		l.pool.release(l.dedicated)
+		l.dedicated = nil
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	"amqp-supervisor/test/rig"
 )
 
-const maxOwnConnections = 32
+const maxDedicatedConnections = 32
 
 var (
 	errHeard  = &pool.OverrunError{Call: "a call", Heard: true}
@@ -128,7 +128,7 @@ func TestOwnConnectionStaysOpenUntilLeftAndReleased(t *testing.T) {
 
 func TestCapCountsEveryOwnConnectionThatExists(t *testing.T) {
 	s := newScene(t)
-	leases := make([]*pool.Lease, 2*maxOwnConnections)
+	leases := make([]*pool.Lease, 2*maxDedicatedConnections)
 	var isolating sync.WaitGroup
 	for i := range leases {
 		leases[i] = s.pool.Lease(s.q)
@@ -142,7 +142,7 @@ func TestCapCountsEveryOwnConnectionThatExists(t *testing.T) {
 	}
 	isolating.Wait()
 	leases = slices.DeleteFunc(leases, func(l *pool.Lease) bool { return !l.Isolated() })
-	if len(leases) != maxOwnConnections {
+	if len(leases) != maxDedicatedConnections {
 		t.Fatalf("%d leases have their own connection", len(leases))
 	}
 
@@ -165,7 +165,7 @@ func TestCapCountsEveryOwnConnectionThatExists(t *testing.T) {
 func TestOwnConnectionIsNotRedialledOnceLeft(t *testing.T) {
 	s := newScene(t)
 	lease := s.pool.Lease(s.q)
-	for range maxOwnConnections {
+	for range maxDedicatedConnections {
 		lease.Isolate()
 		s.conn(lease) // never released
 	}
@@ -178,7 +178,7 @@ func TestOwnConnectionIsNotRedialledOnceLeft(t *testing.T) {
 		return true
 	})
 	s.proxy.Cut()
-	for range maxOwnConnections {
+	for range maxDedicatedConnections {
 		rig.Await(t, "room for another", s.pool.Lease("other").Isolate)
 	}
 	expect.Equal(t, redialled.Load(), false)

@@ -13,22 +13,27 @@ const passwordPollInterval = 500 * time.Millisecond
 func (p *Pool) renewLogins() {
 	ticker := time.NewTicker(passwordPollInterval)
 	defer ticker.Stop()
-	for seen := config.Secret(""); ; {
+	var previous config.Secret
+	for {
 		select {
 		case <-p.ctx.Done():
 			return
 		case <-ticker.C:
 		}
+		password, _ := config.ReadSecret(p.cfg.PasswordFile) // empty while the file cannot be read
 		// Half a token would cost the connections, so the file must read the same twice.
-		before := seen
-		if seen, _ = config.ReadSecret(p.cfg.PasswordFile); seen == "" || seen != before {
+		isSteady := password != "" && password == previous
+		previous = password
+		if !isSteady {
 			continue
 		}
 		for _, conn := range p.openConns() {
-			if conn.password != seen && conn.renewing.CompareAndSwap(false, true) {
-				conn.password = seen
-				go conn.renewLogin(seen)
+			if conn.password == password || conn.renewing.Load() {
+				continue
 			}
+			conn.renewing.Store(true)
+			conn.password = password
+			go conn.renewLogin(password)
 		}
 	}
 }
@@ -40,7 +45,7 @@ func (c *Conn) renewLogin(password config.Secret) {
 		return c.client.UpdateSecret(password.Reveal(), "password_file has changed")
 	})
 	if err != nil {
-		if c.pool.linkLogs.Allow() {
+		if c.pool.connectionLogs.Allow() {
 			c.pool.log.Warn("the broker did not take the new password on an open connection; connecting anew", "error", Describe(err))
 		}
 		c.Close()

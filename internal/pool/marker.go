@@ -18,7 +18,7 @@ import (
 const directReplyQueue = "amq.rabbitmq.reply-to"
 
 // RabbitMQ 4.2 closes the connection (541) that asks for a marker while a limit on queues is
-// reached. Counts then serve for this long.
+// reached. Queues' counts are then compared instead, for this long.
 const markerPause = 10 * time.Minute
 
 var errMarkersPaused = errors.New("the broker closes a connection that asks for a direct reply-to address")
@@ -40,7 +40,7 @@ func (p *Pool) areMarkersPaused() bool {
 // marker returns the channel that has conn's marker, and makes that if need be.
 // It returns ErrCannotAsk where the user or the broker allows none.
 func (p *Publisher) marker(conn *Conn) (*publishChannel, error) {
-	if conn.unmarkable.Load() || !conn.isRabbitMQ() || p.pool.areMarkersPaused() {
+	if conn.allowsNoMarker.Load() || !conn.isRabbitMQ() || p.pool.areMarkersPaused() {
 		return nil, ErrCannotAsk
 	}
 	if ch := p.markedChannel(conn); ch != nil {
@@ -53,7 +53,7 @@ func (p *Publisher) marker(conn *Conn) (*publishChannel, error) {
 	defer p.giveBack(ch)
 	err = ch.mark()
 	if errors.Is(err, ErrCannotAsk) {
-		conn.unmarkable.Store(true)
+		conn.allowsNoMarker.Store(true)
 	} else if err != nil {
 		ch.opened.Load().Close() // a channel takes only one such consumer
 	}
@@ -124,17 +124,17 @@ func (c *Conn) seesMarker(marked *publishChannel) error {
 // its node is missing in its own cluster too.
 func (c *publishChannel) confirmMarker() error {
 	// Any reply will do. A channel does not find its own marker.
-	err := c.conn.unlessBlocked(func() error { return c.opened.Load().setPrefetch(0) })
+	err := c.conn.unlessBlocked(context.Background(), alarmCheckTime, func() error { return c.opened.Load().setPrefetch(0) })
 	if errors.Is(err, ErrAlarm) && !c.hasEnded() {
 		return nil
 	}
 	return err
 }
 
-// findMarker has a new connection look for the publisher's marker. That leaves the consumers' connections alone.
-func (p *Pool) findMarker(conn, publisher *Conn) error {
+// checkSeesPublisher has a new connection look for the publisher's marker. That leaves the consumers' connections alone.
+func (p *Pool) checkSeesPublisher(conn, publisher *Conn) error {
 	var marked *publishChannel
-	err := publisher.unlessBlocked(func() (err error) {
+	err := publisher.unlessBlocked(context.Background(), alarmCheckTime, func() (err error) {
 		marked, err = p.publisher.marker(publisher)
 		return err
 	})
@@ -153,9 +153,9 @@ func (p *Pool) findMarker(conn, publisher *Conn) error {
 	return err
 }
 
-// showMarker has every member look for the marker of a new publishing connection. The oldest
+// checkMembersSeeMarker has every member look for the marker of a new publishing connection. The oldest
 // decides which cluster is the pool's, and those that answer otherwise are closed.
-func (p *Pool) showMarker(conn *Conn, members []*Conn) error {
+func (p *Pool) checkMembersSeeMarker(conn *Conn, members []*Conn) error {
 	if p.channelLimit.isKnown() {
 		p.publisher.closeIdle(0, 0) // a channel on a borrowed connection has the publisher's room
 	}
@@ -182,30 +182,4 @@ func (p *Pool) showMarker(conn *Conn, members []*Conn) error {
 		}
 	}
 	return verdict
-}
-
-// unlessBlocked gives up on a call that an alarm holds up. The call then ends with the alarm.
-func (c *Conn) unlessBlocked(call func() error) error {
-	outcome := make(chan error, 1)
-	go func() { outcome <- call() }()
-	for {
-		select {
-		case err := <-outcome:
-			return err
-		case <-time.After(alarmCheckTime):
-			if c.Alarm() != "" {
-				return ErrAlarm
-			}
-		}
-	}
-}
-
-func (c *Conn) awaitUnblocked(giveUp <-chan struct{}) {
-	for c.Alarm() != "" {
-		select {
-		case <-giveUp:
-			return
-		case <-time.After(alarmCheckTime):
-		}
-	}
 }

@@ -98,7 +98,7 @@ type Portion struct {
 	Deliveries <-chan amqp.Delivery
 	Size       int
 	channel    *Channel
-	stream     *stream
+	consumer   *amqpConsumer
 }
 
 // Portion asks for the next messages of a queue.
@@ -107,7 +107,7 @@ func (p *Pipeline) Portion(queue string, size int) (*Portion, error) {
 		return nil, err
 	}
 	// When the channel closes, a quorum queue on RabbitMQ 3 takes back the portions in the order of their tags.
-	s, err := p.startStream(queue, p.conn.pool.tag(queue, fmt.Sprintf("%012d", p.conn.pool.tags.Add(1))))
+	s, err := p.startConsumer(queue, p.conn.pool.tag(queue, fmt.Sprintf("%012d", p.conn.pool.tags.Add(1))))
 	if err != nil {
 		return nil, err
 	}
@@ -115,4 +115,4 @@ func (p *Pipeline) Portion(queue string, size int) (*Portion, error) {
 }
 
 // Cancel ends the consumer. Its messages stay with the channel.
-func (p *Portion) Cancel() error { return p.channel.cancelStream(p.stream) }
+func (p *Portion) Cancel() error { return p.channel.cancelConsumer(p.consumer) }

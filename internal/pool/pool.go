@@ -1,7 +1,3 @@
-// Package pool owns the broker connections: dialling and failover, a deadline on every
-// call, consumer tags, and the confirmed publisher. The client library's own recovery stays
-// off: it gives up after five tries, and after a reconnect an old delivery tag can ack a
-// different message.
 package pool
 
 import (
@@ -25,72 +21,60 @@ import (
 
 // Pool keeps the connections to one virtual host.
 type Pool struct {
-	group     *Group
-	users     int // guarded by group.mu
-	cfg       config.Broker
-	log       *slog.Logger
-	host      string
-	nonce     string // sets this process's tags apart from those of any other
-	tags      atomic.Uint64
-	publisher *Publisher
-	cluster   cluster
+	group        *Group
+	channelLimit *channelLimit // the group's
+	users        int           // calls of Group.Open that have not been released; guarded by group.mu
+	cfg          config.Broker
+	publisher    *Publisher
+	cluster      cluster
 
+	host  string
+	nonce string // sets this process's consumer tags apart from those of any other
+	tags  atomic.Uint64
+
+	ctx        context.Context // ends when the pool closes
+	stop       context.CancelFunc
+	goroutines sync.WaitGroup
+
+	log            *slog.Logger
+	dialLogs       rate.Sometimes
+	mismatchLogs   rate.Sometimes
+	limitLog       sync.Once
+	connectionLogs *rate.Limiter
+
+	snapshot        atomic.Pointer[Status] // a copy of status
 	markersPausedAt atomic.Pointer[time.Time]
+	// consumersRefused is why the broker grants no consuming connection. Only the first slot dials while it is set.
+	consumersRefused atomic.Pointer[error]
 
-	ctx       context.Context
-	stop      context.CancelFunc
-	slots     sync.WaitGroup
-	dialLogs  rate.Sometimes
-	strayLogs rate.Sometimes
-	limitLog  sync.Once
-	linkLogs  *rate.Limiter
-	published atomic.Pointer[Status]
+	first        *connectionSlot // shared[0], for reading without mu
+	firstStarted chan struct{}   // closed once first is set
 
-	channelLimit *channelLimit         // the group's
-	starved      atomic.Pointer[error] // why the broker grants consumers no connection; only the first slot then asks
-
-	first  *connectionSlot // of the consuming ones
-	leased chan struct{}   // closed once first is set
-
-	mu     sync.Mutex
-	shared []*connectionSlot
-	own    []*connectionSlot // of one lease each; startOwn removes the finished ones
-	conns  map[*Conn]bool    // all that are open, those from Dial included
-	node   int               // the next dial tries this URL first
-	status Status
-	// atLimit has the slots whose last dial met the broker's limit on connections.
-	atLimit map[*connectionSlot]bool
-}
-
-// Status is the state of the connections.
-type Status struct {
-	DownSince   time.Time // zero while a consuming connection is open
-	DownReason  string
-	Connections int // consuming ones that are open
-	Reconnects  int
-	// MovingSince is zero unless the broker's address leads to another cluster than the open connections do.
-	MovingSince  time.Time
-	MovingReason string
-	// The broker's limits that the process has met, in words, or empty. Only a Group's has the second.
-	ConnectionLimit, ChannelLimit string
+	mu        sync.Mutex
+	shared    []*connectionSlot        // the consuming connections that leases share
+	dedicated []*connectionSlot        // those of one lease each; startDedicated removes the finished ones
+	atLimit   map[*connectionSlot]bool // the slots whose last dial met the broker's limit on connections
+	conns     map[*Conn]bool           // all that are open, those from Dial included
+	node      int                      // the next dial tries this URL first
+	status    Status
 }
 
 // newPool returns a pool that dials as its connections are first needed.
 func newPool(group *Group, cfg config.Broker, log *slog.Logger) *Pool {
 	p := &Pool{
 		group: group, channelLimit: &group.channelLimit, cfg: cfg, log: log, nonce: strings.ToLower(rand.Text()[:12]),
-		conns: map[*Conn]bool{}, atLimit: map[*connectionSlot]bool{}, leased: make(chan struct{}),
-		dialLogs:  rate.Sometimes{Interval: 30 * time.Second},
-		strayLogs: rate.Sometimes{Interval: 5 * time.Minute},
-		linkLogs:  rate.NewLimiter(rate.Every(3*time.Second), 4*(cfg.MaxConnections+1)),
+		conns: map[*Conn]bool{}, atLimit: map[*connectionSlot]bool{}, firstStarted: make(chan struct{}),
+		dialLogs:       rate.Sometimes{Interval: 30 * time.Second},
+		mismatchLogs:   rate.Sometimes{Interval: 5 * time.Minute},
+		connectionLogs: rate.NewLimiter(rate.Every(3*time.Second), 4*(cfg.MaxConnections+1)),
 	}
 	p.host, _ = os.Hostname()
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.publisher = newPublisher(p, "publisher", forPublisher)
 	p.publisher.direct = newPublisher(p, "direct replies", forDirectReplies)
-	p.update(func(s *Status) { s.DownSince, s.DownReason = time.Now(), "not connected yet" })
+	p.update(func(s *Status) { s.setDown(time.Now(), "not connected yet") })
 	if cfg.PasswordFile != "" && cfg.Auth != config.AuthExternal {
-		p.slots.Go(p.renewLogins)
+		p.goroutines.Go(p.renewLogins)
 	}
 	return p
 }
@@ -114,7 +98,7 @@ func (p *Pool) DialOrBorrow(ctx context.Context, job string) (conn *Conn, releas
 }
 
 // mustBorrow reports whether a dial has failed for a cause that lasts, and that leaves open connections usable.
-func mustBorrow(err error) bool { return errtext.IsConnectionLimit(err) || isStray(err) }
+func mustBorrow(err error) bool { return errtext.IsConnectionLimit(err) || isClusterMismatch(err) }
 
 // dial connects to any address but those to skip, whichever cluster it leads to.
 func (p *Pool) dial(ctx context.Context, name string, skip map[string]bool) (*Conn, error) {
@@ -146,6 +130,9 @@ func (p *Pool) connectionName(purpose string) string {
 	return p.cfg.TagPrefix + "@" + p.host + " " + purpose
 }
 
+// Log is the log for what concerns the virtual host.
+func (p *Pool) Log() *slog.Logger { return p.log }
+
 // VHost is the name of the virtual host.
 func (p *Pool) VHost() string { return p.cfg.VHost() }
 
@@ -153,11 +140,8 @@ func (p *Pool) close() {
 	p.mu.Lock()
 	p.stop()
 	p.mu.Unlock()
-	p.slots.Wait()
+	p.goroutines.Wait()
 }
-
-// Status takes no lock, so a health check cannot get stuck on it.
-func (p *Pool) Status() Status { return *p.published.Load() }
 
 // Publisher returns the confirmed publisher.
 func (p *Pool) Publisher() *Publisher { return p.publisher }
@@ -176,14 +160,15 @@ func (p *Pool) tag(queue, serial string) string {
 
 // startSlot starts dialling. The caller holds p.mu.
 func (p *Pool) startSlot(purpose string, use role) *connectionSlot {
-	slot := &connectionSlot{pool: p, name: p.connectionName(purpose), role: use, first: use == forConsumers && len(p.shared) == 0, changed: make(chan struct{})}
-	var ctx context.Context
-	if slot.first {
+	ctx, stop := context.WithCancel(p.ctx)
+	slot := &connectionSlot{pool: p, name: p.connectionName(purpose), role: use, stop: stop, changed: make(chan struct{})}
+	if use == forConsumers && p.first == nil {
+		slot.first = true
 		p.first = slot
-		close(p.leased)
+		close(p.firstStarted)
 	}
-	if ctx, slot.stop = context.WithCancel(p.ctx); ctx.Err() == nil {
-		p.slots.Go(func() { slot.run(ctx) })
+	if ctx.Err() == nil {
+		p.goroutines.Go(func() { slot.run(ctx) })
 	}
 	return slot
 }
@@ -192,64 +177,4 @@ func (p *Pool) preferredNode() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.node
-}
-
-func (p *Pool) update(change func(*Status)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	change(&p.status)
-	p.published.Store(new(p.status))
-}
-
-func (p *Pool) opened(slot *connectionSlot, conn *Conn, reconnect bool) {
-	p.update(func(s *Status) {
-		p.node = conn.node
-		if reconnect {
-			s.Reconnects++
-		}
-		if slot.isConsuming() {
-			s.Connections++
-			s.DownSince, s.DownReason = time.Time{}, ""
-		}
-	})
-	if p.linkLogs.Allow() {
-		p.log.Info("connected to the broker", "connection", slot.name, "url", p.cfg.URLs[conn.node].String())
-	}
-}
-
-// ended records the end of a connection; cause is nil if the pool closed it on purpose.
-func (p *Pool) ended(slot *connectionSlot, conn *Conn, cause error) {
-	reason := "the connections are closed"
-	if cause != nil {
-		reason = "connection lost: " + Describe(cause)
-	}
-	p.update(func(s *Status) {
-		if cause != nil && p.node == conn.node {
-			p.node = (p.node + 1) % len(p.cfg.URLs)
-		}
-		if slot.isConsuming() {
-			if s.Connections--; s.Connections == 0 {
-				s.DownSince, s.DownReason = time.Now(), reason
-			}
-		}
-	})
-	if cause != nil && p.linkLogs.Allow() {
-		p.log.Warn("broker connection lost", "connection", slot.name, "error", Describe(cause))
-	}
-}
-
-func (p *Pool) dialFailed(err error) {
-	p.update(func(s *Status) {
-		if !s.DownSince.IsZero() {
-			s.DownReason = "cannot connect to the broker: " + err.Error()
-		}
-	})
-	if errtext.IsConnectionLimit(err) && p.Status().Connections > 0 {
-		p.limitLog.Do(func() { p.log.Warn("sharing the connections that the broker grants", "limit", err) })
-		return
-	}
-	if isStray(err) {
-		return // an open connection serves instead
-	}
-	p.dialLogs.Do(func() { p.log.Warn("cannot connect to the broker; trying on", "error", err) })
 }

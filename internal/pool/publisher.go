@@ -119,7 +119,7 @@ func (p *Publisher) whyItBorrows() error {
 	failure := slot.lastFailure()
 	// A malformed direct address can close the consumers' connection. Only where the old cluster
 	// could not be drained otherwise is that the lesser harm.
-	if errtext.IsConnectionLimit(failure) && slot.role == forPublisher || p.pool.standingStray(failure) != nil {
+	if errtext.IsConnectionLimit(failure) && slot.role == forPublisher || p.pool.currentMismatch(failure) != nil {
 		return failure
 	}
 	return nil

@@ -22,18 +22,18 @@ type connectionSlot struct {
 	pool      *Pool
 	name      string
 	role      role
-	first     bool // of the consuming ones
+	first     bool // the pool's first consuming slot, which goes first under a limit on connections
 	stop      context.CancelFunc
-	users     int         // leases and, on a lease's own connection, unreleased results of Conn; guarded by pool.mu
+	users     int         // leases and, on a dedicated slot, unreleased results of Lease.Conn; guarded by pool.mu
 	abandoned atomic.Bool // its lease has left, so nobody would use a new connection
 	finished  atomic.Bool // it has no connection and will dial no more
-	hurry     atomic.Bool // the next dial is not put off because the last led to another cluster
-	lastBar   atomic.Pointer[bar]
+	skipPause atomic.Bool // the next dial goes ahead even if the last led to another cluster
+
+	vhostRefusal atomic.Pointer[failedDial] // the virtual host was missing, forbidden or down
 
 	// Only the goroutine in run uses these.
-	refusal       error // by the broker's limit on connections
-	refusedAt     time.Time
-	starvedBefore bool // the last dial met that limit while no consuming connection was open
+	limitRefusal *failedDial // by the broker's limit on connections
+	shutOut      bool        // the last dial met that limit while no consuming connection was open
 
 	mu      sync.Mutex
 	conn    *Conn
@@ -47,8 +47,9 @@ func (s *connectionSlot) run(ctx context.Context) {
 	defer s.finished.Store(true)
 	defer s.pool.noteDial(s, nil)
 	pause := NewBackOff(50*time.Millisecond, 800*time.Millisecond)
-	for reconnect := false; !s.abandoned.Load(); {
-		conn, err := s.dial(ctx)
+	reconnect := false
+	for !s.abandoned.Load() {
+		conn, err := s.dialWithinLimit(ctx)
 		s.pool.noteDial(s, err)
 		if err == nil {
 			opened := time.Now()
@@ -59,7 +60,7 @@ func (s *connectionSlot) run(ctx context.Context) {
 			}
 		} else if ctx.Err() == nil {
 			s.set(nil, err)
-			s.pool.dialFailed(err)
+			s.pool.noteDialFailed(err)
 		}
 		select {
 		case <-ctx.Done():
@@ -70,23 +71,30 @@ func (s *connectionSlot) run(ctx context.Context) {
 }
 
 func (s *connectionSlot) serve(ctx context.Context, conn *Conn, reconnect bool) {
-	s.pool.opened(s, conn, reconnect)
+	s.pool.noteOpened(s, conn, reconnect)
 	s.set(conn, nil)
 	select {
 	case <-conn.Done():
-		s.pool.ended(s, conn, conn.Err())
+		s.pool.noteEnded(s, conn, conn.Err())
 	case <-ctx.Done():
 		conn.Close()
-		s.pool.ended(s, conn, nil)
+		s.pool.noteEnded(s, conn, nil)
 	}
 }
 
 func (s *connectionSlot) set(conn *Conn, failure error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.conn, s.failure = conn, failure
+	s.conn = conn
+	s.failure = failure
 	close(s.changed)
 	s.changed = make(chan struct{})
+}
+
+func (s *connectionSlot) lastFailure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failure
 }
 
 // open returns the connection, or nil if there is none just now.
@@ -103,7 +111,9 @@ func (s *connectionSlot) open() *Conn {
 func (s *connectionSlot) current(ctx context.Context) (*Conn, error) {
 	for waited := false; ; waited = true {
 		s.mu.Lock()
-		conn, failure, changed := s.conn, s.failure, s.changed
+		conn := s.conn
+		failure := s.failure
+		changed := s.changed
 		s.mu.Unlock()
 		if conn != nil && !conn.isClosed() {
 			return conn, nil

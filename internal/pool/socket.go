@@ -15,19 +15,20 @@ const writeTimeout = 10 * time.Second
 // which cannot go on after a write has timed out.
 type socket struct {
 	net.Conn
-	silence  atomic.Int64           // how long the broker may send nothing, in nanoseconds
-	silent   atomic.Bool            // it has sent nothing for that long
-	received atomic.Int64           // bytes
-	greeting atomic.Pointer[string] // the first bytes that it sent
-	alarm    atomic.Pointer[string] // why the broker blocks this connection, or nil
+	maxSilence atomic.Int64           // how long the broker may send nothing, in nanoseconds
+	silent     atomic.Bool            // it has sent nothing for that long
+	received   atomic.Int64           // bytes
+	greeting   atomic.Pointer[string] // the first bytes that it sent
+	alarm      atomic.Pointer[string] // why the broker blocks this connection, or nil
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	if err := s.SetReadDeadline(time.Now().Add(time.Duration(s.silence.Load()))); err != nil {
+	if err := s.SetReadDeadline(time.Now().Add(time.Duration(s.maxSilence.Load()))); err != nil {
 		return 0, err
 	}
 	n, err := s.Conn.Read(p)
-	if s.received.Add(int64(n)) == int64(n) && n > 0 {
+	total := s.received.Add(int64(n))
+	if isFirst := n > 0 && total == int64(n); isFirst {
 		s.greeting.Store(new(string(p[:min(n, 8)])))
 	}
 	if err != nil {

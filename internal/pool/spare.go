@@ -24,7 +24,8 @@ func (c *Conn) WithSpare(use func(*Spare) error) error {
 	if limit := c.pool.channelLimit; limit.lockIfKnown() {
 		defer limit.mu.Unlock()
 		if c.role == forCheck {
-			// It takes no room from a queue. If there is none, the broker ends only the check.
+			// A check leaves the queues' spare channel open. If that leaves no room for its own, the
+			// broker closes only the check's connection.
 			defer c.spare.close()
 		} else {
 			c.pool.group.closeSpares(c)
@@ -151,12 +152,13 @@ func (s *Spare) Compare(name string, shape Shape) error {
 	}
 	arguments := amqp.Table{}
 	maps.Copy(arguments, shape.Arguments)
-	arguments[Uncreatable], shape.Arguments = "never", arguments
+	arguments[Uncreatable] = "never"
+	shape.Arguments = arguments
 	_, err := s.declare(name, shape)
 	return err
 }
 
-// Uncreatable is the argument that Compare adds. Only streams know it.
+// Uncreatable is the argument that Compare adds, with an invalid value. Only a stream compares it.
 const Uncreatable = "x-max-age"
 
 // AskType returns a refusal that names the queue's type, and needs only permission to read. It asks

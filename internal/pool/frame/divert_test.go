@@ -27,7 +27,7 @@ func content(channel byte, method uint32, consumerTag string, tag uint64, body [
 func divertAll(t *testing.T, stream []byte) (passed []byte, bodies map[uint64]*bytes.Buffer) {
 	t.Helper()
 	bodies = map[uint64]*bytes.Buffer{}
-	s := NewScreen(iotest.HalfReader(bytes.NewReader(stream)))
+	s := NewReader(iotest.HalfReader(bytes.NewReader(stream)))
 	s.SetFrameMax(testFrameMax)
 	s.Divert(func(consumerTag string, tag uint64, _ int) io.Writer {
 		if consumerTag != "ours" {

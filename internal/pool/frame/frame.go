@@ -1,5 +1,6 @@
-// Package frame knows AMQP frames as bytes: how large a message's header frame will be, and
-// which header tables the client library cannot decode.
+// Package frame works on AMQP frames as bytes, below the client library. Its Reader replaces header
+// tables that the library cannot decode, and keeps large bodies out of the library's buffers.
+// HeaderSize says whether a message's properties will fit in a frame.
 package frame
 
 // The headers that replace a table which cannot be decoded. Dead letters store them, so

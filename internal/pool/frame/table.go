@@ -28,7 +28,8 @@ func checkContainer(rest []byte, depth int, named bool) string {
 			rest = rest[min(len(rest), 1+int(rest[0])):]
 		}
 		var problem string
-		if rest, problem = skipValue(rest, depth); problem != "" {
+		rest, problem = skipValue(rest, depth)
+		if problem != "" {
 			return problem
 		}
 	}
@@ -39,7 +40,8 @@ func skipValue(field []byte, depth int) (rest []byte, problem string) {
 	if len(field) == 0 {
 		return nil, malformedTable
 	}
-	kind, rest, size := field[0], field[1:], 0
+	kind, rest := field[0], field[1:]
+	size := 0
 	switch kind {
 	case 'V':
 	case 't', 'b', 'B':

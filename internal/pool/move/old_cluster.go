@@ -33,7 +33,8 @@ func (o oldCluster) isDrained() bool {
 }
 
 func (o oldCluster) reason() string {
-	return fmt.Sprintf("the broker's address now leads to another cluster, which is not consumed until the old one has had nothing ready and delivered nothing for %s; on the old one: %s", o.quiet, o.remains())
+	return fmt.Sprintf("the broker's address now leads to another cluster, which is not consumed until the old one has had "+
+		"nothing ready and delivered nothing for %s; on the old one: %s", o.quiet, o.remains())
 }
 
 func (o oldCluster) remains() string {

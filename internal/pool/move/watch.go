@@ -47,7 +47,7 @@ type Watcher struct {
 func (w *Watcher) Run(ctx context.Context) {
 	for sleep(ctx, w.checkInterval()) {
 		generation := w.Connections.Generation()
-		// A node that is just leaving its cluster can look like a stranger once.
+		// A node that is just leaving its cluster can look like another cluster once.
 		if w.leadsElsewhere(ctx) && sleep(ctx, w.tick()) && w.leadsElsewhere(ctx) {
 			w.drainAndMove(ctx, generation)
 		}
@@ -58,28 +58,33 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) drainAndMove(ctx context.Context, generation int) {
 	since := time.Now()
 	defer w.Connections.SetMoving(time.Time{}, "")
-	old := w.look(since)
+	old := w.oldCluster(since)
 	w.Log.Warn("the broker's address leads to another cluster; draining the old one first", "remains", old.remains())
-	nextCheck, failedChecks := since.Add(w.checkInterval()), 0
+	nextCheck := since.Add(w.checkInterval())
+	failedChecks := 0
 	for w.Connections.Generation() == generation {
-		old = w.look(since)
+		old = w.oldCluster(since)
 		w.Connections.SetMoving(since, old.reason())
 		if old.isDrained() || !time.Now().Before(nextCheck) {
-			switch err := w.check(ctx); {
+			err := w.check(ctx)
+			switch {
 			case w.Connections.Generation() != generation:
 				continue
 			case err == nil:
 				w.Log.Info("the broker's address leads to the cluster of the open connections again")
 				return
 			case errors.Is(err, pool.ErrOtherCluster):
-				nextCheck, failedChecks = time.Now().Add(w.checkInterval()), 0
-				if old = w.look(since); old.isDrained() {
+				nextCheck = time.Now().Add(w.checkInterval())
+				failedChecks = 0
+				old = w.oldCluster(since) // messages may have come during the check
+				if old.isDrained() {
 					w.Log.Warn("moving to the other cluster", "remains", old.remains())
 					w.Connections.Reconnect()
 					return
 				}
 			default:
-				if failedChecks++; failedChecks == 2 {
+				failedChecks++
+				if failedChecks == 2 {
 					w.Log.Warn("staying on the old cluster, since the broker's address no longer leads to another", "error", pool.Describe(err))
 					return
 				}
@@ -92,7 +97,7 @@ func (w *Watcher) drainAndMove(ctx context.Context, generation int) {
 	w.Log.Warn("the last connection to the old cluster has ended", "remains", old.remains())
 }
 
-func (w *Watcher) look(since time.Time) oldCluster {
+func (w *Watcher) oldCluster(since time.Time) oldCluster {
 	return oldCluster{queues: w.Queues(), since: since, quiet: min(w.Health().FailAfter, longestQuiet)}
 }
 
@@ -114,7 +119,7 @@ func (w *Watcher) checkInterval() time.Duration {
 	return interval - rand.N(interval/5)
 }
 
-func sleep(ctx context.Context, d time.Duration) (whole bool) {
+func sleep(ctx context.Context, d time.Duration) (completed bool) {
 	select {
 	case <-time.After(d):
 		return true

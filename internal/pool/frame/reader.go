@@ -10,13 +10,13 @@ import (
 	"sync/atomic"
 )
 
-const largestScreenedFrame = 128 << 20
+const largestCheckedFrame = 128 << 20
 
-// Screen sits between the socket and the client library. The library closes the whole
+// Reader sits between the socket and the client library. The library closes the whole
 // connection over a header table that it cannot decode, each time that message is delivered,
-// which would stop every queue on the connection. The screen swaps such a table for one
+// which would stop every queue on the connection. Reader swaps such a table for one
 // that says what is wrong and keeps the original bytes.
-type Screen struct {
+type Reader struct {
 	in       *bufio.Reader
 	frameMax atomic.Int64
 	passing  int    // bytes of the current frame still to come from in
@@ -27,72 +27,79 @@ type Screen struct {
 	method     []byte                // the start of the latest method frame
 }
 
-// NewScreen returns a screen that reads frames from in.
-func NewScreen(in io.Reader) *Screen {
-	s := &Screen{in: bufio.NewReaderSize(in, 64<<10)}
-	s.SetFrameMax(math.MaxInt32)
-	return s
+// NewReader returns a Reader of frames from in.
+func NewReader(in io.Reader) *Reader {
+	r := &Reader{in: bufio.NewReaderSize(in, 64<<10)}
+	r.SetFrameMax(math.MaxInt32)
+	return r
 }
 
 // SetFrameMax sets the frame_max that the handshake agreed on. It is safe to call during a Read.
-func (s *Screen) SetFrameMax(size int) { s.frameMax.Store(int64(size)) }
+func (r *Reader) SetFrameMax(size int) { r.frameMax.Store(int64(size)) }
 
-func (s *Screen) Read(p []byte) (int, error) {
-	for s.passing == 0 && len(s.pending) == 0 {
-		if err := s.nextFrame(); err != nil {
+func (r *Reader) Read(p []byte) (int, error) {
+	for r.passing == 0 && len(r.pending) == 0 {
+		if err := r.nextFrame(); err != nil {
 			return 0, err
 		}
 	}
-	if len(s.pending) > 0 {
-		n := copy(p, s.pending)
-		if s.pending = s.pending[n:]; len(s.pending) == 0 {
-			s.pending = nil
+	if len(r.pending) > 0 {
+		n := copy(p, r.pending)
+		r.pending = r.pending[n:]
+		if len(r.pending) == 0 {
+			r.pending = nil
 		}
 		return n, nil
 	}
-	n, err := s.in.Read(p[:min(len(p), s.passing)])
-	s.passing -= n
+	n, err := r.in.Read(p[:min(len(p), r.passing)])
+	r.passing -= n
 	return n, err
 }
 
-func (s *Screen) nextFrame() error {
-	prefix, err := s.in.Peek(framePrefixSize)
+func (r *Reader) nextFrame() error {
+	prefix, err := r.in.Peek(framePrefixSize)
 	if err != nil {
 		return err
 	}
 	size := int(binary.BigEndian.Uint32(prefix[3:])) + frameOverhead
-	switch kind, channel := prefix[0], channelOf(prefix); {
-	case kind == frameHeader && size <= largestScreenedFrame:
-		return s.screenHeader(size)
-	case kind == frameBody && len(s.diversions) > 0 && s.diversions[channel] != nil:
-		return s.divertBodyFrame(channel, size)
-	case kind == frameMethod && s.diverter != nil:
-		err = s.noteMethod(channel, size)
+	kind := prefix[0]
+	channel := channelOf(prefix)
+	switch {
+	case kind == frameHeader && size <= largestCheckedFrame:
+		return r.readHeader(size)
+	case kind == frameBody && len(r.diversions) > 0 && r.diversions[channel] != nil:
+		return r.divertBodyFrame(channel, size)
+	case kind == frameMethod && r.diverter != nil:
+		err = r.noteMethod(channel, size)
 	}
-	s.passing = size
+	r.passing = size
 	return err
 }
 
-func (s *Screen) screenHeader(size int) (err error) {
+func (r *Reader) readHeader(size int) (err error) {
 	var frame []byte
-	buffered := size <= s.in.Size()
+	buffered := size <= r.in.Size()
 	if buffered {
-		frame, err = s.in.Peek(size)
+		frame, err = r.in.Peek(size)
 	} else {
 		frame = make([]byte, size)
-		_, err = io.ReadFull(s.in, frame)
+		_, err = io.ReadFull(r.in, frame)
 	}
 	if err != nil {
 		return err
 	}
-	s.pending = replaceUndecodable(frame, int(s.frameMax.Load()))
-	switch replaced := s.pending != nil || s.divert(frame); {
+	r.pending = replaceUndecodable(frame, int(r.frameMax.Load()))
+	replaced := r.pending != nil
+	if !replaced {
+		replaced = r.divert(frame)
+	}
+	switch {
 	case replaced && buffered:
-		_, err = s.in.Discard(size)
+		_, err = r.in.Discard(size)
 	case buffered:
-		s.passing = size
+		r.passing = size
 	case !replaced:
-		s.pending = frame
+		r.pending = frame
 	}
 	return err
 }
@@ -154,11 +161,17 @@ func findTable(payload []byte) (start, end int, found bool) {
 }
 
 func appendFrame(out []byte, kind byte, channel, payload []byte) []byte {
-	return append(appendSized(append(append(out, kind), channel...), payload), frameEnd)
+	out = append(out, kind)
+	out = append(out, channel...)
+	out = appendSized(out, payload)
+	return append(out, frameEnd)
 }
 
 func appendField(out []byte, name string, kind byte, value []byte) []byte {
-	return appendSized(append(append(append(out, byte(len(name))), name...), kind), value)
+	out = append(out, byte(len(name)))
+	out = append(out, name...)
+	out = append(out, kind)
+	return appendSized(out, value)
 }
 
 func appendSized(out, value []byte) []byte {

@@ -27,9 +27,9 @@ func nested(depth int) (table []byte) {
 	return table
 }
 
-func screen(t *testing.T, stream []byte) []byte {
+func readAll(t *testing.T, stream []byte) []byte {
 	t.Helper()
-	s := NewScreen(iotest.HalfReader(bytes.NewReader(stream)))
+	s := NewReader(iotest.HalfReader(bytes.NewReader(stream)))
 	s.SetFrameMax(testFrameMax)
 	out, err := io.ReadAll(s)
 	if err != nil {
@@ -38,7 +38,7 @@ func screen(t *testing.T, stream []byte) []byte {
 	return out
 }
 
-func TestScreenReplacesOnlyWhatTheLibraryCannotRead(t *testing.T) {
+func TestReaderReplacesOnlyWhatTheLibraryCannotRead(t *testing.T) {
 	for name, c := range map[string]struct {
 		table   []byte
 		problem string
@@ -52,7 +52,7 @@ func TestScreenReplacesOnlyWhatTheLibraryCannotRead(t *testing.T) {
 	} {
 		body := appendFrame(nil, frameBody, []byte{0, 1}, []byte("body"))
 		in := slices.Concat(body, headerFrame(c.table), body)
-		out := screen(t, in)
+		out := readAll(t, in)
 		if bytes.Equal(in, out) != (c.problem == "") || !bytes.Contains(out, []byte(c.problem)) || !bytes.HasPrefix(out, body) || !bytes.HasSuffix(out, body) {
 			t.Errorf("%s: got %.200q", name, out)
 		}
@@ -62,14 +62,14 @@ func TestScreenReplacesOnlyWhatTheLibraryCannotRead(t *testing.T) {
 	}
 }
 
-// Whatever a table holds, what comes out needs no second screening and is no shorter.
-func FuzzScreen(f *testing.F) {
+// Whatever a table holds, what comes out needs no second pass and is no shorter.
+func FuzzReader(f *testing.F) {
 	f.Add(nested(40))
 	f.Add([]byte("\x01kA\x00\x00\x00\x02t\x01"))
 	f.Add(make([]byte, 3*testFrameMax))
 	f.Fuzz(func(t *testing.T, table []byte) {
 		in := headerFrame(table)
-		if once := screen(t, in); len(once) < len(in) || !bytes.Equal(once, screen(t, once)) {
+		if once := readAll(t, in); len(once) < len(in) || !bytes.Equal(once, readAll(t, once)) {
 			t.Errorf("got %q", once)
 		}
 	})

@@ -15,43 +15,44 @@ var (
 )
 
 // A slot whose dial has led elsewhere dials again after this long. Each such dial costs an error in a broker's log.
-const otherClusterPatience = 15 * time.Second
+const otherClusterRedial = 15 * time.Second
 
-// strayError is ErrOtherCluster or ErrUnknownCluster, as found at one moment.
-type strayError struct {
+// clusterMismatch is ErrOtherCluster or ErrUnknownCluster, as found at one moment.
+type clusterMismatch struct {
 	error
-	joins int // of the cluster
+	joins int // cluster.joins at that moment
 	at    time.Time
 }
 
-func (e *strayError) Unwrap() error { return e.error }
+func (e *clusterMismatch) Unwrap() error { return e.error }
 
-func isStray(err error) bool {
+func isClusterMismatch(err error) bool {
 	return errors.Is(err, ErrOtherCluster) || errors.Is(err, ErrUnknownCluster)
 }
 
-// standingStray returns the strayError in err, unless a member has joined since, or all have gone.
-func (p *Pool) standingStray(err error) *strayError {
-	stray, ok := errors.AsType[*strayError](err)
+// currentMismatch returns the clusterMismatch in err, unless a member has joined since, or all have gone.
+func (p *Pool) currentMismatch(err error) *clusterMismatch {
+	mismatch, ok := errors.AsType[*clusterMismatch](err)
 	if !ok {
 		return nil
 	}
-	if now := p.cluster.current(); now.joins != stray.joins || len(now.members) == 0 {
+	if now := p.cluster.current(); now.joins != mismatch.joins || len(now.members) == 0 {
 		return nil
 	}
-	return stray
+	return mismatch
 }
 
 // dialCluster tries the addresses until one leads to the cluster of the open connections.
 func (p *Pool) dialCluster(ctx context.Context, name string, use role) (*Conn, error) {
-	var stray error
-	for tried := map[string]bool{}; ; {
+	var mismatch error
+	tried := map[string]bool{}
+	for {
 		conn, err := p.dial(ctx, name, tried)
 		if err != nil {
-			return nil, cmp.Or(stray, err)
+			return nil, cmp.Or(mismatch, err)
 		}
 		conn.role = use
-		_, err = runDetached(ctx, make(chan struct{}, 1), func() (none struct{}, _ error) { return none, p.admit(conn) })
+		_, err = runDetached(ctx, make(chan struct{}, 1), func() (none struct{}, _ error) { return none, p.joinCluster(conn) })
 		if err == nil {
 			return conn, nil
 		}
@@ -59,33 +60,37 @@ func (p *Pool) dialCluster(ctx context.Context, name string, use role) (*Conn, e
 		if errors.Is(err, errMarkersPaused) {
 			continue
 		}
-		if !isStray(err) {
+		if !isClusterMismatch(err) {
 			return nil, err
 		}
 		if errors.Is(err, ErrOtherCluster) {
-			p.strayLogs.Do(func() {
+			p.mismatchLogs.Do(func() {
 				p.log.Warn("not using a connection to another cluster", "connection", name, "url", p.cfg.URLs[conn.node].String(), "address", conn.address)
 			})
 		}
-		stray, tried[conn.address] = err, true
+		mismatch = err
+		tried[conn.address] = true
 	}
 }
 
-// admit makes a new connection a member of the cluster, or says why not. It holds no lock while
+// joinCluster makes a new connection a member of the cluster, or says why not. It holds no lock while
 // it asks the broker, and so starts over if the members have changed meanwhile.
-func (p *Pool) admit(conn *Conn) error {
+func (p *Pool) joinCluster(conn *Conn) error {
 	for {
 		now := p.cluster.current()
 		err := p.compare(conn, now)
 		switch {
 		case err == nil:
-			if conn.role == forJob || conn.role == forCheck || p.cluster.join(conn, now) {
+			if !conn.role.isLasting() {
+				return nil
+			}
+			if joined := p.cluster.join(conn, now); joined {
 				return nil
 			}
 		case p.cluster.hasChangedSince(now) && !conn.isClosed():
 			continue
-		case isStray(err) && p.standingStray(err) == nil:
-			return &strayError{fmt.Errorf("%s %w as the open connections", p.cfg.URLs[conn.node], err), now.joins, time.Now()}
+		case isClusterMismatch(err) && p.currentMismatch(err) == nil:
+			return &clusterMismatch{fmt.Errorf("%s %w as the open connections", p.cfg.URLs[conn.node], err), now.joins, time.Now()}
 		case mustBorrow(err), errors.Is(err, errMarkersPaused):
 			return err
 		default:
@@ -95,18 +100,22 @@ func (p *Pool) admit(conn *Conn) error {
 	}
 }
 
-// compare returns nil if conn leads where the members do. The publisher's marker proves that, and
-// every member has seen it: each asks as it joins, and a new publisher has all of them ask. So no
-// copy goes to another cluster, even where counts have misled in the publisher's absence.
+// compare returns nil if conn leads to the same cluster as the members.
+//
+// The proof is that it can see the publisher's marker (marker.go). A connection looks for that as it
+// joins, and when the publisher reconnects, all members look for the new one. Where there is no
+// marker, the queues' counts are compared instead (compare_queues.go). Counts can mislead, but the
+// next marker corrects that before any copy is published.
 func (p *Pool) compare(conn *Conn, now membership) error {
 	err := ErrCannotAsk
 	switch publisher := now.publisher(); {
 	case conn.role == forPublisher:
-		err = p.showMarker(conn, now.members)
+		err = p.checkMembersSeeMarker(conn, now.members)
 	case publisher != nil:
-		err = p.findMarker(conn, publisher)
+		err = p.checkSeesPublisher(conn, publisher)
 	case len(now.members) > 0:
-		// Copies go over a member now, so nothing less than proof would do.
+		// A publisher that has no connection of its own publishes on a member, with no marker to
+		// correct a mistake. So while it does, no connection joins.
 		err = cmp.Or(p.publisher.whyItBorrows(), ErrCannotAsk)
 	}
 	if errors.Is(err, ErrCannotAsk) {
@@ -115,17 +124,19 @@ func (p *Pool) compare(conn *Conn, now membership) error {
 	return err
 }
 
-// dialCluster is the pool's, but not too often while that leads elsewhere.
+// dialCluster is Pool.dialCluster, but repeats a recent mismatch instead of dialling.
 func (s *connectionSlot) dialCluster(ctx context.Context) (conn *Conn, err error) {
 	p := s.pool
-	last := p.standingStray(s.lastFailure())
-	if hurry := s.hurry.Swap(false); hurry || last == nil || time.Since(last.at) >= otherClusterPatience {
+	last := p.currentMismatch(s.lastFailure())
+	skipPause := s.skipPause.Swap(false)
+	if skipPause || last == nil || time.Since(last.at) >= otherClusterRedial {
 		conn, err = p.dialCluster(ctx, s.name, s.role)
 	} else {
 		err = last
 	}
-	if isStray(err) && s.first && p.firstShared() == nil {
-		// Leases borrow only shared connections, so one that is left becomes that.
+	if isClusterMismatch(err) && s.first && p.firstShared() == nil {
+		// Leases borrow only shared connections, and none is left on the old cluster. So this slot
+		// takes over another member, such as the publisher's, and the old cluster can be drained.
 		if left := p.cluster.current().members; len(left) > 0 {
 			return left[0], nil
 		}
@@ -150,11 +161,11 @@ func (p *Pool) CheckAddress(ctx context.Context) error {
 	return err
 }
 
-// dialNow returns the outcome of a dial that has not begun yet.
+// dialNow has the slot dial without a pause, and returns the outcome of that dial.
 func (s *connectionSlot) dialNow(ctx context.Context) error {
-	s.hurry.Store(true)
+	s.skipPause.Store(true)
 	for {
-		if _, err := s.current(ctx); !isStray(err) || !s.hurry.Load() {
+		if _, err := s.current(ctx); !isClusterMismatch(err) || !s.skipPause.Load() {
 			return err
 		}
 	}
