@@ -12,9 +12,9 @@ import (
 
 const (
 	watchInterval = 500 * time.Millisecond
-	// A folder is still a valid config while one of its files is being replaced or written, so a
-	// file that has gone or shrunk gets this long to come back before its queues are stopped.
-	lossGrace = 3 * time.Second
+	// Half a file, or a folder without one of its files, can be a valid config with fewer queues. So
+	// a file that has gone or shrunk gets this long to come back before its queues are stopped.
+	shrinkGrace = 3 * time.Second
 )
 
 // FileState tells whether a file or folder has changed. Unlike a watch by inotify, it follows the
@@ -60,42 +60,66 @@ func unchanged(a, b os.FileInfo) bool {
 	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
 }
 
-// quietTime is how long this state must have stood still before it replaces the loaded one: half
-// a file may be a valid config with half the queues.
-func (a FileState) quietTime(loaded FileState) time.Duration {
-	for name, was := range loaded.members {
-		if is := a.members[name]; was != nil && (is == nil || is.Size() < was.Size()) {
-			return lossGrace
-		}
+// quietTime is how long this state must stay the same before it replaces the running config.
+func (a FileState) quietTime(running FileState) time.Duration {
+	if a.hasShrunkFrom(running) {
+		return shrinkGrace
 	}
 	return watchInterval
 }
 
-func (d *daemon) watch(ctx context.Context, loaded FileState) {
-	watchConfig(ctx, d.Path, loaded, d.Reload, d.reload)
+// hasShrunkFrom reports whether any file of the earlier state is gone or shorter.
+func (a FileState) hasShrunkFrom(earlier FileState) bool {
+	if !earlier.isFolder() {
+		return a.isFolder() || isGoneOrShorter(earlier.info, a.info)
+	}
+	for name, was := range earlier.members {
+		if isGoneOrShorter(was, a.members[name]) {
+			return true
+		}
+	}
+	return false
 }
 
-// watchConfig reloads on a signal, and when the config has changed and then stood still.
-func watchConfig(ctx context.Context, path string, loaded FileState, signals <-chan os.Signal, reload func()) {
+func isGoneOrShorter(was, is os.FileInfo) bool {
+	return was != nil && (is == nil || is.Size() < was.Size())
+}
+
+func (d *daemon) watch(ctx context.Context, loaded FileState) {
+	watchConfig(ctx, d.Path, loaded, d.Reload, func() bool {
+		d.reload()
+		return d.status.Load().Error == ""
+	})
+}
+
+// watchConfig reloads on a signal, and when the config has changed and then stayed the same for a
+// while. reload reports whether the config was applied.
+func watchConfig(ctx context.Context, path string, running FileState, signals <-chan os.Signal, reload func() bool) {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
-	for seen, quiet := loaded, time.Duration(0); ; {
+	lastTried := running
+	current := running
+	var unchangedFor time.Duration
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-signals:
-			seen = Stat(path)
+			current = Stat(path)
 		case <-ticker.C:
-			before := seen
-			seen, quiet = Stat(path), quiet+watchInterval
-			if !seen.equal(before) {
-				quiet = 0
+			previous := current
+			current = Stat(path)
+			unchangedFor += watchInterval
+			if !current.equal(previous) {
+				unchangedFor = 0
 			}
-			if seen.equal(loaded) || quiet < seen.quietTime(loaded) {
+			if current.equal(lastTried) || unchangedFor < current.quietTime(running) {
 				continue
 			}
 		}
-		loaded = seen
-		reload()
+		lastTried = current
+		if reload() {
+			running = current
+		}
 	}
 }
