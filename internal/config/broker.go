@@ -38,7 +38,8 @@ func (b *Broker) In(vhost string) Broker {
 	other.URLs = slices.Clone(b.URLs)
 	for i, u := range b.URLs {
 		moved := u.Reveal()
-		moved.Path, moved.RawPath = "/"+vhost, "/"+url.PathEscape(vhost)
+		moved.Path = "/" + vhost
+		moved.RawPath = "/" + url.PathEscape(vhost)
 		other.URLs[i] = URL{moved}
 	}
 	return other
@@ -80,7 +81,8 @@ func (r *report) validateBroker(b *Broker) {
 		r.add("broker.urls", "is empty; list at least one amqp:// or amqps:// URL")
 	}
 	for i, u := range b.URLs {
-		switch path := index("broker.urls", i); {
+		path := index("broker.urls", i)
+		switch {
 		case !u.IsSet() || u.parsed.Scheme != "amqp" && u.parsed.Scheme != "amqps":
 			r.add(path, "must start with amqp:// or amqps://")
 		case strings.Contains(u.parsed.EscapedPath(), "://"):
@@ -97,7 +99,8 @@ func (r *report) validateBroker(b *Broker) {
 		case u.parsed.Scheme == "amqp" && (b.Auth == AuthExternal || b.TLS != TLS{}):
 			r.add(path, "would connect without TLS although broker.tls or auth: external is set; write amqps://")
 		case !r.seen["broker.urls[0]"] && vhostOf(u) != b.VHost():
-			r.add(path, "names the vhost %q, but broker.urls[0] names %q; the URLs are nodes of one cluster, so give all the same virtual host, and set vhost on the queues that are in another", vhostOf(u), b.VHost())
+			r.add(path, "names the vhost %q, but broker.urls[0] names %q; the URLs are nodes of one cluster, "+
+				"so give all the same virtual host, and set vhost on the queues that are in another", vhostOf(u), b.VHost())
 		}
 	}
 	if b.Auth == AuthExternal && b.TLS.CertFile == "" {

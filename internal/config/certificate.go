@@ -74,12 +74,15 @@ func (v Validity) Includes(now time.Time) bool {
 
 // Describe names the file, and says how it stands at that time.
 func (v Validity) Describe(now time.Time) string {
-	verb, at := "is valid until", v.NotAfter
+	describe := func(verb string, at time.Time) string {
+		return fmt.Sprintf("the client certificate %q %s %s", v.File, verb, at.UTC().Format(time.RFC3339))
+	}
 	switch {
 	case now.After(v.NotAfter):
-		verb = "expired at"
+		return describe("expired at", v.NotAfter)
 	case now.Before(v.NotBefore):
-		verb, at = "is not valid before", v.NotBefore
+		return describe("is not valid before", v.NotBefore)
+	default:
+		return describe("is valid until", v.NotAfter)
 	}
-	return fmt.Sprintf("the client certificate %q %s %s", v.File, verb, at.UTC().Format(time.RFC3339))
 }

@@ -55,8 +55,8 @@ func (q *Queue) PrefetchFor(requests int) int {
 	return max(min(4*busy, 256), busy)
 }
 
-// fixedPrefetch is for where the prefetch cannot follow the window. With auto, batches count
-// against the ceiling, or a queue would hold 256 whole batches from the start.
+// fixedPrefetch is the prefetch of a queue where it cannot follow the window. With auto, the ceiling
+// is taken as a number of messages, or a batched queue would hold 256 whole batches from the start.
 func (q *Queue) fixedPrefetch() int {
 	if q.Concurrency == Auto {
 		return q.PrefetchFor(max(q.Ceiling()/q.Batch.Size, UsualConcurrency))
@@ -64,8 +64,9 @@ func (q *Queue) fixedPrefetch() int {
 	return q.PrefetchFor(q.Ceiling())
 }
 
-// PrefetchMayFollow reports whether the prefetch may follow the window. That takes a new consumer,
-// which would upset order or yield to a standby. And retries in place need all the room they have.
+// PrefetchMayFollow reports whether the prefetch may grow and shrink with the window. Each change
+// takes a new consumer, which would upset the order of messages, or hand a single active consumer's
+// turn to a standby. And messages that wait unacked for a retry use up the prefetch, so it must not shrink.
 func (q *Queue) PrefetchMayFollow() bool {
 	return q.PrefetchIsDerived && !q.RetriesInPlace() && !q.SingleActiveConsumer
 }

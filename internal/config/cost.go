@@ -10,7 +10,7 @@ type Meter func(bytes int) error
 
 func unmetered(int) error { return nil }
 
-// What loading takes of memory at the most, as measured with the worst text for each.
+// The most memory that loading takes, in bytes. Each was measured with the text that is worst for it.
 const (
 	costPerByte      = 4
 	costPerNode      = 200 // of the YAML library's tree
@@ -21,7 +21,8 @@ const (
 	costPerInherited = 48 // a value of defaults, for each queue
 )
 
-// costOfParsing counts the characters of which each YAML node needs one. The library cannot be stopped halfway.
+// costOfParsing is an estimate in advance, since the YAML library cannot be stopped halfway. Each node
+// needs one of the marks, so their count bounds the nodes.
 func costOfParsing(text []byte) int {
 	nodes := 0
 	for _, mark := range []string{"\n", "\r", ",", ":", "[", "{", "- ", "?"} {
@@ -35,7 +36,8 @@ func meterQueues(file document, meter Meter) error {
 	queues, _ := file["queues"].([]any)
 	each := countValues(file["defaults"])
 	if len(queues)*each > maxValues {
-		return fmt.Errorf("defaults: its %d values, for each of %d queues, are more than %d in all; keep in defaults only what all queues need", each, len(queues), maxValues)
+		return fmt.Errorf("defaults: its %d values, for each of %d queues, are more than %d in all; "+
+			"keep in defaults only what all queues need", each, len(queues), maxValues)
 	}
 	return meter(len(queues) * (costPerQueue + each*costPerInherited))
 }

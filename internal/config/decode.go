@@ -50,7 +50,7 @@ func (d *decoder) setDefaults(section reflect.Value) {
 func (d *decoder) decode(path string, node any, target reflect.Value, tag reflect.StructTag) {
 	leaf, isLeaf := node.(scalar)
 	switch kind := target.Kind(); {
-	case isLeaf && leaf.Tag == "!!null":
+	case isLeaf && leaf.Tag == "!!null": // a key with no value keeps its default
 	case kind == reflect.Slice:
 		d.decodeList(path, node, target, tag)
 	case kind == reflect.Map || isSection(target.Type()):
@@ -96,7 +96,7 @@ func (d *decoder) decodeSection(path string, mapping document, section reflect.V
 			d.decode(join(path, key), node, section.FieldByIndex(field.Index), field.Tag)
 		}
 	}
-	d.settleTwins(path, mapping, section)
+	d.chooseSecretOrFile(path, mapping, section)
 	for _, key := range slices.Sorted(maps.Keys(mapping)) {
 		if slices.Contains(known, key) || path == "" && strings.HasPrefix(key, anchorPrefix) {
 			continue
@@ -106,14 +106,16 @@ func (d *decoder) decodeSection(path string, mapping document, section reflect.V
 	}
 }
 
-// settleTwins lets a secret or its _file twin replace what an earlier layer gave the other.
-func (d *decoder) settleTwins(path string, mapping document, section reflect.Value) {
+// chooseSecretOrFile handles pairs such as password and password_file. The one that this mapping
+// sets clears the other, which may have come from defaults.
+func (d *decoder) chooseSecretOrFile(path string, mapping document, section reflect.Value) {
 	for _, field := range keyed(section.Type()) {
 		if field.Type != secretType {
 			continue
 		}
 		key := field.Tag.Get("key")
-		secret, file := section.FieldByIndex(field.Index), section.FieldByName(field.Name+"File")
+		secret := section.FieldByIndex(field.Index)
+		file := section.FieldByName(field.Name + "File")
 		hasSecret := isGiven(mapping[key]) && !secret.IsZero()
 		hasFile := isGiven(mapping[key+"_file"]) && !file.IsZero()
 		switch {
@@ -153,7 +155,8 @@ func (d *decoder) decodeList(path string, node any, target reflect.Value, tag re
 			return
 		}
 		for item := range strings.SplitSeq(text, ",") {
-			if item = strings.TrimSpace(item); item != "" {
+			item = strings.TrimSpace(item)
+			if item != "" {
 				items = append(items, scalar{Text: item, Source: leaf.Source, Literal: true})
 			}
 		}
@@ -184,7 +187,8 @@ func (d *decoder) decodeMap(path string, mapping document, target reflect.Value,
 	}
 	written := reflect.MakeMap(target.Type())
 	for _, name := range slices.Sorted(maps.Keys(mapping)) {
-		key, value := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
+		key := reflect.New(target.Type().Key()).Elem()
+		value := reflect.New(target.Type().Elem()).Elem()
 		if err := setMapKey(key, name, tag); err != nil {
 			d.add(join(path, name), "%v", err)
 			continue

@@ -32,21 +32,26 @@ func loadFolder(folder string, env Env, meter Meter) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	all, aliases, room := newMerger(), &converter{meter: meter}, MaxFileSize
+	merger := newMerger()
+	parser := &converter{meter: meter}
+	bytesLeft := MaxFileSize
+	filesRead := 0
 	var failures []error
 	var notes []string
-	read := 0
 	for _, name := range names {
-		text, err := readMember(filepath.Join(folder, name), room)
-		if room -= len(text); room < 0 {
+		text, err := readMember(filepath.Join(folder, name), bytesLeft)
+		bytesLeft -= len(text)
+		if bytesLeft < 0 {
 			return nil, fmt.Errorf("the files up to %s are together larger than the limit of %d MiB", shown(name), MaxFileSize>>20)
 		}
 		var file document
-		if aliases.file = shown(name); err == nil {
-			file, err = aliases.parse(text)
+		if err == nil {
+			parser.file = shown(name)
+			file, err = parser.parse(text)
 		}
-		if spent := meter(0); spent != nil {
-			return nil, spent
+		// Too little memory is no fault of this one file, and ends the whole load.
+		if outOfMemory := meter(0); outOfMemory != nil {
+			return nil, outOfMemory
 		}
 		switch {
 		case errors.Is(err, errSubfolder):
@@ -54,19 +59,20 @@ func loadFolder(folder string, env Env, meter Meter) (*Config, error) {
 		case err != nil:
 			failures = append(failures, fmt.Errorf("%s: %w", shown(name), err))
 		default:
-			if read++; len(text) == 0 {
+			filesRead++
+			if len(text) == 0 {
 				notes = append(notes, shown(name)+" is empty, as if whatever writes it had failed")
 			}
-			all.addFile(shown(name), file)
+			merger.addFile(shown(name), file)
 		}
 	}
 	if len(failures) > 0 {
 		return nil, errors.Join(failures...)
 	}
-	if read == 0 {
+	if filesRead == 0 {
 		return nil, errors.New("the folder has no *.yaml or *.yml file; hidden files and subfolders are not read")
 	}
-	cfg, err := build(all.merged, env, all.report, meter)
+	cfg, err := build(merger.merged, env, merger.report, meter)
 	if err == nil {
 		cfg.Warnings = append(notes, cfg.Warnings...)
 	}

@@ -93,7 +93,7 @@ func override(file document, env Env) (ignored []string, err error) {
 	keys := map[string]string{}
 	collectOverrides(reflect.TypeFor[Config](), nil, keys)
 	overrides := document{}
-	var twins []string
+	var displaced []string // password_file where password is overridden, and the reverse
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		key, known := keys[name]
 		if !known {
@@ -103,12 +103,12 @@ func override(file document, env Env) (ignored []string, err error) {
 			continue
 		}
 		overrides[key] = scalar{Text: env[name], Source: position{At: name}, Literal: true}
-		twin, isFile := strings.CutSuffix(key, "_file")
+		counterpart, isFile := strings.CutSuffix(key, "_file")
 		if !isFile {
-			twin = key + "_file"
+			counterpart = key + "_file"
 		}
 		if env[name] != "" {
-			twins = append(twins, twin)
+			displaced = append(displaced, counterpart)
 		}
 	}
 	// koanf copies what it is given several times, so it gets only the sections that are overridden.
@@ -124,8 +124,8 @@ func override(file document, env Env) (ignored []string, err error) {
 	if err := layers.Load(confmap.Provider(sections, ""), nil); err != nil {
 		return nil, err
 	}
-	for _, twin := range twins {
-		layers.Delete(twin)
+	for _, key := range displaced {
+		layers.Delete(key)
 	}
 	if err := layers.Load(confmap.Provider(overrides, delimiter), nil); err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ type ManagementURL string
 
 func (u ManagementURL) text() string { return strings.TrimSpace(string(u)) }
 
-// isOff also takes false, into which YAML 1.1 tools such as Helm turn off.
+// isOff also accepts "false", since YAML 1.1 tools such as Helm rewrite "off" to that.
 func (u ManagementURL) isOff() bool {
 	on, err := parseBool(u.text())
 	return err == nil && !on
@@ -47,7 +47,7 @@ type ManagementEndpoint struct {
 	URL       URL
 	TLS       TLS
 	IsDefault bool // it follows from a URL of the broker, and need not answer
-	node      URL  // whose login it takes
+	node      URL  // the broker URL whose login is used
 }
 
 // By a broker URL's scheme, its standard port and where the API then is. The API has TLS if AMQP
@@ -99,7 +99,8 @@ func (b *Broker) ManagementLogin(at ManagementEndpoint) (username string, passwo
 
 func (r *report) validateManagement(path string, b *Broker) {
 	m := &b.Management
-	if m.URL.isOff() || *m == (Management{URL: m.URL}) && m.URL.text() == "" || len(b.URLs) == 0 {
+	isLeftOut := m.URL.text() == "" && *m == (Management{URL: m.URL})
+	if isLeftOut || m.URL.isOff() || len(b.URLs) == 0 {
 		return
 	}
 	endpoints := b.ManagementEndpoints()

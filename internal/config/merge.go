@@ -44,7 +44,7 @@ func (m *merger) addEntries(file, key string, node any) {
 	m.merged[key] = append(list, entries...)
 }
 
-// set lets files share a section, as long as each key in it has one of them for an owner.
+// set lets files share a section, as long as no two of them set the same key.
 func (m *merger) set(file, parent string, section document, key string, node any) {
 	path := join(parent, key)
 	earlier, isTaken := section[key]
@@ -75,7 +75,10 @@ func isNull(node any) bool {
 // shareExchanges keeps one entry for an exchange that several files list. An entry with
 // declare: false leaves the exchange to whoever declares it, and those who do must agree.
 func (r *report) shareExchanges(exchanges []Exchange) (distinct []Exchange) {
-	type kept struct{ at, entry int }
+	type kept struct {
+		at    int // in distinct
+		entry int // in exchanges
+	}
 	known := map[string]kept{}
 	for i, e := range exchanges {
 		switch first, isKnown := known[e.Name]; {
@@ -84,7 +87,8 @@ func (r *report) shareExchanges(exchanges []Exchange) (distinct []Exchange) {
 			distinct = append(distinct, e)
 		case !e.Declare:
 		case !distinct[first.at].Declare:
-			known[e.Name], distinct[first.at] = kept{first.at, i}, e
+			known[e.Name] = kept{first.at, i}
+			distinct[first.at] = e
 		case !declaredAlike(e, distinct[first.at]):
 			r.add(index("exchanges", i)+".name", "%q differs from %s in its type, durable or arguments; make them the same, or set declare: false on one",
 				e.Name, r.origins.entry("exchanges", first.entry))

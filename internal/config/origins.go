@@ -86,26 +86,23 @@ func (o *origins) entry(list string, i int) string {
 	return o.entries[path].path + " in " + o.keys[path].String()
 }
 
-// locate words a problem so that the team that owns the file can find it.
+// locate words a problem so that the team that owns the file can find it. source is zero for a
+// problem that was found after decoding.
 func (o *origins) locate(source position, path, message string) Problem {
 	if o == nil {
 		return Problem{Path: path, Source: source.At, Message: message}
 	}
-	var file string
+	file := source.File
 	head, _, _ := strings.Cut(path, ".")
 	if entry, isListed := o.entries[head]; isListed {
-		within := path[len(head):]
-		source = cmp.Or(source, o.keys[path])
-		if strings.HasPrefix(head, "queues[") {
-			source = cmp.Or(source, o.keys["defaults"+within])
-		}
-		if source = cmp.Or(source, o.keys[head]); source.File == entry.file {
-			source.At = cmp.Or(source.At, o.keys[head].At)
-		}
-		file, path = entry.file, entry.path+within
-	} else if file = source.File; source == (position{}) {
-		source, file = o.keys[path], o.filesAround(path)
+		file = entry.file
+		source = o.positionInEntry(head, path, source)
+		path = entry.path + path[len(head):]
+	} else if source == (position{}) {
+		file = o.filesAround(path)
+		source = o.keys[path]
 	}
+	// The source does not repeat a file that the problem names already.
 	if source.File == file {
 		source.File = ""
 	} else if source.At == "" && strings.Contains(file, source.File) {
@@ -114,7 +111,22 @@ func (o *origins) locate(source position, path, message string) Problem {
 	return Problem{File: file, Path: path, Source: source.String(), Message: message}
 }
 
-// filesAround names all that have a share in the section at or around path, since a problem
+// positionInEntry finds a key of a queue or exchange: in the entry itself, or else in defaults. For a
+// key that is in neither, it gives the start of the entry.
+func (o *origins) positionInEntry(entry, path string, known position) position {
+	var inherited position
+	if strings.HasPrefix(entry, "queues[") {
+		inherited = o.keys["defaults"+path[len(entry):]]
+	}
+	start := o.keys[entry]
+	found := cmp.Or(known, o.keys[path], inherited, start)
+	if found.File == o.entries[entry].file {
+		found.At = cmp.Or(found.At, start.At)
+	}
+	return found
+}
+
+// filesAround names all files that set keys in the section at or around path, since a problem
 // that no single value shows may come of keys in different files.
 func (o *origins) filesAround(path string) string {
 	for section := path; section != ""; section = parentOf(section) {

@@ -42,13 +42,16 @@ func (u URL) splitTarget() (parts []TargetPart, unknown []string) {
 				continue
 			}
 			last := &parts[len(parts)-1]
-			last.Text, last.Placeholder = last.Text+escape(written[from:at[0]]), name
-			parts, from = append(parts, TargetPart{}), at[1]
+			last.Text += escape(written[from:at[0]])
+			last.Placeholder = name
+			parts = append(parts, TargetPart{})
+			from = at[1]
 		}
 		parts[len(parts)-1].Text += escape(written[from:])
 	}
-	// net/url keeps a path as written only where it would write it otherwise, as it would braces.
-	if split(u.parsed.RawPath, escapePath); len(parts) == 1 {
+	// net/url sets RawPath only if its own escaping would differ. It escapes braces, so a path with placeholders has one.
+	split(u.parsed.RawPath, escapePath)
+	if len(parts) == 1 {
 		parts[0].Text = (&url.URL{Path: u.parsed.Path, RawPath: u.parsed.RawPath}).RequestURI()
 	}
 	if u.parsed.RawQuery != "" || u.parsed.ForceQuery {
@@ -72,7 +75,8 @@ func (u URL) path() string {
 	var path strings.Builder
 	for _, part := range u.Target() {
 		text, _, isQuery := strings.Cut(part.Text, "?")
-		if path.WriteString(text); isQuery || part.Placeholder == "" {
+		path.WriteString(text)
+		if isQuery || part.Placeholder == "" {
 			break
 		}
 		path.WriteString("{" + part.Placeholder + "}")

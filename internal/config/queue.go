@@ -1,9 +1,9 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -155,16 +155,20 @@ func (q *Queue) IDHeader() string { return strings.TrimPrefix(q.IDFrom, HeaderPr
 // WaitQueue is the name of the queue in which messages wait for delay. The delay is written
 // in the largest unit that divides it, so that 60s and 1m name the same queue.
 func (q *Queue) WaitQueue(delay time.Duration) string {
-	unit, suffix := time.Millisecond, "ms"
+	return q.SidePrefix + ".retry." + inLargestUnit(delay)
+}
+
+func inLargestUnit(delay time.Duration) string {
 	switch {
 	case delay%time.Hour == 0:
-		unit, suffix = time.Hour, "h"
+		return fmt.Sprintf("%dh", delay/time.Hour)
 	case delay%time.Minute == 0:
-		unit, suffix = time.Minute, "m"
+		return fmt.Sprintf("%dm", delay/time.Minute)
 	case delay%time.Second == 0:
-		unit, suffix = time.Second, "s"
+		return fmt.Sprintf("%ds", delay/time.Second)
+	default:
+		return fmt.Sprintf("%dms", delay/time.Millisecond)
 	}
-	return q.SidePrefix + ".retry." + strconv.FormatInt(int64(delay/unit), 10) + suffix
 }
 
 // defaultDelays are shorter where a message waits unacked, so that all its attempts end within

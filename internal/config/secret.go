@@ -42,7 +42,8 @@ type URL struct{ parsed *url.URL }
 func ParseURL(text string) (URL, error) {
 	parsed, err := url.Parse(text)
 	if err != nil && hasPlaceholderBeforePath(text) {
-		return URL{}, errors.New("has a placeholder before its path; one may stand in a handler's path or query only, so that no message can choose the host")
+		return URL{}, errors.New("has a placeholder before its path; one may stand in a handler's path or query only, " +
+			"so that no message can choose the host")
 	}
 	if err != nil || parsed.Hostname() == "" || strings.Contains(parsed.Fragment, "@") {
 		return URL{}, errors.New("is not a URL; write scheme://host:port/path, and percent-encode any of #@/%? in a password")

@@ -45,7 +45,8 @@ func isPort(text string) bool {
 func (r *report) validateExchanges(exchanges []Exchange) {
 	names := map[[2]string]bool{}
 	for i := range exchanges {
-		e, path := &exchanges[i], index("exchanges", i)
+		e := &exchanges[i]
+		path := index("exchanges", i)
 		r.checkName(path+".name", e.Name)
 		inFile := [2]string{r.origins.fileOf(path), e.Name}
 		if names[inFile] {

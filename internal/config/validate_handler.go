@@ -20,7 +20,7 @@ func (r *report) validateHandler(path string, h *Handler) {
 		r.checkPlaceholders(path+".url", h.URL)
 	}
 	r.validateProtocol(path, h)
-	if media, _, err := mime.ParseMediaType(h.DefaultContentType); err != nil || !strings.Contains(media, "/") || !httpguts.ValidHeaderFieldValue(h.DefaultContentType) {
+	if !isMediaType(h.DefaultContentType) {
 		r.add(path+".default_content_type", "%q is not a media type; write one such as application/json", h.DefaultContentType)
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Headers)) {
@@ -45,6 +45,11 @@ func (r *report) validateHandler(path string, h *Handler) {
 	}
 	r.validateOAuth2(path+".oauth2", h)
 	r.checkTLS(path+".tls", h.TLS)
+}
+
+func isMediaType(text string) bool {
+	media, _, err := mime.ParseMediaType(text)
+	return err == nil && strings.Contains(media, "/") && httpguts.ValidHeaderFieldValue(text)
 }
 
 func (r *report) checkPlaceholders(path string, u URL) {
@@ -98,9 +103,9 @@ func (r *report) validateOAuth2(path string, h *Handler) {
 	if o.ClientSecret == "" && o.ClientSecretFile == "" && h.TLS.CertFile == "" {
 		r.add(path+".client_secret", "is required; write it, or name a client_secret_file")
 	}
-	for _, own := range [...][2]string{{"client_id", "client_id"}, {"client_secret", "client_secret"}, {"scope", "scopes"}} {
-		if o.Params[own[0]] != "" {
-			r.add(join(path+".params", own[0]), "has a key of its own; write it as oauth2.%s", own[1])
+	for _, own := range []struct{ param, key string }{{"client_id", "client_id"}, {"client_secret", "client_secret"}, {"scope", "scopes"}} {
+		if o.Params[own.param] != "" {
+			r.add(join(path+".params", own.param), "has a key of its own; write it as oauth2.%s", own.key)
 		}
 	}
 	if h.Headers["Authorization"] != "" || h.URL.IsSet() && h.URL.parsed.User != nil {

@@ -95,7 +95,8 @@ func (r *report) validateCombinations(path string, q *Queue) {
 	switch at := path + ".dead_queue"; {
 	case q.OwnersDeadQueue == "":
 	case !q.Rejects():
-		r.add(at, "names where a dead-letter exchange puts dead letters, so it needs dead_letter: reject; to name the supervisor's own dead queue, set side_prefix")
+		r.add(at, "names where a dead-letter exchange puts dead letters, so it needs dead_letter: reject; "+
+			"to name the supervisor's own dead queue, set side_prefix")
 	case q.OwnersDeadQueue == q.Name:
 		r.add(at, "is the queue itself; name the queue that its dead-letter exchange routes to")
 	default:
@@ -118,28 +119,43 @@ func (r *report) validateCombinations(path string, q *Queue) {
 	}
 }
 
+// place identifies a queue on the broker.
+type place struct{ vhost, name string }
+
+// validateQueueIDs makes sure that no queue is listed twice. It returns the index of each consumed queue.
+func (r *report) validateQueueIDs(queues []Queue) (consumed map[place]int) {
+	consumed = map[place]int{}
+	ids := map[string]int{}
+	for i := range queues {
+		q := &queues[i]
+		at := index("queues", i) + ".name"
+		first, isTaken := ids[q.ID()]
+		switch {
+		case !isTaken:
+			ids[q.ID()] = i
+			consumed[place{q.VHost, q.Name}] = i
+		case queues[first].VHost == q.VHost:
+			r.add(at, "%q is a duplicate of %s; list each queue once", q.ID(), r.origins.entry("queues", first))
+		default:
+			r.add(at, "would be %q in commands and metrics, as is %s in another virtual host; put another virtual host in broker.urls",
+				q.ID(), r.origins.entry("queues", first))
+		}
+	}
+	return consumed
+}
+
 // validateQueueNames makes sure that no queue, wait queue or dead queue is claimed twice.
 // Consuming another queue's dead queue is allowed.
 func (r *report) validateQueueNames(queues []Queue) {
-	type place struct{ vhost, name string }
-	ids, consumed, side := map[string]int{}, map[place]int{}, map[place]int{}
+	consumed := r.validateQueueIDs(queues)
+	side := map[place]int{}
 	for i := range queues {
-		q, path := &queues[i], index("queues", i)
-		switch first, twice := ids[q.ID()]; {
-		case !twice:
-			ids[q.ID()], consumed[place{q.VHost, q.Name}] = i, i
-		case queues[first].VHost == q.VHost:
-			r.add(path+".name", "%q is a duplicate of %s; list each queue once", q.ID(), r.origins.entry("queues", first))
-		default:
-			r.add(path+".name", "would be %q in commands and metrics, as is %s in another virtual host; put another virtual host in broker.urls", q.ID(), r.origins.entry("queues", first))
-		}
-	}
-	for i := range queues {
-		q, path := &queues[i], index("queues", i)
+		q := &queues[i]
+		path := index("queues", i)
 		if r.seen[path+".name"] {
 			continue
 		}
-		// The config itself shows that this name is the queue behind the dead-letter exchange.
+		// If the config consumes NAME.dead of a queue that rejects, that is where its dead-letter exchange leads.
 		if consumer, isConsumed := consumed[place{q.VHost, q.DeadQueue()}]; isConsumed && consumer != i && q.Rejects() {
 			q.OwnersDeadQueue = q.DeadQueue()
 		}

@@ -40,7 +40,8 @@ func (c *Config) QueuesByVHost() map[string][]*Queue {
 // effect only at a restart.
 func (c *Config) Rehome(home string) error {
 	r := &report{origins: c.origins}
-	if r.placeQueues(c.Queues, home); len(r.problems) > 0 {
+	r.placeQueues(c.Queues, home)
+	if len(r.problems) > 0 {
 		return r.problems
 	}
 	return nil
@@ -50,7 +51,10 @@ func (c *Config) Rehome(home string) error {
 func (r *report) placeQueues(queues []Queue, home string) {
 	for i := range queues {
 		q := &queues[i]
-		if q.VHostIsDerived = q.VHostIsDerived || q.VHost == ""; q.VHostIsDerived {
+		if q.VHost == "" {
+			q.VHostIsDerived = true
+		}
+		if q.VHostIsDerived {
 			q.VHost = home
 		} else {
 			r.checkName(index("queues", i)+".vhost", q.VHost)

@@ -37,7 +37,8 @@ func handlerWarnings(h *Handler) []string {
 	var all []string
 	for i, secret := range h.SigningSecrets {
 		if key, _ := secret.SigningKey(); len(key) < shortestSigningKey {
-			all = append(all, fmt.Sprintf("%s is shorter than %d bytes, so signatures may be forged by guessing it; make one with: echo whsec_$(openssl rand -base64 32)",
+			all = append(all, fmt.Sprintf("%s is shorter than %d bytes, so signatures may be forged by guessing it; "+
+				"make one with: echo whsec_$(openssl rand -base64 32)",
 				index("handler.signing_secrets", i), shortestSigningKey))
 		}
 	}
@@ -50,7 +51,8 @@ func handlerWarnings(h *Handler) []string {
 func timeWarnings(q *Queue, shutdown time.Duration) []string {
 	var all []string
 	if q.Handler.Timeout > shutdown {
-		all = append(all, fmt.Sprintf("handler.timeout (%s) outlasts shutdown_timeout (%s), so shutdown may cut a request short and the message is delivered again",
+		all = append(all, fmt.Sprintf("handler.timeout (%s) outlasts shutdown_timeout (%s), "+
+			"so shutdown may cut a request short and the message is delivered again",
 			q.Handler.Timeout, shutdown))
 	}
 	consumerTimeout := DefaultConsumerTimeout
@@ -58,15 +60,18 @@ func timeWarnings(q *Queue, shutdown time.Duration) []string {
 		consumerTimeout = Milliseconds(ms)
 	}
 	if unacked := q.LongestUnacked(); unacked > consumerTimeout.Seconds() {
-		all = append(all, fmt.Sprintf("a message can stay unacked for %.0fs, which outlasts the broker's consumer timeout (%s) and repeats the requests in flight; "+
-			"lower prefetch, handler.timeout or the retries, or raise consumer-timeout by a policy", unacked, consumerTimeout))
+		all = append(all, fmt.Sprintf("a message can stay unacked for %.0fs, which outlasts the broker's consumer timeout (%s) "+
+			"and repeats the requests in flight; lower prefetch, handler.timeout or the retries, or raise consumer-timeout by a policy",
+			unacked, consumerTimeout))
 	}
 	if q.RetriesInPlace() && q.AnswersLater() && q.Retry.GiveUpAfter > consumerTimeout {
-		all = append(all, fmt.Sprintf("with order_by or retry.mode: memory, a message that is answered with later stays unacked for up to retry.give_up_after (%s), "+
-			"which outlasts the broker's consumer timeout (%s) and repeats the requests in flight; lower it, or raise consumer-timeout by a policy", q.Retry.GiveUpAfter, consumerTimeout))
+		all = append(all, fmt.Sprintf("with order_by or retry.mode: memory, a message that is answered with later stays unacked "+
+			"for up to retry.give_up_after (%s), which outlasts the broker's consumer timeout (%s) and repeats the requests in flight; "+
+			"lower it, or raise consumer-timeout by a policy", q.Retry.GiveUpAfter, consumerTimeout))
 	}
 	if busy := q.Ceiling() * q.Batch.Size; q.Concurrency != Auto && q.Prefetch < busy {
-		all = append(all, fmt.Sprintf("prefetch (%d) is below concurrency x batch.size (%d), so it is prefetch that limits the work in flight", q.Prefetch, busy))
+		all = append(all, fmt.Sprintf("prefetch (%d) is below concurrency x batch.size (%d), so it is prefetch that limits the work in flight",
+			q.Prefetch, busy))
 	}
 	return all
 }
@@ -74,9 +79,11 @@ func timeWarnings(q *Queue, shutdown time.Duration) []string {
 // LongestUnacked is, in seconds, how long the last prefetched message takes if every
 // request before it runs to its timeout and all its own retries in place fail.
 func (q *Queue) LongestUnacked() float64 {
-	inFlight, prefetch := q.Ceiling(), q.Prefetch
+	inFlight := q.Ceiling()
+	prefetch := q.Prefetch
 	if q.Concurrency == Auto {
-		if inFlight = min(inFlight, UsualConcurrency); q.PrefetchMayFollow() {
+		inFlight = min(inFlight, UsualConcurrency)
+		if q.PrefetchMayFollow() {
 			prefetch = q.PrefetchFor(inFlight)
 		}
 	}

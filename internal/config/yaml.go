@@ -8,6 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -31,7 +32,7 @@ const (
 	maxDepth  = 24
 )
 
-// The library names the missing anchor, and that is how an unquoted password *abc reads.
+// An unquoted password such as *abc reads as an alias, and the library's error would repeat it.
 var unknownAnchor = regexp.MustCompile(`unknown anchor '.*' referenced`)
 
 // Invisible in an editor, and not white space to YAML.
@@ -81,7 +82,7 @@ func (c *converter) parse(text []byte) (document, error) {
 	return c.mapping(root, 0)
 }
 
-// converter counts across the files of a folder, which share the limits.
+// converter turns YAML into a document. Its counts go on across the files of a folder, which share the limits.
 type converter struct {
 	meter        Meter
 	values, text int
@@ -90,7 +91,8 @@ type converter struct {
 
 func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 	c.text += len(node.Value)
-	if c.values++; c.values > maxValues || c.text > maxText || depth > maxDepth {
+	c.values++
+	if c.values > maxValues || c.text > maxText || depth > maxDepth {
 		return nil, fmt.Errorf("line %d: with its aliases resolved, the file has more than %d values, %d MiB or %d levels",
 			node.Line, maxValues, maxText>>20, maxDepth)
 	}
@@ -113,7 +115,7 @@ func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 		return list, nil
 	default:
 		tag := node.ShortTag()
-		if tag[1:min(2, len(tag))] != "!" {
+		if !strings.HasPrefix(tag, "!!") {
 			return nil, fmt.Errorf("line %d: YAML tags are not supported; quote values that start with an exclamation mark", node.Line)
 		}
 		if node.Anchor != "" && isBlank(node) {
@@ -137,7 +139,8 @@ func (c *converter) costOf(node *yaml.Node) int {
 func isBlank(node *yaml.Node) bool { return node.ShortTag() == "!!null" && node.Value == "" }
 
 func (c *converter) mapping(node *yaml.Node, depth int) (document, error) {
-	merged, own := document{}, document{}
+	merged := document{} // from <<, which the mapping's own keys override
+	own := document{}
 	for i := 0; i < len(node.Content); i += 2 {
 		key := node.Content[i]
 		c.text += len(key.Value)
@@ -148,7 +151,7 @@ func (c *converter) mapping(node *yaml.Node, depth int) (document, error) {
 		if key.Kind != yaml.ScalarNode {
 			return nil, fmt.Errorf("line %d: a key must be plain text; inside {...} and [...], quote values that hold ${VAR}", key.Line)
 		}
-		// {a:1} and {a: b,c} have the keys "a:1" and "c": a setting lost, and perhaps a secret.
+		// {a:1} and {a: b,c} have the keys "a:1" and "c". A setting would be lost, and the error for an unknown key could show a secret.
 		if node.Style&yaml.FlowStyle != 0 && isBlank(node.Content[i+1]) {
 			return nil, fmt.Errorf("line %d: a key inside {...} has no value; put a space after each colon, and quote values that hold a comma", key.Line)
 		}

@@ -18,7 +18,7 @@ const readTimeout = 20 * time.Second
 type API struct {
 	broker    config.Broker
 	endpoints []config.ManagementEndpoint
-	answered  atomic.Int64 // the index of the one that gave the last reading
+	lastGood  atomic.Int64 // the index of the endpoint that gave the last reading
 }
 
 // New returns nil if the API is off, or has neither a configured address nor a default one.
@@ -30,19 +30,19 @@ func New(broker *config.Broker) *API {
 	return &API{broker: *broker, endpoints: endpoints}
 }
 
-// IsDefault reports whether nobody has named the address. A failure there is then no fault.
+// IsDefault reports whether the address was guessed from the broker's URL. It is then no error if it does not answer.
 func (a *API) IsDefault() bool { return a.endpoints[0].IsDefault }
 
 // Read takes one reading of a virtual host, from the first node that gives it. The queues are those
 // that the config has there, and decide whether exchanges and bindings are needed.
 func (a *API) Read(ctx context.Context, vhost string, queues []*config.Queue) (*Reading, error) {
 	var failure error
-	first := int(a.answered.Load())
+	first := int(a.lastGood.Load())
 	for try := range a.endpoints {
 		i := (first + try) % len(a.endpoints)
 		reading, err := a.readAt(ctx, a.endpoints[i], vhost, queues)
 		if err == nil {
-			a.answered.Store(int64(i))
+			a.lastGood.Store(int64(i))
 			return reading, nil
 		}
 		failure = cmp.Or(failure, fmt.Errorf("%s: %w", a.endpoints[i].URL, err))

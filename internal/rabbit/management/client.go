@@ -21,7 +21,7 @@ import (
 // A firewall often drops what is sent to the default address.
 const defaultDialTimeout = 2 * time.Second
 
-// client lasts for one reading, so that each has the password and certificates of its time.
+// A client lasts for one reading, so that a rotated password or certificate takes effect at the next.
 type client struct {
 	http *http.Client
 	base string
@@ -53,8 +53,9 @@ func newClient(broker *config.Broker, at config.ManagementEndpoint) (*client, er
 	}, nil
 }
 
-// logins sends a token as a bearer token, which works also with management.disable_basic_auth.
-// Other backends than OAuth 2 may want it as a user's password.
+// logins lists the Authorization headers to try. A password that looks like a token goes first as a
+// bearer token, which works also with management.disable_basic_auth. Basic follows, since a backend
+// other than OAuth 2 may want the token as a user's password.
 func logins(username, password string) []string {
 	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
 	if username == "" || isJWT(password) {

@@ -38,10 +38,10 @@ func TestTheLoginGoesOnlyToTheBrokersHost(t *testing.T) {
 
 func TestAnAbsentAPIIsAskedRarely(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := newAbsence()
+		b := newBackoff()
 		nextGap := func() time.Duration {
 			began := time.Now()
-			a.wait(t.Context())
+			b.wait(t.Context())
 			return time.Since(began)
 		}
 		for _, seconds := range []int{30, 60, 120, 240, 480, 600, 600} {
@@ -49,7 +49,7 @@ func TestAnAbsentAPIIsAskedRarely(t *testing.T) {
 		}
 		// A broker that comes up brings the next try forward, but one that flaps does not for long.
 		for _, seconds := range []int{5, 5, 5, 30, 60} {
-			a.noteBrokerIsUp()
+			b.noteBrokerIsUp()
 			expect.Equal(t, nextGap(), time.Duration(seconds)*time.Second)
 		}
 	})

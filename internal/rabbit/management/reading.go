@@ -20,7 +20,7 @@ type Reading struct {
 	At time.Time // when the reading began
 	// Consumers says of each tag whether its consumer is active. It is nil where the API will not tell.
 	Consumers map[string]bool
-	// Returning counts, by queue, the messages that have left it and that their target has yet to take.
+	// Returning counts, by queue, the messages that it has dead-lettered and that their target has not yet confirmed.
 	Returning map[string]int
 }
 
@@ -37,7 +37,9 @@ var errNotListed = errors.New("it lists nothing in the virtual host")
 func read(ctx context.Context, c *client, vhost string, queues []*config.Queue) (*Reading, error) {
 	r := newReader(c, vhost, "/"+url.PathEscape(vhost))
 	err := r.readDefinitions(ctx)
-	if isWrongPath := statusOf(err) == http.StatusNotFound || errors.Is(err, errNotListed) || errors.Is(err, errNotAList); isWrongPath {
+	mayBeWrongPath := statusOf(err) == http.StatusNotFound || errors.Is(err, errNotListed) || errors.Is(err, errNotAList)
+	if mayBeWrongPath {
+		// The listings of all virtual hosts have no %2F in their paths. If they fail too, the first error says more.
 		r = newReader(c, vhost, "")
 		if r.readDefinitions(ctx) == nil {
 			err = nil
@@ -94,7 +96,7 @@ func (r *reader) readDefinitions(ctx context.Context) error {
 	if err != nil || len(r.Queues) > 0 {
 		return err
 	}
-	// Every virtual host has exchanges, so they tell an empty one from one that is out of sight.
+	// Every virtual host has exchanges, so they tell an empty one from one that the user may not see.
 	exchanges, err := r.readExchanges(ctx)
 	if len(exchanges) == 0 {
 		return cmp.Or(err, fmt.Errorf("%w %q; check that it exists, and that the user has permissions on it", errNotListed, r.VHost))

@@ -16,16 +16,16 @@ import (
 
 const (
 	// The broker's statistics are no fresher than this.
-	leastInterval = 5 * time.Second
-	// Whoever would like the first reading waits no longer than this after the start.
-	firstPatience = time.Second
+	shortestInterval = 5 * time.Second
+	// AwaitFirst waits no longer than this after the start.
+	firstReadingTimeout = time.Second
 	// While the API fails, the last reading stands for this long.
 	staleAfter = 10 * time.Minute
 	// One slow virtual host does not hold up the others, and a hundred do not swamp the API.
 	readingsAtOnce = 4
 )
 
-// Status is how the readings have gone.
+// Status is the outcome of the readings so far.
 type Status struct {
 	Latest *Reading // nil before the first, and once it is stale
 	Err    error    // of the latest try
@@ -35,10 +35,10 @@ type Status struct {
 type Watcher struct {
 	api     *API
 	log     *slog.Logger
-	absence *absence
-	// begun ends with the first round of readings, or soon after the start.
-	begun context.Context
-	// connected says that the API's port has taken a connection.
+	backoff *backoff
+	// firstRound is done when the first round of readings has ended, or after firstReadingTimeout.
+	firstRound context.Context
+	// connected says that the API's port has accepted a connection.
 	connected atomic.Bool
 
 	mu     sync.Mutex
@@ -52,23 +52,23 @@ func Watch(ctx context.Context, current func() *config.Config, log *slog.Logger)
 	if api == nil {
 		return nil
 	}
-	begun, begin := context.WithTimeout(ctx, firstPatience)
-	w := &Watcher{api: api, log: log, absence: newAbsence(), begun: begun, status: map[string]Status{}}
+	firstRound, endFirstRound := context.WithTimeout(ctx, firstReadingTimeout)
+	w := &Watcher{api: api, log: log, backoff: newBackoff(), firstRound: firstRound, status: map[string]Status{}}
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{ConnectDone: func(_, _ string, err error) {
 		if err == nil {
 			w.connected.Store(true)
 		}
 	}})
 	go func() {
-		defer begin()
+		defer endFirstRound()
 		for ctx.Err() == nil {
 			w.readAll(ctx, current())
-			begin()
+			endFirstRound()
 			if _, inUse := w.Summary(); inUse {
-				w.absence.end()
-				sleep(ctx, max(current().Health.ReconcileInterval, leastInterval))
+				w.backoff.reset()
+				sleep(ctx, max(current().Health.ReconcileInterval, shortestInterval))
 			} else {
-				w.absence.wait(ctx)
+				w.backoff.wait(ctx)
 			}
 		}
 	}()
@@ -90,21 +90,21 @@ func (w *Watcher) readAll(ctx context.Context, cfg *config.Config) {
 	w.mu.Unlock()
 	if _, inUse := w.Summary(); !inUse && len(vhosts) > 0 {
 		// One virtual host shows whether the default address answers. They take turns, since one may be gone.
-		turn := w.absence.tries % len(vhosts)
+		turn := w.backoff.tries % len(vhosts)
 		if err := w.read(ctx, vhosts[turn], queues[vhosts[turn]]); err != nil {
-			if w.absence.tries == 0 && ctx.Err() == nil {
+			if w.backoff.tries == 0 && ctx.Err() == nil {
 				w.log.Info("policies are not checked, since the management API's usual address gives no reading", "cause", err)
 			}
 			return
 		}
 		vhosts = slices.Concat(vhosts[:turn], vhosts[turn+1:])
 	}
-	turns := make(chan struct{}, readingsAtOnce)
+	slots := make(chan struct{}, readingsAtOnce)
 	var readings sync.WaitGroup
 	for _, vhost := range vhosts {
-		turns <- struct{}{}
+		slots <- struct{}{}
 		readings.Go(func() {
-			defer func() { <-turns }()
+			defer func() { <-slots }()
 			_ = w.read(ctx, vhost, queues[vhost]) // its status has the error
 		})
 	}
@@ -152,7 +152,7 @@ func (w *Watcher) Summary() (sum Status, inUse bool) {
 	inUse = !w.api.IsDefault()
 	for _, vhost := range slices.Sorted(maps.Keys(w.status)) {
 		s := w.status[vhost]
-		if sum.Latest == nil || s.Latest != nil && s.Latest.At.Before(sum.Latest.At) {
+		if sum.Latest == nil || (s.Latest != nil && s.Latest.At.Before(sum.Latest.At)) {
 			sum.Latest = s.Latest
 		}
 		sum.Err = cmp.Or(sum.Err, s.Err)
@@ -170,20 +170,20 @@ func (w *Watcher) IsFirstReadingDue(vhost string) bool {
 		return false
 	}
 	_, inUse := w.Summary()
-	return inUse || w.connected.Load() && w.begun.Err() == nil
+	return inUse || w.connected.Load() && w.firstRound.Err() == nil
 }
 
 // AwaitFirst waits for the first try, but only until shortly after the start. Its caller has reached
 // the same host by AMQP, so a default address that has not even connected is not worth a wait.
 func (w *Watcher) AwaitFirst() {
 	if w != nil && (!w.api.IsDefault() || w.connected.Load()) {
-		<-w.begun.Done()
+		<-w.firstRound.Done()
 	}
 }
 
 // NoteBrokerIsUp says that AMQP has connected, so an API that was down with its broker may be back.
 func (w *Watcher) NoteBrokerIsUp() {
 	if w != nil {
-		w.absence.noteBrokerIsUp()
+		w.backoff.noteBrokerIsUp()
 	}
 }
