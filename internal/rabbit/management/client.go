@@ -44,11 +44,12 @@ func newClient(broker *config.Broker, at config.ManagementEndpoint) (*client, er
 		transport.Proxy = nil
 		transport.DialContext = (&net.Dialer{Timeout: defaultDialTimeout}).DialContext
 	}
-	base := url.URL{Scheme: address.Scheme, Host: address.Host, Path: strings.TrimSuffix(strings.TrimSuffix(address.Path, "/"), "/api")}
+	origin := url.URL{Scheme: address.Scheme, Host: address.Host}
+	prefix := strings.TrimSuffix(strings.TrimSuffix(address.EscapedPath(), "/"), "/api")
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &client{
 		http:   &http.Client{Transport: transport, CheckRedirect: noRedirect},
-		base:   base.String(),
+		base:   origin.String() + prefix,
 		logins: logins(username, password.Reveal()),
 	}, nil
 }
