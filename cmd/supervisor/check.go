@@ -1,9 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -26,30 +26,7 @@ func newCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			hosts := splitByVHost(cfg)
-			if export != "" {
-				if err := readExport(export, hosts); err != nil {
-					return err
-				}
-			}
-			out := terminal{cmd.OutOrStdout()}
-			for _, h := range hosts {
-				h.printHeading(out)
-				printTopology(out, h)
-			}
-			for _, warning := range cfg.Warnings {
-				out.line("warning: %s", warning)
-			}
-			problems := checkCertificates(out, cfg)
-			for _, h := range hosts {
-				h.printHeading(out)
-				problems = append(problems, h.check(cmd.Context(), out, connect)...)
-			}
-			if err := errors.Join(problems...); err != nil {
-				return runError{err}
-			}
-			out.line("The config is valid.")
-			return nil
+			return runCheck(cmd.Context(), terminal{cmd.OutOrStdout()}, cfg, export, connect)
 		},
 	}
 	file.addTo(cmd)
@@ -58,11 +35,31 @@ func newCheck() *cobra.Command {
 	return cmd
 }
 
-// terminal writes lines in which text from a config, a broker or a message stays text.
-type terminal struct{ io.Writer }
-
-func (t terminal) line(format string, args ...any) {
-	fmt.Fprintln(t, printable(fmt.Sprintf(format, args...)))
+func runCheck(ctx context.Context, out terminal, cfg *config.Config, exportPath string, connect bool) error {
+	hosts := splitByVHost(cfg)
+	if exportPath != "" {
+		if err := readExport(exportPath, hosts); err != nil {
+			return err
+		}
+	}
+	for _, h := range hosts {
+		h.printHeading(out)
+		printTopology(out, h)
+		printPermissions(out, h)
+	}
+	for _, warning := range cfg.Warnings {
+		out.line("warning: %s", warning)
+	}
+	problems := checkCertificates(out, cfg)
+	for _, h := range hosts {
+		h.printHeading(out)
+		problems = append(problems, h.check(ctx, out, connect)...)
+	}
+	if err := errors.Join(problems...); err != nil {
+		return runError{err}
+	}
+	out.line("The config is valid.")
+	return nil
 }
 
 func printTopology(out terminal, h *checkedHost) {
@@ -92,6 +89,9 @@ func printTopology(out terminal, h *checkedHost) {
 			out.line("  queue %s%s, when a dead letter first needs it", plan.Dead.Name, describe(false, plan.Dead.Arguments))
 		}
 	}
+}
+
+func printPermissions(out terminal, h *checkedHost) {
 	least := topology.LeastPermissions(h.plans, h.exchanges)
 	out.line("")
 	if h.named {
@@ -99,18 +99,22 @@ func printTopology(out terminal, h *checkedHost) {
 	} else {
 		out.line("Permissions, for rabbitmqctl set_permissions:")
 	}
-	for _, permission := range [][2]string{{"configure", least.Configure}, {"write", least.Write}, {"read", least.Read}} {
-		out.line("  %-9s %s", permission[0], risk.Quote(permission[1]))
-	}
+	out.line("  configure %s", risk.Quote(least.Configure))
+	out.line("  write     %s", risk.Quote(least.Write))
+	out.line("  read      %s", risk.Quote(least.Read))
 	out.line("")
 }
 
 func describeHandler(h *config.Handler) string {
 	parts := []string{h.URL.String()}
-	for _, key := range [...][2]string{{"protocol", h.Protocol}, {"socket", h.Socket}, {"script", h.Script}} {
-		if key[1] != "" && key[1] != config.ProtocolHTTP1 {
-			parts = append(parts, key[0]+" "+key[1])
-		}
+	if h.Protocol != config.ProtocolHTTP1 {
+		parts = append(parts, "protocol "+h.Protocol)
+	}
+	if h.Socket != "" {
+		parts = append(parts, "socket "+h.Socket)
+	}
+	if h.Script != "" {
+		parts = append(parts, "script "+h.Script)
 	}
 	return strings.Join(parts, ", ")
 }

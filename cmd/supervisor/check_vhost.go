@@ -13,14 +13,14 @@ import (
 // checkedHost is one virtual host's part of a config, and what check has learnt of it.
 type checkedHost struct {
 	vhost     string
-	named     bool // in the output, since the config goes beyond the URLs' virtual host
+	named     bool // the output names it, since the config has others than the URLs' own
 	broker    *config.Broker
 	queues    []*config.Queue
 	exchanges []topology.Exchange
 	plans     []topology.Plan          // one for each queue
 	found     []topology.Found         // likewise
 	defs      *definitions.Definitions // nil where policies are unknown
-	unread    error                    // why they are, although they were asked for
+	defsErr   error                    // why they could not be read
 	api       *managementAPI           // shared by all virtual hosts
 }
 
@@ -69,7 +69,7 @@ func (h *checkedHost) check(ctx context.Context, out terminal, connect bool) (pr
 	if connect && h.defs == nil {
 		h.api.read(ctx, h)
 	}
-	for _, err := range []error{refused, h.unread, checkRisks(out, h)} {
+	for _, err := range []error{refused, h.defsErr, checkRisks(out, h)} {
 		if err != nil && h.named {
 			err = fmt.Errorf("virtual host %q: %w", h.vhost, err)
 		}

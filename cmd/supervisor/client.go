@@ -19,22 +19,27 @@ import (
 
 const defaultAddr = "http://127.0.0.1:8080"
 
-// client talks to a running daemon.
+// client talks to a running daemon for a command, and has that command's input and outputs.
 type client struct {
-	addr string
-	http *http.Client
-	out  terminal
+	addr   string
+	http   *http.Client
+	in     io.Reader
+	out    terminal
+	errOut io.Writer
 }
+
+// clientAction is the body of a command that goes to one daemon.
+type clientAction func(ctx context.Context, c *client, args []string) error
 
 // clientCommand gives cmd the --addr flag, and makes errors of run count as run-time ones.
 // A timeout of 0 is none.
-func clientCommand(cmd *cobra.Command, timeout time.Duration, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
+func clientCommand(cmd *cobra.Command, timeout time.Duration, run clientAction) *cobra.Command {
 	addr := cmd.Flags().String("addr", defaultAddr, "the daemon's `URL`; if repeated, the last counts")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runClient(cmd, *addr, timeout, run, args) }
 	return cmd
 }
 
-func runClient(cmd *cobra.Command, addr string, timeout time.Duration, run func(context.Context, *client, []string) error, args []string) error {
+func runClient(cmd *cobra.Command, addr string, timeout time.Duration, run clientAction, args []string) error {
 	target, err := parseAddr(addr)
 	if err != nil {
 		return err
@@ -45,7 +50,8 @@ func runClient(cmd *cobra.Command, addr string, timeout time.Duration, run func(
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	if err := run(ctx, &client{addr: target.String(), http: http.DefaultClient, out: terminal{cmd.OutOrStdout()}}, args); err != nil {
+	c := &client{addr: target.String(), http: http.DefaultClient, in: cmd.InOrStdin(), out: terminal{cmd.OutOrStdout()}, errOut: cmd.ErrOrStderr()}
+	if err := run(ctx, c, args); err != nil {
 		return runError{err}
 	}
 	return nil
@@ -87,19 +93,27 @@ func (c *client) send(ctx context.Context, method, path string, body io.Reader) 
 	return resp, nil
 }
 
-// open returns the body of a 200, and the daemon's own words for anything else.
-func (c *client) open(ctx context.Context, method, path string) (io.ReadCloser, error) {
+// open returns the response if it is a 200, and the daemon's own words for anything else.
+func (c *client) open(ctx context.Context, method, path string) (*http.Response, error) {
 	resp, err := c.send(ctx, method, path, nil)
 	if err != nil {
 		return nil, err
 	}
-	if resp.StatusCode == http.StatusOK {
-		return resp.Body, nil
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		_, err := readRefusal(resp)
+		return nil, err
 	}
-	defer resp.Body.Close()
+	return resp, nil
+}
+
+// readRefusal gives the error for a response other than 200, and its body if that is JSON.
+func readRefusal(resp *http.Response) (body json.RawMessage, _ error) {
 	var problem httpapi.Problem
-	_ = json.NewDecoder(resp.Body).Decode(&problem) // what is not the daemon's has only a status
-	return nil, refusal(resp.StatusCode, problem.Error)
+	if json.NewDecoder(resp.Body).Decode(&body) == nil {
+		_ = json.Unmarshal(body, &problem) // a proxy's error leaves only the status
+	}
+	return body, refusal(resp.StatusCode, problem.Error)
 }
 
 func refusal(status int, reason string) error {
@@ -113,21 +127,38 @@ func refusal(status int, reason string) error {
 	}
 }
 
-// fetch decodes an answer and hands it to show or, with asJSON, prints it as it came.
-func fetch[T any](ctx context.Context, c *client, method, path string, asJSON bool, show func(terminal, *T)) error {
-	body, err := c.open(ctx, method, path)
+// decodeNext reads one JSON value into each of the targets.
+func decodeNext(values *json.Decoder, targets ...any) (json.RawMessage, error) {
+	var raw json.RawMessage
+	err := values.Decode(&raw)
+	if _, isNotJSON := errors.AsType[*json.SyntaxError](err); isNotJSON {
+		return nil, notTheDaemon(err)
+	}
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("the daemon's answer broke off: %w", err)
 	}
-	defer body.Close()
-	if asJSON {
-		_, err = io.Copy(c.out, body)
-		return err
+	for _, target := range targets {
+		if err := json.Unmarshal(raw, target); err != nil {
+			return nil, notTheDaemon(err)
+		}
 	}
-	var answer T
-	if err := json.NewDecoder(body).Decode(&answer); err != nil {
-		return fmt.Errorf("the answer is not the daemon's; is --addr right? %w", err)
+	return raw, nil
+}
+
+func notTheDaemon(err error) error {
+	return fmt.Errorf("the answer is not the daemon's; is --addr right? %w", err)
+}
+
+// fetch gets an answer that is one JSON value.
+func fetch[T any](ctx context.Context, c *client, method, path string) (*T, error) {
+	resp, err := c.open(ctx, method, path)
+	if err != nil {
+		return nil, err
 	}
-	show(c.out, &answer)
-	return nil
+	defer resp.Body.Close()
+	answer := new(T)
+	if _, err := decodeNext(json.NewDecoder(resp.Body), answer); err != nil {
+		return nil, err
+	}
+	return answer, nil
 }

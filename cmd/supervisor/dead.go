@@ -35,13 +35,22 @@ func (s selection) path(route string) string {
 	return queuePath(s.queue, "/dead"+route+"?"+s.params.Encode())
 }
 
-// filterCommand gives cmd the flags of a filter, and refuses a bad one as bad usage. check may refuse more.
-func filterCommand(cmd *cobra.Command, limit int, limitUsage string, check func(deadletter.Filter) error, run func(context.Context, *client, selection) error) *cobra.Command {
+// filterOptions are what differs between the commands that take a filter.
+type filterOptions struct {
+	defaultLimit int // 0 is none
+	limitUsage   string
+	validate     func(deadletter.Filter) error // if set, it may refuse more as bad usage
+}
+
+var oldestOnly = filterOptions{limitUsage: "only so many of the oldest"}
+
+// filterCommand gives cmd the flags of a filter, and refuses a bad one as bad usage.
+func filterCommand(cmd *cobra.Command, options filterOptions, run func(context.Context, *client, selection) error) *cobra.Command {
 	given := map[string]*[]string{}
 	for _, c := range deadletter.Criteria {
 		given[c.Name] = cmd.Flags().StringArray(strings.ReplaceAll(c.Name, "_", "-"), nil, c.Usage)
 	}
-	cmd.Flags().IntVar(&limit, "limit", limit, limitUsage)
+	limit := cmd.Flags().Int("limit", options.defaultLimit, options.limitUsage)
 	params := func() url.Values {
 		values := url.Values{}
 		for name, list := range given {
@@ -49,8 +58,8 @@ func filterCommand(cmd *cobra.Command, limit int, limitUsage string, check func(
 				values[name] = *list
 			}
 		}
-		if limit > 0 {
-			values.Set("limit", strconv.Itoa(limit))
+		if *limit > 0 {
+			values.Set("limit", strconv.Itoa(*limit))
 		}
 		return values
 	}
@@ -58,17 +67,18 @@ func filterCommand(cmd *cobra.Command, limit int, limitUsage string, check func(
 		if err := oneQueue(cmd, args); err != nil {
 			return err
 		}
-		if cmd.Flags().Changed("limit") && limit < 1 {
+		if cmd.Flags().Changed("limit") && *limit < 1 {
 			return errors.New("--limit must be at least 1")
 		}
 		filter, err := deadletter.ParseFilter(params(), time.Now())
 		if err != nil {
 			return fmt.Errorf("--%w", err)
 		}
-		if filter.Limit = limit; check != nil {
-			return check(filter)
+		if options.validate == nil {
+			return nil
 		}
-		return nil
+		filter.Limit = *limit
+		return options.validate(filter)
 	}
 	return clientCommand(cmd, 0, func(ctx context.Context, c *client, args []string) error {
 		return run(ctx, c, selection{args[0], params()})

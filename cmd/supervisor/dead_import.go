@@ -31,42 +31,33 @@ func newDeadImport() *cobra.Command {
 	}
 	keepDead := cmd.Flags().Bool("keep-dead", false, "put them into the dead queue, with their causes, as when moving clusters")
 	return clientCommand(cmd, 0, func(ctx context.Context, c *client, args []string) error {
-		file, err := openTwice(args[1])
-		if err != nil {
-			return err
+		in := c.in
+		if args[1] != "-" {
+			file, err := os.Open(args[1])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			in = file
 		}
-		total := 0
-		if err := deadletter.ReadLines(file(), func(deadletter.Line, []byte) error { total++; return nil }); err != nil {
-			return fmt.Errorf("%s: %w; nothing was sent", args[1], err)
-		}
-		im := importer{client: c, queue: args[0], total: total, keepDead: *keepDead}
-		if err := deadletter.ReadLines(file(), func(line deadletter.Line, text []byte) error { return im.add(ctx, line.Number, text) }); err != nil {
-			return err
-		}
-		if total == 0 {
-			c.out.line("imported 0 of 0")
-			return nil
-		}
-		return im.send(ctx, false)
+		im := importer{client: c, queue: args[0], keepDead: *keepDead}
+		return im.run(ctx, args[1], in)
 	})
 }
 
-// openTwice gives a way to read a file more than once. What is not a regular file is kept in memory.
-func openTwice(path string) (func() io.Reader, error) {
-	file := os.Stdin
-	if path != "-" {
-		var err error
-		if file, err = os.Open(path); err != nil {
-			return nil, err
+// rereadable gives a way to read the input more than once. What is not a regular file is kept in memory.
+func rereadable(in io.Reader) (func() io.Reader, error) {
+	if file, isFile := in.(*os.File); isFile {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			start, err := file.Seek(0, io.SeekCurrent) // a script may have read some of standard input
+			return func() io.Reader { return io.NewSectionReader(file, start, info.Size()-start) }, err
 		}
 	}
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		return func() io.Reader { return io.NewSectionReader(file, 0, info.Size()) }, nil
-	}
-	text, err := io.ReadAll(file)
+	text, err := io.ReadAll(in)
 	return func() io.Reader { return bytes.NewReader(text) }, err
 }
 
+// importer sends one file to the daemon, part by part.
 type importer struct {
 	*client
 	queue           string
@@ -76,9 +67,33 @@ type importer struct {
 	numbers         []int // of the lines in part
 }
 
+// run reads the input twice: first to check every line, so that a bad one stops the import before it begins.
+func (im *importer) run(ctx context.Context, name string, in io.Reader) error {
+	fromStart, err := rereadable(in)
+	if err != nil {
+		return err
+	}
+	err = deadletter.ReadLines(fromStart(), func(deadletter.Line, []byte) error {
+		im.total++
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w; nothing was sent", name, err)
+	}
+	if im.total == 0 {
+		im.out.line("imported 0 of 0")
+		return nil
+	}
+	err = deadletter.ReadLines(fromStart(), func(line deadletter.Line, text []byte) error { return im.add(ctx, line.Number, text) })
+	if err != nil {
+		return err
+	}
+	return im.sendPart(ctx, false)
+}
+
 func (im *importer) add(ctx context.Context, number int, text []byte) error {
 	if len(im.part) > 0 && len(im.part)+len(text) > importPartBytes {
-		if err := im.send(ctx, true); err != nil {
+		if err := im.sendPart(ctx, true); err != nil {
 			return err
 		}
 	}
@@ -87,26 +102,28 @@ func (im *importer) add(ctx context.Context, number int, text []byte) error {
 		blank := number - im.numbers[len(im.numbers)-1] - 1
 		im.part = append(im.part, bytes.Repeat([]byte{'\n'}, blank)...)
 	}
-	im.part, im.numbers = append(append(im.part, text...), '\n'), append(im.numbers, number)
+	im.part = append(im.part, text...)
+	im.part = append(im.part, '\n')
+	im.numbers = append(im.numbers, number)
 	return nil
 }
 
-func (im *importer) send(ctx context.Context, more bool) error {
-	route := fmt.Sprintf("/dead/import?more=%t&first_line=%d", more, im.numbers[0])
-	if im.keepDead {
-		route += "&keep_dead=true"
-	}
-	resp, err := im.client.send(ctx, http.MethodPost, queuePath(im.queue, route), bytes.NewReader(im.part))
+func (im *importer) sendPart(ctx context.Context, more bool) error {
+	firstLine := im.numbers[0]
+	result, status, err := im.post(ctx, more)
 	if err != nil {
-		return fmt.Errorf("lines %d to %d may have been sent, and no later ones: %w", im.numbers[0], im.numbers[len(im.numbers)-1], err)
+		return fmt.Errorf("lines %d to %d may have been sent, and no later ones: %w", firstLine, im.numbers[len(im.numbers)-1], err)
 	}
-	defer resp.Body.Close()
-	var result httpapi.ActionResult
-	if json.NewDecoder(resp.Body).Decode(&result) != nil || result.Imported == nil {
-		return refusal(resp.StatusCode, result.Error)
+	if result.Imported == nil {
+		err := refusal(status, result.Error)
+		if im.imported > 0 {
+			err = fmt.Errorf("the import stopped at line %d, and the lines before it were sent; of the rest: %w", firstLine, err)
+		}
+		return err
 	}
 	sent := *result.Imported
-	if im.imported += sent; im.imported > 0 {
+	im.imported += sent
+	if im.imported > 0 {
 		im.out.line("imported %d of %d", im.imported, im.total)
 	}
 	if result.Note != "" {
@@ -118,6 +135,31 @@ func (im *importer) send(ctx context.Context, more bool) error {
 	case result.Error != "":
 		return fmt.Errorf("the import stopped at about line %d: %s", im.numbers[min(sent, len(im.numbers)-1)], result.Error)
 	}
-	im.part, im.numbers = nil, nil
+	im.part = nil
+	im.numbers = nil
 	return nil
+}
+
+// post returns an error where it is not known whether the part was imported.
+func (im *importer) post(ctx context.Context, more bool) (result httpapi.ActionResult, status int, _ error) {
+	route := fmt.Sprintf("/dead/import?more=%t&first_line=%d", more, im.numbers[0])
+	if im.keepDead {
+		route += "&keep_dead=true"
+	}
+	resp, err := im.send(ctx, http.MethodPost, queuePath(im.queue, route), bytes.NewReader(im.part))
+	if err != nil {
+		return result, 0, err
+	}
+	defer resp.Body.Close()
+	_, err = decodeNext(json.NewDecoder(resp.Body), &result)
+	isDaemons := err == nil && (result.Imported != nil || result.Error != "")
+	isRejected := resp.StatusCode >= 400 && resp.StatusCode < 500
+	switch {
+	case isDaemons || isRejected:
+		return result, resp.StatusCode, nil
+	case err != nil && resp.StatusCode == http.StatusOK:
+		return result, 0, err
+	default: // such as a proxy's 504, behind which the daemon may have gone on
+		return result, 0, refusal(resp.StatusCode, "")
+	}
 }

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 )
@@ -25,20 +23,25 @@ const (
 // runError is a failure at run time, as opposed to bad usage or a bad config.
 type runError struct{ error }
 
-func main() {
-	err := newRoot().Execute()
+func main() { os.Exit(execute(newRoot())) }
+
+// execute runs a command, prints its error, and returns the exit status.
+func execute(root *cobra.Command) int {
+	err := root.Execute()
 	if err == nil {
-		return
+		return 0
 	}
+	errOut := terminal{root.ErrOrStderr()}
 	for line := range strings.Lines(err.Error()) {
-		fmt.Fprintln(os.Stderr, printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+		errOut.line("%s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
 	}
 	if _, atRunTime := errors.AsType[runError](err); atRunTime {
-		os.Exit(exitFailed)
+		return exitFailed
 	}
-	os.Exit(exitUsage)
+	return exitUsage
 }
 
+// newRoot runs the daemon when it is given no command.
 func newRoot() *cobra.Command {
 	root := newRun()
 	root.Use = "supervisor"
@@ -46,23 +49,28 @@ func newRoot() *cobra.Command {
 	root.Args = nil
 	root.Version = versionLine()
 	root.SetVersionTemplate("{{.Version}}\n")
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRun(), newCheck(), newImport(), newSend(), newHealthcheck(), newStatus(), newPause(), newResume(), newDead(), &cobra.Command{
-		Use: "version", Short: "Print the version and commit", Args: cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), versionLine()) },
-	})
+	root.AddCommand(newRun(), newCheck(), newImport(), newSend(), newHealthcheck(), newStatus(), newPause(), newResume(), newDead(), newVersion())
 	return root
 }
 
+func newVersion() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version and commit", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), versionLine()) },
+	}
+}
+
 func versionLine() string {
-	version, commit := build()
+	version, commit := versionAndCommit()
 	return "supervisor " + version + " (commit " + commit + ")"
 }
 
-func build() (string, string) {
+func versionAndCommit() (string, string) {
 	var module, revision string
 	if info, ok := debug.ReadBuildInfo(); ok {
 		module = strings.Trim(info.Main.Version, "()")
@@ -73,17 +81,4 @@ func build() (string, string) {
 		}
 	}
 	return cmp.Or(version, module, "devel"), cmp.Or(commit, revision, "unknown")
-}
-
-// printable escapes whatever a terminal would act on instead of showing.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }

@@ -19,11 +19,14 @@ func newResume() *cobra.Command {
 
 func pauseCommand(verb, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " QUEUE", Short: short, Args: oneQueue}
-	return replicasCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		return fetch(ctx, c, http.MethodPost, queuePath(args[0], "/"+verb), false, func(out terminal, result *httpapi.PauseResult) {
-			out.line("%s is %sd %s.", result.Queue, verb, result.Note)
-		})
-	}, func(ctx context.Context, out terminal, replicas []replica, args []string) error {
+	one := func(ctx context.Context, c *client, args []string) error {
+		result, err := fetch[httpapi.PauseResult](ctx, c, http.MethodPost, queuePath(args[0], "/"+verb))
+		if err == nil {
+			c.out.line("%s is %sd %s.", result.Queue, verb, result.Note)
+		}
+		return err
+	}
+	several := func(ctx context.Context, out terminal, replicas []replica, args []string) error {
 		results, err := fetchAll[httpapi.PauseResult](ctx, replicas, http.MethodPost, queuePath(args[0], "/"+verb))
 		for _, r := range results {
 			if r.Answer != nil {
@@ -31,5 +34,6 @@ func pauseCommand(verb, short string) *cobra.Command {
 			}
 		}
 		return err
-	})
+	}
+	return replicasCommand(cmd, one, several)
 }

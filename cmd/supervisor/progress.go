@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
+	"io"
+	"net/http"
 	"time"
-
-	"golang.org/x/term"
 
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/ops/deadletter"
@@ -17,46 +16,51 @@ import (
 // The daemon sends a line of progress four times a second, so this much silence means that it is stuck.
 const longestSilence = time.Minute
 
-// follow reads a stream up to its last line, which it returns as it came. It gives each line to
-// step, if that is not nil, and tells of the daemon's reading on standard error.
-func follow[T any](ctx context.Context, c *client, method, path string, step func(*T)) (last T, raw json.RawMessage, _ error) {
+// readStream reads an answer up to its last line, which it returns both decoded and as it came. It
+// gives each line to onLine, if that is not nil, and shows the daemon's progress on standard error.
+// With an error, last still has the counts of what the daemon has done.
+func readStream[T any](ctx context.Context, c *client, method, path string, onLine func(*T)) (T, json.RawMessage, error) {
+	var last T
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(longestSilence, func() { cancel(fmt.Errorf("the daemon has said nothing for %s", longestSilence)) })
 	defer silence.Stop()
-	body, err := c.open(ctx, method, path)
+	resp, err := c.send(ctx, method, path, nil)
 	if err != nil {
 		return last, nil, err
 	}
-	defer body.Close()
-	meter := progressMeter{inPlace: term.IsTerminal(int(os.Stderr.Fd())), shownAt: time.Now()}
-	for lines := json.NewDecoder(body); ; silence.Reset(longestSilence) {
-		var line struct {
-			httpapi.Step
-			Done *bool `json:"done"` // a release's listing lacks it
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		body, err := readRefusal(resp)
+		_ = json.Unmarshal(body, &last) // a job can fail halfway before its first line of progress
+		return last, nil, err
+	}
+	meter := progressMeter{out: c.errOut, inPlace: isTerminal(c.errOut), shownAt: time.Now()}
+	lines := json.NewDecoder(resp.Body)
+	for {
+		var step httpapi.Step
+		raw, err := decodeNext(lines, &step, &last)
+		meter.clear()
+		if err != nil {
+			return last, nil, err
 		}
-		err := lines.Decode(&raw)
-		if meter.clear(); err != nil {
-			return last, nil, fmt.Errorf("the daemon's answer broke off: %w", err)
-		}
-		if err := errors.Join(json.Unmarshal(raw, &line), json.Unmarshal(raw, &last)); err != nil {
-			return last, nil, fmt.Errorf("the answer is not the daemon's; is --addr right? %w", err)
-		}
-		if step != nil {
-			step(&last)
+		silence.Reset(longestSilence)
+		if onLine != nil {
+			onLine(&last)
 		}
 		switch {
-		case line.Error != "":
-			return last, raw, errors.New(line.Error)
-		case line.Done == nil || *line.Done:
+		case step.Error != "":
+			return last, raw, errors.New(step.Error)
+		case step.Done:
 			return last, raw, nil
 		}
-		meter.show(line.Progress)
+		meter.show(step.Progress)
 	}
 }
 
 // progressMeter rewrites one line on a terminal, and elsewhere writes a line a second.
 type progressMeter struct {
+	out              io.Writer
 	inPlace, showing bool
 	shownAt          time.Time
 }
@@ -71,17 +75,17 @@ func (m *progressMeter) show(p deadletter.Progress) {
 	}
 	switch {
 	case m.inPlace:
-		fmt.Fprint(os.Stderr, text)
+		fmt.Fprint(m.out, text)
 		m.showing = true
 	case time.Since(m.shownAt) >= time.Second:
-		fmt.Fprintln(os.Stderr, text)
+		fmt.Fprintln(m.out, text)
 		m.shownAt = time.Now()
 	}
 }
 
 func (m *progressMeter) clear() {
 	if m.showing {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		fmt.Fprint(m.out, "\r\x1b[K")
 	}
 	m.showing = false
 }

@@ -29,14 +29,14 @@ type replica struct {
 // single --addr without --all, and otherwise several.
 func replicasCommand(
 	cmd *cobra.Command,
-	one func(ctx context.Context, c *client, args []string) error,
+	one clientAction,
 	several func(ctx context.Context, out terminal, replicas []replica, args []string) error,
 ) *cobra.Command {
 	addrs := cmd.Flags().StringArray("addr", []string{defaultAddr}, "the daemon's `URL`; repeat it for several replicas")
 	all := cmd.Flags().Bool("all", false, "go to every address of --addr's name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(*addrs) == 1 && !*all {
-			return runClient(cmd, (*addrs)[0], quickAnswer, one, args)
+			return runClient(cmd, (*addrs)[0], shortTimeout, one, args)
 		}
 		replicas, err := findReplicas(cmd.Context(), *addrs, *all)
 		if err != nil {
@@ -62,23 +62,29 @@ func findReplicas(ctx context.Context, addrs []string, all bool) ([]replica, err
 			targets = append(targets, target)
 		}
 	}
-	return slices.Concat(concurrently(ctx, targets, func(ctx context.Context, target *url.URL) []replica {
-		named := replica{name: target.Redacted(), url: target.String()}
-		if !all {
-			return []replica{named}
-		}
-		ips, err := balance.Resolve(ctx, target.Hostname())
-		if named.err = err; err != nil {
-			return []replica{named}
-		}
-		var found []replica
-		for _, ip := range slices.SortedFunc(slices.Values(ips), netip.Addr.Compare) {
-			shown := *target
-			shown.Host = strings.TrimSuffix(net.JoinHostPort(ip.String(), target.Port()), ":")
-			found = append(found, replica{name: shown.Redacted(), url: named.url, ip: ip})
-		}
-		return found
-	})...), nil
+	if all {
+		return slices.Concat(concurrently(ctx, targets, resolveReplicas)...), nil
+	}
+	var replicas []replica
+	for _, target := range targets {
+		replicas = append(replicas, replica{name: target.Redacted(), url: target.String()})
+	}
+	return replicas, nil
+}
+
+// resolveReplicas gives one replica for each address of the URL's host.
+func resolveReplicas(ctx context.Context, target *url.URL) []replica {
+	ips, err := balance.Resolve(ctx, target.Hostname())
+	if err != nil {
+		return []replica{{name: target.Redacted(), err: err}}
+	}
+	var replicas []replica
+	for _, ip := range slices.SortedFunc(slices.Values(ips), netip.Addr.Compare) {
+		shown := *target
+		shown.Host = strings.TrimSuffix(net.JoinHostPort(ip.String(), target.Port()), ":")
+		replicas = append(replicas, replica{name: shown.Redacted(), url: target.String(), ip: ip})
+	}
+	return replicas
 }
 
 // client keeps the URL's host for the Host header and TLS. With an ip it takes no proxy, which would choose an address itself.
@@ -100,12 +106,13 @@ type replicaAnswer[T any] struct {
 	Error   string `json:"error,omitempty"`
 }
 
-// fetchAll asks every replica. Its error names those that failed, and the answers are good all the same.
+// fetchAll asks every replica. Its error names those that failed, and the others' answers are returned with it.
 func fetchAll[T any](ctx context.Context, replicas []replica, method, path string) ([]replicaAnswer[T], error) {
 	answers := concurrently(ctx, replicas, func(ctx context.Context, r replica) replicaAnswer[T] {
-		result, err := replicaAnswer[T]{Replica: r.name}, r.err
+		result := replicaAnswer[T]{Replica: r.name}
+		err := r.err
 		if err == nil {
-			err = fetch(ctx, r.client(), method, path, false, func(_ terminal, answer *T) { result.Answer = answer })
+			result.Answer, err = fetch[T](ctx, r.client(), method, path)
 		}
 		if err != nil {
 			result.Error = printable(err.Error())
@@ -130,7 +137,7 @@ func concurrently[Item, Result any](ctx context.Context, items []Item, do func(c
 	var running sync.WaitGroup
 	for i, item := range items {
 		running.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, quickAnswer)
+			ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 			defer cancel()
 			results[i] = do(ctx, item)
 		})

@@ -55,18 +55,19 @@ func newRun() *cobra.Command {
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
 			ctx := untilSignal()
-			seen := daemon.Stat(file.path())
+			// The state is taken first, so that a change during the load still causes a reload.
+			fileState := daemon.Stat(file.path())
 			cfg, err := file.load()
 			if err != nil {
 				return err
 			}
-			// Only run knows which container it is in.
+			// load has checked memory_limit. Only run also checks the container's limit, since check may run elsewhere.
 			if err := memlimit.Check(memlimit.InForce(int(cfg.MemoryLimit)), cfg.Queues); err != nil {
 				return err
 			}
 			options := daemon.Options{Path: file.path(), Env: config.Environ(os.Environ()), Log: os.Stderr, Reload: reload}
-			options.Version, options.Commit = build()
-			if err := daemon.Run(ctx, options, cfg, seen); err != nil {
+			options.Version, options.Commit = versionAndCommit()
+			if err := daemon.Run(ctx, options, cfg, fileState); err != nil {
 				return runError{err}
 			}
 			return nil
@@ -76,8 +77,8 @@ func newRun() *cobra.Command {
 	return cmd
 }
 
-// untilSignal ends at the first SIGTERM or SIGINT. The second ends the process, by an exit
-// of its own because the kernel spares a container's first process the default action.
+// untilSignal ends at the first SIGTERM or SIGINT. The second ends the process. That takes a call of
+// os.Exit, since the kernel ignores a signal's default action for a container's first process.
 func untilSignal() context.Context {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)

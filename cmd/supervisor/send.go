@@ -23,12 +23,7 @@ func newSend() *cobra.Command {
 		Use: "send QUEUE", Short: "Make one request to a queue's handler as the daemon would, with no broker",
 		Example: `  supervisor send orders --config app.yaml --body order.json --content-type application/json
   supervisor dead export orders --limit 1 | supervisor send orders --config app.yaml`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return fmt.Errorf("name one queue: %s", cmd.UseLine())
-			}
-			return nil
-		},
+		Args: oneQueue,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := file.load()
 			if err != nil {
@@ -38,7 +33,7 @@ func newSend() *cobra.Command {
 			if at < 0 {
 				return fmt.Errorf("%s has no queue %q", file.path(), args[0])
 			}
-			q, out := &cfg.Queues[at], terminal{cmd.OutOrStdout()}
+			q := &cfg.Queues[at]
 			m, err := flags.message(cmd, q.Name)
 			if err != nil {
 				return err
@@ -47,6 +42,7 @@ func newSend() *cobra.Command {
 			defer client.Close()
 			began := time.Now()
 			seen := client.Inspect(cmd.Context(), &delivery.Message{Message: m})
+			out := terminal{cmd.OutOrStdout()}
 			printExchange(out, q, &seen, time.Since(began))
 			return printOutcome(out, &seen.Result)
 		},

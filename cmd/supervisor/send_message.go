@@ -53,7 +53,8 @@ func (f *messageFlags) message(cmd *cobra.Command, queue string) (message.Messag
 	if err != nil {
 		return m, fmt.Errorf("--body: %w", err)
 	}
-	if m.Queue = queue; m.Headers == nil {
+	m.Queue = queue
+	if m.Headers == nil {
 		m.Headers = message.Headers{}
 	}
 	for _, header := range f.headers {
@@ -72,21 +73,23 @@ func (f *messageFlags) message(cmd *cobra.Command, queue string) (message.Messag
 }
 
 func (f *messageFlags) readBody(cmd *cobra.Command) ([]byte, error) {
-	in := os.Stdin
+	in := cmd.InOrStdin()
 	switch f.body {
 	case "-":
 	case "":
-		if info, err := in.Stat(); err != nil || !info.Mode().IsRegular() && info.Mode()&fs.ModeNamedPipe == 0 {
-			return nil, err
+		if !isRedirected(in) {
+			return nil, nil
 		}
-		// Job runners leave a pipe open with nothing in it.
-		defer time.AfterFunc(time.Second, func() { cmd.PrintErrln("waiting for the body on standard input; --body /dev/null sends none") }).Stop()
+		// Job runners leave a pipe open with nothing in it, and the command would seem to hang.
+		hint := time.AfterFunc(time.Second, func() { cmd.PrintErrln("waiting for the body on standard input; --body /dev/null sends none") })
+		defer hint.Stop()
 	default:
-		var err error
-		if in, err = os.Open(f.body); err != nil {
+		file, err := os.Open(f.body)
+		if err != nil {
 			return nil, err
 		}
-		defer in.Close()
+		defer file.Close()
+		in = file
 	}
 	text, err := io.ReadAll(io.LimitReader(in, deadletter.MaxImportBytes+1))
 	if len(text) > deadletter.MaxImportBytes {
@@ -95,10 +98,22 @@ func (f *messageFlags) readBody(cmd *cobra.Command) ([]byte, error) {
 	return text, err
 }
 
+// isRedirected reports whether the input is a file or a pipe, and not a terminal or another device.
+func isRedirected(in io.Reader) bool {
+	file, isFile := in.(*os.File)
+	if !isFile {
+		return true
+	}
+	info, err := file.Stat()
+	return err == nil && (info.Mode().IsRegular() || info.Mode()&fs.ModeNamedPipe != 0)
+}
+
 // onlyLetter is an exported letter as a replay would deliver it.
 func onlyLetter(export []byte) (m message.Message, _ error) {
+	letters := 0
 	err := deadletter.ReadLines(bytes.NewReader(export), func(line deadletter.Line, _ []byte) error {
-		if m.Redelivered {
+		letters++
+		if letters > 1 {
 			return errors.New("it holds several letters, and send takes one; choose it with dead export --id or --limit 1")
 		}
 		m = line.Message

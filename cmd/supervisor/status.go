@@ -21,11 +21,12 @@ import (
 	"amqp-supervisor/internal/observe/health"
 )
 
-const quickAnswer = 5 * time.Second
+// shortTimeout is for the routes that answer from memory, without the broker.
+const shortTimeout = 5 * time.Second
 
 func newHealthcheck() *cobra.Command {
 	cmd := &cobra.Command{Use: "healthcheck", Short: "Exit 0 if /healthz answers 200, else 1", Args: cobra.NoArgs}
-	return clientCommand(cmd, quickAnswer, func(ctx context.Context, c *client, _ []string) error {
+	return clientCommand(cmd, shortTimeout, func(ctx context.Context, c *client, _ []string) error {
 		resp, err := c.send(ctx, http.MethodGet, "/healthz", nil)
 		if err != nil {
 			return err
@@ -47,9 +48,21 @@ func newStatus() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{Use: "status", Short: "Show the queues of one running daemon or several", Args: cobra.NoArgs}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print all that "+overviewPath+" says")
-	return replicasCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
-		return fetch(ctx, c, http.MethodGet, overviewPath, asJSON, printStatus)
-	}, func(ctx context.Context, out terminal, replicas []replica, _ []string) error {
+	one := func(ctx context.Context, c *client, _ []string) error {
+		if asJSON {
+			raw, err := fetch[json.RawMessage](ctx, c, http.MethodGet, overviewPath)
+			if err != nil {
+				return err
+			}
+			return json.NewEncoder(c.out).Encode(raw)
+		}
+		overview, err := fetch[httpapi.Overview](ctx, c, http.MethodGet, overviewPath)
+		if err == nil {
+			printStatus(c.out, overview)
+		}
+		return err
+	}
+	several := func(ctx context.Context, out terminal, replicas []replica, _ []string) error {
 		if asJSON {
 			overviews, err := fetchAll[json.RawMessage](ctx, replicas, http.MethodGet, overviewPath)
 			return errors.Join(err, json.NewEncoder(out).Encode(overviews))
@@ -63,7 +76,8 @@ func newStatus() *cobra.Command {
 			}
 		}
 		return err
-	})
+	}
+	return replicasCommand(cmd, one, several)
 }
 
 func printStatus(out terminal, o *httpapi.Overview) {
@@ -115,12 +129,14 @@ func printPacing(out terminal, queues []health.QueueReport) {
 	separate := sync.OnceFunc(func() { out.line("") })
 	for i := range queues {
 		q := &queues[i]
-		if w := q.Window; w.Auto || w.Cause != "" && w.Cause != string(window.Configured) {
+		w := q.Window
+		if w.Auto || (w.Cause != "" && w.Cause != string(window.Configured)) {
 			separate()
 			out.line("%s: window %.5g of %d, %s (%s ago)", q.Name, math.Round(w.Size*1000)/1000, w.Ceiling, w.Reason, since(w.ChangedAt))
 		}
 		for _, a := range q.Addresses {
-			if separate(); a.LeftOut {
+			separate()
+			if a.LeftOut {
 				out.line("%s: address %s is left out: %s", q.Name, a.Address, a.Reason)
 			} else {
 				out.line("%s: address %s is in use, %d in flight", q.Name, a.Address, a.InFlight)

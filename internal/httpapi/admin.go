@@ -19,12 +19,15 @@ type PauseResult struct {
 	Note   string `json:"note"`
 }
 
+const adminRoutesOff = "the admin routes are off; to turn them on, set http.admin_token or http.admin_token_file in the daemon's config"
+
 // hasToken reports whether a request carries the admin token.
 func (a *API) hasToken(r *http.Request) bool {
 	token := a.AdminToken().Reveal()
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Hashing first keeps the token's length out of the timing too.
-	want, got := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(given))
+	// Hashes are compared, so that the time taken does not give away the token's length either.
+	want := sha256.Sum256([]byte(token))
+	got := sha256.Sum256([]byte(given))
 	return token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(want[:], got[:]) == 1
 }
 
@@ -32,7 +35,7 @@ func (a *API) requireToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case a.AdminToken() == "":
-			respond(w, http.StatusForbidden, Problem{"the admin routes are off; to turn them on, set http.admin_token or http.admin_token_file in the daemon's config"})
+			respond(w, http.StatusForbidden, Problem{adminRoutesOff})
 		case !a.hasToken(r):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			respond(w, http.StatusUnauthorized, Problem{"the admin token is missing or wrong; send Authorization: Bearer TOKEN"})

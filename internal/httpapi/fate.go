@@ -8,10 +8,13 @@ import (
 	"amqp-supervisor/internal/observe/health"
 )
 
-// The answer to a replay or an import waits this long to see what becomes of the messages.
-const followTime = 2 * time.Second
+const (
+	// The answer to a replay or an import waits this long to see what becomes of the messages.
+	fateTimeout      = 2 * time.Second
+	fatePollInterval = 25 * time.Millisecond
+)
 
-// Fate is what this process has seen on a queue since messages were sent to it. The counts take in
+// Fate is what this process has seen on a queue since messages were sent to it. The counts include
 // other messages that came meanwhile, and leave out those that other replicas got.
 type Fate struct {
 	State    health.State `json:"state"`
@@ -30,20 +33,28 @@ func (a *API) queueReport(name string) health.QueueReport {
 	return health.QueueReport{}
 }
 
-// follow watches a queue until it has dealt with as many messages as were sent, or plainly will not.
-func (a *API) follow(ctx context.Context, queue string, before health.Totals, sent int) (*Fate, string) {
-	ctx, cancel := context.WithTimeout(ctx, followTime)
+// awaitFate watches a queue until it has settled as many messages as were sent, or is paused, or the time is up.
+func (a *API) awaitFate(ctx context.Context, queue string, before health.Totals, sent int) *Fate {
+	ctx, cancel := context.WithTimeout(ctx, fateTimeout)
 	defer cancel()
 	for {
 		q := a.queueReport(queue)
-		since := func(now, then uint64) int { return int(now - min(now, then)) }
-		fate := &Fate{q.State, q.Reason, since(q.Totals.Ack, before.Ack), since(q.Totals.Retry, before.Retry), since(q.Totals.Dead, before.Dead)}
-		if fate.Accepted+fate.Dead >= sent || fate.State == health.Paused || ctx.Err() != nil {
-			return fate, fate.describe(sent)
+		fate := &Fate{
+			State:    q.State,
+			Reason:   q.Reason,
+			Accepted: increase(before.Ack, q.Totals.Ack),
+			Failed:   increase(before.Retry, q.Totals.Retry),
+			Dead:     increase(before.Dead, q.Totals.Dead),
 		}
-		time.Sleep(25 * time.Millisecond)
+		if fate.Accepted+fate.Dead >= sent || fate.State == health.Paused || ctx.Err() != nil {
+			return fate
+		}
+		time.Sleep(fatePollInterval)
 	}
 }
+
+// increase is 0 for a counter that has started anew, as when a reload removes the queue.
+func increase(before, now uint64) int { return int(now - min(now, before)) }
 
 func (f *Fate) describe(sent int) string {
 	counts := fmt.Sprintf("So far on this queue, in this process: %d accepted, %d failed attempts, %d dead again.", f.Accepted, f.Failed, f.Dead)

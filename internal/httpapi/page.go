@@ -10,9 +10,10 @@ import (
 //go:embed page
 var page embed.FS
 
-// Nothing is loaded from elsewhere, and nothing inline runs: text from a message stays text
-// even if the script were to slip.
-const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+// Nothing is loaded from elsewhere, and no inline script runs. So text from a message cannot run
+// as code, even if the page failed to escape it.
+const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 func mountPage(r chi.Router) {
 	r.Get("/", func(w http.ResponseWriter, r *http.Request) {

@@ -39,9 +39,10 @@ func (a *API) reportFor(r *http.Request) health.Report {
 	return report
 }
 
-// Neither probe logs: a log that nobody reads is one of the things they must report on.
+// Neither probe logs, since they must answer also while the log's reader has stopped and writes to it block.
 func (a *API) healthz(w http.ResponseWriter, r *http.Request) {
-	report, query := a.reportFor(r), r.URL.Query()
+	report := a.reportFor(r)
+	query := r.URL.Query()
 	strict := query.Has("strict")
 	if value := query.Get("strict"); value != "" {
 		var err error
@@ -56,7 +57,9 @@ func (a *API) healthz(w http.ResponseWriter, r *http.Request) {
 			respond(w, http.StatusNotFound, Problem{"no such queue"})
 			return
 		}
-		report.Status, report.Queues, strict = report.Queues[i].Status, report.Queues[i:i+1], true
+		report.Status = report.Queues[i].Status
+		report.Queues = report.Queues[i : i+1]
+		strict = true
 	}
 	respondProbe(w, &report, report.Status == health.OK || report.Status == health.Degraded && !strict)
 }

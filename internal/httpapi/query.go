@@ -18,24 +18,32 @@ import (
 
 // query hands out a request's parameters, and remembers the first that is bad.
 type query struct {
-	left url.Values
-	err  error
+	unread url.Values
+	err    error
 }
 
-// newQuery takes a hyphen in a name for an underscore, as the flags have it.
+// newQuery accepts a hyphen in a name for an underscore, since the commands' flags have hyphens.
 func newQuery(r *http.Request) *query {
 	given, err := url.ParseQuery(r.URL.RawQuery)
 	q := &query{url.Values{}, err}
 	for name, values := range given {
 		name = strings.ReplaceAll(name, "-", "_")
-		q.left[name] = append(q.left[name], values...)
+		q.unread[name] = append(q.unread[name], values...)
 	}
 	return q
 }
 
+// take refuses two different values, since ignoring one could turn a dry run into a real drop.
 func (q *query) take(name string) (value string, given bool) {
-	defer q.left.Del(name)
-	return q.left.Get(name), q.left.Has(name)
+	values := slices.Compact(q.unread[name])
+	q.unread.Del(name)
+	if len(values) == 0 {
+		return "", false
+	}
+	if len(values) > 1 {
+		q.refuse(fmt.Errorf("%s is given more than once, with different values", name))
+	}
+	return values[0], true
 }
 
 func (q *query) refuse(err error) { q.err = cmp.Or(q.err, err) }
@@ -73,22 +81,30 @@ func (q *query) rate() float64 {
 	return perSecond
 }
 
-// letters reads which letters a request is about. Without a limit it takes fallback, where 0 is none.
+// letters reads which letters a request is about. Its limit is fallback unless one is given; 0 means no limit.
 func (q *query) letters(queue *config.Queue, fallback, most int) deadletter.Request {
-	filter, err := deadletter.ParseFilter(q.left, time.Now())
+	filter, err := deadletter.ParseFilter(q.unread, time.Now())
 	q.refuse(err)
 	filter.Limit = q.number("limit", fallback, 1, most)
 	look, _ := q.take("look")
 	return deadletter.Request{Queue: queue, Filter: filter, Look: look}
 }
 
-// isValid answers 400 if it is not. An unknown parameter is refused, since a misspelt filter would choose too much.
-func (q *query) isValid(w http.ResponseWriter) bool {
-	if names := slices.Sorted(maps.Keys(q.left)); len(names) > 0 {
-		q.refuse(fmt.Errorf("this route has no parameter %.40q", names[0]))
+func (q *query) page() deadletter.Page {
+	page := deadletter.Page{Offset: q.number("offset", 0, 0, math.MaxInt32)}
+	if text, given := q.take("after"); given {
+		cursor, err := deadletter.ParseCursor(text)
+		q.refuse(err)
+		page.After = cursor
 	}
-	if q.err != nil {
-		respond(w, http.StatusBadRequest, Problem{q.err.Error()})
+	return page
+}
+
+// finish returns the first error. A parameter that nothing has taken is one too, since a misspelt
+// filter would choose too many letters.
+func (q *query) finish() error {
+	if q.err != nil || len(q.unread) == 0 {
+		return q.err
 	}
-	return q.err == nil
+	return fmt.Errorf("this route has no parameter %.40q", slices.Sorted(maps.Keys(q.unread))[0])
 }

@@ -2,7 +2,9 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
+	"io"
 	"log/slog"
 	"net/http"
 	"time"
@@ -37,11 +39,27 @@ type ConfigStatus struct {
 	Warnings     []string  `json:"warnings,omitempty"`
 }
 
-// API is what the routes draw on.
+// DeadLetters acts on dead queues. See deadletter.Service.
+type DeadLetters interface {
+	List(ctx context.Context, r deadletter.Request, page deadletter.Page, write func(deadletter.Listing)) error
+	Summarize(ctx context.Context, r deadletter.Request) (deadletter.Summary, error)
+	Export(ctx context.Context, r deadletter.Request, out io.Writer) error
+
+	Count(ctx context.Context, r deadletter.Request) (_ deadletter.Progress, look string, _ error)
+	Replay(ctx context.Context, r deadletter.Request, perSecond float64) (deadletter.Progress, error)
+	Drop(ctx context.Context, r deadletter.Request) (deadletter.Progress, error)
+
+	LargestImport() int
+	ReadUpload(in io.Reader, size, firstLine int) (*deadletter.Upload, error)
+	Import(ctx context.Context, r deadletter.Request, u *deadletter.Upload) (deadletter.Progress, error)
+	ImportDead(ctx context.Context, r deadletter.Request, u *deadletter.Upload, isLastPart bool) (deadletter.Progress, error)
+}
+
+// API holds what the routes depend on.
 type API struct {
 	Version     string
 	Supervisor  Supervisor
-	DeadLetters *deadletter.Service
+	DeadLetters DeadLetters
 	Metrics     http.Handler
 	Journal     *journal.Journal
 	Config      func() ConfigStatus
@@ -49,7 +67,7 @@ type API struct {
 	Log         *slog.Logger
 }
 
-// Server returns a server whose timeouts give a slow client a quick end.
+// Server returns a server with timeouts, so that a slow client cannot hold a connection.
 func (a *API) Server() *http.Server {
 	return &http.Server{
 		Handler: a.routes(), ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
@@ -92,6 +110,10 @@ func routeByEscapedPath(next http.Handler) http.Handler {
 // Problem is the body of every error.
 type Problem struct {
 	Error string `json:"error"`
+}
+
+func respondBadRequest(w http.ResponseWriter, err error) {
+	respond(w, http.StatusBadRequest, Problem{err.Error()})
 }
 
 func respond[T any](w http.ResponseWriter, status int, body T) {

@@ -14,10 +14,10 @@ import (
 	"amqp-supervisor/internal/ops/deadletter"
 )
 
-// StreamType is JSON Lines. In Accept, it asks a replay or a drop for a line of progress now and then.
+// StreamType is JSON Lines. In Accept, it asks for lines of progress before the result, as progress=true does.
 const StreamType = "application/x-ndjson"
 
-// Step is what each line of a stream has. The last is Done.
+// Step is the part that all lines of a stream have in common. The last line is Done.
 type Step struct {
 	deadletter.Progress
 	Done  bool   `json:"done"`
@@ -32,41 +32,55 @@ func lastStep(p deadletter.Progress, err error) Step {
 	return step
 }
 
-// stream is an answer that waits for the broker, and may tell of its progress meanwhile.
+// stream is an answer that may take long, since it waits for the broker. It is a single JSON object
+// or, if the client wants progress, JSON Lines.
 type stream struct {
 	http.ResponseWriter
-	wanted, begun bool
+	wantsProgress bool
+	hasBegun      bool // status 200 has been sent
 }
 
-func acceptsStream(r *http.Request) bool { return strings.Contains(r.Header.Get("Accept"), StreamType) }
-
-// allowWrite restarts the write timeout.
-func (s *stream) allowWrite() {
-	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
+func newStream(w http.ResponseWriter, r *http.Request, q *query) *stream {
+	byParameter := q.flag("progress")
+	byHeader := strings.Contains(r.Header.Get("Accept"), StreamType)
+	return &stream{ResponseWriter: w, wantsProgress: byParameter || byHeader}
 }
 
+// extendDeadline gives the client that long to take the next write.
+func (s *stream) extendDeadline(by time.Duration) {
+	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(by))
+}
+
+// clearDeadline is for a long wait with no progress in it. A deadline cannot be extended once it has passed.
+func (s *stream) clearDeadline() {
+	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Time{})
+}
+
+// writeLine sends a line at once, if the client wants progress. In any case it keeps the write timeout from expiring.
 func writeLine[T any](s *stream, line T) {
-	if s.allowWrite(); s.wanted {
-		s.Header().Set("Content-Type", StreamType)
-		s.begun = true
-		encode(s, line)
-		_ = http.NewResponseController(s.ResponseWriter).Flush()
+	s.extendDeadline(writeTimeout)
+	if !s.wantsProgress {
+		return
 	}
+	s.Header().Set("Content-Type", StreamType)
+	s.hasBegun = true
+	encode(s, line)
+	_ = http.NewResponseController(s.ResponseWriter).Flush()
 }
 
-// endStream writes the last line or, if there was none before, an ordinary answer.
+// endStream writes the last line or, if there was none before, an ordinary answer with the status for err.
 func endStream[T any](s *stream, last T, err error) {
-	if s.begun {
+	if s.hasBegun {
 		writeLine(s, last)
 		return
 	}
-	s.allowWrite()
+	s.extendDeadline(writeTimeout)
 	s.Header().Set("Content-Type", "application/json")
 	s.WriteHeader(statusOf(err))
 	encode(s, last)
 }
 
-// encode writes as it goes, where encoding/json would hold a whole page of letters again, escaped.
+// encode writes as it goes. encoding/json would first build an escaped copy of a whole page of letters in memory.
 func encode[T any](s *stream, value T) {
 	_ = jsonv2.MarshalWrite(s, value, jsonv1.DefaultOptionsV1()) // a client that has gone ends the request's context
 	_, _ = io.WriteString(s, "\n")

@@ -14,25 +14,25 @@ import (
 	"amqp-supervisor/internal/ops/deadletter"
 )
 
-// look prints an answer by show or, with asJSON, as it came.
-func look[T any](ctx context.Context, c *client, s selection, route string, asJSON bool, show func(terminal, *T)) error {
-	s.params.Set("progress", "true")
-	answer, raw, err := follow[T](ctx, c, http.MethodGet, s.path(route), nil)
-	switch {
-	case err != nil:
-	case asJSON:
-		_, err = fmt.Fprintf(c.out, "%s\n", raw)
-	default:
-		show(c.out, &answer)
+// printAnswer hands the last line of a stream to show or, with asJSON, prints it as it came.
+func printAnswer[T any](ctx context.Context, c *client, path string, asJSON bool, show func(terminal, *T)) error {
+	answer, raw, err := readStream[T](ctx, c, http.MethodGet, path, nil)
+	if err != nil {
+		return err
 	}
-	return err
+	if asJSON {
+		_, err = fmt.Fprintf(c.out, "%s\n", raw)
+		return err
+	}
+	show(c.out, &answer)
+	return nil
 }
 
 func newDeadSummary() *cobra.Command {
 	cmd := &cobra.Command{Use: "summary QUEUE", Short: "Group dead letters by cause"}
 	asJSON := cmd.Flags().Bool("json", false, "print it as JSON")
-	return filterCommand(cmd, 0, "only so many of the oldest", nil, func(ctx context.Context, c *client, s selection) error {
-		return look(ctx, c, s, "/summary", *asJSON, printCauses)
+	return filterCommand(cmd, oldestOnly, func(ctx context.Context, c *client, s selection) error {
+		return printAnswer(ctx, c, s.path("/summary"), *asJSON, printCauses)
 	})
 }
 
@@ -42,7 +42,8 @@ func printCauses(out terminal, summary *deadletter.Summary) {
 		fmt.Fprintln(table, "COUNT\tCAUSE\tSTATUS\tROUTING KEY\tFIRST\tLAST\tERROR")
 	}
 	for _, c := range summary.Causes {
-		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\t%s\t%s\n", c.Count, printable(c.ID), c.Status, printable(c.RoutingKey), moment(c.First), moment(c.Last), printable(c.Error))
+		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\t%s\t%s\n",
+			c.Count, printable(c.ID), c.Status, printable(c.RoutingKey), timeOrDash(c.First), timeOrDash(c.Last), printable(c.Error))
 	}
 	table.Flush()
 	if summary.MoreCauses > 0 {
@@ -55,7 +56,7 @@ func printCauses(out terminal, summary *deadletter.Summary) {
 	}
 }
 
-func moment(t time.Time) string {
+func timeOrDash(t time.Time) string {
 	if t.IsZero() {
 		return "-"
 	}
@@ -66,18 +67,20 @@ func newDeadList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list QUEUE", Short: "Show dead letters, oldest first, and leave them where they are"}
 	asJSON := cmd.Flags().Bool("json", false, "print them with properties, headers and up to 64 KiB of each body")
 	after := cmd.Flags().String("after", "", "the `CURSOR` that the page before ended with")
-	return filterCommand(cmd, 20, fmt.Sprintf("how many to show, up to %d", httpapi.MaxListLimit), nil, func(ctx context.Context, c *client, s selection) error {
+	options := filterOptions{defaultLimit: 20, limitUsage: fmt.Sprintf("how many to show, up to %d", httpapi.MaxListLimit)}
+	return filterCommand(cmd, options, func(ctx context.Context, c *client, s selection) error {
 		if *after != "" {
 			s.params.Set("after", *after)
 		}
-		return look(ctx, c, s, "", *asJSON, printLetters)
+		return printAnswer(ctx, c, s.path(""), *asJSON, printLetters)
 	})
 }
 
 func printLetters(out terminal, listing *deadletter.Listing) {
 	for i := range listing.Messages {
 		letter := &listing.Messages[i]
-		out.line("%s  id %q  routing key %q  attempts %d  letter %s", letter.FailedAt.Format(time.RFC3339), letter.MessageID, letter.RoutingKey, letter.Attempts, letter.ID)
+		out.line("%s  id %q  routing key %q  attempts %d  letter %s",
+			letter.FailedAt.Format(time.RFC3339), letter.MessageID, letter.RoutingKey, letter.Attempts, letter.ID)
 		out.line("  error: %s", letter.Error)
 		if letter.Body != nil {
 			out.line("  body (%d bytes): %.300s", letter.Size, *letter.Body)
@@ -86,7 +89,7 @@ func printLetters(out terminal, listing *deadletter.Listing) {
 		}
 	}
 	out.line("%d of %d dead letters shown.", len(listing.Messages), listing.Total)
-	if listing.Matched != listing.Total && listing.Look != "" {
+	if listing.Matched != listing.Total {
 		out.line("The filter matches %d.", listing.Matched)
 	}
 	if listing.Next != "" {
@@ -96,13 +99,16 @@ func printLetters(out terminal, listing *deadletter.Listing) {
 
 func newDeadExport() *cobra.Command {
 	cmd := &cobra.Command{Use: "export QUEUE", Short: "Write whole letters as JSON Lines, and leave them where they are"}
-	return filterCommand(cmd, 0, "only so many of the oldest", nil, func(ctx context.Context, c *client, s selection) error {
-		body, err := c.open(ctx, http.MethodGet, s.path("/export"))
+	return filterCommand(cmd, oldestOnly, func(ctx context.Context, c *client, s selection) error {
+		resp, err := c.open(ctx, http.MethodGet, s.path("/export"))
 		if err != nil {
 			return err
 		}
-		defer body.Close()
-		if _, err := io.Copy(c.out, body); err != nil {
+		defer resp.Body.Close()
+		if contentType := resp.Header.Get("Content-Type"); contentType != httpapi.StreamType {
+			return notTheDaemon(fmt.Errorf("its type is %q", contentType))
+		}
+		if _, err := io.Copy(c.out, resp.Body); err != nil {
 			return fmt.Errorf("the export is not complete; if the daemon broke it off, its log says why: %w", err)
 		}
 		return nil
