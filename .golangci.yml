@@ -5,6 +5,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - exhaustive
@@ -21,6 +22,28 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    depguard:
+      rules:
+        # The engine, the recovery loop and all that they import must work with any source.
+        no-broker:
+          files:
+            - "**/internal/config/**"
+            - "**/internal/engine/**"
+            - "**/internal/handler/**"
+            - "**/internal/limits/**"
+            - "**/internal/message/**"
+            - "**/internal/observe/**"
+            - "**/internal/recovery/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/rabbitmq/amqp091-go
+              desc: AMQP belongs behind engine.Source
+            - pkg: amqp-supervisor/internal/pool
+              desc: connections belong behind engine.Source
+            - pkg: amqp-supervisor/internal/rabbit
+              desc: RabbitMQ's rules belong behind engine.Source
+            - pkg: amqp-supervisor/internal/ops
+              desc: it works on RabbitMQ's queues
     exhaustive:
       default-signifies-exhaustive: true
     misspell:

@@ -23,6 +23,7 @@ import (
 	"amqp-supervisor/internal/ops/deadletter"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/management"
+	"amqp-supervisor/internal/rabbit/queue"
 	"amqp-supervisor/internal/recovery"
 )
 
@@ -75,8 +76,14 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues), "memory_limit", memory.Usage().Limit)
 	connections := pool.NewGroup(cfg.Broker, d.log)
 	connections.Watch(d.followAddress)
-	d.supervisor = recovery.New(recoveryParts(connections, cfg.Broker, management.Watch(ctx, d.running, d.log), d.metrics, &webhook.Shared{Tracer: tracer, Descriptors: budget}, memory, d.log, d.logMessages))
-	d.deadLetters = deadletter.NewService(connections, memory, d.supervisor)
+	broker := queue.NewBroker(queue.Parts{
+		Connections: queue.Pooled(connections),
+		Heartbeat:   cfg.Broker.Heartbeat,
+		Management:  management.Watch(ctx, d.running, d.log),
+		Log:         d.log,
+	})
+	d.supervisor = d.newSupervisor(broker, &webhook.Shared{Tracer: tracer, Descriptors: budget})
+	d.deadLetters = deadletter.NewService(connections, memory, broker)
 	d.apply(cfg)
 
 	server := d.newServer(ctx, events)

@@ -1,9 +1,12 @@
-// Package engine keeps the ledger of one queue's unacked messages, and decides which go to
-// the handler when. Package blame says what a result means, and package settle carries it out.
+// Package engine takes one queue's messages to its handler. It keeps the ledger of unacked messages,
+// starts the requests, and has each message settled as its result calls for. Begin with pipeline.go.
 //
-// An engine outlives subscriptions and reloads, so concurrency, order, attempts and a hold
-// carry over. A message that cannot be settled stays unacked, and the broker has it again when
-// its channel closes.
+// It knows no broker: messages come from a Source and are settled there. Package order says whose
+// turn it is, package window how many requests may run, and package blame what a result means.
+//
+// An engine outlives subscriptions and reloads, so the window, the order of keys, attempts and a hold
+// carry over. A message that cannot be settled stays unacked, and the broker has it again when its
+// subscription ends.
 package engine
 
 import (
@@ -17,12 +20,12 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/order"
+	"amqp-supervisor/internal/engine/window"
 	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/limits/descriptors"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
-	"amqp-supervisor/internal/rabbit/settle"
-	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // Meter counts what happens.
@@ -34,11 +37,10 @@ type Meter interface {
 // Parts are what an engine works with.
 type Parts struct {
 	NewSender   func(*config.Queue) delivery.Sender
-	Settler     *settle.Settler
 	Meter       Meter
 	Log         *slog.Logger
 	Descriptors *descriptors.Budget // nil for no bound
-	Memory      *memlimit.Budget    // likewise
+	Memory      *memlimit.Budget    // nil for no bound
 	// LogMessages gives the log.messages in force.
 	LogMessages func() string
 }
@@ -47,6 +49,8 @@ type Parts struct {
 type setup struct {
 	*config.Queue
 	sender delivery.Sender
+	// requestCost is the memory that any request takes, besides what its messages need.
+	requestCost int
 }
 
 // Engine serves one queue. It is safe for concurrent use.
@@ -60,93 +64,109 @@ type Engine struct {
 	setup       atomic.Pointer[setup]       // written under mu
 	lastFlow    atomic.Pointer[health.Flow] // written under mu
 
-	mu            sync.Mutex // guards the rest, every entry that is not in a request or being settled, and each Subscription
-	traits        topology.Traits
-	subscriptions []*Subscription // that are not drained
+	// mu guards the rest, each Subscription, and every entry that is not in a request or being settled.
+	mu            sync.Mutex
+	constraints   Constraints
+	subscriptions []*Subscription // those that are not drained
+	order         order.Order[*entry]
+	orderBy       string // the order_by for which order was made
 	ledger        ledger
 	breaker       blame.Breaker
-	memory        memory
-	sequence      *sequence // nil unless the queue is ordered and may be a quorum queue
+	redeliveries  redeliveryCache
 	pace          pace
-	prefetch      prefetch
-	slowStart     slowStart
-	room          room
+	demand        demand
+	memory        memoryBudget
 	activity      activity
 	log           messageLog
+	rescues       int // in progress
 }
 
 // New returns an engine with no subscription yet.
 func New(q *config.Queue, parts Parts) *Engine {
-	d := &Engine{parts: parts, changed: make(chan struct{}, 1), idleWorkers: make(chan *request), log: newMessageLog()}
-	d.aborted, d.abort = context.WithCancel(context.Background())
-	d.room.share = parts.Memory.NewShare()
-	d.gate = limits.NewGate(d.room.share, parts.Descriptors, func() { d.update(func(time.Time) {}) })
-	d.Configure(q)
-	d.SetTraits(topology.Assumed(q))
-	d.UpdateFlow()
-	return d
+	e := &Engine{
+		parts:       parts,
+		changed:     make(chan struct{}, 1),
+		idleWorkers: make(chan *request),
+		order:       newOrder(""),
+		memory:      memoryBudget{share: parts.Memory.NewShare()},
+	}
+	e.aborted, e.abort = context.WithCancel(context.Background())
+	e.log = newMessageLog(e.aborted, parts.LogMessages)
+	e.pace.onTimer = func() { e.update(func(time.Time) { e.pace.timerAt = time.Time{} }) }
+	e.gate = limits.NewGate(e.memory.share, parts.Descriptors, e.wake)
+	e.Configure(q)
+	e.UpdateFlow()
+	return e
 }
 
 // Configure applies a config to the requests that start from now on. Order and prefetch
 // belong to a subscription, and change with the next.
-func (d *Engine) Configure(q *config.Queue) {
-	next := &setup{q, d.parts.NewSender(q)}
-	d.update(func(now time.Time) {
-		old := d.setup.Swap(next)
+func (e *Engine) Configure(q *config.Queue) {
+	next := &setup{Queue: q, sender: e.parts.NewSender(q), requestCost: memlimit.RequestCost(q)}
+	e.update(func(now time.Time) {
+		old := e.setup.Swap(next)
 		if old != nil {
 			old.sender.Close()
 		}
 		sameHandler := old != nil && reflect.DeepEqual(old.Handler, q.Handler)
 		if !sameHandler {
-			d.activity.working()
-			d.prefetch.widened = 0
+			e.activity.endFailures()
+			e.demand.lookahead = 0
 		}
-		d.breaker.Configure(blame.Bounds{Ceiling: q.Ceiling(), Auto: q.Concurrency == config.Auto, Timeout: q.Handler.Timeout}, sameHandler, now)
-		d.followWindow(now)
-		d.pace.setRate(q.RateLimit)
-		d.chooseSequence()
+		bounds := window.Bounds{Ceiling: q.Ceiling(), Auto: q.Concurrency == config.Auto, Timeout: q.Handler.Timeout}
+		e.breaker.Configure(bounds, sameHandler, now)
+		e.demand.followWindow(e.breaker.Window().Size(), q.Ceiling(), now)
+		e.pace.setRate(q.RateLimit)
+		e.redeliveries.prefetch = q.Prefetch
+		e.log.idHeader = q.IDHeader()
 	})
 }
 
-func (d *Engine) chooseSequence() {
-	// A broker can be set to pass a quorum queue off as classic, so the config has to agree.
-	if q := d.queue(); !q.Ordered() || q.Type == config.TypeClassic && d.traits.Type != config.TypeQuorum {
-		d.sequence = nil
-	} else if d.sequence == nil {
-		d.sequence = newSequence()
-	}
+// Queue is the config in force. It takes no lock.
+func (e *Engine) Queue() *config.Queue { return e.setup.Load().Queue }
+
+// SetConstraints applies them from now on.
+func (e *Engine) SetConstraints(c Constraints) { e.update(func(time.Time) { e.constraints = c }) }
+
+// SetPaused stops or resumes the start of requests, at once.
+func (e *Engine) SetPaused(paused bool) { e.update(func(time.Time) { e.pace.paused = paused }) }
+
+// Stop begins a shutdown: no request starts, and one that fails costs no attempt.
+func (e *Engine) Stop() { e.update(func(time.Time) { e.pace.stopping = true }) }
+
+// Abort cuts requests and copies short. Their messages stay with the broker.
+func (e *Engine) Abort() {
+	e.abort()
+	e.gate.Close()
+	e.setup.Load().sender.Close()
 }
 
-// update makes a change under the lock, and starts what may start after it.
-func (d *Engine) update(change func(now time.Time)) {
-	d.mu.Lock()
-	defer d.unlockAndLog()
-	now := time.Now()
-	change(now)
-	d.schedule(now)
-}
+// Changed signals that Status or Demand may have changed in a way that matters to a source.
+func (e *Engine) Changed() <-chan struct{} { return e.changed }
 
-func (d *Engine) queue() *config.Queue { return d.setup.Load().Queue }
-
-// Changed signals that the handler's condition, or a subscription's Renewal, may have changed.
-func (d *Engine) Changed() <-chan struct{} { return d.changed }
-
-func (d *Engine) signalChange() {
+// SignalChange makes Changed signal. It never blocks.
+func (e *Engine) SignalChange() {
 	select {
-	case d.changed <- struct{}{}:
+	case e.changed <- struct{}{}:
 	default:
 	}
 }
 
-// SetPaused stops or resumes the start of requests, at once.
-func (d *Engine) SetPaused(paused bool) { d.update(func(time.Time) { d.pace.paused = paused }) }
+// update makes a change under the lock, and then starts the requests that may start.
+func (e *Engine) update(change func(now time.Time)) {
+	e.mu.Lock()
+	defer e.unlockAndLog()
+	now := time.Now()
+	change(now)
+	e.startRequests(now)
+}
 
-// Stop begins a shutdown: no request starts, and one that fails costs no attempt.
-func (d *Engine) Stop() { d.update(func(time.Time) { d.pace.stopping = true }) }
+// wake is for when another queue has freed memory or descriptors.
+func (e *Engine) wake() { e.update(func(time.Time) {}) }
 
-// Abort cuts requests and copies short. Their messages stay with the broker.
-func (d *Engine) Abort() {
-	d.abort()
-	d.gate.Close()
-	d.setup.Load().sender.Close()
+// unlockAndLog ends a change that may have made log lines. They are written after it, since a write can block.
+func (e *Engine) unlockAndLog() {
+	lines := e.log.takeLines()
+	e.mu.Unlock()
+	writeLines(e.parts.Log, lines)
 }

@@ -4,143 +4,154 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/window"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/observe/health"
 )
 
-// After this many different messages fail in a row, the queue is failing until one is accepted.
-const failuresInARun = 3
-
-// activity is the recent past, as far as health needs it.
-type activity struct {
-	lastDelivery  time.Time
-	lastSuccess   time.Time
-	lastSettled   time.Time
-	lastActive    time.Time
-	busySince     time.Time
-	returnedEarly time.Time
-	failing       health.Failures
-	failedInARow  int
-}
-
-func (a *activity) delivered(now time.Time, wasEmpty bool) {
-	if wasEmpty && now.Sub(a.lastActive) >= health.RunGap {
-		a.busySince = now
-	}
-	a.lastDelivery, a.lastActive = now, now
-}
-
-func (a *activity) note(now time.Time, result *delivery.Result) {
-	switch {
-	case result.Outcome == delivery.Ack:
-		a.lastSuccess = now
-		a.working()
-	case result.Outcome == delivery.Later:
-		a.working()
-	case result.Reach == delivery.Unanswered:
-		a.failed(now, result.Reason, true)
-	}
-}
-
-func (a *activity) working() { a.failing, a.failedInARow = health.Failures{}, 0 }
-
-func (a *activity) failed(now time.Time, reason string, notable bool) {
-	f := &a.failing
-	f.Condition, f.Until, f.Notable = f.Continue(now, reason), now, f.Notable || notable
-}
-
-// rejected notes a failure that cost an attempt. One dead letter alone is the message's fault, and no reason to call the queue failing.
-func (a *activity) rejected(now time.Time, result *delivery.Result, newMessage bool) {
-	if newMessage {
-		a.failedInARow++
-	}
-	a.failing.Lasting = a.failedInARow >= failuresInARun
-	a.failed(now, result.Reason, result.Outcome != delivery.Dead || a.failing.Lasting)
-}
-
 // Flow returns the facts for a health verdict. It never waits: if the engine is busy or
 // stuck, they are the last ones taken.
-func (d *Engine) Flow() health.Flow {
-	if d.mu.TryLock() {
-		defer d.mu.Unlock()
-		d.takeFlow()
+func (e *Engine) Flow() health.Flow {
+	if e.mu.TryLock() {
+		defer e.mu.Unlock()
+		e.lastFlow.Store(describeFlow(e))
 	}
-	return *d.lastFlow.Load()
+	return *e.lastFlow.Load()
 }
 
 // UpdateFlow takes the facts anew. It waits for the engine, so a stuck one stops the caller.
-func (d *Engine) UpdateFlow() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.breaker.Tick(time.Now())
-	d.takeFlow()
+func (e *Engine) UpdateFlow() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.breaker.Tick(time.Now())
+	e.lastFlow.Store(describeFlow(e))
 }
 
-func (d *Engine) takeFlow() {
-	a, now := &d.activity, time.Now()
-	flow := health.Flow{
-		InFlight: d.breaker.InFlight(), Unacked: d.ledger.total, Failing: a.failing, Blocked: d.parts.Settler.Blocked(),
-		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastSettled: a.lastSettled, LastActive: a.lastActive, BusySince: a.busySince, ReturnedEarly: a.returnedEarly,
-		Window: d.describeWindow(), Addresses: d.setup.Load().sender.Addresses(),
+// The functions below only read the engine, under its lock.
+
+func describeFlow(e *Engine) *health.Flow {
+	a := &e.activity
+	flow := &health.Flow{
+		InFlight: e.breaker.InFlight(), Unacked: e.ledger.total, Failing: a.failing,
+		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastSettled: a.lastSettled, LastActive: a.lastActive,
+		BusySince: a.busySince, ReturnedEarly: a.returnedEarly,
+		Holding: describeHold(e), Blocked: describeBlock(e), Narrowed: describeNarrowing(e),
+		Window: describeWindow(e), Addresses: e.setup.Load().sender.Addresses(),
 	}
-	if !d.pace.starved.IsZero() {
-		flow.Blocked = health.Condition{Since: d.pace.starved, Reason: "other queues' requests have every file descriptor; raise the limit of open files"}
-	}
-	// With no message to probe it with, nothing more is known of the handler.
-	if hold := d.breaker.Hold(); d.breaker.State() == blame.Down && (flow.Unacked > 0 || now.Before(hold.NextProbe.Add(health.RunGap))) {
-		flow.Holding = health.Condition{Since: hold.Since, Reason: hold.Reason}
-	}
-	if oldest := d.ledger.first(sending); oldest != nil {
+	delays := e.ledger.count(delayed)
+	if oldest := e.ledger.first(sending); oldest != nil {
 		r := oldest.request
-		flow.OldestRequest, flow.Overdue = r.try.Began, r.try.Began.Add(r.setup.Handler.Timeout)
+		flow.OldestRequest = r.try.Began
+		flow.Overdue = r.try.Began.Add(r.setup.Handler.Timeout)
 		flow.UsualTime = r.setup.Handler.Timeout / 2
-		if longest, known := d.breaker.Longest(); known {
+		if longest, known := e.breaker.Longest(); known {
 			flow.UsualTime = 2 * longest
 		}
-	} else if flow.Unacked > 0 && flow.Unacked == d.ledger.count(delayed)+d.ledger.count(behindKey) && d.ledger.count(delayed) > 0 {
-		flow.Delayed, flow.NotDue = d.describeDelay(), d.isOnlyNotDue()
+	} else if delays > 0 && flow.Unacked == delays+e.ledger.count(queued) {
+		flow.Delayed = describeDelay(e)
+		flow.NotDue = isOnlyNotDue(e)
 	}
-	d.describeRoom(&flow)
-	d.lastFlow.Store(&flow)
+	return flow
 }
 
-func (d *Engine) describeWindow() health.Window {
-	window, q := d.breaker.Window(), d.queue()
-	cause, at := window.LastChange()
+func describeHold(e *Engine) health.Condition {
+	hold := e.breaker.Hold()
+	// With no message to probe it with, nothing more is known of the handler.
+	outdated := e.ledger.total == 0 && !time.Now().Before(hold.NextProbe.Add(health.RunGap))
+	if e.breaker.State() != blame.Down || outdated {
+		return health.Condition{}
+	}
+	return health.Condition{Since: hold.Since, Reason: hold.Reason}
+}
+
+func describeWindow(e *Engine) health.Window {
+	q := e.Queue()
+	cause, at := e.breaker.Window().LastChange()
 	return health.Window{
-		Size: window.Size(), Ceiling: q.Ceiling(), Auto: q.Concurrency == config.Auto, Cause: string(cause), Reason: blame.Causes[cause], ChangedAt: at.UTC(),
+		Size: e.breaker.Window().Size(), Ceiling: q.Ceiling(), Auto: q.Concurrency == config.Auto,
+		Cause: string(cause), Reason: window.Causes[cause], ChangedAt: at.UTC(),
 	}
 }
 
 // isOnlyNotDue reports whether every delay is one that the handler asked for, and holds no other message up.
-func (d *Engine) isOnlyNotDue() bool {
-	for e := range d.ledger.in(delayed) {
-		if e.failure.result.Outcome != delivery.Later {
-			return false
-		}
-	}
-	return d.ledger.count(behindKey) == 0 && !d.prefetchIsFull()
+func isOnlyNotDue(e *Engine) bool {
+	hasFailed := func(m *entry) bool { return m.failure.result.Outcome != delivery.Later }
+	return !e.ledger.contains(hasFailed, delayed) && e.ledger.count(queued) == 0 && !e.isPrefetchFull()
 }
 
 // describeDelay names the retry in place that keeps the most messages waiting, or else the next.
-func (d *Engine) describeDelay() health.Condition {
-	var worst *entry
-	behind := func(e *entry) int { return len(d.ledger.followers[e.key]) }
-	for e := range d.ledger.in(delayed) {
-		if worst == nil || behind(e) > behind(worst) || behind(e) == behind(worst) && e.failure.due.Before(worst.failure.due) {
-			worst = e
+func describeDelay(e *Engine) health.Condition {
+	behind := map[string]int{}
+	for m := range e.ledger.in(queued) {
+		behind[m.key]++
+	}
+	worst := e.ledger.first(delayed)
+	for m := range e.ledger.in(delayed) {
+		more := behind[m.key] - behind[worst.key]
+		if more > 0 || more == 0 && m.failure.due.Before(worst.failure.due) {
+			worst = m
 		}
 	}
-	delay := health.Condition{Since: d.activity.lastActive}
+	delay := health.Condition{Since: e.activity.lastActive}
 	if worst.sub.Ordered() && worst.sub.orderBy != config.OrderByQueue {
 		delay.Detail = fmt.Sprintf("key %.64q", worst.key)
 	}
 	text := "a message waits for a retry that is due at " + worst.failure.due.UTC().Format(time.RFC3339)
-	if others := d.ledger.total - 1; others > 0 {
+	if others := e.ledger.total - 1; others > 0 {
 		text += fmt.Sprintf(", and %d more cannot move", others)
 	}
 	delay.Reason = text + "; " + worst.failure.result.Reason
 	return delay
 }
+
+// describeBlock says why a message can get no request at all, for lack of memory or descriptors.
+func describeBlock(e *Engine) health.Condition {
+	if m := e.ledger.first(oversized); m != nil {
+		return describeOversized(e, m)
+	}
+	if e.breaker.InFlight() > 0 || e.pace.shortage == limits.None {
+		return health.Condition{}
+	}
+	blocked := health.Condition{Since: e.pace.shortSince, Reason: "its next request waits its turn for memory under memory_limit"}
+	if e.pace.shortage == limits.Descriptors {
+		blocked.Reason = "other queues' requests have every file descriptor; raise the limit of open files"
+	}
+	return blocked
+}
+
+func describeOversized(e *Engine, m *entry) health.Condition {
+	name := fmt.Sprintf("routing key %.64q", m.RoutingKey)
+	if id := m.PublishersID(e.Queue().IDHeader()); id != "" {
+		name = fmt.Sprintf("message %.64q", id)
+	}
+	share := e.memory.share
+	reason := fmt.Sprintf("a message of %s can never fit: its request needs %s, and a memory_limit of %s leaves %s for one; "+
+		"it stays with the broker until the limit is raised", inUnits(m.size), inUnits(m.size+m.scratch), inUnits(share.Limit()), inUnits(share.Largest()))
+	if m.body != nil && !m.body.IsStored() {
+		reason = "with no folder to park in, a delivery limit may drop it: " + reason
+	}
+	if others := e.ledger.count(oversized) - 1; others > 0 {
+		reason += fmt.Sprintf(", as do %d more", others)
+	}
+	return health.Condition{Since: m.arrived, Reason: reason, Detail: name}
+}
+
+// describeNarrowing says how memory_limit slows the queue, if it does.
+func describeNarrowing(e *Engine) string {
+	prefetch := e.demand.subscribed
+	switch {
+	case e.memory.maxPrefetch != 0 && e.ledger.total > 0 && prefetch < e.Queue().Prefetch:
+		return fmt.Sprintf("memory_limit keeps its prefetch at %d, for messages of about %s", prefetch, inUnits(e.memory.averageSize))
+	case e.pace.shortage == limits.Memory && e.breaker.InFlight() > 0:
+		return fmt.Sprintf("memory_limit keeps its requests in flight at %d", e.breaker.InFlight())
+	default:
+		return ""
+	}
+}
+
+func inUnits(bytes int) string { return humanize.IBytes(uint64(max(bytes, 0))) }

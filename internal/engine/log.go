@@ -13,18 +13,23 @@ import (
 	"amqp-supervisor/internal/engine/delivery"
 )
 
-// messageLog has the lines that say what became of single messages. They are made under the
-// engine's lock and written after it, since a write can block.
+// messageLog makes the lines that say what became of single messages. It is guarded by the engine's lock.
 type messageLog struct {
-	pending            []slog.Record
+	mode     func() string   // log.messages
+	aborted  context.Context // requests that are cut short at a shutdown are not worth a sample
+	idHeader string
+	pending  []slog.Record
+
 	failureSamples     *rate.Limiter
 	deadLetterSamples  *rate.Limiter
 	errorOutputSamples *rate.Limiter
 	shortageLoggedAt   time.Time
 }
 
-func newMessageLog() messageLog {
+func newMessageLog(aborted context.Context, mode func() string) messageLog {
 	return messageLog{
+		mode:               mode,
+		aborted:            aborted,
 		failureSamples:     rate.NewLimiter(rate.Every(30*time.Second), 3),
 		deadLetterSamples:  rate.NewLimiter(rate.Every(10*time.Second), 5),
 		errorOutputSamples: rate.NewLimiter(rate.Every(time.Second), 10),
@@ -37,13 +42,13 @@ type lastTry struct {
 	took    time.Duration
 }
 
-// logTry records a try, once the policy has decided what follows from it.
-func (d *Engine) logTry(e *entry, result *delivery.Result, action blame.Action, now time.Time) {
-	switch d.parts.LogMessages() {
+// try records a try, with the action that follows from it.
+func (l *messageLog) try(m *entry, result *delivery.Result, action blame.Action, now time.Time) {
+	switch l.mode() {
 	case config.LogSampled:
 		// A hold is logged as a change of state, and a dead letter when it is stored.
 		failed := result.Outcome == delivery.Retry || isChargedHold(result, action)
-		if !failed || d.aborted.Err() != nil || !d.log.failureSamples.AllowN(now, 1) {
+		if !failed || l.aborted.Err() != nil || !l.failureSamples.AllowN(now, 1) {
 			return
 		}
 	case config.LogFailures:
@@ -51,72 +56,77 @@ func (d *Engine) logTry(e *entry, result *delivery.Result, action blame.Action, 
 			return
 		}
 	}
-	level, text := slog.LevelWarn, "attempt failed"
+	line := slog.NewRecord(now, slog.LevelWarn, "attempt failed", 0)
 	switch {
 	case action == blame.Ack:
-		level, text = slog.LevelInfo, "message accepted"
+		line = slog.NewRecord(now, slog.LevelInfo, "message accepted", 0)
 	case action == blame.Postpone:
-		level, text = slog.LevelInfo, "message postponed"
+		line = slog.NewRecord(now, slog.LevelInfo, "message postponed", 0)
 	case result.Outcome == delivery.Ack:
-		text = "message accepted but not acked"
+		line.Message = "message accepted but not acked"
 	}
-	d.addLine(slog.NewRecord(now, level, text, 0), e, result, action.Outcome(), slog.String("action", string(action)))
+	l.add(line, m, result, action.Outcome(), slog.String("action", string(action)))
 }
 
-// logDeadLetter records a dead letter that the broker has taken.
-func (d *Engine) logDeadLetter(e *entry, result *delivery.Result, now time.Time) {
-	if d.parts.LogMessages() != config.LogSampled || d.log.deadLetterSamples.AllowN(now, 1) {
-		d.addLine(slog.NewRecord(now, slog.LevelWarn, "message dead-lettered", 0), e, result, delivery.Dead, slog.Int("attempts", e.Attempts))
+// deadLetter records a dead letter that the broker has taken.
+func (l *messageLog) deadLetter(m *entry, result *delivery.Result, now time.Time) {
+	if l.mode() != config.LogSampled || l.deadLetterSamples.AllowN(now, 1) {
+		l.add(slog.NewRecord(now, slog.LevelWarn, "message dead-lettered", 0), m, result, delivery.Dead, slog.Int("attempts", m.Attempts))
 	}
 }
 
-// logErrorOutput records what a script has written to its error stream. FastCGI leaves the logging of that to the client.
-func (d *Engine) logErrorOutput(e *entry, result *delivery.Result, now time.Time) {
-	if result.ErrorOutput != "" && (d.parts.LogMessages() != config.LogSampled || d.log.errorOutputSamples.AllowN(now, 1)) {
+// errorOutput records what a script has written to its error stream. FastCGI leaves the logging of that to the client.
+func (l *messageLog) errorOutput(m *entry, result *delivery.Result, now time.Time) {
+	if result.ErrorOutput != "" && (l.mode() != config.LogSampled || l.errorOutputSamples.AllowN(now, 1)) {
 		line := slog.NewRecord(now, slog.LevelWarn, "handler's error output", 0)
-		line.AddAttrs(d.idOf(e), slog.Int("status", result.Status), slog.String("output", result.ErrorOutput))
-		d.log.pending = append(d.log.pending, line)
+		line.AddAttrs(l.idOf(m), slog.Int("status", result.Status), slog.String("output", result.ErrorOutput))
+		l.pending = append(l.pending, line)
 	}
 }
 
-func (d *Engine) logShortOfDescriptors(now time.Time) {
-	if now.Sub(d.log.shortageLoggedAt) >= 10*time.Minute {
-		line := slog.NewRecord(now, slog.LevelWarn, "too few file descriptors, so fewer requests run at once; raise the limit of open files", 0)
-		line.AddAttrs(slog.Int("in_flight", d.breaker.InFlight()))
-		d.log.shortageLoggedAt, d.log.pending = now, append(d.log.pending, line)
+func (l *messageLog) shortOfDescriptors(inFlight int, now time.Time) {
+	if now.Sub(l.shortageLoggedAt) < 10*time.Minute {
+		return
 	}
+	l.shortageLoggedAt = now
+	line := slog.NewRecord(now, slog.LevelWarn, "too few file descriptors, so fewer requests run at once; raise the limit of open files", 0)
+	line.AddAttrs(slog.Int("in_flight", inFlight))
+	l.pending = append(l.pending, line)
 }
 
-// idOf has the key by which the journal knows a line that it must not keep.
-func (d *Engine) idOf(e *entry) slog.Attr {
-	return slog.String("message_id", cmp.Or(e.PublishersID(d.queue().IDHeader()), e.MadeUpID))
+// idOf names the message. The journal, which needs no token, leaves out every line with this key.
+func (l *messageLog) idOf(m *entry) slog.Attr {
+	return slog.String("message_id", cmp.Or(m.PublishersID(l.idHeader), m.MadeUpID))
 }
 
-// addLine leaves out the result's Excerpt, in which a handler may echo the body.
-func (d *Engine) addLine(line slog.Record, e *entry, result *delivery.Result, outcome delivery.Outcome, detail slog.Attr) {
+// add leaves out the result's Excerpt, in which a handler may echo the body.
+func (l *messageLog) add(line slog.Record, m *entry, result *delivery.Result, outcome delivery.Outcome, detail slog.Attr) {
 	line.AddAttrs(
-		d.idOf(e),
-		slog.String("routing_key", e.RoutingKey),
-		slog.Int("attempt", cmp.Or(e.lastTry.attempt, e.Attempts)),
+		l.idOf(m),
+		slog.String("routing_key", m.RoutingKey),
+		slog.Int("attempt", cmp.Or(m.lastTry.attempt, m.Attempts)),
 		slog.Int("status", result.Status),
-		slog.Float64("duration_ms", float64(e.lastTry.took.Microseconds())/1000),
+		slog.Float64("duration_ms", float64(m.lastTry.took.Microseconds())/1000),
 		slog.String("outcome", string(outcome)),
 		detail,
 	)
 	if result.Reason != "" {
 		line.AddAttrs(slog.String("error", result.Reason))
 	}
-	d.log.pending = append(d.log.pending, line)
+	l.pending = append(l.pending, line)
 }
 
-// unlockAndLog ends a change that may have made lines.
-func (d *Engine) unlockAndLog() {
-	lines := d.log.pending
-	d.log.pending = nil
-	d.mu.Unlock()
+func (l *messageLog) takeLines() []slog.Record {
+	lines := l.pending
+	l.pending = nil
+	return lines
+}
+
+func writeLines(log *slog.Logger, lines []slog.Record) {
+	ctx := context.Background()
 	for i := range lines {
-		if ctx, out := context.Background(), d.parts.Log.Handler(); out.Enabled(ctx, lines[i].Level) {
-			_ = out.Handle(ctx, lines[i]) // as in slog.Logger: there is nowhere to report it
+		if log.Enabled(ctx, lines[i].Level) {
+			_ = log.Handler().Handle(ctx, lines[i]) // as in slog.Logger: there is nowhere to report it
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"encoding/json"
@@ -8,11 +8,10 @@ import (
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/test/expect"
+	"amqp-supervisor/test/fake"
 )
 
 type logLine struct {
@@ -25,8 +24,8 @@ type logLine struct {
 func (f *fixture) Write(text []byte) (int, error) {
 	var line logLine
 	err := json.Unmarshal(text, &line)
-	f.records.Lock()
-	defer f.records.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.logged = append(f.logged, line)
 	return len(text), err
 }
@@ -34,8 +33,8 @@ func (f *fixture) Write(text []byte) (int, error) {
 // linesAfter lets time pass, and returns the log so far, sorted.
 func (f *fixture) linesAfter(d time.Duration) (lines []string) {
 	f.after(d)
-	f.records.Lock()
-	defer f.records.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, l := range f.logged {
 		lines = append(lines, fmt.Sprintf("%s: attempt %d, %d in %g ms, %s", l.Msg, l.Attempt, l.Status, l.Duration, l.Outcome))
 	}
@@ -44,8 +43,8 @@ func (f *fixture) linesAfter(d time.Duration) (lines []string) {
 }
 
 // inTurn gives each answer once, after 20 ms.
-func inTurn(answers ...delivery.Result) func(attempt) delivery.Result {
-	return func(attempt) (next delivery.Result) {
+func inTurn(answers ...delivery.Result) func(fake.Attempt) delivery.Result {
+	return func(fake.Attempt) (next delivery.Result) {
 		time.Sleep(20 * time.Millisecond)
 		next, answers = answers[0], answers[1:]
 		return next
@@ -61,10 +60,10 @@ func TestLinesHaveWhatBecameOfEachTry(t *testing.T) {
 		answers []delivery.Result
 		want    []string
 	}{
-		"out of attempts": {[]delivery.Result{status(500), status(500)}, []string{
+		"out of attempts": {[]delivery.Result{fake.Status(500), fake.Status(500)}, []string{
 			"attempt failed: attempt 1, 500 in 20 ms, retry", "attempt failed: attempt 2, 500 in 20 ms, dead", "message dead-lettered: attempt 2, 500 in 20 ms, dead",
 		}},
-		"held": {[]delivery.Result{status(503), status(200)}, []string{
+		"held": {[]delivery.Result{fake.Status(503), fake.Status(200)}, []string{
 			"attempt failed: attempt 1, 503 in 20 ms, hold", "message accepted: attempt 1, 200 in 20 ms, ack",
 		}},
 		"given up": {[]delivery.Result{later, later}, []string{
@@ -73,7 +72,7 @@ func TestLinesHaveWhatBecameOfEachTry(t *testing.T) {
 		"unanswered by its own fault": {[]delivery.Result{timeout, reply}, []string{
 			"attempt failed: attempt 1, 0 in 20 ms, retry", "message accepted: attempt 2, 200 in 20 ms, ack",
 		}},
-		"unanswered by a handler that went down": {[]delivery.Result{crash, status(200)}, []string{
+		"unanswered by a handler that went down": {[]delivery.Result{fake.Crash, fake.Status(200)}, []string{
 			"attempt failed: attempt 1, 0 in 20 ms, hold", "message accepted: attempt 1, 200 in 20 ms, ack",
 		}},
 	} {
@@ -88,7 +87,7 @@ func TestLinesHaveWhatBecameOfEachTry(t *testing.T) {
 
 func TestAckIsNotLoggedWhileItsReplyIsUnconfirmed(t *testing.T) {
 	withFixture(t, "", inTurn(delivery.Result{Outcome: delivery.Ack, Status: 200, Reply: &delivery.Reply{}}), func(f *fixture) {
-		f.failPublishing(amqp.ErrClosed)
+		f.source.unconfirmed.Store(true)
 		f.deliver(fresh, "m")
 		expect.Equal(t, len(f.linesAfter(time.Second)), 0)
 		f.sub.Release()
@@ -97,7 +96,9 @@ func TestAckIsNotLoggedWhileItsReplyIsUnconfirmed(t *testing.T) {
 }
 
 func TestLogMessagesChoosesTheLines(t *testing.T) {
-	answer := func(a attempt) delivery.Result { return status(map[string]int{"good": 200, "bad": 500}[a.body]) }
+	answer := func(a fake.Attempt) delivery.Result {
+		return fake.Status(map[string]int{"good": 200, "bad": 500}[a.Body])
+	}
 	for mode, want := range map[string]map[string]int{
 		config.LogSampled:  {"attempt failed": 3, "message dead-lettered": 5},
 		config.LogFailures: {"attempt failed": 20, "message dead-lettered": 20},

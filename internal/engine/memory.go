@@ -1,131 +1,142 @@
 package engine
 
 import (
-	"encoding/binary"
-	"hash/maphash"
-	"io"
-	"slices"
+	"cmp"
+	"math"
 	"time"
 
-	"amqp-supervisor/internal/engine/blame"
+	"amqp-supervisor/internal/limits/memlimit"
 )
 
-// Records of messages that went to another replica are never recalled, so only the latest are kept:
-// at least this many, and at least twice the prefetch.
-const leastRecords = 1024
+const (
+	// A lookahead takes this many messages even if they have to be parked on disk.
+	leastLookahead = 4
+	// A prefetch that memory has narrowed stays so for this long, since each change takes a new consumer.
+	widenAfter = 5 * time.Second
+	// A queue with no message for this long leaves its allowance to the others.
+	idleAfter = 10 * time.Second
+)
 
-// record is what a message has been through that the broker knows nothing of. Without it, one
-// whose retries in place outlast a connection would start again, and never be dead-lettered.
-type record struct {
-	history               blame.History
-	attempts, deferrals   int
-	laterSince, notBefore int64
-	madeUpID              string
-	delay                 *failure // if it was waiting for a retry in place
+// memoryBudget turns the queue's allowance under memory_limit into a prefetch. All but share is guarded by the engine's lock.
+type memoryBudget struct {
+	share       *memlimit.Share // nil with no memory_limit
+	averageSize int             // of recent messages; 0 before the first
+
+	maxPrefetch   int // 0 for any
+	fittedSize    int // averageSize, when maxPrefetch was last worked out
+	changedAt     time.Time
+	mostOversized int  // that were here at once
+	remeasuring   bool // the messages, after a reload
 }
 
-// memory keeps records by fingerprint while their messages are with the broker. Identical
-// messages share a fingerprint, and each takes one record.
-type memory struct {
-	recent, older map[uint64][]*record
-	added         int // to recent
+// NewInbox returns the place for the large bodies of a subscription that is to be attached.
+func (e *Engine) NewInbox() *memlimit.Inbox { return e.memory.share.NewInbox() }
+
+// NeedsSample reports whether the prefetch depends on a size of messages that is not known yet.
+func (e *Engine) NeedsSample() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.memory.needsSample()
 }
 
-// markUnrecorded has rememberAll keep the message's counts and id, which no header has.
-func (e *entry) markUnrecorded() { e.unrecorded, e.keptID = true, e.MadeUpID }
-
-// rememberHistory is for a message whose copy carries all else. It returns nil if there is nothing to keep.
-func (m *memory) rememberHistory(e *entry, prefetch int) *record {
-	r := &record{history: e.history}
-	if e.state == delayed && time.Now().Before(e.failure.due) {
-		r.delay = e.failure
+// Sample takes the size of a backlog's first body. If that has not arrived, the prefetch is 1 until it does.
+func (e *Engine) Sample(size int, arrived bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case !e.memory.needsSample():
+	case !arrived:
+		e.memory.maxPrefetch = 1
+	default:
+		e.memory.averageSize = entryCost + size
+		e.activity.delivered(time.Now(), e.ledger.total == 0)
 	}
-	if r.history == (blame.History{}) && r.delay == nil {
-		return nil
-	}
-	return m.add(e, r, prefetch)
 }
 
-// rememberAll is for a message that goes back unacked.
-func (m *memory) rememberAll(e *entry, prefetch int) {
-	if e.remembered {
-		return
-	}
-	if e.remembered = true; !e.unrecorded {
-		m.rememberHistory(e, prefetch)
-		return
-	}
-	r := &record{history: e.history, attempts: e.Attempts, deferrals: e.Deferrals, laterSince: e.LaterSince, notBefore: e.NotBefore, madeUpID: e.keptID}
-	if e.state == delayed {
-		r.delay = e.failure
-	}
-	m.add(e, r, prefetch)
-}
-
-func (m *memory) add(e *entry, r *record, prefetch int) *record {
-	if m.recent == nil || m.added >= max(2*prefetch, leastRecords) {
-		m.older, m.recent, m.added = m.recent, map[uint64][]*record{}, 0
-	}
-	m.recent[e.fingerprint()] = append(m.recent[e.fingerprint()], r)
-	m.added++
-	return r
-}
-
-// take removes and returns the oldest of a message's records that matches, or nil.
-func (m *memory) take(e *entry, matches func(*record) bool) *record {
-	for _, generation := range [...]map[uint64][]*record{m.older, m.recent} {
-		records := generation[e.fingerprint()]
-		if i := slices.IndexFunc(records, matches); i >= 0 {
-			r := records[i]
-			if generation[e.fingerprint()] = slices.Delete(records, i, i+1); len(records) == 1 {
-				delete(generation, e.fingerprint())
-			}
-			return r
+// FitInMemory asks for the allowance that a prefetch needs, and returns as much of that prefetch as is granted.
+func (e *Engine) FitInMemory(prefetch int) int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	b := &e.memory
+	now := time.Now()
+	idle := e.ledger.total == 0 && now.Sub(e.activity.lastActive) >= idleAfter
+	switch {
+	case b.share == nil:
+	case b.averageSize == 0 || idle:
+		b.share.Allowance(0)
+		b.narrowToResting(prefetch, now)
+	default:
+		if b.fittedSize == 0 {
+			b.narrowToResting(prefetch, now) // the other queues may not have asked for their allowances yet
 		}
+		b.followAllowance(prefetch, now)
 	}
-	return nil
+	if b.maxPrefetch == 0 {
+		return prefetch
+	}
+	// A small prefetch must not be filled for good by oversized messages, or by a few that draw a hold.
+	b.mostOversized = max(b.mostOversized, e.ledger.count(oversized))
+	lookahead := min(e.demand.lookahead, leastLookahead)
+	return min(prefetch, max(b.maxPrefetch, lookahead)+b.mostOversized)
 }
 
-// withdraw drops the record of a copy that was not made.
-func (m *memory) withdraw(e *entry, r *record) {
-	if r != nil {
-		m.take(e, func(other *record) bool { return other == r })
+func (b *memoryBudget) needsSample() bool { return b.share != nil && b.averageSize == 0 }
+
+// noteSize takes a message into the average, and reports whether that has grown so much that the prefetch should follow.
+func (b *memoryBudget) noteSize(m *entry) (grown bool) {
+	if b.share == nil || b.neverFits(m) {
+		return false
+	}
+	size := m.totalSize()
+	b.averageSize = cmp.Or(b.averageSize, size)
+	b.averageSize += (size - b.averageSize) / 8
+	return b.averageSize > 2*b.fittedSize
+}
+
+// narrowToResting lowers the prefetch to what all queues could have at once.
+func (b *memoryBudget) narrowToResting(wanted int, now time.Time) {
+	if resting := b.share.RestingPrefetch(); resting < b.allowed(wanted) {
+		b.maxPrefetch = resting
+		b.changedAt = now
 	}
 }
 
-// recall restores a redelivered message's record. It returns the delay that it was in, if any.
-func (m *memory) recall(e *entry) *failure {
-	if !e.Redelivered {
-		return nil
+// followAllowance lowers the prefetch at once, and raises it in large steps.
+func (b *memoryBudget) followAllowance(wanted int, now time.Time) {
+	b.fittedSize = b.averageSize
+	fits := max(b.share.Allowance(wanted*b.averageSize)/b.averageSize, 1)
+	present := b.allowed(wanted)
+	mayWiden := b.maxPrefetch != 0 && now.Sub(b.changedAt) >= widenAfter
+	switch {
+	case mayWiden && fits >= wanted:
+		b.maxPrefetch = 0
+	case fits < present-present/4, mayWiden && fits >= 2*present:
+		b.maxPrefetch = fits
+		b.changedAt = now
 	}
-	r := m.take(e, func(*record) bool { return true })
-	if r == nil {
-		return nil
-	}
-	e.history = r.history
-	if r.attempts > e.Attempts || r.deferrals > e.Deferrals {
-		e.Attempts, e.Deferrals = max(r.attempts, e.Attempts), max(r.deferrals, e.Deferrals)
-		e.LaterSince, e.NotBefore = r.laterSince, r.notBefore
-		// A copy has an id of its own, which must not be swapped for that of an identical message.
-		if e.MadeUpID == "" {
-			e.MadeUpID = r.madeUpID
-		}
-		e.markUnrecorded()
-	}
-	return r.delay
 }
 
-var fingerprintSeed = maphash.MakeSeed()
+func (b *memoryBudget) allowed(wanted int) int {
+	return min(cmp.Or(b.maxPrefetch, math.MaxInt), wanted)
+}
 
-// fingerprint is the same for a message, its redeliveries and its copies.
-func (e *entry) fingerprint() uint64 {
-	if e.hash == 0 {
-		described := e.Headers.AppendJSON(e.AppendProperties([]byte(e.RoutingKey)))
-		var hash maphash.Hash
-		hash.SetSeed(fingerprintSeed)
-		hash.Write(binary.BigEndian.AppendUint64(described, uint64(len(described))))
-		_, _ = io.Copy(&hash, e.readBody()) // a body that cannot be read is not sent either
-		e.hash = hash.Sum64()
+// neverFits reports whether a message's request takes more than memory_limit can ever lend. That does not
+// depend on whether the body is parked, so every delivery of a message fares alike.
+func (b *memoryBudget) neverFits(m *entry) bool {
+	switch {
+	case b.share == nil:
+		return false
+	case m.isStale(m.sub.engine.setup.Load()):
+		return m.size > b.share.Largest() // only the body is known to count, until it is measured again
+	default:
+		return m.size+m.scratch > b.share.Largest()
 	}
-	return e.hash
+}
+
+// batchBytes is batch.max_bytes, as far as a request may have that. Its buffer is copied as it grows.
+func (b *memoryBudget) batchBytes(setup *setup) int {
+	if b.share == nil {
+		return int(setup.Batch.MaxBytes)
+	}
+	return min(int(setup.Batch.MaxBytes), b.share.Largest()/4)
 }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"testing"
@@ -6,15 +6,16 @@ import (
 
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/test/expect"
+	"amqp-supervisor/test/fake"
 )
 
 // refusing answers one message with code, and accepts the others.
-func refusing(code int) func(attempt) delivery.Result {
-	return func(a attempt) delivery.Result {
-		if a.body == "refused" {
-			return status(code)
+func refusing(code int) func(fake.Attempt) delivery.Result {
+	return func(a fake.Attempt) delivery.Result {
+		if a.Body == "refused" {
+			return fake.Status(code)
 		}
-		return status(200)
+		return fake.Status(200)
 	}
 }
 
@@ -31,14 +32,12 @@ func TestATryIsCountedUnderOneOutcome(t *testing.T) {
 	for code, charged := range map[int]int{301: 1, 403: 1, 404: 1, 405: 1, 502: 1, 500: 1, 503: 0} {
 		withFixture(t, "retry: {mode: memory, max_attempts: 2, delays: [1s]}", refusing(code), func(f *fixture) {
 			f.deliverAmidOthers()
-			tries, _ := f.after(0)
-			f.records.Lock()
-			defer f.records.Unlock()
+			tries := f.after(0)
 			counts := map[delivery.Outcome]int{}
-			for _, outcome := range f.counted {
+			for _, outcome := range f.handler.Outcomes() {
 				counts[outcome]++
 			}
-			expect.Equal(f.t, []int{code, counts[delivery.Retry], counts[delivery.Dead], len(f.counted)}, []int{code, charged, charged, len(tries)})
+			expect.Equal(f.t, []int{code, counts[delivery.Retry], counts[delivery.Dead], len(f.handler.Outcomes())}, []int{code, charged, charged, len(tries)})
 		})
 	}
 }

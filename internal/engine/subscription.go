@@ -2,122 +2,157 @@ package engine
 
 import (
 	"context"
-	"iter"
 	"slices"
-	"strings"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
-	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/delivery"
-	"amqp-supervisor/internal/limits/memlimit"
-	"amqp-supervisor/internal/message"
-	"amqp-supervisor/internal/observe/health"
-	"amqp-supervisor/internal/rabbit/acker"
-	"amqp-supervisor/internal/rabbit/settle"
-	"amqp-supervisor/internal/rabbit/stored"
+	"amqp-supervisor/internal/engine/order"
 )
 
-// Subscription is the deliveries of one channel.
+// Subscription is the engine's side of one Source. A queue has several while an old one works off its messages.
 type Subscription struct {
-	d           *Engine
-	channel     acker.Channel
-	acker       *acker.Acker
-	prefetch    int
-	orderBy     string
-	began       time.Time
-	ended       chan struct{}
-	drained     context.Context
-	markDrained context.CancelFunc
-	released    context.Context
-	cancel      context.CancelFunc
-	burst       *burst // nil where the order is not restored
+	engine   *Engine
+	source   Source
+	prefetch int
+	orderBy  string // as the config said when it began
+	order    order.Order[*entry]
 
-	// Guarded by d.mu.
+	drained      context.Context
+	markDrained  context.CancelFunc
+	released     context.Context
+	markReleased context.CancelFunc
+
+	// Guarded by the engine's lock.
 	hasEnded   bool
 	isRetiring bool
 	isReleased bool
 	unacked    int
 	inFlight   int // messages in requests
-	deliveries uint64
 }
 
-// Attach starts on a channel's deliveries, whose large bodies are in inbox. The caller must Drain the subscription.
-func (d *Engine) Attach(ch acker.Channel, deliveries iter.Seq[*amqp.Delivery], prefetch int, inbox *memlimit.Inbox) *Subscription {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	q := d.queue()
-	s := &Subscription{
-		d: d, channel: ch, acker: acker.New(ch, settle.AckGroup(q, prefetch, d.prefetch.feeds)), prefetch: prefetch, orderBy: q.OrderBy,
-		began: time.Now(), ended: make(chan struct{}),
+// Attach begins a subscription that delivers up to prefetch unacked messages. The caller must Drain it.
+func (e *Engine) Attach(source Source, prefetch int) *Subscription {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	// Subscriptions share the order, since a key may still be in a request of an earlier one.
+	if orderBy := e.Queue().OrderBy; orderBy != e.orderBy {
+		e.orderBy = orderBy
+		e.order = newOrder(orderBy)
 	}
+	s := &Subscription{engine: e, source: source, prefetch: prefetch, orderBy: e.orderBy, order: e.order}
 	s.drained, s.markDrained = context.WithCancel(context.Background())
-	s.released, s.cancel = context.WithCancel(context.Background())
-	d.subscriptions = append(d.subscriptions, s)
-	if d.sequence != nil {
-		s.burst = d.sequence.begin(prefetch)
-	}
-	d.prefetch.subscribed, d.prefetch.quietMisses, d.prefetch.nextQuietAt, d.pace.quietUntil = prefetch, 0, time.Time{}, time.Time{}
-	if d.traits.CountsReturns() {
-		time.AfterFunc(arrivalTime, d.signalChange)
-	}
-	go func() {
-		closing := false
-		for raw := range deliveries {
-			body, open := inbox.Take(raw.DeliveryTag)
-			if closing = !open; closing {
-				break
-			}
-			s.receive(raw, body)
-		}
-		if closing || ch.IsClosed() {
-			s.Release()
-		}
-		d.update(func(time.Time) {
-			s.hasEnded = true
-			close(s.ended)
-			s.noteIfDrained()
-		})
-	}()
+	s.released, s.markReleased = context.WithCancel(context.Background())
+	e.subscriptions = append(e.subscriptions, s)
+	e.demand.subscribed = prefetch
+	e.pace.quiet = quietSearch{}
 	return s
 }
 
-// Ended is closed when no more deliveries will come.
-func (s *Subscription) Ended() <-chan struct{} { return s.ended }
+// OrderBy is the order that it keeps, or empty.
+func (s *Subscription) OrderBy() string { return s.orderBy }
 
-// Sample holds the subscription's part of a sample.
-func (s *Subscription) Sample() health.Sample {
-	s.d.mu.Lock()
-	defer s.d.mu.Unlock()
-	return health.Sample{At: time.Now(), Deliveries: s.deliveries, Unacked: s.acker.Unacked(), Earlier: s.d.ledger.total - s.unacked, Prefetch: s.prefetch}
+// Ordered reports whether it keeps an order.
+func (s *Subscription) Ordered() bool { return s.orderBy != "" }
+
+// Receive takes over a message. One goroutine calls it at a time.
+func (s *Subscription) Receive(d *Delivery) {
+	e := s.engine
+	now := time.Now()
+	m := s.newEntry(d, now)
+
+	e.mu.Lock()
+	defer e.unlockAndLog()
+	if s.isReleased {
+		m.free()
+		return
+	}
+	if e.memory.noteSize(m) {
+		e.SignalChange()
+	}
+	if d.Requeued && len(e.subscriptions) > 1 {
+		s.releaseLostOthers(now)
+	}
+	e.activity.delivered(now, e.ledger.total == 0)
+	if d.Gather {
+		e.ledger.move(m, gathering)
+	} else {
+		s.enqueue(m)
+	}
+	e.startRequests(now)
+}
+
+// newEntry does all the work on a message that needs no lock. The entry keeps the results.
+func (s *Subscription) newEntry(d *Delivery, now time.Time) *entry {
+	setup := s.engine.setup.Load()
+	m := &entry{sub: s, tag: d.Tag, key: orderKey(s.orderBy, &d.Message), arrived: now, hash: d.fingerprint}
+	m.Message.Message = d.Message
+	if share := s.engine.memory.share; share != nil {
+		m.weigh(share, d.Body, setup)
+	}
+	if setup.Batched() {
+		m.batchSize(setup)
+	}
+	if m.Redelivered || m.parked {
+		m.fingerprint()
+	}
+	return m
+}
+
+func (s *Subscription) enqueue(m *entry) {
+	s.engine.ledger.move(m, queued)
+	s.order.Push(m)
+}
+
+// EnqueueGathered lets the messages that came with Gather go on, in the order of tags, which names them all.
+func (s *Subscription) EnqueueGathered(tags []uint64) {
+	s.engine.update(func(time.Time) {
+		if s.isReleased {
+			return
+		}
+		byTag := make(map[uint64]*entry, len(tags))
+		for _, m := range s.entriesIn(gathering) {
+			byTag[m.tag] = m
+		}
+		for _, tag := range tags {
+			s.enqueue(byTag[tag])
+		}
+	})
+}
+
+// entriesIn lists its messages in the given states. The caller may move them.
+func (s *Subscription) entriesIn(states ...state) (entries []*entry) {
+	for m := range s.engine.ledger.in(states...) {
+		if m.sub == s {
+			entries = append(entries, m)
+		}
+	}
+	return entries
+}
+
+// End says that no more deliveries will come. Those that are here go on.
+func (s *Subscription) End() {
+	s.engine.update(func(time.Time) {
+		s.hasEnded = true
+		s.noteIfDrained()
+	})
 }
 
 // Release gives up every message that is not in a request or being settled, and takes no more.
-func (s *Subscription) Release() { s.d.update(s.release) }
+func (s *Subscription) Release() { s.engine.update(s.release) }
 
-// Revoke is Release after the broker has cancelled the consumer. It may have taken the messages
-// back, as RabbitMQ 4.3 does at the consumer timeout, so none is copied any more.
-func (s *Subscription) Revoke() {
-	s.acker.Revoke()
-	s.Release()
-}
-
-// isLostFor reports whether a result can no longer be acted on. An ack is worth a try on any open channel.
-func (s *Subscription) isLostFor(result *delivery.Result) bool {
-	if result.Outcome == delivery.Ack {
-		return s.channel.IsClosed()
-	}
-	return s.acker.IsLost()
-}
-
-// Retire is Release at the first moment that none of its messages is in a request. The channel
-// cannot close before that, so its other messages go on meanwhile.
+// Retire is Release at the first moment that none of its messages is in a request. The source
+// cannot be closed before that, so its other messages go on meanwhile.
 func (s *Subscription) Retire() {
-	s.d.update(func(now time.Time) {
+	s.engine.update(func(now time.Time) {
 		s.isRetiring = true
 		s.releaseIfRetired(now)
 	})
+}
+
+// Drain waits until the subscription is released or has ended, and its last messages are settled.
+func (s *Subscription) Drain() {
+	<-s.drained.Done()
+	s.markReleased()
 }
 
 func (s *Subscription) releaseIfRetired(now time.Time) {
@@ -127,115 +162,53 @@ func (s *Subscription) releaseIfRetired(now time.Time) {
 }
 
 func (s *Subscription) release(now time.Time) {
-	d := s.d
-	if s.acker.IsLost() {
+	e := s.engine
+	if s.source.State() != Open {
 		// The broker has these again, and may deliver them before their requests end.
-		for e := range d.ledger.in(sending) {
-			if e.sub == s {
-				d.memory.rememberAll(e, d.queue().Prefetch)
-			}
+		for _, m := range s.entriesIn(sending) {
+			e.redeliveries.keepAll(m)
 		}
 	}
 	if s.isReleased {
 		return
 	}
 	s.isReleased = true
-	s.cancel()
-	if s.burst != nil {
-		s.burst.release(s.prefetch, s.unacked)
+	s.markReleased()
+	s.order.Drop(func(m *entry) bool { return m.sub == s })
+	for _, m := range s.entriesIn(gathering, queued) {
+		e.ledger.move(m, absent)
 	}
-	d.ledger.dropBeforeTheirTurn(s)
-	for _, e := range slices.Collect(d.ledger.in(ready, readyAlone, undecided, delayed, oversized)) {
-		if e.sub != s {
-			continue
-		}
-		if e.state == undecided {
-			d.judgeWithoutEvidence(e, now)
+	for _, m := range s.entriesIn(ready, readyAlone, undecided, delayed, oversized) {
+		if m.state == undecided {
+			e.settleWithoutEvidence(m, now)
 		} else {
-			d.returnToBroker(e, now)
+			e.returnToBroker(m)
 		}
 	}
 	s.noteIfDrained()
 }
 
-// Drain waits until the subscription is released or has ended, its last messages are settled,
-// and their acks are sent. The channel may then be closed.
-func (s *Subscription) Drain() {
-	<-s.drained.Done()
-	s.cancel()
-	s.acker.Close()
-}
-
-func (s *Subscription) noteIfDrained() {
-	if s.unacked == 0 && (s.isReleased || s.hasEnded) {
-		s.markDrained()
-		s.d.subscriptions = slices.DeleteFunc(s.d.subscriptions, func(other *Subscription) bool { return other == s })
-	}
-}
-
-// releaseLost is for a redelivery, which can arrive before the end of the channel that had the
-// message is noticed. What is known of the message has to be in memory by then.
-func (s *Subscription) releaseLost(now time.Time) {
-	for _, other := range slices.Clone(s.d.subscriptions) {
-		if other != s && !other.isReleased && other.acker.IsLost() {
+// releaseLostOthers is for a redelivery, which can arrive before anyone has noticed the end of the
+// subscription that had the message. What is known of the message must be in the cache by then.
+func (s *Subscription) releaseLostOthers(now time.Time) {
+	for _, other := range slices.Clone(s.engine.subscriptions) {
+		if other != s && !other.isReleased && other.source.State() != Open {
 			other.release(now)
 		}
 	}
 }
 
-func (s *Subscription) receive(raw *amqp.Delivery, body *memlimit.Body) {
-	d, now := s.d, time.Now()
-	setup := d.setup.Load()
-	e := &entry{sub: s, tag: raw.DeliveryTag, arrived: now}
-	e.Message.Message = stored.FromDelivery(setup.Name, raw)
-	e.key = orderKey(s.orderBy, &e.Message.Message)
-	// The results are kept, so that this work is done outside the lock.
-	if d.room.share != nil {
-		d.weigh(e, body, setup)
+func (s *Subscription) noteIfDrained() {
+	if s.unacked == 0 && (s.isReleased || s.hasEnded) {
+		s.markDrained()
+		s.engine.subscriptions = slices.DeleteFunc(s.engine.subscriptions, func(other *Subscription) bool { return other == s })
 	}
-	if setup.Batched() {
-		setup.batchSize(e)
-		e.charge(cap(e.Encoded.Start))
-	}
-	if s.burst != nil || e.Redelivered || e.parked {
-		e.fingerprint()
-	}
-
-	d.mu.Lock()
-	defer d.unlockAndLog()
-	if s.isReleased {
-		e.free()
-		return
-	}
-	if d.room.share != nil && !d.room.neverFits(e) && d.room.note(e.weighs()) {
-		d.signalChange()
-	}
-	if raw.Redelivered && len(d.subscriptions) > 1 {
-		s.releaseLost(now)
-	}
-	s.acker.Expect(e.tag)
-	s.deliveries++
-	d.activity.delivered(now, d.ledger.total == 0)
-	if s.burst != nil {
-		s.receiveInSequence(e, raw.Redelivered, now)
-	} else {
-		d.enqueue(e, now)
-	}
-	if d.slowStart.limit > 0 {
-		s.noteArrival(raw.Redelivered)
-	}
-	d.schedule(now)
 }
 
-func orderKey(orderBy string, m *message.Message) string {
-	if header, byHeader := strings.CutPrefix(orderBy, config.HeaderPrefix); byHeader {
-		return m.Headers.Text(header)
+// isLostFor reports whether a result can no longer be acted on.
+func (s *Subscription) isLostFor(result *delivery.Result) bool {
+	if result.Outcome == delivery.Ack {
+		return s.source.State() == Closed
 	}
-	if orderBy == config.OrderByRoutingKey {
-		return m.RoutingKey
-	}
-	return ""
+	return s.source.State() != Open
 }
-
-// Ordered reports whether it keeps messages of one key apart, as the config said when it began.
-func (s *Subscription) Ordered() bool { return s.orderBy != "" }

@@ -3,14 +3,9 @@ package recovery
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
-	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/observe/health"
-	"amqp-supervisor/internal/pool"
+	"github.com/cenkalti/backoff/v7"
 )
 
 const (
@@ -21,113 +16,120 @@ const (
 	longestWork = 15 * time.Minute
 )
 
-// loop keeps one queue subscribed: it opens a session, watches it until it ends, backs off,
-// and starts again. Only the goroutine in run has a reference to it.
-type loop struct {
-	*queue
-	supervisor *Supervisor
-	applied    *settings // those that the session was made for, or has adopted
-	knowledge
-	known       snapshot
-	placeholder placeholder
-	lease       Lease
-	watch       health.Watch
-	progress    health.Progress
-	order       orderGuard
-	isolation   isolation
-	blind       bool // this user may not inspect the queue
-	retiring    sync.WaitGroup
-	logged      health.Verdict
-	stateLogs   *rate.Limiter
-}
-
-func (s *Supervisor) newLoop(q *queue) *loop {
-	return &loop{
-		queue: q, supervisor: s, applied: q.settings.Load(), known: *q.snapshot.Load(), lease: q.VHost.Lease(q.name),
-		logged: health.Verdict{State: health.Connecting, Status: health.Degraded}, stateLogs: rate.NewLimiter(rate.Every(15*time.Second), 8),
-	}
-}
-
-func (l *loop) health() config.Health { return l.supervisor.view.Load().health }
-
-func (l *loop) run() {
+// run keeps the queue subscribed until it is removed or the process stops.
+func (l *Loop) run() {
 	defer close(l.done)
-	if before := l.predecessor.Load(); before != nil {
-		l.known.link.Connecting.Reason = "finishing the requests made before the queue was removed"
-		l.await(before.done, before.settings.Load().Handler.Timeout+longestWork)
-		l.order.left(time.Now(), false)
-		l.predecessor.Store(nil)
-	}
-	losses, refusals := pool.NewBackOff(25*time.Millisecond, 500*time.Millisecond), pool.NewBackOff(250*time.Millisecond, 8*time.Second)
+	l.awaitPredecessor()
+	losses := newBackOff(25*time.Millisecond, 500*time.Millisecond)
+	refusals := newBackOff(250*time.Millisecond, 8*time.Second)
 	for l.ctx.Err() == nil {
 		began := time.Now()
-		l.renewPlaceholder()
+		settings := l.Settings()
 		err := l.runSession()
 		if err == nil || time.Since(began) >= steadyAfter {
 			losses.Reset()
 		}
-		if _, refused := errors.AsType[refusal](err); refused {
-			l.sleep(l.applied.current, refusals.NextBackOff()) // new settings are tried at once
-		} else if refusals.Reset(); err != nil {
-			l.sleep(l.ctx, losses.NextBackOff())
+		if _, refused := errors.AsType[Refusal](err); refused {
+			l.Sleep(settings.Current, refusals.NextBackOff())
+			continue
+		}
+		refusals.Reset()
+		if err != nil {
+			l.Sleep(l.ctx, losses.NextBackOff())
 		}
 	}
-	l.work(l.retiring.Wait)
-	l.dropPlaceholder()
+	l.source.Close()
 	l.Engine.Abort()
-	l.lease.Release()
-	l.VHost.Release()
 }
 
-// beat publishes what the loop knows, which also shows that it is alive.
-func (l *loop) beat() {
+// runSession is the same for the first start and for every recovery.
+func (l *Loop) runSession() error {
+	session, err := l.source.Open()
+	if err != nil {
+		return err
+	}
+	err = session.Watch()
+	session.Close(err)
+	return err
+}
+
+// awaitPredecessor is for a queue that was removed and added again: two engines must not serve it at once.
+func (l *Loop) awaitPredecessor() {
+	before := l.predecessor.Load()
+	if before == nil {
+		return
+	}
+	l.await(before.done, before.Settings().Handler.Timeout+longestWork)
+	l.predecessor.Store(nil)
+	l.predecessorEnded = time.Now()
+}
+
+// PredecessorEnded is when a removed queue of the same name had ended, or zero.
+func (l *Loop) PredecessorEnded() time.Time { return l.predecessorEnded }
+
+// Beat publishes the source's state, which also shows that the loop is alive.
+func (l *Loop) Beat() {
 	l.Engine.UpdateFlow()
-	now, link := time.Now(), &l.known.link
-	link.Beat, link.Stall, link.Standby = now, l.watch.Stall(), l.watch.Standby()
-	l.progress.SettledAt(l.Engine.Flow().LastSettled)
-	link.NoProgress = l.progress.Stall()
+	state := l.source.UpdateState()
+	now := time.Now()
+	last := l.state.Load().Link
+	link := &state.Link
+	link.Beat = now
+	link.Tried = link.Tried || last.Tried
+	link.Listening = last.Listening
 	// Messages are not expected in a pause, or while another consumer is the active one.
-	if link.Listening.IsZero() || l.isPaused() || link.Standby {
+	if link.Listening.IsZero() || l.IsPaused() || link.Standby {
 		link.Listening = now
 	}
-	l.snapshot.Store(new(l.known))
+	if l.predecessor.Load() != nil {
+		link.Connecting = last.Connecting.Continue(now, "finishing the requests made before the queue was removed")
+	}
+	l.state.Store(&state)
 	if l.ctx.Err() == nil {
 		l.logState(now)
 	}
 }
 
-// untilTick is the same for all queues, so an idle process wakes once for all of them.
-func (l *loop) untilTick() time.Duration {
-	interval := l.health().ProbeInterval
+// UntilTick is the time to the next probe. It is the same for all queues, so an idle process wakes once for all of them.
+func (l *Loop) UntilTick() time.Duration {
+	interval := l.Health().ProbeInterval
 	return interval - time.Duration(time.Now().UnixNano())%interval
 }
 
-// await waits for done, and beats for as long as patience lasts.
-func (l *loop) await(done <-chan struct{}, patience time.Duration) {
-	for giveUp := time.Now().Add(patience); time.Now().Before(giveUp); l.beat() {
-		select {
-		case <-done:
-			return
-		case <-l.nudged:
-		case <-time.After(l.untilTick()):
-		}
-	}
-	<-done
-}
-
-// work runs something that blocks, such as a broker call, while the loop goes on beating.
-// do must not write to the loop's fields.
-func (l *loop) work(do func()) {
+// Work runs something that blocks, such as a broker call, while the loop goes on beating.
+// do must not write to what the source's UpdateState reads.
+func (l *Loop) Work(do func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		do()
 	}()
-	l.await(done, l.applied.Handler.Timeout+longestWork)
+	l.await(done, l.Settings().Handler.Timeout+longestWork)
 }
 
-func (l *loop) sleep(ctx context.Context, d time.Duration) {
+// Sleep beats until d has passed or ctx ends.
+func (l *Loop) Sleep(ctx context.Context, d time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
 	l.await(ctx.Done(), d+time.Second)
+}
+
+// await waits for done, and beats for as long as patience lasts.
+func (l *Loop) await(done <-chan struct{}, patience time.Duration) {
+	giveUp := time.Now().Add(patience)
+	for time.Now().Before(giveUp) {
+		select {
+		case <-done:
+			return
+		case <-l.nudged:
+		case <-time.After(l.UntilTick()):
+		}
+		l.Beat()
+	}
+	<-done
+}
+
+// newBackOff has jitter, so that queues that fail together do not come back together.
+func newBackOff(first, longest time.Duration) *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.25}
 }

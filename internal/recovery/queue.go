@@ -7,112 +7,146 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine"
 	"amqp-supervisor/internal/observe/health"
-	"amqp-supervisor/internal/rabbit/topology"
 )
 
-// queue is what the supervisor and a queue's loop share. It is safe for concurrent use.
-type queue struct {
-	QueueParts
-	id          string // see config.Queue.ID
-	name, vhost string
-	log         *slog.Logger
-	ctx         context.Context // ends when the queue is removed, or at shutdown
-	cancel      context.CancelFunc
-	done        chan struct{}
-	nudged      chan struct{}
+// Loop keeps one queue's source open. It has one goroutine, which alone may call Beat, Work and Sleep.
+type Loop struct {
+	Engine *engine.Engine
+	Meter  Meter
+	Log    *slog.Logger
 
-	settings atomic.Pointer[settings]         // written by the supervisor
-	paused   atomic.Pointer[health.Condition] // written by the supervisor
-	snapshot atomic.Pointer[snapshot]         // written by the loop
-	// deadStirred says that a dead command has ended since the dead queue was counted.
-	deadStirred atomic.Bool
-	// predecessor is a removed queue of the same name, which must finish first.
-	predecessor atomic.Pointer[queue]
+	supervisor *Supervisor
+	id         string // see config.Queue.ID
+	source     Source
+	ctx        context.Context
+	cancel     context.CancelFunc
+	done       chan struct{}
+	nudged     chan struct{}
+
+	settings    atomic.Pointer[Settings]         // written by the supervisor
+	paused      atomic.Pointer[health.Condition] // written by the supervisor
+	state       atomic.Pointer[State]            // written by the loop
+	predecessor atomic.Pointer[Loop]             // a removed queue of the same name, until it has ended
+
+	// Only the loop's goroutine uses these.
+	predecessorEnded time.Time
+	logged           health.Verdict
+	stateLogs        *rate.Limiter
 }
 
-// settings is one version of a queue's config.
-type settings struct {
+// Settings is one version of a queue's config.
+type Settings struct {
 	*config.Queue
-	plan    topology.Plan
-	current context.Context // ends when there is a newer version, or with the queue
-	replace context.CancelFunc
-}
-
-// snapshot is what the loop knows, as it publishes it for readers.
-type snapshot struct {
-	link   health.Link
-	depths *topology.Depths // nil until they are counted
-	risks  []health.Risk
-	traits topology.Traits
-}
-
-func (s *Supervisor) newQueue(cfg *config.Queue, plan topology.Plan) *queue {
-	q := &queue{id: cfg.ID(), name: cfg.Name, vhost: cfg.VHost, log: s.Log.With("queue", cfg.ID()), done: make(chan struct{}), nudged: make(chan struct{}, 1)}
-	q.QueueParts = s.NewQueue(cfg, q.log)
-	q.ctx, q.cancel = context.WithCancel(context.Background())
-	q.settings.Store(q.newSettings(cfg, plan))
-	q.predecessor.Store(s.leaving[q.id])
-	now := time.Now()
-	// A queue that a reload adds counts as tried, or it would take the process out of service.
-	q.snapshot.Store(&snapshot{link: health.Link{Beat: now, Connecting: health.Condition{Since: now, Reason: "starting"}, Tried: len(s.view.Load().queues) > 0}})
-	q.paused.Store(new(health.Condition))
-	q.setPaused(cfg.Paused, pausedInConfig)
-	return q
+	Exchanges []config.Exchange // those that it binds to
+	Current   context.Context   // ends when there is a newer version, or with the queue
+	replace   context.CancelFunc
 }
 
 const pausedInConfig = "paused in the config"
 
-func (q *queue) newSettings(cfg *config.Queue, plan topology.Plan) *settings {
-	s := &settings{Queue: cfg, plan: plan}
-	s.current, s.replace = context.WithCancel(q.ctx)
+func (s *Supervisor) newLoop(q *config.Queue, exchanges []config.Exchange) *Loop {
+	l := &Loop{
+		Log:        s.Log.With("queue", q.ID()),
+		supervisor: s,
+		id:         q.ID(),
+		done:       make(chan struct{}),
+		nudged:     make(chan struct{}, 1),
+		logged:     health.Verdict{State: health.Connecting, Status: health.Degraded},
+		stateLogs:  rate.NewLimiter(rate.Every(15*time.Second), 8),
+	}
+	l.Engine, l.Meter = s.NewEngine(q, l.Log)
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.settings.Store(l.newSettings(q, exchanges))
+	l.predecessor.Store(s.leaving[l.id])
+	l.paused.Store(new(health.Condition))
+	l.setPaused(q.Paused, pausedInConfig)
+	l.source = s.Broker.NewSource(l)
+
+	state := l.source.UpdateState()
+	state.Link.Beat = time.Now()
+	// A queue that a reload adds counts as tried, or it would take the process out of service.
+	state.Link.Tried = len(s.view.Load().loops) > 0
+	l.state.Store(&state)
+	return l
+}
+
+func (l *Loop) newSettings(q *config.Queue, exchanges []config.Exchange) *Settings {
+	s := &Settings{Queue: q, Exchanges: exchanges}
+	s.Current, s.replace = context.WithCancel(l.ctx)
 	return s
 }
 
+// Context ends when the queue is removed, or at shutdown.
+func (l *Loop) Context() context.Context { return l.ctx }
+
+// Settings are the latest.
+func (l *Loop) Settings() *Settings { return l.settings.Load() }
+
+// Health is that section of the latest config.
+func (l *Loop) Health() config.Health { return l.supervisor.view.Load().health }
+
+// IsPaused reports whether the queue should have no subscription. Its engine starts no request either way.
+func (l *Loop) IsPaused() bool { return l.paused.Load().Active() }
+
+// Nudged signals that IsPaused or Health may have changed.
+func (l *Loop) Nudged() <-chan struct{} { return l.nudged }
+
 // configure gives a running queue its settings, and reports whether they are new.
-func (q *queue) configure(cfg *config.Queue, plan topology.Plan) (changed bool) {
-	old := q.settings.Load()
-	if reflect.DeepEqual(old.Queue, cfg) && reflect.DeepEqual(old.plan, plan) {
+func (l *Loop) configure(q *config.Queue, exchanges []config.Exchange) (changed bool) {
+	old := l.Settings()
+	if reflect.DeepEqual(old.Queue, q) && reflect.DeepEqual(old.Exchanges, exchanges) {
 		return false
 	}
 	// An operator's pause or resume stands until the file says something new.
-	if cfg.Paused != old.Paused {
-		q.setPaused(cfg.Paused, pausedInConfig)
+	if q.Paused != old.Paused {
+		l.setPaused(q.Paused, pausedInConfig)
 	}
-	q.Engine.Configure(cfg)
-	q.settings.Store(q.newSettings(cfg, plan))
+	l.Engine.Configure(q)
+	l.settings.Store(l.newSettings(q, exchanges))
 	old.replace()
 	return true
 }
 
-func (q *queue) isPaused() bool { return q.paused.Load().Active() }
-
-func (q *queue) setPaused(paused bool, reason string) {
+func (l *Loop) setPaused(paused bool, reason string) {
 	var next health.Condition
 	if paused {
-		next = q.paused.Load().Continue(time.Now(), reason)
+		next = l.paused.Load().Continue(time.Now(), reason)
 	}
-	q.paused.Store(&next)
-	q.Engine.SetPaused(paused)
-	q.nudge()
+	l.paused.Store(&next)
+	l.Engine.SetPaused(paused)
+	l.nudge()
 }
 
-func (q *queue) nudge() {
+func (l *Loop) nudge() {
 	select {
-	case q.nudged <- struct{}{}:
+	case l.nudged <- struct{}{}:
 	default:
 	}
 }
 
 // stop ends intake at once, and the loop when the requests in flight have ended.
-func (q *queue) stop() {
-	q.Engine.Stop()
-	q.cancel()
+func (l *Loop) stop() {
+	l.Engine.Stop()
+	l.cancel()
 }
 
-func (q *queue) abort() {
-	for ; q != nil; q = q.predecessor.Load() {
-		q.Engine.Abort()
+func (l *Loop) abort() {
+	l.Engine.Abort()
+	if before := l.predecessor.Load(); before != nil {
+		before.abort()
+	}
+}
+
+func (l *Loop) hasEnded() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
 	}
 }

@@ -1,58 +1,57 @@
-// Package recovery keeps one subscription alive for each queue: it sets up, probes, repairs
-// and reloads. The first start is the first recovery. Nothing is recorded for replay and
-// nothing is keyed by consumer tag: each set-up starts from the config, and looks at what is there.
+// Package recovery keeps each queue's source open: it opens it, watches it, and opens it again when it
+// is lost. It also applies reloads and pauses, and reports health. What a source does on the broker is
+// not its business; package rabbit/queue has the source for RabbitMQ queues.
+//
+// The first start is the first recovery. Nothing is recorded for replay, and nothing is keyed by consumer tag.
 package recovery
 
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/time/rate"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/rabbit/topology"
+	"amqp-supervisor/internal/engine"
 )
 
 // ErrUnknownQueue means that no queue of that name is configured.
 var ErrUnknownQueue = errors.New("no such queue")
 
+// Parts are what a Supervisor works with.
+type Parts struct {
+	Broker    Broker
+	NewEngine func(*config.Queue, *slog.Logger) (*engine.Engine, Meter)
+	Log       *slog.Logger
+}
+
 // Supervisor runs all queues.
 type Supervisor struct {
 	Parts
 	routineLogs *rate.Limiter // for lines that all queues write at once, as after a reconnect
-	riskLogs    *rate.Limiter // one policy may put a thousand queues at risk
-	searches    *rate.Limiter // for wait queues, after each queue's first
-	moreRisks   rate.Sometimes
 	view        atomic.Pointer[view]
 
-	mu      sync.Mutex        // orders Apply, SetPaused and Shutdown
-	leaving map[string]*queue // removed by a reload, and perhaps still draining
+	mu      sync.Mutex       // orders Apply, SetPaused and Shutdown
+	leaving map[string]*Loop // removed by a reload, and perhaps still draining
 }
 
 // view is what readers see, without a lock. It is replaced, never changed.
 type view struct {
-	health    config.Health
-	queues    []*queue
-	byID      map[string]*queue
-	exchanges *exchanges
-	routes    *plannedRoutes
-	stopping  bool
+	health   config.Health
+	loops    []*Loop
+	byID     map[string]*Loop
+	stopping bool
 }
 
 // New returns a supervisor with no queues yet.
 func New(parts Parts) *Supervisor {
-	s := &Supervisor{
-		Parts: parts, leaving: map[string]*queue{},
-		routineLogs: rate.NewLimiter(1, 100), riskLogs: rate.NewLimiter(0.1, 50), moreRisks: rate.Sometimes{Interval: time.Minute},
-		searches: rate.NewLimiter(0.1, 20),
-	}
-	s.view.Store(&view{exchanges: newExchanges(nil, false)})
+	s := &Supervisor{Parts: parts, leaving: map[string]*Loop{}, routineLogs: rate.NewLimiter(1, 100)}
+	s.view.Store(new(view))
 	return s
 }
 
@@ -68,141 +67,125 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	if old.stopping {
 		return changes
 	}
-	next := &view{health: cfg.Health, byID: map[string]*queue{}, exchanges: old.exchanges}
-	var starting []*queue
+	next := &view{health: cfg.Health, byID: map[string]*Loop{}}
+	var added []*Loop
 	// Each queue keeps a copy of its own entry. A pointer into cfg would keep all of cfg in memory.
 	for _, entry := range cfg.Queues {
-		plan := topology.For(&entry, cfg.Exchanges)
-		q := old.byID[entry.ID()]
-		if q != nil && q.vhost != entry.VHost { // the queue a@b has made way for a in b, or the reverse
-			q.stop()
-			s.leaving[q.id], q = q, nil
+		exchanges := boundExchanges(&entry, cfg.Exchanges)
+		l := old.byID[entry.ID()]
+		if l != nil && l.Settings().VHost != entry.VHost { // the queue a@b has made way for a in b, or the reverse
+			s.remove(l)
+			l = nil
 		}
-		if q == nil {
-			changes.Added = append(changes.Added, entry.ID())
-			q = s.newQueue(&entry, plan)
-			starting = append(starting, q)
-		} else if q.configure(&entry, plan) {
-			changes.Changed = append(changes.Changed, entry.ID())
+		if l == nil {
+			l = s.newLoop(&entry, exchanges)
+			added = append(added, l)
+			changes.Added = append(changes.Added, l.id)
+		} else if l.configure(&entry, exchanges) {
+			changes.Changed = append(changes.Changed, l.id)
 		}
-		if plan.Publishes {
-			q.VHost.ConnectPublisher()
-		}
-		next.queues, next.byID[q.id] = append(next.queues, q), q
+		next.loops = append(next.loops, l)
+		next.byID[l.id] = l
 	}
-	maps.DeleteFunc(s.leaving, func(name string, q *queue) bool { return next.byID[name] != nil || isClosed(q.done) })
-	for _, q := range old.queues {
-		if next.byID[q.id] == nil {
-			changes.Removed = append(changes.Removed, q.id)
-			q.stop()
-			s.leaving[q.id] = q
+	maps.DeleteFunc(s.leaving, func(id string, l *Loop) bool { return next.byID[id] != nil || l.hasEnded() })
+	for _, l := range old.loops {
+		if next.byID[l.id] == nil {
+			s.remove(l)
+			changes.Removed = append(changes.Removed, l.id)
 		}
 	}
-	if unbound := topology.Unbound(cfg); !reflect.DeepEqual(unbound, old.exchanges.unbound) {
-		old.exchanges.stop()
-		next.exchanges = newExchanges(unbound, len(old.queues) > 0)
-	}
-	next.routes = newPlannedRoutes(next.queues)
+	s.Broker.Configure(cfg)
 	s.view.Store(next)
-	if next.exchanges != old.exchanges {
-		go next.exchanges.run(s, cfg.Broker.VHost())
-	}
-	for _, q := range starting {
-		go s.newLoop(q).run()
+	for _, l := range added {
+		go l.run()
 	}
 	if next.health != old.health {
-		for _, q := range next.queues {
-			q.nudge()
+		for _, l := range next.loops {
+			l.nudge()
 		}
 	}
 	return changes
 }
 
+func boundExchanges(q *config.Queue, all []config.Exchange) (bound []config.Exchange) {
+	isBound := map[string]bool{}
+	for _, binding := range q.Bindings {
+		isBound[binding.Exchange] = true
+	}
+	for _, e := range all {
+		if isBound[e.Name] {
+			bound = append(bound, e)
+		}
+	}
+	return bound
+}
+
+func (s *Supervisor) remove(l *Loop) {
+	l.stop()
+	s.leaving[l.id] = l
+}
+
 // SetPaused stops or restarts a queue's intake in this process.
-func (s *Supervisor) SetPaused(name string, paused bool) error {
+func (s *Supervisor) SetPaused(id string, paused bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	q := s.view.Load().byID[name]
-	if q == nil {
+	l := s.view.Load().byID[id]
+	if l == nil {
 		return ErrUnknownQueue
 	}
-	q.setPaused(paused, "paused by an operator, in this process only")
+	l.setPaused(paused, "paused by an operator, in this process only")
 	return nil
 }
 
 // Queue returns a queue's settings.
-func (s *Supervisor) Queue(name string) (*config.Queue, error) {
-	if q := s.view.Load().byID[name]; q != nil {
-		return q.settings.Load().Queue, nil
+func (s *Supervisor) Queue(id string) (*config.Queue, error) {
+	if l := s.view.Load().byID[id]; l != nil {
+		return l.Settings().Queue, nil
 	}
 	return nil, ErrUnknownQueue
 }
 
-// Traits is what has been found out about a queue, and empty for one that is not configured.
-func (s *Supervisor) Traits(name string) topology.Traits {
-	if q := s.view.Load().byID[name]; q != nil {
-		return q.snapshot.Load().traits
-	}
-	return topology.Traits{}
-}
-
-// RecountDead has a queue's dead letters counted at its next probe.
-func (s *Supervisor) RecountDead(id string) {
-	if q := s.view.Load().byID[id]; q != nil {
-		q.deadStirred.Store(true)
-	}
-}
-
 // StopIntake ends readiness, and lets no more requests start. It does not wait, and may be called again.
-func (s *Supervisor) StopIntake() { s.stopQueues() }
+func (s *Supervisor) StopIntake() { s.stopLoops() }
 
-func (s *Supervisor) stopQueues() []*queue {
+func (s *Supervisor) stopLoops() []*Loop {
 	s.mu.Lock()
 	last := *s.view.Load()
 	last.stopping = true
 	s.view.Store(&last)
-	queues := slices.AppendSeq(slices.Clone(last.queues), maps.Values(s.leaving))
+	loops := slices.AppendSeq(slices.Clone(last.loops), maps.Values(s.leaving))
 	s.mu.Unlock()
 
-	last.exchanges.stop()
-	for _, q := range queues {
-		q.stop()
+	s.Broker.Stop()
+	for _, l := range loops {
+		l.stop()
 	}
-	return queues
+	return loops
 }
 
 // Shutdown stops intake, lets requests in flight finish, and closes the connections. Requests that
 // have not finished when drain ends are cut short, and acks are then given until flush ends.
 func (s *Supervisor) Shutdown(drain, flush context.Context) {
-	queues := s.stopQueues()
-	if late := awaitQueues(drain, queues); len(late) > 0 {
+	loops := s.stopLoops()
+	if late := awaitLoops(drain, loops); len(late) > 0 {
 		s.Log.Warn("cutting requests short at shutdown_timeout; their messages stay with the broker", "queues", late[:min(len(late), 20)])
-		for _, q := range queues {
-			q.abort()
+		for _, l := range loops {
+			l.abort()
 		}
-		awaitQueues(flush, queues)
+		awaitLoops(flush, loops)
 	}
 	s.Broker.Close()
 }
 
-func awaitQueues(ctx context.Context, queues []*queue) (late []string) {
-	for _, q := range queues {
+func awaitLoops(ctx context.Context, loops []*Loop) (late []string) {
+	for _, l := range loops {
 		select {
-		case <-q.done:
+		case <-l.done:
 		case <-ctx.Done():
 		}
-		if !isClosed(q.done) {
-			late = append(late, q.id)
+		if !l.hasEnded() {
+			late = append(late, l.id)
 		}
 	}
 	return late
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

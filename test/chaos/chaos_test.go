@@ -188,7 +188,7 @@ func TestChaos(t *testing.T) {
 
 func TestCheckerCatchesABuildThatAcksEarly(t *testing.T) {
 	overlay := rig.Overlay(t,
-		rig.Edit{File: "internal/engine/subscription.go", Old: "s.acker.Expect(e.tag)", New: "_ = s.channel.Ack(e.tag, false)"},
+		rig.Edit{File: "internal/rabbit/queue/subscription.go", Old: "s.acker.Expect(raw.DeliveryTag)", New: "_ = s.channel.Ack(raw.DeliveryTag, false)"},
 		rig.Edit{File: "internal/rabbit/acker/acker.go", Old: "{ a.finish(tag, acked) }", New: "{}"},
 	)
 	r := newRun(t, rig.Must(rig.Build(t.TempDir(), "-overlay", overlay))(t), 1, 200*time.Millisecond)

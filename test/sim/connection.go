@@ -13,19 +13,21 @@ import (
 
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/pool"
+	rabbitqueue "amqp-supervisor/internal/rabbit/queue"
+	"amqp-supervisor/internal/rabbit/settle"
 	"amqp-supervisor/internal/rabbit/topology"
-	"amqp-supervisor/internal/recovery"
 )
 
-// connections is a Broker as recovery sees it.
+// connections is a Broker as a source sees it.
 type connections struct{ *Broker }
 
-func (c connections) Lease(string) recovery.Lease     { return &lease{broker: c.Broker} }
+func (c connections) Lease(string) rabbitqueue.Lease  { return &lease{broker: c.Broker} }
+func (c connections) NewPublisher() settle.Publisher  { return c.Broker }
 func (connections) ConnectPublisher()                 {}
 func (connections) Status() pool.Status               { return pool.Status{Connections: 1} }
 func (connections) CheckAlarm(context.Context) string { return "" }
 func (connections) ProbeChannelLimit()                {}
-func (c connections) Open(string) recovery.VHost      { return c }
+func (c connections) Open(string) rabbitqueue.VHost   { return c }
 func (connections) Release()                          {}
 func (connections) Close()                            {}
 
@@ -57,7 +59,7 @@ func (l *lease) Rejoin() {
 	l.isolated = false
 }
 
-func (l *lease) Conn(context.Context) (c recovery.Conn, _ error) {
+func (l *lease) Conn(context.Context) (c rabbitqueue.Conn, _ error) {
 	l.broker.locked(func() { c = leasedConn{l.broker, l.broker.conn} })
 	return c, nil
 }
@@ -82,7 +84,7 @@ func (c leasedConn) WithSpare(use func(topology.Declarer) error) error {
 	return use(declarer{c.broker})
 }
 
-func (c leasedConn) Channel() (recovery.Channel, error) {
+func (c leasedConn) Channel() (rabbitqueue.Channel, error) {
 	c.broker.mu.Lock()
 	defer c.broker.mu.Unlock()
 	if err := c.Err(); err != nil {
@@ -208,7 +210,7 @@ func (ch *channel) Ack(tag uint64, multiple bool) error {
 // Divert has nothing to do, since the simulation has no memory limit.
 func (*channel) Divert(*memlimit.Inbox) {}
 
-func (ch *channel) Consume(name, _ string, prefetch int) (recovery.Consumer, error) {
+func (ch *channel) Consume(name, _ string, prefetch int) (rabbitqueue.Consumer, error) {
 	deliveries := make(chan amqp.Delivery, 1024) // more than any prefetch here
 	return &subscription{ch: ch, deliveries: deliveries}, ch.call(func() {
 		ch.queue, ch.deliveries = ch.broker.queues[name], deliveries

@@ -16,7 +16,7 @@ import (
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/observe/metrics"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/rabbit/settle"
+	rabbitqueue "amqp-supervisor/internal/rabbit/queue"
 	"amqp-supervisor/internal/recovery"
 )
 
@@ -37,14 +37,14 @@ func Run(t *testing.T, keys string, test func(*testing.T, *World)) {
 	counters := metrics.New("", "")
 	synctest.Test(t, func(t *testing.T) {
 		w := &World{Broker: NewBroker(), Handler: newHandler(), t: t}
+		log := slog.New(slog.DiscardHandler)
 		w.Supervisor = recovery.New(recovery.Parts{
-			Broker: connections{w.Broker}, Heartbeat: time.Second, Log: slog.New(slog.DiscardHandler),
-			NewQueue: func(q *config.Queue, log *slog.Logger) recovery.QueueParts {
+			Broker: rabbitqueue.NewBroker(rabbitqueue.Parts{Connections: connections{w.Broker}, Heartbeat: time.Second, Log: log}),
+			Log:    log,
+			NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
 				meter := counters.NewMeter(q.Name)
-				settler := settle.New(w.Broker, meter, log)
 				newSender := func(q *config.Queue) delivery.Sender { return sender{w.Handler, q.Handler.Timeout} }
-				engine := engine.New(q, engine.Parts{NewSender: newSender, Settler: settler, Meter: meter, Log: log, LogMessages: func() string { return config.LogAll }})
-				return recovery.QueueParts{VHost: connections{w.Broker}, Engine: engine, Copies: settler, Meter: meter}
+				return engine.New(q, engine.Parts{NewSender: newSender, Meter: meter, Log: log, LogMessages: func() string { return config.LogAll }}), meter
 			},
 		})
 		defer w.Stop()

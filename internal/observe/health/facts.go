@@ -86,6 +86,12 @@ type Flow struct {
 	UsualTime     time.Duration // past this it is unusually old
 }
 
+// Stall is work that does not come although it could.
+type Stall struct {
+	Condition
+	BacklogFell time.Time // when someone else was last seen consuming
+}
+
 // Failures are those since the last message was accepted.
 type Failures struct {
 	Condition

@@ -50,8 +50,20 @@ func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) err
 	return waitIn(ordinary, stored.CopyWithoutPriority(d.Message))
 }
 
-// Requeue swaps a message for a fresh copy at the back of its queue.
-func (s *Settler) Requeue(ctx context.Context, d Delivery, fresh amqp.Publishing) error {
+// TryWait is Wait for a message that can go on just as well. It tries once, briefly.
+func (s *Settler) TryWait(ctx context.Context, d Delivery, delay time.Duration) error {
+	wait := topology.WaitQueue(d.Settings, delay)
+	return s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
+		return s.briefly(ctx, d, func(ctx context.Context) error { return s.publishToWait(ctx, d, wait, stored.Copy(d.Message)) })
+	})
+}
+
+// Requeue swaps a message for a fresh copy at the back of its queue. It tries once, briefly.
+func (s *Settler) Requeue(ctx context.Context, d Delivery, withoutPriority bool) error {
+	fresh := stored.Copy(d.Message)
+	if withoutPriority {
+		fresh = stored.CopyWithoutPriority(d.Message)
+	}
 	return s.ackAfter(ctx, d, d.Settings.Name, func(ctx context.Context) error {
 		return s.briefly(ctx, d, func(ctx context.Context) error {
 			return s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})

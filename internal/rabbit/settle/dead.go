@@ -18,7 +18,7 @@ import (
 func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Failure) (done bool, err error) {
 	how, err := s.settleAfter(ctx, d, d.Settings.DeadQueue(), func(ctx context.Context) (how settlement, err error) {
 		try := func() (err error) {
-			how, err = s.tryDeadLetter(ctx, d, failure)
+			how, err = s.storeDeadLetter(ctx, d, failure)
 			return err
 		}
 		err = s.untilConfirmed(d, "a dead letter", try, IsTooLarge)
@@ -31,7 +31,20 @@ func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Fa
 	return err == nil && how != sentRound, err
 }
 
-func (s *Settler) tryDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (settlement, error) {
+// TryDeadLetter is DeadLetter for a message that can go on just as well. It tries once, briefly.
+func (s *Settler) TryDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (done bool, err error) {
+	how, err := s.settleAfter(ctx, d, d.Settings.DeadQueue(), func(ctx context.Context) (how settlement, err error) {
+		err = s.briefly(ctx, d, func(ctx context.Context) (err error) {
+			how, err = s.storeDeadLetter(ctx, d, failure)
+			return err
+		})
+		return how, err
+	})
+	return err == nil && how != sentRound, err
+}
+
+// storeDeadLetter tries once, and says what the broker is to be told of the original.
+func (s *Settler) storeDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (settlement, error) {
 	switch {
 	case d.Settings.DeadLetter == config.DeadLetterDiscard:
 		return acked, nil

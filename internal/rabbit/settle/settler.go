@@ -73,15 +73,6 @@ const (
 	sentRound // acked, for a copy that is to be rejected
 )
 
-// AckGroup is how many acks may wait for each other: a third of the prefetch that no request
-// needs. On an ordered queue none wait, since a lost ack repeats a message after later ones.
-func AckGroup(q *config.Queue, prefetch, requests int) int {
-	if q.Ordered() {
-		return 1
-	}
-	return max((prefetch-requests*q.Batch.Size)/3, min(q.Batch.Size, prefetch), 1)
-}
-
 // Settler makes one queue's copies and replies. Each method blocks, and returns nil once the
 // delivery is settled. After an error it is unacked as before. It is safe for concurrent use.
 type Settler struct {

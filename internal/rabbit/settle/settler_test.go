@@ -243,7 +243,7 @@ func TestOptionalCopyGetsTimeForItsSize(t *testing.T) {
 		f.confirmTakes = 3 * copyGrace
 		small, large := f.deliver(t, message.Properties{}), f.deliver(t, message.Properties{})
 		large.Body = make([]byte, 16<<20)
-		expect.Equal(t, errors.Is(f.Requeue(t.Context(), small, stored.Copy(small.Message)), context.DeadlineExceeded), true)
-		expect.Equal(t, f.Requeue(t.Context(), large, stored.Copy(large.Message)), nil)
+		expect.Equal(t, errors.Is(f.Requeue(t.Context(), small, false), context.DeadlineExceeded), true)
+		expect.Equal(t, f.Requeue(t.Context(), large, false), nil)
 	})
 }

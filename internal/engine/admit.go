@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine/blame"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/order"
+	"amqp-supervisor/internal/message"
+)
+
+// newOrder is the one place that chooses among the orders.
+func newOrder(orderBy string) order.Order[*entry] {
+	if orderBy == "" {
+		return new(order.FIFO[*entry])
+	}
+	return order.NewByKey(func(m *entry) string { return m.key })
+}
+
+func orderKey(orderBy string, m *message.Message) string {
+	if header, byHeader := strings.CutPrefix(orderBy, config.HeaderPrefix); byHeader {
+		return m.Headers.Text(header)
+	}
+	if orderBy == config.OrderByRoutingKey {
+		return m.RoutingKey
+	}
+	return ""
+}
+
+// admitInTurn takes up every message whose turn has come.
+func (e *Engine) admitInTurn(now time.Time) {
+	if e.ledger.count(queued) == 0 {
+		return
+	}
+	for _, s := range e.subscriptions {
+		for m, ok := s.order.Next(); ok; m, ok = s.order.Next() {
+			e.admit(m, now)
+		}
+	}
+}
+
+// admit makes a message ready, unless it must not go to the handler, or not yet.
+func (e *Engine) admit(m *entry, now time.Time) {
+	unfinishedDelay := e.redeliveries.restore(m)
+	if m.Undecodable != "" {
+		result := delivery.Result{Outcome: delivery.Dead, Reason: "a message cannot be decoded", Excerpt: m.Undecodable}
+		e.activity.failed(now, result.Reason, true)
+		e.deadLetter(m, &result, lastFailure(&result, now))
+		return
+	}
+	if m.PendingReject != nil {
+		e.deadLetter(m, &delivery.Result{Status: m.PendingReject.Status, Reason: "its attempts had ended"}, *m.PendingReject)
+		return
+	}
+	risk := m.sub.source.Risk(&m.Message.Message)
+	if risk == RescueFirst {
+		e.rescue(m, unfinishedDelay)
+		return
+	}
+	m.needsRescue = risk == RescueIfItWaits
+	e.resume(m, unfinishedDelay, now)
+}
+
+// A retry that comes back earlier than this waits out the rest. Replicas' clocks may differ by a little.
+const earlyMargin = 500 * time.Millisecond
+
+// resume makes a message ready once its delay, if it is in one, has passed.
+func (e *Engine) resume(m *entry, unfinishedDelay *failure, now time.Time) {
+	early := time.UnixMilli(m.DueAt).Sub(now)
+	switch {
+	case unfinishedDelay != nil && unfinishedDelay.due.After(now):
+		e.delayInPlace(m, unfinishedDelay, now)
+	case early > earlyMargin:
+		e.activity.returnedEarly = now
+		due := now.Add(min(early, slices.Max(e.Queue().Retry.Delays)))
+		e.delayInPlace(m, &failure{due: due, result: delivery.Result{Reason: "its wait queue sent it back early"}}, now)
+	default:
+		e.afterDelay(m, now)
+	}
+}
+
+func (e *Engine) makeReady(m *entry, now time.Time) {
+	m.failure = nil
+	switch {
+	case m.sub.isReleased:
+		e.returnToBroker(m)
+		return
+	case e.memory.neverFits(m):
+		e.ledger.move(m, oversized)
+		e.SignalChange()
+	case m.history.Isolation == blame.Alone:
+		m.failure = &failure{due: now}
+		e.ledger.move(m, readyAlone)
+	default:
+		e.ledger.move(m, ready)
+	}
+	e.rescueIfItWaits(m)
+}

@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine/blame"
+)
+
+const (
+	// After this long a hold is a long one, and other replicas should get the messages that are here.
+	longHold = 30 * time.Second
+	// Each change of prefetch takes a new consumer, so it follows the window in large steps, and down only after a while.
+	prefetchStep = 4
+	shrinkAfter  = time.Minute
+)
+
+// demand is what the prefetch is worked out from.
+type demand struct {
+	requests   int       // at once, that it is sized for
+	neededAt   time.Time // when the window was last too large for the step below
+	subscribed int       // the prefetch of the latest subscription
+	lookahead  int       // see resend.go; 0 outside a hold
+}
+
+// followWindow sizes the demand for a window.
+func (d *demand) followWindow(window float64, ceiling int, now time.Time) {
+	stepFor := func(window float64) int {
+		step := config.UsualConcurrency
+		for float64(step) < window {
+			step *= prefetchStep
+		}
+		return min(step, ceiling)
+	}
+	d.requests = min(max(d.requests, stepFor(window)), ceiling)
+	// The margin keeps a window at the edge of a step from moving it up and down.
+	if enough := stepFor(1.5 * window); enough >= d.requests {
+		d.neededAt = now
+	} else if now.Sub(d.neededAt) >= shrinkAfter {
+		d.requests = enough
+	}
+}
+
+// Demand brings the prefetch that the handler can make use of up to date, and returns it. A source
+// may have reasons of its own to take another, and then cuts that down with FitInMemory.
+func (e *Engine) Demand() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now := time.Now()
+	e.demand.followWindow(e.breaker.Window().Size(), e.Queue().Ceiling(), now)
+	return e.usefulPrefetch(now)
+}
+
+func (e *Engine) usefulPrefetch(now time.Time) int {
+	q := e.Queue()
+	if e.longHoldSince(now).IsZero() {
+		if q.PrefetchMayFollow() && !e.constraints.FixedPrefetch {
+			return q.PrefetchFor(e.demand.requests)
+		}
+		return q.Prefetch
+	}
+	// A long hold needs only one message to probe with. But a bad one that cannot be moved away would fill that place for good.
+	if q.Ordered() || e.retriesInPlace() && e.breaker.Hold().Reached {
+		return max(q.Prefetch, e.demand.lookahead)
+	}
+	return min(max(e.demand.lookahead, 1), q.Prefetch)
+}
+
+func (e *Engine) lookAhead(prefetch int) {
+	e.demand.lookahead = min(prefetch, math.MaxUint16)
+	e.SignalChange()
+}
+
+// longHoldSince is when the hold became a long one, or zero.
+func (e *Engine) longHoldSince(now time.Time) time.Time {
+	length := longHold
+	if timeout := e.constraints.AckTimeout; timeout > 0 {
+		length = min(length, timeout/2)
+	}
+	since := e.breaker.Hold().Since.Add(length)
+	if e.breaker.State() != blame.Down || now.Before(since) {
+		return time.Time{}
+	}
+	return since
+}
+
+func (e *Engine) isPrefetchFull() bool { return e.ledger.total >= e.demand.subscribed }

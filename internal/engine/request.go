@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"amqp-supervisor/internal/engine/blame"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/limits"
+)
+
+// request is one try at the handler, for one message or a batch.
+type request struct {
+	entries       []*entry
+	messages      []*delivery.Message // those of the entries
+	setup         *setup
+	try           blame.Try
+	caution       delivery.Caution
+	permit        limits.Permit
+	messageMemory int // the part of the permit that its messages need
+
+	ended        time.Time
+	sharesResult bool        // one result stands for all messages of a batch
+	stateBefore  blame.State // of the breaker, just before it learnt of the end
+
+	// These back the slices outside a batch, which saves two allocations.
+	oneEntry   [1]*entry
+	oneMessage [1]*delivery.Message
+}
+
+// newRequest is for count messages: first, and those after it in its state.
+func newRequest(setup *setup, first *entry, count int) *request {
+	r := &request{setup: setup}
+	r.entries = slices.Grow(r.oneEntry[:0], count)
+	r.messages = slices.Grow(r.oneMessage[:0], count)
+	for m := first; len(r.entries) < count; m = m.next {
+		r.entries = append(r.entries, m)
+		r.messages = append(r.messages, &m.Message)
+	}
+	return r
+}
+
+// post makes the request, and gives back its memory and descriptor.
+func (r *request) post(ctx context.Context, meter Meter) delivery.Result {
+	r.permit.Use(r.messageMemory)
+	result := r.send(ctx)
+	r.ended = time.Now()
+	r.permit.Release()
+	if !result.IsUnsendable() {
+		meter.Request(r.ended.Sub(r.try.Began), &result)
+	}
+	return result
+}
+
+// send has parked bodies and headers in memory for as long as it lasts.
+func (r *request) send(ctx context.Context) delivery.Result {
+	defer r.unloadBodies()
+	if err := r.loadBodies(); err != nil {
+		return unreadable(err)
+	}
+	// A message with parked headers is never in a batch, so only the first can have any.
+	first := r.entries[0]
+	unload, err := loadHeaders(&first.Message.Message, first.parkedHeaders)
+	if err != nil {
+		return unreadable(err)
+	}
+	defer unload()
+	return r.setup.sender.Send(ctx, delivery.Request{Messages: r.messages, Caution: r.caution})
+}
+
+func (r *request) loadBodies() (err error) {
+	for _, m := range r.entries {
+		if !m.parked {
+			continue
+		}
+		if m.Body, err = m.body.Load(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *request) unloadBodies() {
+	for _, m := range r.entries {
+		if m.parked {
+			m.Body = nil
+		}
+	}
+}
+
+// unreadable is a hold, since a long hold ends with the broker sending the message again.
+func unreadable(err error) delivery.Result {
+	return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: err.Error()}
+}
+
+// resultOf is the result for a request's i-th message, which has its own after a 207.
+func resultOf(result *delivery.Result, i int) *delivery.Result {
+	if result.Each != nil {
+		return &result.Each[i]
+	}
+	return result
+}

@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/message"
+)
+
+// Source is the broker's side of one subscription, and all that the engine knows of a broker. It
+// gives its messages to Subscription.Receive, and the engine tells it what becomes of each.
+//
+// All methods but Settle are called under the engine's lock. They must not block or call the engine.
+type Source interface {
+	// Ack settles a message that the handler has accepted.
+	Ack(tag uint64)
+	// Settle carries out any other outcome, and returns once the broker has what it needs for that,
+	// such as a confirmed copy. After an error the message is unacked as before.
+	Settle(context.Context, Unacked, Outcome) (Receipt, error)
+	// Risk says whether the broker may drop the message if it goes back unacked.
+	Risk(*message.Message) Risk
+	// State says whether the unacked messages are still ours.
+	State() SourceState
+}
+
+// SourceState is how far a source can still settle its messages.
+type SourceState uint8
+
+const (
+	// Open can settle them.
+	Open SourceState = iota
+	// Revoked may have lost them to another consumer. An ack is worth a try, but a copy could double one.
+	Revoked
+	// Closed has lost them, and the broker delivers them again.
+	Closed
+)
+
+// Risk is how soon a message needs a Rescue.
+type Risk uint8
+
+const (
+	// Safe needs none.
+	Safe Risk = iota
+	// RescueIfItWaits needs none if the handler takes it at once.
+	RescueIfItWaits
+	// RescueFirst must not even be tried.
+	RescueFirst
+)
+
+// Delivery is a message as a source hands it over.
+type Delivery struct {
+	Message message.Message
+	Tag     uint64         // the source's own name for it
+	Body    *memlimit.Body // a large body from an inbox, which Message then lacks
+	// Requeued says that the broker has delivered this very message before, and got it back unacked.
+	Requeued bool
+	// Gather keeps it from its turn until EnqueueGathered, for a source that has yet to learn the right order.
+	Gather bool
+
+	fingerprint uint64 // 0 until it is worked out
+}
+
+// Unacked is a message that is being settled. It belongs to Settle until that returns.
+type Unacked struct {
+	*message.Message
+	Tag      uint64
+	Settings *config.Queue
+	Parked   *memlimit.Body // if set, the body, which Message then lacks
+	// Released ends when the subscription takes no more work, and a copy is no longer worth waiting for.
+	Released context.Context
+}
+
+// Outcome is one of Reply, RetryAfter, DeadLetter, Requeue and Rescue. Each ends the delivery.
+type Outcome interface{ isOutcome() }
+
+// Reply sends the handler's answer to the requester.
+type Reply struct{ *delivery.Reply }
+
+// RetryAfter has the message delivered again after a delay. It may fail with ErrRetryInPlace.
+type RetryAfter struct{ Delay time.Duration }
+
+// DeadLetter ends the message as dead_letter says.
+type DeadLetter struct{ Failure message.Failure }
+
+// Requeue puts the message behind those that wait with the broker. It gives up soon if it cannot.
+type Requeue struct{ WithoutPriority bool }
+
+// Rescue removes a message's Risk, by whatever means the source has. It gives up soon if it cannot.
+type Rescue struct{}
+
+func (Reply) isOutcome()      {}
+func (RetryAfter) isOutcome() {}
+func (DeadLetter) isOutcome() {}
+func (Requeue) isOutcome()    {}
+func (Rescue) isOutcome()     {}
+
+// ErrRetryInPlace says that the source has nowhere to keep a retry, so the engine has to.
+var ErrRetryInPlace = errors.New("the message has to wait in the process")
+
+// Receipt says what a Settle has come to.
+type Receipt struct {
+	// DeadLettered is set once the message is a dead letter. A Rescue can end so, and a DeadLetter
+	// may not yet: the message then comes once more, with PendingReject.
+	DeadLettered bool
+	Cause        string // of a dead letter that the source has decided on
+}
+
+// Constraints are what a queue's source has found out about it. The zero value has none.
+type Constraints struct {
+	RetriesInPlace bool          // a copy of a failed message would not be safe
+	FixedPrefetch  bool          // a new prefetch costs too much to follow the window
+	AckTimeout     time.Duration // the broker takes back a message that stays unacked for this long
+}

@@ -1,0 +1,138 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/rabbit/acker"
+	"amqp-supervisor/internal/rabbit/queue/stall"
+	"amqp-supervisor/internal/rabbit/settle"
+	"amqp-supervisor/internal/rabbit/stored"
+)
+
+// subscription is the deliveries of one channel. It implements engine.Source.
+type subscription struct {
+	*engine.Subscription
+	subscriber *subscriber
+	channel    acker.Channel
+	acker      *acker.Acker
+	restorer   *orderRestorer // nil where the order is not restored
+	prefetch   int
+	began      time.Time
+	deliveries atomic.Uint64
+	ended      chan struct{} // closed when no more deliveries will come
+}
+
+// forward hands the deliveries to the engine, until the consumer is cancelled or the channel closes.
+func (s *subscription) forward(deliveries iter.Seq[*amqp.Delivery], inbox *memlimit.Inbox) {
+	queue := s.subscriber.engine.Queue().Name
+	closing := false
+	for raw := range deliveries {
+		body, open := inbox.Take(raw.DeliveryTag)
+		if !open {
+			closing = true
+			break
+		}
+		s.acker.Expect(raw.DeliveryTag)
+		s.deliveries.Add(1)
+		s.subscriber.slowStart.noteDelivery(raw.Redelivered, s.acker)
+		delivery := engine.Delivery{Message: stored.FromDelivery(queue, raw), Tag: raw.DeliveryTag, Body: body, Requeued: raw.Redelivered}
+		if s.restorer != nil {
+			s.restorer.receive(&delivery)
+		} else {
+			s.Receive(&delivery)
+		}
+	}
+	if closing || s.channel.IsClosed() {
+		s.release()
+	}
+	s.End()
+	close(s.ended)
+}
+
+// Ack implements engine.Source.
+func (s *subscription) Ack(tag uint64) {
+	s.acker.Ack(tag)
+	s.noteSettled(tag)
+}
+
+// Settle implements engine.Source. RabbitMQ cannot move a message, so each outcome is a confirmed publish and then an ack.
+func (s *subscription) Settle(ctx context.Context, m engine.Unacked, outcome engine.Outcome) (receipt engine.Receipt, err error) {
+	settler := s.subscriber.settler
+	d := settle.Delivery{Message: m.Message, Settings: m.Settings, Parked: m.Parked, Released: m.Released, Acker: s.acker, Tag: m.Tag}
+	switch outcome := outcome.(type) {
+	case engine.RetryAfter:
+		err = settler.Wait(ctx, d, outcome.Delay)
+		if settle.MustStay(err) {
+			err = fmt.Errorf("%w: %w", engine.ErrRetryInPlace, err)
+		}
+	case engine.DeadLetter:
+		receipt.DeadLettered, err = settler.DeadLetter(ctx, d, outcome.Failure)
+	case engine.Reply:
+		err = settler.Reply(ctx, d, outcome.Reply)
+	case engine.Requeue:
+		err = settler.Requeue(ctx, d, outcome.WithoutPriority)
+	case engine.Rescue:
+		receipt, err = s.rescue(ctx, d)
+	default:
+		err = fmt.Errorf("a queue cannot settle a message by %T", outcome)
+	}
+	if err == nil {
+		s.noteSettled(m.Tag)
+	}
+	return receipt, err
+}
+
+func (s *subscription) noteSettled(tag uint64) {
+	if s.restorer != nil {
+		s.restorer.noteSettled(tag)
+	}
+	wasFilled := s.deliveries.Load() >= uint64(s.prefetch)
+	s.subscriber.slowStart.noteSettled(wasFilled)
+}
+
+// State implements engine.Source.
+func (s *subscription) State() engine.SourceState {
+	switch {
+	case !s.acker.IsLost():
+		return engine.Open
+	case s.channel.IsClosed():
+		return engine.Closed
+	default:
+		return engine.Revoked
+	}
+}
+
+// sample is the subscription's part of a probe.
+func (s *subscription) sample() stall.Sample {
+	return stall.Sample{At: time.Now(), Deliveries: s.deliveries.Load(), Unacked: s.acker.Unacked(), Earlier: s.Counts().Others, Prefetch: s.prefetch}
+}
+
+// release gives up every message that is not in a request or being settled. They go back when the channel closes.
+func (s *subscription) release() {
+	s.Release()
+	if s.restorer != nil {
+		s.restorer.noteReleased()
+	}
+}
+
+// revoke is release after the broker has cancelled the consumer. It may have taken the messages
+// back, as RabbitMQ 4.3 does at the consumer timeout, so none is copied any more.
+func (s *subscription) revoke() {
+	s.acker.Revoke()
+	s.release()
+}
+
+// drain waits until the subscription is released or has ended, its last messages are settled,
+// and their acks are sent. The channel may then be closed.
+func (s *subscription) drain() {
+	s.Drain()
+	s.acker.Close()
+}
