@@ -22,7 +22,8 @@ func (d *daemon) followAddress(ctx context.Context, connections *pool.Pool) {
 }
 
 func (d *daemon) reportsIn(vhost string) []health.QueueReport {
-	queues, isThere := d.running().Queues, map[string]bool{}
+	queues := d.running().Queues
+	isThere := map[string]bool{}
 	for i := range queues {
 		isThere[queues[i].ID()] = queues[i].VHost == vhost
 	}

@@ -29,9 +29,11 @@ func (d *daemon) reload() {
 	d.log.Info("config reloaded", "added", changes.Added, "changed", changes.Changed, "removed", changes.Removed)
 }
 
-// load counts its memory. It does not depend on what else is going on, since a reload may be what ends an incident.
+// load reads the config, and counts the memory that this takes. It never waits for memory that messages
+// hold, since a reload may be what ends an incident.
 func (d *daemon) load() (*config.Config, error) {
-	claim, cost := d.memory.NewClaim(), 0
+	claim := d.memory.NewClaim()
+	cost := 0
 	defer d.memory.Sweep()
 	defer claim.Release()
 	cfg, err := config.LoadMetered(d.Path, d.Env, func(more int) error {
@@ -81,7 +83,8 @@ func (d *daemon) logMessages() string { return d.current.Load().Log.Messages }
 
 func needsRestart(booted, next *config.Config) []string {
 	var keys []string
-	was, is := reflect.ValueOf(booted.Broker), reflect.ValueOf(next.Broker)
+	was := reflect.ValueOf(booted.Broker)
+	is := reflect.ValueOf(next.Broker)
 	for field, value := range was.Fields() {
 		if !reflect.DeepEqual(value.Interface(), is.FieldByIndex(field.Index).Interface()) {
 			keys = append(keys, "broker."+field.Tag.Get("key"))

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// shutdown keeps to the timeout whatever is stuck, be it the log. Unacked messages are safe
+// shutdown returns within the timeout even if something is stuck, such as a write to the log. Unacked messages are safe
 // with the broker however the process ends.
 func (d *daemon) shutdown(flushSpans func(context.Context)) {
 	timeout := d.current.Load().ShutdownTimeout

@@ -1,6 +1,8 @@
 package engine_test
 
 import (
+	"log/slog"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -148,4 +150,26 @@ func TestErrorOutputIsLoggedWithinARate(t *testing.T) {
 			f.t.Errorf("got %q", lines)
 		}
 	})
+}
+
+// The time for each message must not grow with the prefetch.
+func BenchmarkFillingThePrefetchDuringAHold(b *testing.B) {
+	defer time.Sleep(2 * time.Second) // for the idle workers to end
+	for _, prefetch := range []int{2_000, 20_000} {
+		b.Run(strconv.Itoa(prefetch), func(b *testing.B) {
+			q := fake.Queue(b, "prefetch: "+strconv.Itoa(prefetch))
+			for b.Loop() {
+				e := engine.New(q, fake.NewHandler(fake.Always(fake.RefusedConnection)).Parts(slog.New(slog.DiscardHandler)))
+				sub := e.Attach(new(source), prefetch)
+				sub.Receive(&engine.Delivery{})
+				<-e.Changed() // the hold has begun
+				for range prefetch - 1 {
+					sub.Receive(&engine.Delivery{})
+				}
+				sub.Release()
+				sub.Drain()
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*prefetch), "ns/message")
+		})
+	}
 }

@@ -88,7 +88,7 @@ func (h *Handler) Outcomes() []delivery.Outcome {
 }
 
 // Queue reads the config of a queue named q. keys are in YAML's flow style.
-func Queue(t *testing.T, keys string) *config.Queue {
+func Queue(t testing.TB, keys string) *config.Queue {
 	t.Helper()
 	cfg, err := config.Parse([]byte("queues: [{name: q, handler: {url: 'http://h'}, "+keys+"}]"), nil)
 	if err != nil {

@@ -22,32 +22,36 @@ func MustStay(err error) bool {
 	return IsTooLarge(err) || errors.Is(err, errNoWaitQueue)
 }
 
-// Wait moves a message to the wait queue for delay.
+// Wait moves a message to the wait queue for delay. That queue has the delay for its TTL, and then
+// dead-letters the message back to its own queue.
 func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) error {
 	ordinary := topology.WaitQueue(d.Settings, delay)
-	due := time.Now().Add(delay)
-	waitIn := func(wait topology.Queue, copied amqp.Publishing) error {
-		copied = stored.DueAt(copied, due)
-		return s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
-			try := func() error {
-				// The ordinary one is made in any case: only beside it do others look for the one for high priorities.
-				if err := s.prepareWait(ctx, ordinary); err != nil {
-					return describeCopy(ordinary.Name, err)
-				}
-				return describeCopy(wait.Name, s.publishToWait(ctx, d, wait, copied))
-			}
-			return s.untilConfirmed(d, "a retry", try, MustStay)
-		})
-	}
 	if d.Priority < topology.HighPriority || d.Settings.Retry.QueueType == config.TypeClassic {
-		return waitIn(ordinary, stored.Copy(d.Message))
+		return s.waitIn(ctx, d, ordinary, delay, stored.Copy(d.Message))
 	}
+	// In a quorum wait queue, a message of high priority would keep the others past their time.
 	if high, exists := topology.HighWaitQueue(d.Settings, delay); exists {
-		if err := waitIn(high, stored.Copy(d.Message)); !errors.Is(err, errNoWaitQueue) {
+		if err := s.waitIn(ctx, d, high, delay, stored.Copy(d.Message)); !errors.Is(err, errNoWaitQueue) {
 			return err
 		}
 	}
-	return waitIn(ordinary, stored.CopyWithoutPriority(d.Message))
+	return s.waitIn(ctx, d, ordinary, delay, stored.CopyWithoutPriority(d.Message))
+}
+
+// waitIn publishes the copy until the broker confirms it, and then acks the original.
+func (s *Settler) waitIn(ctx context.Context, d Delivery, wait topology.Queue, delay time.Duration, copied amqp.Publishing) error {
+	copied = stored.DueAt(copied, time.Now().Add(delay))
+	ordinary := topology.WaitQueue(d.Settings, delay)
+	return s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
+		try := func() error {
+			// Other replicas look for the queue for high priorities only beside the ordinary one, so that is made in any case.
+			if err := s.prepareWait(ctx, ordinary); err != nil {
+				return describeCopy(ordinary.Name, err)
+			}
+			return describeCopy(wait.Name, s.publishToWait(ctx, d, wait, copied))
+		}
+		return s.untilConfirmed(d, "a retry", try, MustStay)
+	})
 }
 
 // TryWait is Wait for a message that can go on just as well. It tries once, briefly.

@@ -28,7 +28,7 @@ func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Fa
 		}
 		return how, err
 	})
-	return err == nil && how != sentRound, err
+	return err == nil && how != rejectPending, err
 }
 
 // TryDeadLetter is DeadLetter for a message that can go on just as well. It tries once, briefly.
@@ -40,7 +40,7 @@ func (s *Settler) TryDeadLetter(ctx context.Context, d Delivery, failure message
 		})
 		return how, err
 	})
-	return err == nil && how != sentRound, err
+	return err == nil && how != rejectPending, err
 }
 
 // storeDeadLetter tries once, and says what the broker is to be told of the original.

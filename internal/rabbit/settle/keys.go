@@ -25,13 +25,13 @@ func underKeys(exchange string, keys []string, copied amqp.Publishing) pool.Publ
 	return pool.Publication{Exchange: exchange, Key: keys[0], Message: copied}
 }
 
-// areFreeKeys reports whether a message can carry these keys through the default exchange, which
-// sends it to any queue that one of them names.
-func (s *Settler) areFreeKeys(ctx context.Context, keys []string) bool {
+// namesNoQueue reports whether none of these keys is a queue's name. Only then can a message carry them
+// through the default exchange, which sends it to each queue that they name.
+func (s *Settler) namesNoQueue(ctx context.Context, keys []string) bool {
 	ctx, cancel := context.WithTimeout(ctx, copyGrace)
 	defer cancel()
 	for _, key := range keys {
-		if key == "" || s.freeKeys.has(key) {
+		if key == "" || s.notQueues.has(key) {
 			continue
 		}
 		if strings.HasPrefix(key, pool.DirectReplyPrefix) || len(key) > config.MaxNameLength {
@@ -40,7 +40,7 @@ func (s *Settler) areFreeKeys(ctx context.Context, keys []string) bool {
 		if _, err := s.publisher.Inspect(ctx, key); !pool.IsAbsent(err) {
 			return false
 		}
-		s.freeKeys.add(key)
+		s.notQueues.add(key)
 	}
 	return true
 }

@@ -50,8 +50,8 @@ func (s *Settler) tryReject(ctx context.Context, d Delivery, failure message.Fai
 			return acked, err
 		}
 	}
-	if exchangeMayKeepIt && r.route.SurelyKeeps(d.RoutingKey) && r.sendRound(ctx) {
-		return sentRound, nil
+	if exchangeMayKeepIt && r.route.SurelyKeeps(d.RoutingKey) && r.requeueToReject(ctx) {
+		return rejectPending, nil
 	}
 	if exchangeMayKeepIt && r.route.SurelyKeeps(r.presentKey()) {
 		return rejected, nil
@@ -62,8 +62,8 @@ func (s *Settler) tryReject(ctx context.Context, d Delivery, failure message.Fai
 	switch {
 	case !exchangeMayKeepIt:
 		return acked, nil
-	case d.KeyChanged && r.sendRound(ctx):
-		return sentRound, nil
+	case d.KeyChanged && r.requeueToReject(ctx):
+		return rejectPending, nil
 	default:
 		return rejected, nil
 	}
@@ -109,9 +109,10 @@ var errForbidden = &amqp.Error{Code: amqp.AccessRefused, Reason: "ACCESS_REFUSED
 
 // copyToOwnersQueue keeps the routing key where it can, as the exchange would.
 func (r rejection) copyToOwnersQueue(ctx context.Context) error {
-	d, queue := r.delivery, r.delivery.Settings.OwnersDeadQueue
+	d := r.delivery
+	queue := d.Settings.OwnersDeadQueue
 	keys := []string{queue}
-	if first := r.route.KeysFor(d.Keys()); r.areFreeKeys(ctx, first) {
+	if first := r.route.KeysFor(d.Keys()); r.namesNoQueue(ctx, first) {
 		keys = slices.Concat(first, keys)
 	}
 	return describeCopy(queue, publishLetter(d, stored.Rejected(d.Message, r.failure), func(letter amqp.Publishing) error {
@@ -119,11 +120,11 @@ func (r rejection) copyToOwnersQueue(ctx context.Context) error {
 	}))
 }
 
-// sendRound puts the letter at the back of its own queue, to be rejected when it comes again. It then
+// requeueToReject puts the letter at the back of its own queue, to be rejected when it comes again. It then
 // has its cause, and the key that it was published with, which a wait queue has changed.
-func (r rejection) sendRound(ctx context.Context) (sent bool) {
+func (r rejection) requeueToReject(ctx context.Context) (sent bool) {
 	d := r.delivery
-	if !r.areFreeKeys(ctx, d.Keys()) {
+	if !r.namesNoQueue(ctx, d.Keys()) {
 		return false
 	}
 	pub := underKeys("", append(d.Keys(), d.Queue), stored.DeadLetter(d.Message, r.failure))

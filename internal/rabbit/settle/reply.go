@@ -19,7 +19,7 @@ const (
 	// A missing confirm may be the link's fault, which takes this long to show as a lost connection.
 	confirmPatience = 30 * time.Second
 	// An address that has cost a reply gets only one try, until it takes one or this long has passed.
-	refusalMemory = time.Minute
+	refusalLifetime = time.Minute
 )
 
 // Reply publishes the handler's answer to the requester, and acks the request. A reply that the
@@ -31,7 +31,8 @@ func (s *Settler) Reply(ctx context.Context, d Delivery, reply *delivery.Reply) 
 		Body: reply.Body, DeliveryMode: amqp.Persistent,
 	}}
 	return s.ackAfter(ctx, d, "", func(ctx context.Context) error {
-		began, gaveUp := time.Now(), false
+		began := time.Now()
+		gaveUp := false
 		giveUp := func(err error) bool {
 			patience := replyPatience
 			if errors.Is(err, pool.ErrUnconfirmed) {

@@ -1,5 +1,5 @@
-// Package settle ends a delivery on the broker: by an ack, or by a confirmed copy and then an
-// ack. It knows nothing of scheduling.
+// Package settle moves a delivery to a wait queue, a dead queue or the back of its own queue, or publishes its
+// reply. Each is a confirmed publish and then an ack, so a crash in between repeats a message and never loses it.
 package settle
 
 import (
@@ -70,25 +70,25 @@ const (
 	unfinished settlement = iota
 	acked
 	rejected
-	sentRound // acked, for a copy that is to be rejected
+	rejectPending // acked, for a copy that is to be rejected
 )
 
 // Settler makes one queue's copies and replies. Each method blocks, and returns nil once the
 // delivery is settled. After an error it is unacked as before. It is safe for concurrent use.
 type Settler struct {
-	publisher Publisher
-	meter     Meter
-	log       *slog.Logger
-	logLimit  *rate.Limiter
-	turns     chan struct{}
-	queueLost chan struct{}
-	declaring chan struct{} // held to declare a queue
-	traits    atomic.Pointer[topology.Traits]
-	deadRoom  deadRoom
+	publisher    Publisher
+	meter        Meter
+	log          *slog.Logger
+	logLimit     *rate.Limiter
+	publishSlots chan struct{} // bounds the copies that are on their way
+	queueLost    chan struct{}
+	declaring    chan struct{} // held to declare a queue
+	traits       atomic.Pointer[topology.Traits]
+	overflow     overflowGuard
 
 	newQueues recentNames // quorum queues that may not outlive a crash yet
 	refusing  recentNames // reply addresses that have cost a reply
-	freeKeys  recentNames // routing keys that are no queue's name
+	notQueues recentNames // routing keys that are no queue's name
 	forbidden recentNames // dead-letter exchanges that this user may not write to
 	missing   recentNames // dead-letter exchanges that do not exist
 
@@ -102,12 +102,12 @@ type Settler struct {
 func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
 	s := &Settler{
 		publisher: publisher, meter: meter, log: log, logLimit: rate.NewLimiter(rate.Every(10*time.Second), 5),
-		turns: make(chan struct{}, pool.MaxPublishes), queueLost: make(chan struct{}, 1), declaring: make(chan struct{}, 1),
+		publishSlots: make(chan struct{}, pool.MaxPublishes), queueLost: make(chan struct{}, 1), declaring: make(chan struct{}, 1),
 		blocked: map[*message.Message]health.Condition{}, declarations: map[string]declaration{}, uses: map[string]topology.Use{},
 	}
 	s.newQueues.lifetime = topology.DurableAfter
-	s.refusing.lifetime = refusalMemory
-	s.freeKeys.lifetime = 10 * time.Second
+	s.refusing.lifetime = refusalLifetime
+	s.notQueues.lifetime = 10 * time.Second
 	s.forbidden.lifetime = time.Minute
 	s.missing.lifetime = redeclareAfter
 	s.SetTraits(topology.Traits{})
@@ -125,7 +125,8 @@ func (s *Settler) TakeUses() (uses map[string]topology.Use) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.uses) > 0 {
-		uses, s.uses = s.uses, map[string]topology.Use{}
+		uses = s.uses
+		s.uses = map[string]topology.Use{}
 	}
 	return uses
 }
@@ -196,8 +197,8 @@ func (s *Settler) clearBlocked(d Delivery) {
 
 func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publication) error {
 	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
+	case s.publishSlots <- struct{}{}:
+		defer func() { <-s.publishSlots }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -206,7 +207,7 @@ func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publicat
 		return amqp.ErrClosed // the broker has the original again
 	}
 	if traits := s.traits.Load(); traits.DeadMayDrop && pub.Exchange == "" && pub.Key == d.Settings.DeadQueue() {
-		return s.deadRoom.publish(ctx, s.publisher, pub, traits.DeadMaxLength)
+		return s.overflow.publish(ctx, s.publisher, pub, traits.DeadMaxLength)
 	}
 	return s.publisher.Publish(ctx, pub)
 }
@@ -215,7 +216,8 @@ func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publicat
 // error is final. Until then the message counts as blocked.
 func (s *Settler) untilConfirmed(d Delivery, what string, publish func() error, final func(error) bool) error {
 	s.noteBlocked(d, "the broker has not confirmed "+what)
-	for gaps := pool.NewBackOff(100*time.Millisecond, 2*time.Second); ; {
+	gaps := pool.NewBackOff(100*time.Millisecond, 2*time.Second)
+	for {
 		err := publish()
 		if err == nil || final(err) {
 			return err

@@ -1,0 +1,111 @@
+package recovery_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/observe/metrics"
+	"amqp-supervisor/internal/recovery"
+	"amqp-supervisor/test/expect"
+	"amqp-supervisor/test/fake"
+	"amqp-supervisor/test/sim"
+)
+
+// listBroker is a broker, a source and a session with no RabbitMQ behind it. Its one queue is a list
+// that each session reads from the first message that is not acked, and its first session is lost.
+type listBroker struct {
+	bodies []string
+	acked  atomic.Int64
+	loop   *recovery.Loop
+	sub    *engine.Subscription
+	opened int
+}
+
+func (b *listBroker) NewSource(loop *recovery.Loop) recovery.Source {
+	b.loop = loop
+	return listSource{b}
+}
+
+func (*listBroker) Configure(*config.Config)            {}
+func (*listBroker) Report() (health.BrokerReport, bool) { return health.BrokerReport{}, true }
+func (*listBroker) Stop()                               {}
+func (*listBroker) Close()                              {}
+
+type listSource struct{ *listBroker }
+
+func (listSource) UpdateState() recovery.State {
+	return recovery.State{Link: health.Link{Tried: true, SetUp: true}}
+}
+
+func (listSource) Obstacles() recovery.Obstacles { return recovery.Obstacles{} }
+
+func (s listSource) Open() (recovery.Session, error) {
+	s.opened++
+	session := listSession(s)
+	s.sub = s.loop.Engine.Attach(session, len(s.bodies))
+	return session, nil
+}
+
+type listSession struct{ *listBroker }
+
+func (s listSession) Watch() error {
+	for _, body := range s.bodies[s.acked.Load():] {
+		s.sub.Receive(&engine.Delivery{Message: message.Message{Body: []byte(body)}})
+		s.loop.Sleep(s.loop.Context(), time.Second)
+		if s.opened == 1 {
+			return errors.New("lost")
+		}
+	}
+	s.loop.Sleep(s.loop.Context(), time.Hour)
+	return nil
+}
+
+func (s listSession) Close(error) {
+	s.sub.Release()
+	s.loop.Work(s.sub.Drain)
+}
+
+func (s listSession) Ack(uint64)                      { s.acked.Add(1) }
+func (listSession) Risk(*message.Message) engine.Risk { return engine.Safe }
+func (listSession) State() engine.SourceState         { return engine.Open }
+
+func (listSession) Settle(context.Context, engine.Unacked, engine.Outcome) (engine.Receipt, error) {
+	return engine.Receipt{}, errors.ErrUnsupported
+}
+
+func TestAnySourceIsReopenedAndItsMessagesAreDelivered(t *testing.T) {
+	counters := metrics.New("", "")
+	synctest.Test(t, func(t *testing.T) {
+		broker := &listBroker{bodies: []string{"a", "b", "c"}}
+		handler := fake.NewHandler(fake.Always(fake.Status(200)))
+		supervisor := recovery.New(recovery.Parts{
+			Broker: broker,
+			Log:    slog.New(slog.DiscardHandler),
+			NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
+				return engine.New(q, handler.Parts(log)), counters.NewMeter(q.Name)
+			},
+		})
+		supervisor.Apply(sim.Parse(t, "queues: [{name: list}]"))
+		time.Sleep(time.Minute)
+		report := supervisor.Report()
+		supervisor.Shutdown(context.Background(), context.Background())
+
+		var posted []string
+		for _, attempt := range handler.Attempts() {
+			posted = append(posted, attempt.Body)
+		}
+		expect.Equal(t, posted, broker.bodies)
+		expect.Equal(t, broker.opened, 2)
+		expect.Equal(t, report.Status, health.OK)
+		expect.Equal(t, report.Ready, true)
+	})
+}
