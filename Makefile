@@ -35,7 +35,7 @@ fuzz: ## Run each fuzzer for 30 s
 	$(FUZZ) FuzzPlaceholder ./internal/handler/webhook
 	$(FUZZ) FuzzAnswer ./internal/handler/fastcgi
 	$(FUZZ) FuzzRecordBoundaries ./internal/handler/fastcgi
-	$(FUZZ) FuzzScreen ./internal/pool/frame
+	$(FUZZ) FuzzReader ./internal/pool/frame
 
 BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench
 
