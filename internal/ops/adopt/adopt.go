@@ -1,5 +1,9 @@
-// Package adopt writes a config for the queues of a broker's export. The config disturbs nothing:
-// every queue in it is someone else's, and paused.
+// Package adopt is `supervisor import`: it writes a config for the queues of a broker's export. The
+// config disturbs nothing: every queue in it is paused, and has declare: false.
+//
+// It follows each queue's dead letters through the exchanges (vhost.go), tells work queues from delay
+// and dead-letter queues (roles.go), leaves out all but work queues (exclusions.go), and writes an
+// entry for each of those (entry.go).
 package adopt
 
 import (
@@ -41,12 +45,12 @@ func Write(export *definitions.Export, o Options) (Result, error) {
 		return Result{}, err
 	}
 	d := draft{ids: map[string]bool{}}
-	for _, vhost := range vhosts {
-		defs, err := export.In(vhost)
+	for _, name := range vhosts {
+		defs, err := export.In(name)
 		if err != nil {
 			return Result{}, err
 		}
-		d.add(newEstate(defs), o.Handler)
+		d.add(newVHost(defs), o.Handler)
 	}
 	if len(d.entries) == 0 {
 		return Result{}, errors.New(strings.Join(append([]string{"it has no queue to adopt"}, d.leftOut...), "\n  "))
@@ -56,12 +60,13 @@ func Write(export *definitions.Export, o Options) (Result, error) {
 		return Result{}, err
 	}
 	if len(text) > config.MaxFileSize {
-		return Result{}, fmt.Errorf("its %d queues need more than the %d MiB that a config may have; take one virtual host with --vhost", len(d.entries), config.MaxFileSize>>20)
+		return Result{}, fmt.Errorf("its %d queues need more than the %d MiB that a config may have; take one virtual host with --vhost",
+			len(d.entries), config.MaxFileSize>>20)
 	}
 	return Result{text, len(d.entries), len(d.leftOut)}, nil
 }
 
-// Check finds what a config would say against the handler.
+// Check returns what loading the config would find wrong with the handler's URL.
 func (o Options) Check() error {
 	trial := draft{entries: []entry{{Name: "trial", Handler: handler{o.Handler}}}}
 	text, err := trial.render()
@@ -96,17 +101,17 @@ type draft struct {
 	warnings []string
 }
 
-func (d *draft) add(e *estate, handlerURL string) {
-	if e.VHost == "" {
+func (d *draft) add(v *vhost, handlerURL string) {
+	if v.VHost == "" {
 		d.warnings = append(d.warnings, "The export does not name its virtual host. Put that in the broker's URL, or import again with --vhost.")
 	}
-	for _, p := range e.Policies {
+	for _, p := range v.Policies {
 		if p.Unreadable() {
 			d.warnings = append(d.warnings, fmt.Sprintf("Policy %q is not taken into account, since its pattern cannot be read here.", p.Name))
 		}
 	}
-	for _, q := range e.queues {
-		id := (&config.Queue{Name: q.Name, VHost: e.VHost, Elsewhere: cmp.Or(e.VHost, "/") != "/"}).ID()
+	for _, q := range v.queues {
+		id := (&config.Queue{Name: q.Name, VHost: v.VHost, Elsewhere: cmp.Or(v.VHost, "/") != "/"}).ID()
 		reason := q.whyLeftOut()
 		if reason == "" && d.ids[id] {
 			reason = "a queue of another virtual host has the same name in commands and metrics"
@@ -115,7 +120,8 @@ func (d *draft) add(e *estate, handlerURL string) {
 			d.leftOut = append(d.leftOut, fmt.Sprintf("%q: %s", id, reason))
 			continue
 		}
-		d.ids[id], d.entries = true, append(d.entries, q.entry(handlerURL))
+		d.ids[id] = true
+		d.entries = append(d.entries, q.entry(handlerURL))
 	}
 }
 
@@ -127,7 +133,8 @@ func (d *draft) render() ([]byte, error) {
 	for i, node := range root.Content[1].Content {
 		node.HeadComment = strings.Join(d.entries[i].notes, "\n")
 	}
-	document := yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{&root}, HeadComment: strings.Join(append([]string{heading}, d.warnings...), "\n")}
+	document := yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{&root}}
+	document.HeadComment = strings.Join(append([]string{heading}, d.warnings...), "\n")
 	if len(d.leftOut) > 0 {
 		document.FootComment = "Left out:\n" + strings.Join(d.leftOut, "\n")
 	}

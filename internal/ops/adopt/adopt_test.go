@@ -55,7 +55,7 @@ func requireWords(t *testing.T, text string, words ...string) {
 	}
 }
 
-// The files are of one estate, from rabbitmqctl and the management API. Its virtual host late got
+// The files are of one broker, from rabbitmqctl and the management API. Its virtual host late got
 // quorum for a default between its two queues. RabbitMQ 3 exports the older with no argument for its
 // type, so a broker that loads such a file makes it quorum.
 func TestRealExports(t *testing.T) {

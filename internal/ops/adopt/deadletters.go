@@ -8,8 +8,8 @@ import (
 	"amqp-supervisor/internal/rabbit/definitions"
 )
 
-// ending is what is to become of a queue's dead letters.
-type ending struct {
+// deadLetterChoice is what is to become of a queue's dead letters.
+type deadLetterChoice struct {
 	reject    bool
 	deadQueue string // the owner's
 	// retriesInPlace keeps retries out of wait queues, from which they would return under a key that is dropped.
@@ -17,21 +17,21 @@ type ending struct {
 	notes          []string
 }
 
-// ending leaves dead letters to the owner's exchange only where they are sure to be kept.
-func (q *queue) ending() ending {
-	ours := func(since string) ending {
-		return ending{notes: []string{"Dead letters go to a queue of the supervisor's, since " + since + "."}}
+// chooseDeadLettering leaves dead letters to the owner's exchange only where they are sure to be kept.
+func (q *queue) chooseDeadLettering() deadLetterChoice {
+	ours := func(since string) deadLetterChoice {
+		return deadLetterChoice{notes: []string{"Dead letters go to a queue of the supervisor's, since " + since + "."}}
 	}
 	targets := q.otherTargets()
 	exchange := fmt.Sprintf("its dead-letter exchange %q", q.exchange)
 	switch {
-	case q.IsContested("dead-letter-exchange"), q.HasDeadLetterExchange() && q.IsContested("dead-letter-routing-key"):
+	case q.PoliciesDiffer("dead-letter-exchange"), q.HasDeadLetterExchange() && q.PoliciesDiffer("dead-letter-routing-key"):
 		return ours("policies of the same priority differ on where to send them")
 	case !q.HasDeadLetterExchange():
-		return ending{}
+		return deadLetterChoice{}
 	case q.isTargetOf(q):
 		return ours(exchange + " can send them back to the queue")
-	case slices.ContainsFunc(targets, func(target *queue) bool { return target.delays }):
+	case slices.ContainsFunc(targets, func(target *queue) bool { return target.isDelay }):
 		return ours(exchange + " leads to a delay queue, from which they would come back for ever")
 	case len(targets) == 0:
 		return ours(exchange + " leads to no queue")
@@ -40,26 +40,27 @@ func (q *queue) ending() ending {
 	case slices.ContainsFunc(targets, (*queue).isShortLived):
 		return ours(exchange + " leads to a temporary queue")
 	}
-	end := ending{reject: true}
+	choice := deadLetterChoice{reject: true}
 	_, hasTTL := q.Limit("message-ttl")
 	dropsName := "A retry returns from a wait queue with the queue's name for a key, which " + exchange + " drops."
 	switch {
 	case q.directRouted:
 	case hasTTL || q.IsBounded() && q.DropsHead():
-		end.retriesInPlace = true
-		end.notes = append(end.notes, dropsName, "The queue's TTL or length limit would lose it. Bind a dead-letter queue by that key before you remove retry.mode.")
+		choice.retriesInPlace = true
+		choice.notes = append(choice.notes, dropsName,
+			"The queue's TTL or length limit would lose it. Bind a dead-letter queue by that key before you remove retry.mode.")
 	default:
-		end.notes = append(end.notes, dropsName, "While an old consumer may get a retry and reject it, set retry.mode: memory.")
+		choice.notes = append(choice.notes, dropsName, "While an old consumer may get a retry and reject it, set retry.mode: memory.")
 	}
 	targets = slices.DeleteFunc(targets, func(target *queue) bool {
-		return q.targets[target] != definitions.Surely || target.Type == definitions.Stream || !isWritable(target.Name)
+		return q.targets[target] != definitions.Surely || target.Type == definitions.Stream || !fitsConfig(target.Name)
 	})
 	if len(targets) == 0 {
-		end.notes = append(end.notes, "No one queue gets all its dead letters, so the dead commands show only those that the exchange did not take.")
-		return end
+		choice.notes = append(choice.notes, "No one queue gets all its dead letters, so the dead commands show only those that the exchange did not take.")
+		return choice
 	}
-	end.deadQueue = slices.MaxFunc(targets, func(a, b *queue) int { return q.kinship(a) - q.kinship(b) }).Name
-	return end
+	choice.deadQueue = slices.MaxFunc(targets, func(a, b *queue) int { return q.closeness(a) - q.closeness(b) }).Name
+	return choice
 }
 
 func (q *queue) isShortLived() bool {
@@ -67,12 +68,12 @@ func (q *queue) isShortLived() bool {
 	return expires || q.AutoDelete
 }
 
-// kinship prefers a queue's own dead-letter queue to one that collects everybody's.
-func (q *queue) kinship(target *queue) (score int) {
+// closeness prefers a queue's own dead-letter queue to one that collects everybody's.
+func (q *queue) closeness(target *queue) (score int) {
 	if strings.Contains(target.Name, q.Name) {
 		score += 2
 	}
-	if failureWord(target.Name) {
+	if hasFailureWord(target.Name) {
 		score++
 	}
 	return score

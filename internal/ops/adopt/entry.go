@@ -49,8 +49,8 @@ func (t text) MarshalYAML() (any, error) {
 	return node, nil
 }
 
-// The arguments that the broker compares, which spare the supervisor its guesses. No others are
-// copied, since they may hold anything.
+// The arguments that the broker compares. With them in the config, the supervisor need not find them
+// out by refused declares. No others are copied, since they may hold anything.
 var (
 	numberArguments = []string{
 		"x-consumer-timeout", "x-delivery-limit", "x-max-in-memory-bytes", "x-max-in-memory-length", "x-max-length",
@@ -62,19 +62,19 @@ var (
 )
 
 func (q *queue) entry(handlerURL string) entry {
-	end := q.ending()
+	choice := q.chooseDeadLettering()
 	e := entry{
-		Name: text(q.Name), VHost: text(q.estate.VHost), Type: q.Type, Paused: true,
-		Arguments: q.knownArguments(), DeadQueue: text(end.deadQueue), Handler: handler{handlerURL}, notes: end.notes,
+		Name: text(q.Name), VHost: text(q.vhost.VHost), Type: q.Type, Paused: true,
+		Arguments: q.knownArguments(), DeadQueue: text(choice.deadQueue), Handler: handler{handlerURL}, notes: choice.notes,
 	}
 	e.Single, _ = q.Arguments["x-single-active-consumer"].Bool()
-	if end.reject {
+	if choice.reject {
 		e.DeadLetter = config.DeadLetterReject
 	}
-	if end.retriesInPlace {
+	if choice.retriesInPlace {
 		e.Retry.Mode = config.RetryInMemory
 	}
-	if prefix := q.claimSidePrefix(end.deadQueue == ""); prefix != q.Name {
+	if prefix := q.claimSidePrefix(choice.deadQueue == ""); prefix != q.Name {
 		e.SidePrefix = text(prefix)
 	}
 	if durable, known := q.Durable.Bool(); known && !durable {

@@ -13,19 +13,20 @@ import (
 // exclusions is the table in docs/reference/import.md. The first that gives a reason leaves a queue out.
 var exclusions = []func(*queue) (reason string){
 	when("its name or virtual host is empty, too long or has a control character, which a config cannot hold",
-		func(q *queue) bool { return !isWritable(q.Name) || q.estate.VHost != "" && !isWritable(q.estate.VHost) }),
+		func(q *queue) bool { return !fitsConfig(q.Name) || q.vhost.VHost != "" && !fitsConfig(q.vhost.VHost) }),
 	when("a stream, from which an ack removes nothing",
 		func(q *queue) bool { return q.Type == definitions.Stream }),
 	when("neither a classic nor a quorum queue",
 		func(q *queue) bool { return q.Type != definitions.Classic && q.Type != definitions.Quorum }),
 	when("it belongs to the broker, a plugin or one client's session",
 		func(q *queue) bool {
-			return q.Arguments["x-internal-purpose"] != nil || slices.ContainsFunc(reservedPrefixes, func(start string) bool { return strings.HasPrefix(q.Name, start) })
+			isReserved := slices.ContainsFunc(reservedPrefixes, func(prefix string) bool { return strings.HasPrefix(q.Name, prefix) })
+			return isReserved || q.Arguments["x-internal-purpose"] != nil
 		}),
 	when("a supervisor's wait queue", (*queue).isOurWaitQueue),
 	when("a supervisor's dead queue", (*queue).isOurDeadQueue),
 	when("a delay queue, whose messages wait to be dead-lettered; a consumer would take them early",
-		func(q *queue) bool { return q.delays }),
+		func(q *queue) bool { return q.isDelay }),
 	func(q *queue) string {
 		if q.deadLettersOf == nil {
 			return ""
@@ -50,7 +51,7 @@ func when(reason string, applies func(*queue) bool) func(*queue) string {
 	}
 }
 
-func isWritable(name string) bool {
+func fitsConfig(name string) bool {
 	return name != "" && len(name) <= config.MaxNameLength && !strings.ContainsFunc(name, unicode.IsControl)
 }
 

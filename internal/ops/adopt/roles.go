@@ -11,14 +11,15 @@ import (
 // An export shows no consumers. A delay queue in front of a work queue has the same shape as a work
 // queue with a TTL in front of its dead-letter queue, so where the shape does not tell, names do.
 var (
-	delayWord    = word(`retry|retries|delay|delayed|wait|waiting|ttl|backoff|scheduled?|deferred|later|hold|holding|requeue`)
-	failureWord  = word(`dl[qxe]?s?|dead|deadletters?|errors?|failed|failures?|rejected|rejects|expired|parking|parkinglot|parked|poison|graveyard`)
-	deadQueueTag = word(`dlq|dead$|dead ?letters?|parking ?lot`)
+	hasDelayWord   = wordMatcher(`retry|retries|delay|delayed|wait|waiting|ttl|backoff|scheduled?|deferred|later|hold|holding|requeue`)
+	hasFailureWord = wordMatcher(`dl[qxe]?s?|dead|deadletters?|errors?|failed|failures?|` +
+		`rejected|rejects|expired|parking|parkinglot|parked|poison|graveyard`)
+	hasDeadQueueWord = wordMatcher(`dlq|dead$|dead ?letters?|parking ?lot`)
 
 	wordBreak = regexp.MustCompile(`([a-z])([A-Z])|[^A-Za-z]+`)
 )
 
-func word(choices string) func(name string) bool {
+func wordMatcher(choices string) func(name string) bool {
 	among := regexp.MustCompile(`\b(` + choices + `)\b`)
 	return func(name string) bool {
 		return among.MatchString(strings.ToLower(wordBreak.ReplaceAllString(name, "$1 $2")))
@@ -32,12 +33,12 @@ func (q *queue) markIfDelay() {
 	case !q.HasDeadLetterExchange():
 	case len(targets) == 0:
 		// The default exchange takes each message to the queue that its key names.
-		q.delays = hasTTL && (delayWord(q.Name) || q.exchange == "" && len(q.estate.Router.KeysInto(q.Name)) > 0)
-	case delayWord(q.Name) && (hasTTL || !failureWord(q.exchange) || slices.ContainsFunc(targets, q.isTargetOf)):
+		q.isDelay = hasTTL && (hasDelayWord(q.Name) || q.exchange == "" && len(q.vhost.Router.KeysInto(q.Name)) > 0)
+	case hasDelayWord(q.Name) && (hasTTL || !hasFailureWord(q.exchange) || slices.ContainsFunc(targets, q.isTargetOf)):
 		// Its messages may each have their own TTL.
-		q.delays = slices.ContainsFunc(targets, func(target *queue) bool { return !q.looksDead(target) })
+		q.isDelay = slices.ContainsFunc(targets, func(target *queue) bool { return !q.looksDead(target) })
 	case hasTTL:
-		q.delays = slices.ContainsFunc(targets, q.feeds)
+		q.isDelay = slices.ContainsFunc(targets, q.feeds)
 	}
 }
 
@@ -46,39 +47,39 @@ func (q *queue) isTargetOf(other *queue) bool { return other.targets[q] != defin
 // looksDead reports whether a name says that target is where q's failures end.
 func (q *queue) looksDead(target *queue) bool {
 	// payment.failed.retry returns its messages to payment.failed.
-	return !q.isTargetOf(target) && failureWord(target.Name) && !strings.Contains(q.Name, target.Name)
+	return !q.isTargetOf(target) && hasFailureWord(target.Name) && !strings.Contains(q.Name, target.Name)
 }
 
-// feeds reports whether q, which has a TTL, is a way to target rather than a place of work itself.
+// feeds reports whether q, which has a TTL, only delays messages on their way to target.
 func (q *queue) feeds(target *queue) bool {
 	own, _ := q.Limit("message-ttl")
 	theirs, targetHasTTL := target.Limit("message-ttl")
 	switch {
-	case delayWord(target.Name), q.looksDead(target):
+	case hasDelayWord(target.Name), q.looksDead(target):
 		return false
 	case q.isTargetOf(target):
 		return !targetHasTTL || own < theirs
-	case failureWord(q.Name) || !failureWord(q.exchange):
-		// A dead-letter queue has one way in, and no way on.
-		waysIn := len(q.estate.Router.KeysInto(target.Name))
-		return deadQueueTag(q.Name) || len(target.otherTargets()) > 0 || q.exchange == "" && waysIn > 0
+	case hasFailureWord(q.Name) || !hasFailureWord(q.exchange):
+		// A dead-letter queue has no binding but the one for dead letters, and no dead-letter exchange of its own.
+		waysIn := len(q.vhost.Router.KeysInto(target.Name))
+		return hasDeadQueueWord(q.Name) || len(target.otherTargets()) > 0 || q.exchange == "" && waysIn > 0
 	default:
 		return false
 	}
 }
 
-// markDeadLetterQueues spares the neighbours of a queue whose dead letters go back to the exchange
-// that they came from.
+// markDeadLetterQueues marks the queues that get q's dead letters. Where those go back to the exchange
+// that q is bound to, they also reach ordinary work queues, so then only a name marks a target.
 func (q *queue) markDeadLetterQueues() {
-	if q.delays {
+	if q.isDelay {
 		return
 	}
 	for target, reached := range q.targets {
-		byShape := !q.isTargetOf(q) && (reached == definitions.Surely || q.allRouted || failureWord(q.exchange))
+		byShape := !q.isTargetOf(q) && (reached == definitions.Surely || q.allRouted || hasFailureWord(q.exchange))
 		// Of two that pass their dead letters to each other, the name tells which is which.
-		isOrigin := q.isTargetOf(target) && failureWord(q.Name) && !failureWord(target.Name)
+		isOrigin := q.isTargetOf(target) && hasFailureWord(q.Name) && !hasFailureWord(target.Name)
 		isClosest := target.deadLettersOf == nil || target.deadLettersOf.targets[target] < reached
-		if target != q && isClosest && !isOrigin && (byShape || failureWord(target.Name)) {
+		if target != q && isClosest && !isOrigin && (byShape || hasFailureWord(target.Name)) {
 			target.deadLettersOf = q
 		}
 	}
@@ -86,8 +87,8 @@ func (q *queue) markDeadLetterQueues() {
 
 // isNamedDead finds the dead-letter queues that a consumer publishes to by itself.
 func (q *queue) isNamedDead() bool {
-	return deadQueueTag(q.Name) || slices.ContainsFunc([]string{"_error", "_skipped"}, func(suffix string) bool {
+	return hasDeadQueueWord(q.Name) || slices.ContainsFunc([]string{"_error", "_skipped"}, func(suffix string) bool {
 		owner, has := strings.CutSuffix(q.Name, suffix)
-		return has && q.estate.byName[owner] != nil
+		return has && q.vhost.byName[owner] != nil
 	})
 }

@@ -1,5 +1,6 @@
-// Package risk finds the settings on a broker that can lose or delay a queue's messages, and says
-// how to shield the queue from each. It has no clock, lock or I/O.
+// Package risk finds the settings on a broker that can lose or delay a queue's messages, such as a
+// policy with a TTL, and gives a remedy for each. [Find] applies the table in rules.go to the queue,
+// its wait queues and its dead queue. The package has no clock, lock or I/O.
 package risk
 
 import (
@@ -36,51 +37,51 @@ const (
 	dead = ourDead | ownersDead
 )
 
-// subject is one queue on the broker.
-type subject struct {
+// queue is one queue on the broker.
+type queue struct {
 	definitions.Settings
 	role     role
 	evidence *Evidence
-	leak     *leak // nil where a dead-letter exchange catches all that the broker removes
+	gap      *deadLetterGap // nil where a dead-letter exchange catches all that the broker removes
 }
 
-func (e *Evidence) newSubject(q definitions.Settings, r role) *subject {
-	s := &subject{Settings: q, role: r, evidence: e}
-	s.leak = s.findLeak()
-	return s
+func (e *Evidence) newQueue(settings definitions.Settings, r role) *queue {
+	q := &queue{Settings: settings, role: r, evidence: e}
+	q.gap = q.findGap()
+	return q
 }
 
-// subjects has the consumed queue first.
-func (e *Evidence) subjects() []*subject {
+// queues lists those to be judged, the consumed queue first.
+func (e *Evidence) queues() []*queue {
 	main, _ := e.Queue()
-	subjects := []*subject{e.newSubject(main, consumed)}
+	queues := []*queue{e.newQueue(main, consumed)}
 	for _, q := range e.Plan.Waits {
-		subjects = append(subjects, e.newSubject(e.Side(q), wait))
+		queues = append(queues, e.newQueue(e.Side(q), wait))
 	}
 	// Wait queues for high priorities have the same risks as the others, unless a policy singles them out.
-	for _, q := range e.Plan.HighWaits {
-		plain := slices.IndexFunc(subjects, func(s *subject) bool { return s.Name+".high" == q.Name })
-		if high := e.Side(q); !slices.Equal(high.Policies, subjects[plain].Policies) {
-			subjects = append(subjects, e.newSubject(high, wait))
+	for _, planned := range e.Plan.HighWaits {
+		plain := slices.IndexFunc(queues, func(q *queue) bool { return q.Name+".high" == planned.Name })
+		if high := e.Side(planned); !slices.Equal(high.Policies, queues[plain].Policies) {
+			queues = append(queues, e.newQueue(high, wait))
 		}
 	}
 	// A queue that rejects makes its own dead queue only for letters that its exchange would drop.
-	if q := e.Plan.Dead; q != nil && (!q.IsFallback() || e.Exists(*q) || subjects[0].rejectRisk() != nil) {
-		subjects = append(subjects, e.newSubject(e.Side(*q), ourDead))
+	if q := e.Plan.Dead; q != nil && (!q.IsFallback() || e.Exists(*q) || queues[0].rejectRisk() != nil) {
+		queues = append(queues, e.newQueue(e.Side(*q), ourDead))
 	}
 	if q, known := e.OwnersDead(); known {
-		subjects = append(subjects, e.newSubject(q, ownersDead))
+		queues = append(queues, e.newQueue(q, ownersDead))
 	}
-	return subjects
+	return queues
 }
 
 // Find lists the risks to a queue, its wait queues and its dead queue. Those that can lose messages come first.
 func Find(e Evidence, now time.Time) (risks []health.Risk) {
-	subjects := e.subjects()
-	for _, s := range subjects {
-		risks = slices.Concat(risks, s.settingRisks(), s.autoDeleteRisk())
+	queues := e.queues()
+	for _, q := range queues {
+		risks = slices.Concat(risks, q.settingRisks(), q.autoDeleteRisk())
 	}
-	risks = slices.Concat(risks, subjects[0].rejectRisk(), e.classicWaits(), e.refusals(), e.observedRisks(now))
+	risks = slices.Concat(risks, queues[0].rejectRisk(), e.classicWaits(), e.refusals(), e.observedRisks(now))
 	for i := range risks {
 		risks[i].Queue = e.Config.Qualify(risks[i].Queue)
 	}
@@ -95,17 +96,18 @@ func rank(r health.Risk) int {
 	return 0
 }
 
-func (s *subject) autoDeleteRisk() []health.Risk {
-	if !s.AutoDelete {
+func (q *queue) autoDeleteRisk() []health.Risk {
+	if !q.AutoDelete {
 		return nil
 	}
 	return []health.Risk{{
-		Queue: s.Name, Loses: true, Remedy: "have its owner declare it without auto-delete",
+		Queue: q.Name, Loses: true, Remedy: "have its owner declare it without auto-delete",
 		Effect: "it is an auto-delete queue, so a shutdown or a lost connection of its last consumer deletes it with its messages",
 	}}
 }
 
-// classicWaits are those that exist, and those that the config asks for. The latter fail no check.
+// classicWaits warns of classic wait queues. One that the config asks for does not count as losing
+// messages, so it fails no check.
 func (e *Evidence) classicWaits() (risks []health.Risk) {
 	for _, planned := range e.Plan.Waits {
 		isChosen := e.Config.Retry.QueueType == definitions.Classic
@@ -126,7 +128,7 @@ func (e *Evidence) classicWaits() (risks []health.Risk) {
 	return risks
 }
 
-// refusals are those that do not stop the queue. The ordinary wait queues stand in for those of high priority.
+// refusals lists the broker's refusals that do not stop the queue.
 func (e *Evidence) refusals() (risks []health.Risk) {
 	if difference := e.Found.Difference; difference != nil {
 		risks = append(risks, health.Risk{
@@ -143,21 +145,21 @@ func (e *Evidence) refusals() (risks []health.Risk) {
 }
 
 // An early retry is reported for this long.
-const earlyMemory = time.Hour
+const earlyRetryLifetime = time.Hour
 
-// observedRisks are the signs of a policy that AMQP gives. Where policies are checked, they say more.
+// observedRisks infers a harmful policy from its effects, where the policies themselves cannot be read.
 func (e *Evidence) observedRisks(now time.Time) (risks []health.Risk) {
 	if e.Definitions != nil {
 		return nil
 	}
-	remedy := shield(&subject{role: ourDead, evidence: e}, nil)
+	remedy := overridingPolicy(&queue{role: ourDead, evidence: e}, nil)
 	for _, q := range e.Plan.SideQueues() {
 		if e.Found.Sides[q.Name].KeepsVanishing(now) {
 			risks = append(risks, health.Risk{Queue: q.Name, Loses: true, Remedy: remedy,
 				Effect: "it is deleted again and again with whatever it holds, probably by a policy with expires"})
 		}
 	}
-	if !e.ReturnedEarly.IsZero() && now.Sub(e.ReturnedEarly) < earlyMemory {
+	if !e.ReturnedEarly.IsZero() && now.Sub(e.ReturnedEarly) < earlyRetryLifetime {
 		risks = append(risks, health.Risk{Queue: e.Config.Name, Remedy: remedy,
 			Effect: "its retries come back early, probably by a policy with message-ttl or max-length, which may drop its dead letters too"})
 	}

@@ -1,5 +1,7 @@
-// Package definitions is what a virtual host has been given: its queues, policies and limits. It
-// works out which settings apply to a queue, as RabbitMQ would, also to one that is not made yet.
+// Package definitions models a virtual host: its queues, exchanges, bindings, policies and limits,
+// as an export or the management API gives them. It answers two questions as RabbitMQ would, also
+// for a queue that is not made yet: which [Settings] apply to a queue, and where a [Router] sends a
+// routing key. It never talks to a broker.
 package definitions
 
 import (

@@ -16,7 +16,7 @@ func Pattern(text string) Keys {
 	return strings.Split(text, ".")
 }
 
-// No word of a key holds a dot, so one sets a literal * or # apart from the wildcard.
+// literalMark goes before a * or # that is no wildcard. A dot serves, since no word of a key holds one.
 const literalMark = "."
 
 // Exactly is the set of one key.
@@ -42,7 +42,7 @@ func (k Keys) String() string {
 // IsPattern reports whether the set has more than one key.
 func (k Keys) IsPattern() bool { return slices.Contains(k, "*") || slices.Contains(k, "#") }
 
-// Certainty says how many messages of a kind take some way.
+// Certainty says how many of the messages with a set of keys reach some queue or exchange.
 type Certainty uint8
 
 // None of them, some, or all.
@@ -64,22 +64,25 @@ func (k Keys) takes(sent Keys) Certainty {
 	}
 }
 
+// matches reports whether the pattern k takes all of the keys sent, if want is Surely, or some, if it is Maybe.
 func (k Keys) matches(sent Keys, want Certainty) bool {
 	tried := map[[2]int]bool{} // or a pattern with many # would take for ever
 	var from func(i, j int) bool
 	from = func(i, j int) bool {
-		bound, given := i < len(k), j < len(sent)
+		moreBound := i < len(k)
+		moreSent := j < len(sent)
 		switch {
-		case bound && k[i] == "#", given && sent[j] == "#" && want == Maybe:
+		case moreBound && k[i] == "#", moreSent && sent[j] == "#" && want == Maybe:
 			if tried[[2]int{i, j}] {
 				return false
 			}
 			tried[[2]int{i, j}] = true
-			return bound && from(i+1, j) || given && from(i, j+1)
-		case !bound || !given:
-			return bound == given
+			return moreBound && from(i+1, j) || moreSent && from(i, j+1)
+		case !moreBound || !moreSent:
+			return moreBound == moreSent
 		default:
-			return (k[i] == sent[j] || k[i] == "*" && sent[j] != "#" || sent[j] == "*" && want == Maybe) && from(i+1, j+1)
+			wordMatches := k[i] == sent[j] || k[i] == "*" && sent[j] != "#" || sent[j] == "*" && want == Maybe
+			return wordMatches && from(i+1, j+1)
 		}
 	}
 	return from(0, 0)

@@ -44,12 +44,12 @@ func (p *Policy) matches(name string) bool {
 	if p.pattern == nil {
 		return false
 	}
-	matched, _ := p.pattern.MatchString(name) // the broker too takes a match that runs away for none
+	matched, _ := p.pattern.MatchString(name) // on a timeout there is no match, as with the broker
 	return matched
 }
 
-// A policy with a key that a queue's type does not know passes that queue by whole.
-var unknownKeys = map[string][]string{
+// A policy that has any key which a queue's type does not support does not apply to that queue at all.
+var unsupportedKeys = map[string][]string{
 	Classic: {
 		"delivery-limit", "dead-letter-strategy", "max-in-memory-length", "max-in-memory-bytes", "target-group-size",
 		"max-age", "stream-max-segment-size-bytes", "initial-cluster-size",
@@ -65,7 +65,7 @@ func (p *Policy) appliesTo(q *Queue, version3 bool) bool {
 		return false
 	}
 	return slices.Contains([]string{"", "all", "queues", q.Type + "_queues"}, p.ApplyTo) &&
-		!slices.ContainsFunc(unknownKeys[q.Type], func(key string) bool { return p.Definition[key] != nil }) &&
+		!slices.ContainsFunc(unsupportedKeys[q.Type], func(key string) bool { return p.Definition[key] != nil }) &&
 		p.matches(q.Name)
 }
 
@@ -128,8 +128,11 @@ func (d *Definitions) Settings(q Queue, version3 bool) Settings {
 func (s *Settings) Limit(key string) (lowest int64, set bool) {
 	lowest, set = s.Arguments["x-"+key].Int()
 	for _, p := range s.Policies {
-		if n, is := p.Definition[key].Int(); is && (!set || lowest < 0 || n >= 0 && n < lowest) {
-			lowest, set = n, true
+		n, isNumber := p.Definition[key].Int()
+		isLower := !set || lowest < 0 || n >= 0 && n < lowest
+		if isNumber && isLower {
+			lowest = n
+			set = true
 		}
 	}
 	return lowest, set
@@ -137,10 +140,11 @@ func (s *Settings) Limit(key string) (lowest int64, set bool) {
 
 // IsSure reports whether a key is set whichever of several tied policies the broker has chosen.
 func (s *Settings) IsSure(key string) bool {
-	return s.Arguments["x-"+key] != nil || slices.ContainsFunc(s.Policies, func(p *Policy) bool { return s.agreeOn(p, key) })
+	return s.Arguments["x-"+key] != nil || slices.ContainsFunc(s.Policies, func(p *Policy) bool { return s.allTiedSet(p, key) })
 }
 
-func (s *Settings) agreeOn(p *Policy, key string) bool {
+// allTiedSet reports whether p and all policies that tie with it set the key.
+func (s *Settings) allTiedSet(p *Policy, key string) bool {
 	return p.Definition[key] != nil && !slices.ContainsFunc(s.Policies, func(tied *Policy) bool {
 		return tied.Operator == p.Operator && tied.Definition[key] == nil
 	})
@@ -153,20 +157,21 @@ func (s *Settings) Text(key string) (text string, set bool) {
 	if value != nil && (key != "overflow" || s.Type != Quorum) {
 		return value.Text(), true
 	}
-	var harmful *Policy
+	var dropping *Policy // sets drop-head, and so wins over the policies that tie with it
 	for _, p := range s.Policies {
 		switch {
 		case key == "overflow" && p.Definition[key].Text() == "drop-head":
-			value, harmful = p.Definition[key], p
-		case s.agreeOn(p, key) && (harmful == nil || harmful.Operator != p.Operator):
+			value = p.Definition[key]
+			dropping = p
+		case s.allTiedSet(p, key) && (dropping == nil || dropping.Operator != p.Operator):
 			value = p.Definition[key]
 		}
 	}
 	return value.Text(), value != nil
 }
 
-// IsContested reports whether tied policies differ on a key that no argument sets.
-func (s *Settings) IsContested(key string) bool {
+// PoliciesDiffer reports whether tied policies differ on a key that no argument sets.
+func (s *Settings) PoliciesDiffer(key string) bool {
 	differs := func(p *Policy) bool {
 		return !p.Operator && !slices.Equal(p.Definition[key], s.Policies[0].Definition[key])
 	}

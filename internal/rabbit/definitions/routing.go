@@ -11,7 +11,7 @@ type Router struct {
 	exchanges map[string]*exchange
 	keysInto  map[string][]Keys // by queue, what its bindings take
 	queues    map[string]Queue
-	base      *Router // has what these three lack; see With
+	base      *Router // is asked for what these three lack; see With
 }
 
 type exchange struct {
@@ -52,10 +52,10 @@ type binding struct {
 	keys        Keys
 	destination string
 	toExchange  bool
-	most        Certainty // Maybe, where more than the key decides
+	atMost      Certainty // Maybe, where more than the key decides
 }
 
-func (b *binding) takes(sent Keys) Certainty { return min(b.keys.takes(sent), b.most) }
+func (b *binding) takes(sent Keys) Certainty { return min(b.keys.takes(sent), b.atMost) }
 
 // An export leaves out the exchanges that every virtual host has.
 var builtIn = []Exchange{
@@ -123,7 +123,7 @@ func (r *Router) hasQueue(name string) bool {
 }
 
 func newBinding(kind string, listed Binding) binding {
-	b := binding{keys: Pattern("#"), destination: listed.Destination, toExchange: listed.DestinationType == "exchange", most: Surely}
+	b := binding{keys: Pattern("#"), destination: listed.Destination, toExchange: listed.DestinationType == "exchange", atMost: Surely}
 	switch kind {
 	case "direct":
 		b.keys = Exactly(listed.RoutingKey)
@@ -133,11 +133,11 @@ func newBinding(kind string, listed Binding) binding {
 	case "headers":
 		for name, value := range listed.Arguments {
 			if name != "x-match" || !strings.HasPrefix(value.Text(), "all") {
-				b.most = Maybe
+				b.atMost = Maybe
 			}
 		}
 	default:
-		b.most = Maybe
+		b.atMost = Maybe
 	}
 	return b
 }
@@ -156,7 +156,7 @@ func (r *Router) KeysInto(queue string) []Keys {
 	return slices.Concat(r.base.KeysInto(queue), r.keysInto[queue])
 }
 
-// Delivers reports whether every one of the keys reaches some queue that counts.
+// Delivers reports whether every one of the keys reaches some queue for which counts is true.
 func (r *Router) Delivers(start string, sent Keys, counts func(queue string) bool) bool {
 	if start == "" {
 		return !sent.IsPattern() && r.hasQueue(sent.String()) && counts(sent.String())
@@ -170,7 +170,7 @@ func (r *Router) Delivers(start string, sent Keys, counts func(queue string) boo
 		}
 		known[name] = false // for a cycle of exchanges
 		// The alternate exchange gets only what no binding has taken.
-		leaks := false
+		someAreLost := false
 		for _, b := range e.candidates(sent) {
 			taken := b.takes(sent)
 			if taken == Never {
@@ -184,9 +184,9 @@ func (r *Router) Delivers(start string, sent Keys, counts func(queue string) boo
 				known[name] = true
 				return true
 			}
-			leaks = leaks || !arrives
+			someAreLost = someAreLost || !arrives
 		}
-		known[name] = !leaks && delivers(e.alternate)
+		known[name] = !someAreLost && delivers(e.alternate)
 		return known[name]
 	}
 	return delivers(start)
@@ -218,6 +218,7 @@ func (r *Router) Reach(start string, sent Keys) map[string]Certainty {
 				reached[b.destination] = max(reached[b.destination], min(arrives, taken))
 			}
 		}
+		// The alternate exchange gets the rest: all, some or none.
 		visit(e.alternate, min(arrives, Surely-routed))
 	}
 	visit(start, Surely)

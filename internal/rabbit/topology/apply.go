@@ -28,10 +28,11 @@ type Declarer interface {
 // ErrStream refuses a queue that turns out to be a stream.
 var ErrStream = errors.New("it is a stream; streams are not supported, because an ack does not remove a message from one")
 
-// Apply asserts what the plan owns, and notes in f what is there. It only ever adds, so it serves
+// Apply declares what the plan owns, and notes in f what is there. It only ever adds, so it serves
 // for the first start and every rebuild alike. An exchange that others own is checked by the binding to it.
 func (p *Plan) Apply(ch Declarer, f *Found) error {
-	f.Version, f.routing = ch.Version(), nil
+	f.Version = ch.Version()
+	f.routingRefusal = nil
 	for _, e := range p.Exchanges {
 		if !e.Passive {
 			if err := f.tolerateRefusal(e.Apply(ch)); err != nil {
@@ -49,7 +50,7 @@ func (p *Plan) Apply(ch Declarer, f *Found) error {
 			return err
 		}
 	}
-	return p.round(ch, f, true)
+	return p.syncSides(ch, f, true)
 }
 
 // tolerateRefusal keeps a refusal that is not to stop the queue, and returns any other error.
@@ -57,14 +58,14 @@ func (f *Found) tolerateRefusal(err error) error {
 	if !pool.IsRefusal(err) || !f.Consumed {
 		return err
 	}
-	f.routing = cmp.Or(f.routing, err)
+	f.routingRefusal = cmp.Or(f.routingRefusal, err)
 	return nil
 }
 
 // applyQueue declares the consumed queue, if it is ours, and finds out what it is.
 func (p *Plan) applyQueue(ch Declarer, f *Found) error {
 	q := p.Queue
-	known := reflect.DeepEqual(f.asked, &q)
+	known := reflect.DeepEqual(f.checked, &q)
 	if known && !f.declared {
 		return nil // asking again would only fill the broker's log with refusals
 	}
@@ -80,20 +81,23 @@ func (p *Plan) applyQueue(ch Declarer, f *Found) error {
 	default:
 		return refusal
 	}
-	f.asked, f.declared, f.Difference = nil, !q.Passive && refusal == nil, nil
+	f.checked = nil
+	f.declared = !q.Passive && refusal == nil
+	f.Difference = nil
 	if err := f.identify(ch, q); err != nil {
 		return err
 	}
 	if errtext.IsInequivalent(refusal) && q.Arguments[typeArgument] == nil && f.Queue.Type != "" {
 		// The config leaves the type to the broker, whose default may have changed since.
 		asItIs := pool.Shape{Durable: true, Arguments: with(q.Arguments, amqp.Table{typeArgument: f.Queue.Type})}
-		refusal = explain(ch.Compare(q.Name, asItIs), "queue", q.Name, ownHints)
+		refusal = explain(ch.Compare(q.Name, asItIs), "queue", q.Name, configHints)
 	}
 	if errtext.IsInequivalent(refusal) && f.Consumed {
-		f.Difference, refusal = refusal, nil
+		f.Difference = refusal
+		refusal = nil
 	}
 	if refusal == nil {
-		f.asked = &q
+		f.checked = &q
 	}
 	return refusal
 }
@@ -105,11 +109,14 @@ func (f *Found) identify(ch Declarer, q Queue) (err error) {
 		guess = f.Queue.Shape
 		guess.Arguments = with(q.Arguments, guess.Arguments)
 	}
-	// A classic declare proves nothing on RabbitMQ: see look.
+	// A classic declare proves nothing on RabbitMQ: see discover.
 	kind, _ := q.Arguments[typeArgument].(string)
 	if f.declared && (kind == definitions.Quorum || kind == definitions.Classic && ch.Version() == "") {
-		f.Queue = Look{Shape: guess, Type: kind, Complete: true}
-	} else if f.Queue, err = look(ch, q.Name, guess); err != nil {
+		f.Queue = QueueInfo{Shape: guess, Type: kind, Complete: true}
+		return nil
+	}
+	f.Queue, err = discover(ch, q.Name, guess)
+	if err != nil {
 		return err
 	}
 	if f.Queue.Type == definitions.Stream {
@@ -120,11 +127,11 @@ func (f *Found) identify(ch Declarer, q Queue) (err error) {
 
 // Apply declares the exchange or, if it is someone else's, checks that it exists.
 func (e Exchange) Apply(ch Declarer) error {
-	return explain(ch.DeclareExchange(e.Name, e.Type, e.Durable, e.Passive, e.Arguments), "exchange", e.Name, ownHints)
+	return explain(ch.DeclareExchange(e.Name, e.Type, e.Durable, e.Passive, e.Arguments), "exchange", e.Name, configHints)
 }
 
 // Apply declares the queue.
 func (q Queue) Apply(ch Declarer) error {
 	_, err := ch.DeclareQueue(q.Name, q.Arguments)
-	return explain(err, "queue", q.Name, ownHints)
+	return explain(err, "queue", q.Name, configHints)
 }

@@ -13,7 +13,7 @@ import (
 // hints say, by reply code, what an operator can do.
 type hints map[int]string
 
-var ownHints = hints{
+var configHints = hints{
 	amqp.PreconditionFailed: "make the config match what is on the broker, or set declare: false",
 	amqp.AccessRefused:      "grant the permissions that `supervisor check` lists, or set declare: false",
 }

@@ -16,13 +16,15 @@ type Permissions struct{ Configure, Write, Read string }
 // LeastPermissions allows the plans and exchanges, and nothing else.
 func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 	var configure, write, read []string
-	declare := func(name string, arguments map[string]any, forwardsBy string) {
+	// To declare something that forwards to an exchange takes reading it and writing to that exchange.
+	declare := func(name string, arguments map[string]any, forwardingKey string) {
 		configure = append(configure, name)
-		if target, forwards := arguments[forwardsBy].(string); forwards {
+		if target, forwards := arguments[forwardingKey].(string); forwards {
 			if target == "" {
 				target = defaultExchange
 			}
-			read, write = append(read, name), append(write, target)
+			read = append(read, name)
+			write = append(write, target)
 		}
 	}
 	exchanges := slices.Clone(unbound)
@@ -36,7 +38,8 @@ func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 			}
 		}
 		for _, b := range p.Bindings {
-			read, write = append(read, b.Exchange), append(write, p.Queue.Name)
+			read = append(read, b.Exchange)
+			write = append(write, p.Queue.Name)
 		}
 		if p.Dead != nil {
 			read = append(read, p.Dead.Name)

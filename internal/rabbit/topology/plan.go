@@ -1,13 +1,8 @@
-// Package topology derives from the config what must exist on the broker, and asserts it.
-// Nothing is recorded for replay. What is there may differ from the config, and Found says how.
 package topology
 
 import (
-	"cmp"
 	"maps"
-	"math"
 	"slices"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -15,14 +10,6 @@ import (
 )
 
 const typeArgument = "x-queue-type"
-
-// DurableAfter is how long a new quorum queue takes to outlive a crash. The node writes its list of
-// queues to disk up to 3 s late. Killed before that, it comes back with the queue empty, confirmed
-// messages and all.
-const DurableAfter = 3500 * time.Millisecond
-
-// IsQuorum reports whether a wait or dead queue with these arguments is a quorum queue.
-func IsQuorum(form amqp.Table) bool { return form[typeArgument] == config.TypeQuorum }
 
 // Exchange is one exchange.declare.
 type Exchange struct {
@@ -38,9 +25,10 @@ type Queue struct {
 	Name      string
 	Passive   bool
 	Arguments amqp.Table // of a passive one, as the config describes them
-	// OtherForms are the arguments with which a release, or another type in the config, made a wait or dead queue.
-	OtherForms []amqp.Table
-	role       role
+	// OtherArguments are those that a wait or dead queue may have if it exists already: the other
+	// queue type's, or an earlier stored format's.
+	OtherArguments []amqp.Table
+	role           role
 }
 
 type role uint8
@@ -59,7 +47,7 @@ func (q Queue) isDead() bool { return q.role == deadRole || q.role == fallbackDe
 // and a queue of its name may be someone else's.
 func (q Queue) IsFallback() bool { return q.role == fallbackDeadRole }
 
-// WhenMade is a remark on a queue that a set-up does not make, and else empty.
+// WhenMade is the remark that `supervisor check` adds to a queue that is not made at the start, and else empty.
 func (q Queue) WhenMade() string {
 	if q.role == waitRole || q.role == highWaitRole {
 		return ", when first needed"
@@ -87,7 +75,7 @@ type Plan struct {
 	Publishes  bool   // to the default exchange, as a matter of course
 }
 
-// Plans plans each queue of a config. Unlike a call of For with all exchanges for each, it takes linear time.
+// Plans plans each queue of a config, in linear time. Calling For with all exchanges would take quadratic time.
 func Plans(cfg *config.Config) []Plan {
 	positions := make(map[string]int, len(cfg.Exchanges))
 	for i, e := range cfg.Exchanges {
@@ -136,105 +124,11 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 	return plan
 }
 
-// WaitQueue is where a retry spends a delay.
-func WaitQueue(q *config.Queue, delay time.Duration) Queue {
-	classic := amqp.Table{
-		typeArgument: config.TypeClassic, "x-message-ttl": delay.Milliseconds(), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": q.Name,
-	}
-	// Without reject-publish, at-least-once silently becomes at-most-once.
-	quorum := with(classic, amqp.Table{typeArgument: config.TypeQuorum, "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"})
-	return sideQueue(q.Retry.QueueType, waitRole, q.WaitQueue(delay), []amqp.Table{classic}, []amqp.Table{quorum})
-}
-
-// DeadQueue is the supervisor's own.
-func DeadQueue(q *config.Queue) Queue {
-	r := deadRole
-	if q.Rejects() {
-		r = fallbackDeadRole
-	}
-	classic := amqp.Table{typeArgument: config.TypeClassic}
-	// Each look at a dead letter counts as a return. -1 would be unlimited on 4.x, but 0 on 3.13.
-	quorum := amqp.Table{typeArgument: config.TypeQuorum, "x-delivery-limit": int64(math.MaxInt32)}
-	// Under a policy's length limit, it would otherwise drop its oldest letters. Format 1 lacks this.
-	refusing := amqp.Table{"x-overflow": "reject-publish"}
-	return sideQueue(cmp.Or(q.Type, q.Retry.QueueType), r, q.DeadQueue(), []amqp.Table{with(classic, refusing), classic}, []amqp.Table{with(quorum, refusing), quorum})
-}
-
-// sideQueue takes the forms of each type, today's first.
-func sideQueue(kind string, r role, name string, classic, quorum []amqp.Table) Queue {
-	forms := slices.Concat(quorum, classic)
-	if kind == config.TypeClassic {
-		forms = slices.Concat(classic, quorum)
-	}
-	return Queue{Name: name, Arguments: forms[0], OtherForms: forms[1:], role: r}
-}
-
 func with(base, more amqp.Table) amqp.Table {
 	sum := amqp.Table{}
 	maps.Copy(sum, base)
 	maps.Copy(sum, more)
 	return sum
-}
-
-// HighPriority is the least priority that a quorum queue puts ahead of ordinary messages.
-const HighPriority = 5
-
-const highSuffix = ".high"
-
-// HighWaitQueue is where messages of high priority wait. A queue expires only the message at its
-// head, so in a shared quorum wait queue each of them would keep ordinary messages past their
-// time. Classic wait queues ignore priorities and need none.
-func HighWaitQueue(q *config.Queue, delay time.Duration) (high Queue, exists bool) {
-	high = WaitQueue(q, delay)
-	high.Name, high.role = high.Name+highSuffix, highWaitRole
-	return high, q.Retry.QueueType != config.TypeClassic && len(high.Name) <= config.MaxNameLength
-}
-
-// Exchanges lists all exchanges of a config.
-func Exchanges(cfg *config.Config) []Exchange {
-	var all []Exchange
-	for _, e := range cfg.Exchanges {
-		all = append(all, exchange(e))
-	}
-	return all
-}
-
-// Unbound lists the exchanges that are in no queue's plan.
-func Unbound(cfg *config.Config) []Exchange {
-	boundIn := vhostsThatBind(cfg)
-	return slices.DeleteFunc(Exchanges(cfg), func(e Exchange) bool { return len(boundIn[e.Name]) > 0 })
-}
-
-// ExchangesByVHost puts each exchange into every virtual host where a queue is bound to it.
-// An unbound one is in the URLs' virtual host.
-func ExchangesByVHost(cfg *config.Config) map[string][]Exchange {
-	boundIn := vhostsThatBind(cfg)
-	home := cfg.Broker.VHost()
-	byVHost := map[string][]Exchange{}
-	for _, e := range Exchanges(cfg) {
-		for vhost := range boundIn[e.Name] {
-			byVHost[vhost] = append(byVHost[vhost], e)
-		}
-		if len(boundIn[e.Name]) == 0 {
-			byVHost[home] = append(byVHost[home], e)
-		}
-	}
-	return byVHost
-}
-
-// vhostsThatBind gives, by an exchange's name, the set of virtual hosts where a queue is bound to it.
-func vhostsThatBind(cfg *config.Config) map[string]map[string]bool {
-	boundIn := map[string]map[string]bool{}
-	for i := range cfg.Queues {
-		q := &cfg.Queues[i]
-		for name := range boundTo(q) {
-			if boundIn[name] == nil {
-				boundIn[name] = map[string]bool{}
-			}
-			boundIn[name][q.VHost] = true
-		}
-	}
-	return boundIn
 }
 
 // SideQueues lists the dead queue, the wait queues and those for high priorities. Where there is
@@ -252,22 +146,6 @@ func (p *Plan) WaitAndDeadQueues() []Queue {
 		return p.Waits
 	}
 	return append(slices.Clone(p.Waits), *p.Dead)
-}
-
-// boundTo is the set of exchanges that the supervisor binds a queue to.
-func boundTo(q *config.Queue) map[string]bool {
-	if !q.Declare {
-		return nil
-	}
-	names := make(map[string]bool, len(q.Bindings))
-	for _, b := range q.Bindings {
-		names[b.Exchange] = true
-	}
-	return names
-}
-
-func exchange(e config.Exchange) Exchange {
-	return Exchange{Name: e.Name, Type: e.Type, Durable: e.Durable, Passive: !e.Declare, Arguments: table(e.Arguments)}
 }
 
 func mainArguments(q *config.Queue) amqp.Table {

@@ -61,7 +61,7 @@ func TestStoredSideQueues(t *testing.T) {
 	}
 	p, _ := plan(t, "retry: {delays: [1s]}")
 	expect.Equal(t, firstForms(p.HighWaits), []Queue{wait("a.b.retry.1s.high", 1000)})
-	expect.Equal(t, p.Dead.OtherForms, []amqp.Table{deadOfFormat1, {"x-queue-type": "classic", "x-overflow": "reject-publish"}, {"x-queue-type": "classic"}})
+	expect.Equal(t, p.Dead.OtherArguments, []amqp.Table{deadOfFormat1, {"x-queue-type": "classic", "x-overflow": "reject-publish"}, {"x-queue-type": "classic"}})
 }
 
 func TestTheQueueIsDeclaredAsWritten(t *testing.T) {

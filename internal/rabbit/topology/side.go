@@ -17,13 +17,13 @@ type Side struct {
 	Arguments amqp.Table // nil unless it is known to exist
 	Refusal   error
 
-	needed   bool         // this process has had a message for it
-	sought   bool         // someone else may have made it, so the next round asks
-	asserted bool         // on this connection
+	used     bool         // this process has had a message for it
+	mayExist bool         // someone else may have made it, so the next sync asks
+	verified bool         // the broker has accepted Arguments on this connection
 	vanished [2]time.Time // the last two times that it was found gone, the latest first
 
 	ready    int
-	recounts int // rounds in which it is still to be counted
+	recounts int // how many more syncs are to count it
 	reader   DeadReader
 }
 
@@ -37,7 +37,7 @@ func (s Side) KeepsVanishing(now time.Time) bool {
 	return !s.vanished[1].IsZero() && gap <= longestExpiry && now.Sub(s.vanished[0]) < 2*gap+time.Minute
 }
 
-// noteVanished ignores a time that the last one covers: a copy and a round can meet the same deletion.
+// noteVanished ignores a time that the last one covers: a copy and a sync can meet the same deletion.
 func (s *Side) noteVanished(at time.Time) {
 	if at.After(s.vanished[0]) {
 		s.vanished = [2]time.Time{at, s.vanished[0]}
@@ -46,80 +46,94 @@ func (s *Side) noteVanished(at time.Time) {
 
 // apply counts the queue, and checks its arguments once on each connection. If it is missing, it
 // is made only where wanted.
-func (s *Side) apply(ch Declarer, q Queue, wanted bool) (counts pool.Counts, err error) {
-	if !wanted || s.Arguments != nil {
-		// Declaring would hide that the queue had gone. Asking too keeps a classic queue from expiring.
-		counts, err = ch.Inspect(q.Name)
-		if err == nil && s.asserted || err != nil && !pool.IsRefusal(err) {
-			return counts, err
-		}
-		if pool.Code(err) == amqp.NotFound && s.asserted {
-			defer func() { s.noteVanished(time.Now()) }()
-		}
-		if pool.IsAbsent(err) {
-			if s.Arguments, s.asserted = nil, false; !wanted {
-				return pool.Counts{}, nil
-			}
+func (s *Side) apply(ch Declarer, q Queue, wanted bool) (pool.Counts, error) {
+	if wanted && s.Arguments == nil {
+		return s.declare(ch, q)
+	}
+	// It asks first, since a declare would hide that the queue had gone. Asking also keeps a classic
+	// queue from expiring.
+	counts, err := ch.Inspect(q.Name)
+	if err == nil && s.verified {
+		return counts, nil
+	}
+	if err != nil && !pool.IsRefusal(err) {
+		return counts, err
+	}
+	if pool.Code(err) == amqp.NotFound && s.verified {
+		// Noted after the declare, so that it covers each copy that has missed the queue until then.
+		defer func() { s.noteVanished(time.Now()) }()
+	}
+	if errtext.IsNoQueue(err) {
+		s.Arguments = nil
+		s.verified = false
+		if !wanted {
+			return pool.Counts{}, nil
 		}
 	}
-	form, err := q.Assert(s.Arguments, func(form amqp.Table) (err error) {
-		counts, err = ch.DeclareQueue(q.Name, form)
+	return s.declare(ch, q)
+}
+
+func (s *Side) declare(ch Declarer, q Queue) (counts pool.Counts, err error) {
+	accepted, err := q.Assert(s.Arguments, func(arguments amqp.Table) (err error) {
+		counts, err = ch.DeclareQueue(q.Name, arguments)
 		return err
 	})
-	if s.asserted = err == nil; s.asserted {
-		s.Arguments = form
+	s.verified = err == nil
+	if s.verified {
+		s.Arguments = accepted
 	}
 	return counts, err
 }
 
 // count takes the broker's answer. A count that has moved is taken again, until it stands still.
 func (s *Side) count(counts pool.Counts, isDead bool) {
-	looking := isDead && s.reader.IsLooking(counts)
-	if looking {
+	scanning := isDead && s.reader.IsLooking(counts)
+	if scanning {
 		counts.Ready = max(counts.Ready, s.ready)
 	}
 	s.recounts = max(s.recounts-1, 0)
 	// Retries leave by themselves, and dead letters only through a consumer.
-	if counts.Ready != s.ready || looking || !isDead && counts.Ready > 0 {
+	if counts.Ready != s.ready || scanning || !isDead && counts.Ready > 0 {
 		s.recounts = max(s.recounts, 1)
 	}
 	s.ready = counts.Ready
 }
 
-// Assert makes a wait or dead queue, or takes one that exists in any of its forms as it is, since
-// arguments cannot be changed. It tries likely first, if that is not nil, and returns the form in force.
-func (q Queue) Assert(likely amqp.Table, declare func(form amqp.Table) error) (_ amqp.Table, refusal error) {
-	forms := slices.Concat([]amqp.Table{q.Arguments}, q.OtherForms)
-	if i := slices.IndexFunc(forms, func(form amqp.Table) bool { return reflect.DeepEqual(form, likely) }); i > 0 {
-		forms[0], forms[i] = forms[i], forms[0]
+// Assert makes a wait or dead queue. Arguments cannot be changed, so one that exists with any of
+// OtherArguments is taken as it is. It tries likely first, if that is not nil, and returns the
+// arguments that the broker has accepted.
+func (q Queue) Assert(likely amqp.Table, declare func(arguments amqp.Table) error) (_ amqp.Table, refusal error) {
+	variants := slices.Concat([]amqp.Table{q.Arguments}, q.OtherArguments)
+	if i := slices.IndexFunc(variants, func(variant amqp.Table) bool { return reflect.DeepEqual(variant, likely) }); i > 0 {
+		variants[0], variants[i] = variants[i], variants[0]
 	}
-	for _, form := range forms {
-		switch err := declare(form); {
-		case err == nil:
-			return form, nil
-		case errtext.IsInequivalent(err):
-			refusal = cmp.Or(refusal, err)
-		default:
+	for _, arguments := range variants {
+		err := declare(arguments)
+		if err == nil {
+			return arguments, nil
+		}
+		if !errtext.IsInequivalent(err) {
 			return nil, err
 		}
+		refusal = cmp.Or(refusal, err)
 	}
 	return nil, refusal
 }
 
 // A consumer of a dead queue that stays for longer than this is taken to remove what it gets.
-const longestLook = 5 * time.Minute
+const longestScan = 5 * time.Minute
 
-// DeadReader follows whether a look may be holding letters, which the broker's count leaves out.
+// DeadReader follows whether a `dead` command may be holding letters unacked, which the broker's count leaves out.
 type DeadReader struct {
 	since time.Time // zero while the queue has no consumer
 }
 
-// IsLooking takes the latest counts of the dead queue.
+// IsLooking notes the latest counts of the dead queue, and reports whether its consumer may be such a command.
 func (r *DeadReader) IsLooking(counts pool.Counts) bool {
 	if counts.Consumers == 0 {
 		r.since = time.Time{}
 		return false
 	}
 	r.since = cmp.Or(r.since, time.Now())
-	return time.Since(r.since) < longestLook
+	return time.Since(r.since) < longestScan
 }

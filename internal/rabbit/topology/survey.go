@@ -39,7 +39,8 @@ func Survey(ctx context.Context, conn *pool.Conn, exchanges []Exchange, plans []
 	})
 	publishes := slices.ContainsFunc(plans, func(p Plan) bool { return p.Publishes })
 	if publishes || slices.ContainsFunc(plans, func(p Plan) bool { return p.Rejects }) {
-		switch err := conn.TryPublishing(ctx); {
+		err := conn.TryPublishing(ctx)
+		switch {
 		case errors.Is(err, pool.ErrAlarm):
 			report(Finding{Note: fmt.Sprintf("the broker blocks publishing just now (%s)", conn.Alarm())})
 		case pool.Code(err) == amqp.AccessRefused && !publishes:
@@ -59,8 +60,8 @@ func (s survey) exchange(e Exchange) {
 		return
 	}
 	s.exchanges[e.Name] = true
-	exists := s.DeclareExchange(e.Name, e.Type, e.Durable, true, nil)
-	s.judge("exchange", e.Name, "", e.Passive, exists, func() error { return nil }, func() error {
+	inspectErr := s.DeclareExchange(e.Name, e.Type, e.Durable, true, nil)
+	s.reportOne("exchange", e.Name, "", e.Passive, inspectErr, func() error { return nil }, func() error {
 		if e.Passive {
 			return nil
 		}
@@ -73,7 +74,7 @@ func (s survey) plan(p *Plan) Found {
 	for _, b := range p.Bindings {
 		s.exchange(Exchange{Name: b.Exchange, Passive: true})
 	}
-	s.queue(p.Queue, ownHints, func() error {
+	s.queue(p.Queue, configHints, func() error {
 		if err := p.applyQueue(s, &found); err != nil {
 			return err
 		}
@@ -88,9 +89,9 @@ func (s survey) plan(p *Plan) Found {
 		})
 	}
 	if p.OwnersDead != "" {
-		s.queue(Queue{Name: p.OwnersDead, Passive: true}, ownHints, func() error { return s.mayRead("reading dead queue", p.OwnersDead) })
+		s.queue(Queue{Name: p.OwnersDead, Passive: true}, configHints, func() error { return s.mayRead("reading dead queue", p.OwnersDead) })
 	}
-	if err := p.lookAtDeadLettering(s, &found); err != nil {
+	if err := p.discoverDeadLettering(s, &found); err != nil {
 		s.report(Finding{Err: fmt.Errorf("cannot ask the broker where dead letters go: %w", err)})
 	}
 	return found
@@ -104,8 +105,8 @@ func (s survey) mayRead(doing, queue string) error {
 }
 
 func (s survey) queue(q Queue, advice hints, compare func() error) {
-	_, exists := s.Inspect(q.Name)
-	s.judge("queue", q.Name, q.WhenMade(), q.Passive, exists, func() error {
+	_, inspectErr := s.Inspect(q.Name)
+	s.reportOne("queue", q.Name, q.WhenMade(), q.Passive, inspectErr, func() error {
 		// The broker checks permissions before it finds that Compare's queue cannot be made.
 		if err := s.Compare(q.Name, pool.Shape{Durable: true, Arguments: q.Arguments}); pool.Code(err) == amqp.AccessRefused {
 			return explain(err, "queue", q.Name, advice)
@@ -114,15 +115,16 @@ func (s survey) queue(q Queue, advice hints, compare func() error) {
 	}, compare)
 }
 
-func (s survey) judge(kind, name, when string, passive bool, exists error, mayCreate, compare func() error) {
+// reportOne takes the result of a passive declare. It calls mayCreate for what is missing, and else compare.
+func (s survey) reportOne(kind, name, when string, passive bool, inspectErr error, mayCreate, compare func() error) {
 	label := fmt.Sprintf("%s %q", kind, name)
 	switch {
-	case pool.Code(exists) == amqp.NotFound && !passive:
+	case pool.Code(inspectErr) == amqp.NotFound && !passive:
 		s.report(Finding{label + " will be declared" + when, mayCreate()})
-	case pool.Code(exists) == amqp.AccessRefused && passive:
+	case pool.Code(inspectErr) == amqp.AccessRefused && passive:
 		s.report(Finding{label + " cannot be inspected by this user", compare()})
-	case exists != nil:
-		s.report(Finding{Err: fmt.Errorf("%s: %w", label, exists)})
+	case inspectErr != nil:
+		s.report(Finding{Err: fmt.Errorf("%s: %w", label, inspectErr)})
 	default:
 		s.report(Finding{label + " exists", compare()})
 	}

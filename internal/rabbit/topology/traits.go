@@ -2,7 +2,6 @@ package topology
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -46,8 +45,8 @@ type Traits struct {
 	NoWaitQueues  bool // they are refused, or would lose messages
 	DeadMayDrop   bool // the dead queue may drop its oldest letter for a new one
 	DeadMaxLength int64
-	// DeadExpiry is how long the dead queue lasts unless it is asked about, where that helps: 0 if it
-	// may be any time, and NoLimit where there is no sign of one.
+	// DeadExpiry is how long a classic dead queue lasts unless it is asked about. It is 0 where the queue
+	// seems to expire after an unknown time, and NoLimit where it does not, or asking would not help.
 	DeadExpiry time.Duration
 	// DeadSurvives is how often a dead letter is known to survive being returned: 0 where policies cannot be seen.
 	DeadSurvives int64
@@ -91,38 +90,60 @@ func Assumed(q *config.Queue) Traits {
 	return Knowledge{Plan: new(For(q, nil)), Found: new(Found)}.Traits(time.Time{})
 }
 
-// Traits works them out.
+// Traits works out the consumed queue's traits from all that is known.
 func (k Knowledge) Traits(now time.Time) Traits {
 	q, sure := k.Queue()
+	_, expires := q.Limit("expires")
+	_, limitsBytes := q.Limit("max-length-bytes")
 	t := Traits{
-		Type: q.Type, MayAutoDelete: q.AutoDelete || !sure && q.Type != definitions.Quorum,
-		SingleActive: string(q.Arguments["x-single-active-consumer"]) == "true", ConsumerTimeout: config.DefaultConsumerTimeout,
-		Bounded: q.IsBounded(), MaxLength: maxLength(&q), DropsHead: q.DropsHead(),
-		DeadLettering: k.deadLettering(&q), DeadMaxLength: NoLimit, DeadExpiry: NoLimit,
+		Type:            q.Type,
+		MayAutoDelete:   q.AutoDelete || !sure && q.Type != definitions.Quorum,
+		Expires:         expires && q.Type == definitions.Quorum,
+		SingleActive:    string(q.Arguments["x-single-active-consumer"]) == "true",
+		ConsumerTimeout: config.DefaultConsumerTimeout,
+		Bounded:         q.IsBounded(),
+		MaxLength:       maxLength(&q),
+		LimitsBytes:     limitsBytes,
+		DropsHead:       q.DropsHead(),
+		DeadLettering:   k.deadLettering(&q),
+		DeadMaxLength:   NoLimit,
+		DeadExpiry:      NoLimit,
+		DeadSurvives:    k.deadSurvives(),
 	}
 	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
 		t.ConsumerTimeout = config.Milliseconds(ms)
 	}
-	_, t.LimitsBytes = q.Limit("max-length-bytes")
-	t.DeadSurvives = k.deadSurvives()
-	_, expires := q.Limit("expires")
-	t.Expires = expires && q.Type == definitions.Quorum
 	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
-	t.NoWaitQueues = slices.ContainsFunc(k.Plan.Waits, func(wait Queue) bool {
-		return k.Found.Sides[wait.Name].Refusal != nil || k.losesRetries(wait, &t, now)
-	}) || slices.ContainsFunc(k.Plan.HighWaits, func(high Queue) bool {
-		return k.Found.Sides[high.Name].Arguments != nil && k.losesRetries(high, &t, now)
-	})
+	t.NoWaitQueues = k.lacksWaitQueues(&t, now)
 	if k.Plan.Dead != nil {
 		dead := k.Side(*k.Plan.Dead)
-		t.DeadMayDrop, t.DeadMaxLength = dead.DropsHead() && (dead.IsBounded() || k.Definitions == nil), maxLength(&dead)
+		mayBeBounded := dead.IsBounded() || k.Definitions == nil
+		t.DeadMayDrop = dead.DropsHead() && mayBeBounded
+		t.DeadMaxLength = maxLength(&dead)
 		t.DeadExpiry = k.deadExpiry(&dead)
 	}
 	return t
 }
 
+// lacksWaitQueues reports whether any wait queue is refused, or would lose retries. One for high
+// priorities counts only once it exists, since the ordinary one can stand in for it.
+func (k Knowledge) lacksWaitQueues(target *Traits, now time.Time) bool {
+	for _, wait := range k.Plan.Waits {
+		if k.Found.Sides[wait.Name].Refusal != nil || k.losesRetries(wait, target, now) {
+			return true
+		}
+	}
+	for _, high := range k.Plan.HighWaits {
+		if k.Found.Sides[high.Name].Arguments != nil && k.losesRetries(high, target, now) {
+			return true
+		}
+	}
+	return false
+}
+
 func (k Knowledge) deadExpiry(dead *definitions.Settings) time.Duration {
-	switch ms, expires := dead.Limit("expires"); {
+	ms, expires := dead.Limit("expires")
+	switch {
 	case dead.Type != definitions.Classic:
 		return NoLimit
 	case expires:
@@ -136,7 +157,8 @@ func (k Knowledge) deadExpiry(dead *definitions.Settings) time.Duration {
 
 func (k Knowledge) deadSurvives() int64 {
 	var dead definitions.Settings
-	switch listed, isListed := k.listed(k.Plan.OwnersDead); {
+	listed, isListed := k.listed(k.Plan.OwnersDead)
+	switch {
 	case k.Definitions != nil && k.Plan.Dead != nil:
 		dead = k.Side(*k.Plan.Dead)
 	case isListed:
@@ -164,8 +186,9 @@ func (k Knowledge) deliveryLimits(q *definitions.Settings) (known, lowest int64)
 	known, set := q.Limit("delivery-limit")
 	switch {
 	case set && known < 0 && k.IsVersion3():
-		return 0, 0
+		return 0, 0 // RabbitMQ 3 takes a negative limit for none left, and drops at the first return
 	case set && !q.IsSure("delivery-limit") && !k.IsVersion3() && (known < 0 || known > defaultDeliveryLimit):
+		// Of several tied policies, the broker may have chosen one that leaves the default in force.
 		return defaultDeliveryLimit, defaultDeliveryLimit
 	case set:
 		return max(known, NoLimit), max(known, NoLimit)
@@ -188,15 +211,16 @@ func (k Knowledge) losesRetries(planned Queue, target *Traits, now time.Time) bo
 		expires = k.Found.Sides[k.Plan.Dead.Name].KeepsVanishing(now)
 	}
 	atMostOnce := wait.Type != definitions.Quorum || wait.DropsHead()
-	return k.Found.Sides[planned.Name].KeepsVanishing(now) || expires && wait.Type == definitions.Quorum || atMostOnce && target.RefusesWhenFull()
+	isDeleted := k.Found.Sides[planned.Name].KeepsVanishing(now) || expires && wait.Type == definitions.Quorum
+	return isDeleted || atMostOnce && target.RefusesWhenFull()
 }
 
 // RefusesWhenFull reports whether a retry may find no room. Only at-least-once tries again then.
 func (t Traits) RefusesWhenFull() bool { return t.Bounded && !t.DropsHead }
 
 // LosesRetriesIn judges a wait queue that has just been found, by its arguments alone.
-func (t Traits) LosesRetriesIn(form amqp.Table) bool {
-	return !IsQuorum(form) && t.RefusesWhenFull()
+func (t Traits) LosesRetriesIn(arguments amqp.Table) bool {
+	return !IsQuorum(arguments) && t.RefusesWhenFull()
 }
 
 // CountsReturns reports whether returning a message to the queue may use up a delivery limit.

@@ -8,20 +8,20 @@ import (
 	"amqp-supervisor/internal/rabbit/definitions"
 )
 
-// estate is one virtual host, with the ways that dead letters take in it.
-type estate struct {
+// vhost is one virtual host, with the routes that dead letters take in it.
+type vhost struct {
 	*definitions.Definitions
 	queues []*queue // by name
 	byName map[string]*queue
 
 	sides       map[string][]*queue // by side prefix, the queues that have such names already
-	prefixInUse map[string]string   // by queue, where a supervisor has been before
+	prefixInUse map[string]string   // by queue, the prefix of wait queues that a supervisor has made for it
 	claimed     map[string]bool     // side prefixes
 }
 
 type queue struct {
 	definitions.Settings
-	estate *estate
+	vhost *vhost
 
 	// exchange is the dead-letter exchange, if it HasDeadLetterExchange.
 	exchange string
@@ -32,34 +32,37 @@ type queue struct {
 	// directRouted says the same of one that was published straight to the queue.
 	directRouted bool
 
-	delays bool
+	// isDelay says that its messages only wait there, to be dead-lettered to another queue.
+	isDelay bool
 	// deadLettersOf is a queue for which this is a dead-letter queue, or nil.
 	deadLettersOf *queue
 }
 
-func newEstate(defs *definitions.Definitions) *estate {
-	e := &estate{
+func newVHost(defs *definitions.Definitions) *vhost {
+	v := &vhost{
 		Definitions: defs, byName: map[string]*queue{},
 		sides: map[string][]*queue{}, prefixInUse: map[string]string{}, claimed: map[string]bool{},
 	}
 	for _, name := range slices.Sorted(maps.Keys(defs.Queues)) {
-		q := &queue{Settings: defs.Settings(defs.Queues[name], strings.HasPrefix(defs.Version, "3.")), estate: e}
-		e.queues, e.byName[name] = append(e.queues, q), q
+		q := &queue{Settings: defs.Settings(defs.Queues[name], strings.HasPrefix(defs.Version, "3.")), vhost: v}
+		v.queues = append(v.queues, q)
+		v.byName[name] = q
 	}
 	// Each step needs those before it done for all queues.
 	for _, step := range []func(*queue){(*queue).noteAsSide, (*queue).followDeadLetters, (*queue).markIfDelay, (*queue).markDeadLetterQueues} {
-		for _, q := range e.queues {
+		for _, q := range v.queues {
 			step(q)
 		}
 	}
-	return e
+	return v
 }
 
 func (q *queue) followDeadLetters() {
-	var has bool
-	if q.exchange, has = q.Text("dead-letter-exchange"); !has {
+	exchange, hasExchange := q.Text("dead-letter-exchange")
+	if !hasExchange {
 		return
 	}
+	q.exchange = exchange
 	// With no key of its own, the exchange routes by the one that a message came with. The
 	// supervisor dead-letters a retry under that key too.
 	key, hasKey := q.Text("dead-letter-routing-key")
@@ -67,31 +70,34 @@ func (q *queue) followDeadLetters() {
 		key = q.Name
 	}
 	direct := q.reach(definitions.Exactly(key))
-	ways := []map[*queue]definitions.Certainty{direct}
-	if bound := q.estate.Router.KeysInto(q.Name); !hasKey && len(bound) > 0 {
-		ways = nil
+	routes := []map[*queue]definitions.Certainty{direct}
+	if bound := q.vhost.Router.KeysInto(q.Name); !hasKey && len(bound) > 0 {
+		routes = nil
 		for _, sent := range bound {
-			ways = append(ways, q.reach(sent))
+			routes = append(routes, q.reach(sent))
 		}
 	}
-	arrives := func(way map[*queue]definitions.Certainty) bool {
-		return slices.Contains(slices.Collect(maps.Values(way)), definitions.Surely)
+	arrives := func(route map[*queue]definitions.Certainty) bool {
+		return slices.Contains(slices.Collect(maps.Values(route)), definitions.Surely)
 	}
-	q.targets, q.allRouted, q.directRouted = map[*queue]definitions.Certainty{}, true, arrives(direct)
+	q.allRouted = true
+	q.directRouted = arrives(direct)
+	q.targets = map[*queue]definitions.Certainty{}
 	for target := range direct {
 		q.targets[target] = definitions.Maybe
 	}
-	sureWays := map[*queue]int{}
-	for _, way := range ways {
-		q.allRouted = q.allRouted && arrives(way)
-		for target, reached := range way {
-			if q.targets[target] = definitions.Maybe; reached == definitions.Surely {
-				sureWays[target]++
+	sureRoutes := map[*queue]int{}
+	for _, route := range routes {
+		q.allRouted = q.allRouted && arrives(route)
+		for target, reached := range route {
+			q.targets[target] = definitions.Maybe
+			if reached == definitions.Surely {
+				sureRoutes[target]++
 			}
 		}
 	}
-	for target, count := range sureWays {
-		if count == len(ways) {
+	for target, count := range sureRoutes {
+		if count == len(routes) {
 			q.targets[target] = definitions.Surely
 		}
 	}
@@ -99,8 +105,8 @@ func (q *queue) followDeadLetters() {
 
 func (q *queue) reach(sent definitions.Keys) map[*queue]definitions.Certainty {
 	reached := map[*queue]definitions.Certainty{}
-	for name, how := range q.estate.Router.Reach(q.exchange, sent) {
-		if target := q.estate.byName[name]; target != nil {
+	for name, how := range q.vhost.Router.Reach(q.exchange, sent) {
+		if target := q.vhost.byName[name]; target != nil {
 			reached[target] = how
 		}
 	}

@@ -30,28 +30,30 @@ func (q *queue) isOurDeadQueue() bool {
 		return false
 	}
 	limit, _ := q.Arguments["x-delivery-limit"].Int()
-	return limit == math.MaxInt32 || q.Type == config.TypeClassic && !q.IsBounded() && q.Arguments["x-overflow"].Text() == "reject-publish" ||
-		slices.ContainsFunc(q.estate.sides[prefix], (*queue).isOurWaitQueue)
+	isOurQuorum := limit == math.MaxInt32
+	isOurClassic := q.Type == config.TypeClassic && !q.IsBounded() && q.Arguments["x-overflow"].Text() == "reject-publish"
+	return isOurQuorum || isOurClassic || slices.ContainsFunc(q.vhost.sides[prefix], (*queue).isOurWaitQueue)
 }
 
 // noteAsSide files a queue that has the name of a wait or dead queue under its prefix.
 func (q *queue) noteAsSide() {
-	e := q.estate
+	v := q.vhost
 	prefix, isSide := strings.CutSuffix(q.Name, ".dead")
 	if named := waitQueueName.FindStringSubmatch(q.Name); named != nil {
-		prefix, isSide = named[1], true
+		prefix = named[1]
+		isSide = true
 	}
 	if isSide {
-		e.sides[prefix] = append(e.sides[prefix], q)
+		v.sides[prefix] = append(v.sides[prefix], q)
 	}
 	if q.isOurWaitQueue() {
-		e.prefixInUse[q.Arguments["x-dead-letter-routing-key"].Text()] = prefix
+		v.prefixInUse[q.Arguments["x-dead-letter-routing-key"].Text()] = prefix
 	}
 }
 
 // claimSidePrefix finds a prefix whose wait and dead queues have room in a name and are nobody else's.
 func (q *queue) claimSidePrefix(needsDeadQueue bool) string {
-	e := q.estate
+	v := q.vhost
 	isForeign := func(side *queue) bool {
 		if strings.HasSuffix(side.Name, ".dead") {
 			return needsDeadQueue && !side.isOurDeadQueue()
@@ -59,14 +61,14 @@ func (q *queue) claimSidePrefix(needsDeadQueue bool) string {
 		return !side.isOurWaitQueue() || side.Arguments["x-dead-letter-routing-key"].Text() != q.Name
 	}
 	isFree := func(prefix string) bool {
-		return isWritable(prefix) && len(prefix) <= longestPrefix && !strings.HasPrefix(prefix+".", "amq.") &&
-			!e.claimed[prefix] && !slices.ContainsFunc(e.sides[prefix], isForeign)
+		return fitsConfig(prefix) && len(prefix) <= longestPrefix && !strings.HasPrefix(prefix+".", "amq.") &&
+			!v.claimed[prefix] && !slices.ContainsFunc(v.sides[prefix], isForeign)
 	}
-	prefix := e.prefixInUse[q.Name]
+	prefix := v.prefixInUse[q.Name]
 	for try := 0; !isFree(prefix); try++ {
 		prefix = q.sidePrefixChoice(try)
 	}
-	e.claimed[prefix] = true
+	v.claimed[prefix] = true
 	return prefix
 }
 

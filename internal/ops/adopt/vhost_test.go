@@ -48,7 +48,7 @@ func sketch(parts string) string {
 
 func TestWhatIsAdoptedAndWhereItsDeadLettersGo(t *testing.T) {
 	const byKey = "queue q dlx=x; queue d; bind amq.topic q a.*; "
-	for _, c := range []struct{ estate, want, comment string }{
+	for _, c := range []struct{ vhost, want, comment string }{
 		{"queue q dlx= key=d; queue d", "q rejects to d", `"d": a dead-letter queue`},
 		{"queue q dlx=x key=k; queue d; queue other; exchange x direct; bind x d k; bind x other j", "other keeps other.dead, q rejects to d", ""},
 		{"queue q; queue d; policy . dlx=amq.fanout ttl=9; bind amq.fanout d -", "q rejects to d", ""},
@@ -86,8 +86,8 @@ func TestWhatIsAdoptedAndWhereItsDeadLettersGo(t *testing.T) {
 		{"queue q; queue q.dead", "q keeps q-supervisor.dead", ""},
 		{"queue q; queue q.retry.30s", "q keeps q-supervisor.dead, q.retry.30s keeps q.retry.30s.dead", ""},
 	} {
-		t.Run(c.estate, func(t *testing.T) {
-			queues, yaml := adopted(t, sketch(c.estate), "")
+		t.Run(c.vhost, func(t *testing.T) {
+			queues, yaml := adopted(t, sketch(c.vhost), "")
 			expect.Equal(t, describe(queues, func(q *config.Queue) string {
 				if !q.Rejects() {
 					return q.Name + " keeps " + q.DeadQueue()

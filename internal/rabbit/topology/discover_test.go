@@ -27,7 +27,7 @@ func TestARefusalCorrectsTheGuess(t *testing.T) {
 		{"x-dead-letter-exchange", "none but current is the value 'a long na...", nil},
 	} {
 		guess := pool.Shape{Arguments: amqp.Table{c.key: "guessed"}}
-		corrected := correct(&guess, &amqp.Error{Reason: "PRECONDITION_FAILED - inequivalent arg '" + c.key + "' for queue 'q' in vhost '/': received " + c.difference})
+		corrected := correctGuess(&guess, &amqp.Error{Reason: "PRECONDITION_FAILED - inequivalent arg '" + c.key + "' for queue 'q' in vhost '/': received " + c.difference})
 		if expect.Equal(t, corrected, c.want != nil); corrected {
 			expect.Equal(t, guess.Arguments, c.want)
 		}

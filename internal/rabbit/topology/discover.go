@@ -14,8 +14,8 @@ import (
 	"amqp-supervisor/internal/rabbit/errtext"
 )
 
-// Look is what the broker has revealed of a queue.
-type Look struct {
+// QueueInfo is what the broker has revealed of a queue.
+type QueueInfo struct {
 	pool.Shape        // its Arguments are nil unless it is Complete
 	Type       string // empty if unknown
 	Complete   bool
@@ -24,43 +24,44 @@ type Look struct {
 // The broker compares about twenty things, and each refusal corrects one.
 const maxGuesses = 24
 
-// look finds out what a queue is. AMQP has no call for that, but the refusal of a declare names
-// the first difference, so look corrects its guess until the broker agrees. A user who may not
+// discover finds out what a queue is. AMQP has no call for that, but the refusal of a declare names
+// the first difference, so discover corrects its guess until the broker agrees. A user who may not
 // declare learns only the type. An error means that the connection is lost.
 //
 // The first guess is always quorum. With relaxed_checks_on_redeclaration a quorum queue accepts a
 // classic declare, so only a refused quorum declare proves that a queue is classic.
-func look(ch Declarer, name string, guess pool.Shape) (Look, error) {
+func discover(ch Declarer, name string, guess pool.Shape) (QueueInfo, error) {
 	guess.Arguments = with(guess.Arguments, amqp.Table{typeArgument: definitions.Quorum})
 	for range maxGuesses {
 		err := ch.Compare(name, guess)
 		kind, _ := guess.Arguments[typeArgument].(string)
 		switch {
 		case err == nil:
-			return Look{Shape: guess, Type: kind, Complete: true}, nil
+			return QueueInfo{Shape: guess, Type: kind, Complete: true}, nil
 		case errors.Is(err, pool.ErrCannotAsk):
-			return Look{}, nil
+			return QueueInfo{}, nil
 		case errtext.IsInvalidArgument(err): // the broker tried to create the queue, so it is missing
-			return Look{}, nil
+			return QueueInfo{}, nil
 		case !pool.IsRefusal(err):
-			return Look{}, err
+			return QueueInfo{}, err
 		}
-		if !correct(&guess, err) {
+		if corrected := correctGuess(&guess, err); !corrected {
 			break
 		}
 		if guess.Arguments[typeArgument] == definitions.Stream {
-			return Look{Type: definitions.Stream}, nil
+			return QueueInfo{Type: definitions.Stream}, nil
 		}
 	}
 	kind, err := TypeOf(ch, name)
-	return Look{Type: kind}, err
+	return QueueInfo{Type: kind}, err
 }
 
-// lookAtDeadLettering finds out what AMQP can tell of where the queue's dead letters go: the arguments of
+// discoverDeadLettering finds out what AMQP can tell of where the queue's dead letters go: the arguments of
 // its dead_queue, and which dead-letter exchanges are missing. An error means that the connection is lost.
-func (p *Plan) lookAtDeadLettering(ch Declarer, f *Found) (err error) {
+func (p *Plan) discoverDeadLettering(ch Declarer, f *Found) (err error) {
 	if p.OwnersDead != "" {
-		if f.OwnersDead, err = look(ch, p.OwnersDead, pool.Shape{Durable: true}); err != nil {
+		f.OwnersDead, err = discover(ch, p.OwnersDead, pool.Shape{Durable: true})
+		if err != nil {
 			return err
 		}
 	}
@@ -69,7 +70,8 @@ func (p *Plan) lookAtDeadLettering(ch Declarer, f *Found) (err error) {
 		if name == "" || !ch.CanRefuse(name) || slices.Contains(f.MissingExchanges, name) {
 			continue
 		}
-		switch err := ch.DeclareExchange(name, amqp.ExchangeDirect, true, true, nil); {
+		err := ch.DeclareExchange(name, amqp.ExchangeDirect, true, true, nil)
+		switch {
 		case pool.Code(err) == amqp.NotFound:
 			f.MissingExchanges = append(f.MissingExchanges, name)
 		case err != nil && !pool.IsRefusal(err):
@@ -79,14 +81,15 @@ func (p *Plan) lookAtDeadLettering(ch Declarer, f *Found) (err error) {
 	return nil
 }
 
-// correct takes the true value from a refusal. There is none where the broker has cut its text
+// correctGuess takes the true value from a refusal. There is none where the broker has cut its text
 // short, as it does for a long name, but a queue that is not quorum is then probably classic.
-func correct(guess *pool.Shape, refusal error) bool {
+func correctGuess(guess *pool.Shape, refusal error) (corrected bool) {
 	current, differs := errtext.Inequivalence(refusal)
 	if !differs {
 		return false
 	}
-	key, text := current.Key, current.Value
+	key := current.Key
+	text := current.Value
 	if current.Truncated {
 		isNotQuorum := key == typeArgument && guess.Arguments[typeArgument] == definitions.Quorum
 		if isNotQuorum {
