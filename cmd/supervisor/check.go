@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/ops/risk"
+	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -70,7 +70,7 @@ func printTopology(out terminal, h *checkedHost) {
 		if len(arguments) == 0 {
 			return ""
 		}
-		return " " + string(message.Headers(arguments).AppendJSON(nil))
+		return " " + string(stored.FromTable(arguments).AppendJSON(nil))
 	}
 	for _, e := range h.exchanges {
 		out.line("exchange %s: %s, durable %t%s", e.Name, e.Type, e.Durable, describe(e.Passive, e.Arguments))

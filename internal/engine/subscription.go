@@ -54,8 +54,8 @@ func (s *Subscription) OrderBy() string { return s.orderBy }
 // Ordered reports whether it keeps an order.
 func (s *Subscription) Ordered() bool { return s.orderBy != "" }
 
-// Receive takes over a message. One goroutine calls it at a time.
-func (s *Subscription) Receive(d *Delivery) {
+// Receive takes over a message, or drops it if the subscription is released. One goroutine calls it at a time.
+func (s *Subscription) Receive(d *Delivery) (taken bool) {
 	e := s.engine
 	now := time.Now()
 	m := s.newEntry(d, now)
@@ -64,7 +64,7 @@ func (s *Subscription) Receive(d *Delivery) {
 	defer e.unlockAndLog()
 	if s.isReleased {
 		m.free()
-		return
+		return false
 	}
 	if e.memory.noteSize(m) {
 		e.SignalChange()
@@ -79,6 +79,7 @@ func (s *Subscription) Receive(d *Delivery) {
 		s.enqueue(m)
 	}
 	e.startRequests(now)
+	return true
 }
 
 // newEntry does all the work on a message that needs no lock. The entry keeps the results.

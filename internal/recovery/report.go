@@ -38,7 +38,8 @@ func (l *Loop) facts(state *State) health.Facts {
 	facts.ExpectEvery = l.Settings().ExpectEvery
 	obstacles := l.source.Obstacles()
 	facts.Moving = obstacles.Moving
-	if !facts.Blocked.Active() {
+	// The older block counts, since health ignores one that has only just begun.
+	if obstacles.Blocked.Active() && (!facts.Blocked.Active() || obstacles.Blocked.Since.Before(facts.Blocked.Since)) {
 		facts.Blocked = obstacles.Blocked
 	}
 	return facts

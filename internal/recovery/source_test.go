@@ -11,6 +11,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/limits/descriptors"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/observe/metrics"
@@ -28,6 +29,8 @@ type listBroker struct {
 	loop   *recovery.Loop
 	sub    *engine.Subscription
 	opened int
+
+	blocked health.Condition
 }
 
 func (b *listBroker) NewSource(loop *recovery.Loop) recovery.Source {
@@ -46,7 +49,7 @@ func (listSource) UpdateState() recovery.State {
 	return recovery.State{Link: health.Link{Tried: true, SetUp: true}}
 }
 
-func (listSource) Obstacles() recovery.Obstacles { return recovery.Obstacles{} }
+func (s listSource) Obstacles() recovery.Obstacles { return recovery.Obstacles{Blocked: s.blocked} }
 
 func (s listSource) Open() (recovery.Session, error) {
 	s.opened++
@@ -82,19 +85,27 @@ func (listSession) Settle(context.Context, engine.Unacked, engine.Outcome) (engi
 	return engine.Receipt{}, errors.ErrUnsupported
 }
 
+var counters = metrics.New("", "")
+
+func superviseList(t *testing.T, broker *listBroker, handler *fake.Handler, files *descriptors.Budget) *recovery.Supervisor {
+	supervisor := recovery.New(recovery.Parts{
+		Broker: broker,
+		Log:    slog.New(slog.DiscardHandler),
+		NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
+			parts := handler.Parts(log)
+			parts.Descriptors = files
+			return engine.New(q, parts), counters.NewMeter(q.Name)
+		},
+	})
+	supervisor.Apply(sim.Parse(t, "queues: [{name: list}]"))
+	return supervisor
+}
+
 func TestAnySourceIsReopenedAndItsMessagesAreDelivered(t *testing.T) {
-	counters := metrics.New("", "")
 	synctest.Test(t, func(t *testing.T) {
 		broker := &listBroker{bodies: []string{"a", "b", "c"}}
 		handler := fake.NewHandler(fake.Always(fake.Status(200)))
-		supervisor := recovery.New(recovery.Parts{
-			Broker: broker,
-			Log:    slog.New(slog.DiscardHandler),
-			NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
-				return engine.New(q, handler.Parts(log)), counters.NewMeter(q.Name)
-			},
-		})
-		supervisor.Apply(sim.Parse(t, "queues: [{name: list}]"))
+		supervisor := superviseList(t, broker, handler, nil)
 		time.Sleep(time.Minute)
 		report := supervisor.Report()
 		supervisor.Shutdown(context.Background(), context.Background())
@@ -107,5 +118,20 @@ func TestAnySourceIsReopenedAndItsMessagesAreDelivered(t *testing.T) {
 		expect.Equal(t, broker.opened, 2)
 		expect.Equal(t, report.Status, health.OK)
 		expect.Equal(t, report.Ready, true)
+	})
+}
+
+func TestANewBlockInTheEngineDoesNotHideAnOlderOneAtTheSource(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broker := &listBroker{bodies: []string{"a"}, blocked: health.Condition{Since: time.Now().Add(-time.Minute), Reason: "an alarm"}}
+		supervisor := superviseList(t, broker, fake.NewHandler(fake.Always(fake.Status(200))), descriptors.New(0))
+		synctest.Wait()
+		report := supervisor.Report().Queues[0]
+		supervisor.Shutdown(context.Background(), context.Background())
+		time.Sleep(time.Minute)
+
+		expect.Equal(t, report.Unacked, 1)
+		expect.Equal(t, report.State, health.Blocked)
+		expect.Equal(t, report.Reason, "an alarm")
 	})
 }

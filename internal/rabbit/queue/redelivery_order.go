@@ -133,7 +133,7 @@ func (o *redeliveryOrder) newRestorer(sub *engine.Subscription, prefetch int) *o
 }
 
 // receive gathers the redeliveries that a subscription begins with, until all are there. Later messages go on at once.
-func (r *orderRestorer) receive(d *engine.Delivery) {
+func (r *orderRestorer) receive(d *engine.Delivery) (taken bool) {
 	fingerprint := d.Fingerprint()
 	r.feeding.Lock()
 	defer r.feeding.Unlock()
@@ -142,7 +142,7 @@ func (r *orderRestorer) receive(d *engine.Delivery) {
 	}
 	gathered := r.noteArrival(d.Tag, fingerprint, d.Requeued)
 	d.Gather = gathered > 0
-	r.sub.Receive(d)
+	taken = r.sub.Receive(d)
 	switch {
 	case gathered == 0:
 	case gathered >= r.prefetch:
@@ -156,6 +156,7 @@ func (r *orderRestorer) receive(d *engine.Delivery) {
 			r.endBurst()
 		})
 	}
+	return taken
 }
 
 // noteArrival returns how many messages are gathered with this one, or 0 if it is not.

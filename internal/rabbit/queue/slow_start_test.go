@@ -120,3 +120,12 @@ func TestOneKeysDelayEndsTheSlowStartOfAnOrderedQueue(t *testing.T) {
 		expect.Equal(f.t, f.prefetch(), 32)
 	})
 }
+
+func TestADeliveryAfterAReleaseLeavesTheSlowStartAlone(t *testing.T) {
+	withFixture(t, "", hourLongJob, func(f *fixture) {
+		f.noteInterruption(interruption{nothingSettled: true})
+		f.sub.release()
+		f.deliver(fresh, "late")
+		expect.Equal(f.t, f.prefetch(), 1)
+	})
+}

@@ -42,12 +42,10 @@ func (s *subscription) forward(deliveries iter.Seq[*amqp.Delivery], inbox *memli
 		}
 		s.acker.Expect(raw.DeliveryTag)
 		s.deliveries.Add(1)
-		s.subscriber.slowStart.noteDelivery(raw.Redelivered, s.acker)
 		delivery := engine.Delivery{Message: stored.FromDelivery(queue, raw), Tag: raw.DeliveryTag, Body: body, Requeued: raw.Redelivered}
-		if s.restorer != nil {
-			s.restorer.receive(&delivery)
-		} else {
-			s.Receive(&delivery)
+		// What comes after a release says nothing about the next subscription's slow start.
+		if s.receive(&delivery) {
+			s.subscriber.slowStart.noteDelivery(raw.Redelivered, s.acker)
 		}
 	}
 	if closing || s.channel.IsClosed() {
@@ -55,6 +53,13 @@ func (s *subscription) forward(deliveries iter.Seq[*amqp.Delivery], inbox *memli
 	}
 	s.End()
 	close(s.ended)
+}
+
+func (s *subscription) receive(d *engine.Delivery) (taken bool) {
+	if s.restorer != nil {
+		return s.restorer.receive(d)
+	}
+	return s.Receive(d)
 }
 
 // Ack implements engine.Source.

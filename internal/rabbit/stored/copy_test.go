@@ -24,7 +24,7 @@ var (
 func failed() message.Message {
 	return message.Message{
 		Queue: "orders", Exchange: "shop", RoutingKey: "order.created", Body: []byte("\x00body"),
-		Headers: fromTable(amqp.Table{"own": int32(1), "CC": []any{"audit"}, "x-death": oldDeath}),
+		Headers: FromTable(amqp.Table{"own": int32(1), "CC": []any{"audit"}, "x-death": oldDeath}),
 		Properties: message.Properties{
 			ContentType: "text/plain", ContentEncoding: "gzip", MessageID: "m", CorrelationID: "c", ReplyTo: "r", Type: "t",
 			AppID: "a", UserID: "u", Expiration: "60000", Priority: 3, Timestamp: sentAt,
@@ -119,7 +119,7 @@ func TestRetriesChangeNothing(t *testing.T) {
 		"none":                          {},
 		"ones that steer the broker":    {"BCC": []any{"x"}, "x-first-death-queue": "elsewhere"},
 		"undecodable ones":              {frame.HeaderUndecodable: "too deep", frame.HeaderRawTable: []byte{1}},
-		"another queue's dead letter's": fromTable(storedDeadLetter().Headers),
+		"another queue's dead letter's": FromTable(storedDeadLetter().Headers),
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := failed()

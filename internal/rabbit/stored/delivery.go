@@ -51,7 +51,7 @@ func read(queue string, d *amqp.Delivery) message.Message {
 	delete(d.Headers, "x-delivery-count")
 	delete(d.Headers, "x-acquired-count")
 	return message.Message{
-		Queue: queue, Exchange: d.Exchange, RoutingKey: d.RoutingKey, Headers: fromTable(d.Headers), Body: d.Body,
+		Queue: queue, Exchange: d.Exchange, RoutingKey: d.RoutingKey, Headers: FromTable(d.Headers), Body: d.Body,
 		Redelivered: d.Redelivered, Returns: returns, Undecodable: text(d.Headers[frame.HeaderUndecodable]),
 		Properties: message.Properties{
 			ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, MessageID: d.MessageId, CorrelationID: d.CorrelationId,

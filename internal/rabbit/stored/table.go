@@ -7,11 +7,11 @@ import (
 )
 
 // MemorySize is about what a decoded table takes in memory.
-func MemorySize(table amqp.Table) int { return fromTable(table).MemorySize() }
+func MemorySize(table amqp.Table) int { return FromTable(table).MemorySize() }
 
-// fromTable gives a table's values the types of package message. A table of plain values, as most
+// FromTable gives a table's values the types of package message. A table of plain values, as most
 // are, is shared and not copied.
-func fromTable(table amqp.Table) message.Headers {
+func FromTable(table amqp.Table) message.Headers {
 	if isPlain(table) {
 		return message.Headers(table)
 	}
@@ -35,7 +35,7 @@ func isPlain(table amqp.Table) bool {
 func fromField(value any) any {
 	switch value := value.(type) {
 	case amqp.Table:
-		return fromTable(value)
+		return FromTable(value)
 	case amqp.Decimal:
 		return message.Decimal(value)
 	case []any:
