@@ -35,7 +35,7 @@ type Facts struct {
 
 // Link is what a queue's recovery loop knows.
 type Link struct {
-	Beat       time.Time // when the loop last showed life
+	Beat       time.Time // the loop's latest heartbeat
 	Tried      bool      // a first set-up has ended, either way
 	SetUp      bool      // the queue is there on the broker, and a channel is open to it
 	Paused     Condition
@@ -74,13 +74,13 @@ type Flow struct {
 	Holding       Condition
 	Blocked       Condition // a copy is waiting for the broker, or a request for a file descriptor or memory
 	Delayed       Condition // every unacked message waits for a retry in place, or behind one
-	NotDue        bool      // of Delayed: the handler asked for it with later, and no other message waits
+	NotDue        bool      // Delayed is only because the handler answered later, and no other message waits
 	Failing       Failures
 	Window        Window
 	Addresses     []delivery.Address
 	Narrowed      string // how memory_limit cuts the prefetch; added to the reason of any state
 
-	// Of the oldest request in flight, if there is one.
+	// These describe the oldest request in flight, if there is one.
 	OldestRequest time.Time
 	Overdue       time.Time     // when it should have ended at the latest
 	UsualTime     time.Duration // past this it is unusually old
@@ -95,7 +95,7 @@ type Stall struct {
 // Failures are those since the last message was accepted.
 type Failures struct {
 	Condition
-	Notable bool      // there is more to them than one or two dead letters
+	Notable bool      // worth reporting, which one or two dead letters are not
 	Lasting bool      // so many messages have failed that only an accepted one ends them
 	Until   time.Time // when the last one happened, or its message is due again
 }

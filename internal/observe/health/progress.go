@@ -25,7 +25,7 @@ type LostSubscription struct {
 	Cause        string
 }
 
-// Lost takes the next such subscription.
+// Lost records a subscription that ended with nothing settled.
 func (p *Progress) Lost(cfg config.Health, lost LostSubscription) {
 	if p.losses == 0 {
 		p.first = lost.Began
@@ -41,18 +41,18 @@ func (p *Progress) Lost(cfg config.Health, lost LostSubscription) {
 	}
 }
 
-// Lasted takes the age of the present subscription. One that is clearly older than those that were lost
-// shows that their trouble is over, even if its first job takes hours.
+// Lasted records the age of the present subscription. Once it has clearly outlived those that were lost,
+// the stall is over, even if its first job takes hours.
 func (p *Progress) Lasted(cfg config.Health, age time.Duration) {
 	if age > p.longest+cfg.StallAfter {
 		p.Reset()
 	}
 }
 
-// Reset is for a settled message, and for when something else explains that there is none.
+// Reset forgets the losses, because a message was settled or something else explains why none was.
 func (p *Progress) Reset() { *p = Progress{} }
 
-// SettledAt takes the time of the latest settled message.
+// SettledAt records the time of the latest settled message.
 func (p *Progress) SettledAt(at time.Time) {
 	if at.After(p.first) {
 		p.Reset()

@@ -31,7 +31,7 @@ const (
 // States lists every state.
 var States = []State{Flowing, Idle, Silent, Standby, Paused, Holding, Failing, Blocked, Connecting, Refused, Moving, Stalled}
 
-// Status is what a state counts as.
+// Status is how good or bad a state is.
 type Status string
 
 // The statuses, from best to worst.
@@ -60,10 +60,10 @@ const (
 	// RunGap is the longest pause within one run of messages.
 	RunGap = 2 * time.Second
 	// A copy is confirmed, and a subscription renewed, within milliseconds unless something is wrong.
-	copyPatience    = time.Second
-	openingPatience = 2 * time.Second
+	blockedGrace = time.Second
+	openingGrace = 2 * time.Second
 	// Even with tiny intervals, a loop that is merely waiting for a core is not stuck.
-	leastLoopPatience = 2 * time.Second
+	minLoopGrace = 2 * time.Second
 )
 
 // Judge gives the one state that best explains a queue: a cause hides its symptoms.
@@ -77,22 +77,21 @@ func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 	return verdict
 }
 
+func ok(state State, c Condition) Verdict       { return Verdict{state, OK, c} }
+func degraded(state State, c Condition) Verdict { return Verdict{state, Degraded, c} }
+
+// judgeState goes through the troubles, causes before their symptoms.
 func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
-	ok := func(state State, c Condition) Verdict { return Verdict{state, OK, c} }
-	degraded := func(state State, c Condition) Verdict { return Verdict{state, Degraded, c} }
-	stalled := func(c Condition, clock time.Time) Verdict {
-		if now.Sub(clock) >= cfg.FailAfter {
+	stalled := func(c Condition, lastProgress time.Time) Verdict {
+		if now.Sub(lastProgress) >= cfg.FailAfter {
 			return Verdict{Stalled, Failed, c}
 		}
 		return degraded(Stalled, c)
 	}
-	beatDue := f.Beat.Add(cfg.ProbeInterval + max(cfg.StallAfter, leastLoopPatience))
-	requestDue := f.Overdue.Add(delivery.SendMargin + max(cfg.StallAfter, leastLoopPatience))
-	quietSince := latest(f.LastActive, f.Subscribed)
-	silentSince := latest(f.LastActive, f.Listening).Add(f.ExpectEvery)
-	accepting := now.Sub(f.LastSuccess) < RunGap
-	awaited := latest(f.OldestRequest, f.LastSuccess)
-	standby := f.Standby && f.LastDelivery.Before(f.Subscribed)
+	beatDue := f.Beat.Add(cfg.ProbeInterval + max(cfg.StallAfter, minLoopGrace))
+	requestDue := f.Overdue.Add(delivery.SendMargin + max(cfg.StallAfter, minLoopGrace))
+	accepting := f.isAccepting(now)
+	waitingSince := latest(f.OldestRequest, f.LastSuccess)
 
 	switch {
 	case now.After(beatDue):
@@ -107,7 +106,7 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 		return stalled(f.Stall.Condition, latest(f.Stall.Since, f.Stall.BacklogFell))
 	case f.NoProgress.Active() && !f.LastSettled.After(f.NoProgress.Since):
 		if f.Unacked > 0 {
-			return degraded(Stalled, f.NoProgress.Condition) // a restart would only cut these short too
+			return degraded(Stalled, f.NoProgress.Condition) // never failed: a restart would only interrupt these messages again
 		}
 		return stalled(f.NoProgress.Condition, latest(latest(f.NoProgress.Since, f.NoProgress.BacklogFell), f.LastActive))
 	case f.Moving.Active():
@@ -116,9 +115,9 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 		return degraded(Refused, f.Refused)
 	case f.Connecting.Active():
 		return degraded(Connecting, f.Connecting)
-	case f.Opening.Active() && now.Sub(f.Opening.Since) >= openingPatience:
+	case f.Opening.Active() && now.Sub(f.Opening.Since) >= openingGrace:
 		return degraded(Connecting, f.Opening)
-	case f.Blocked.Active() && now.Sub(f.Blocked.Since) >= copyPatience:
+	case f.Blocked.Active() && now.Sub(f.Blocked.Since) >= blockedGrace:
 		return degraded(Blocked, f.Blocked)
 	case f.NotDue && !accepting && !f.Holding.Active():
 		return ok(Idle, f.Delayed)
@@ -126,46 +125,64 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 		return degraded(Failing, Condition{Since: cmp.Or(f.Failing.Since, f.Delayed.Since), Reason: f.Delayed.Reason, Detail: f.Delayed.Detail})
 	case f.Holding.Active():
 		return degraded(Holding, f.Holding)
-	case !accepting && !standby && isFailing(now, cfg, f.Flow):
+	case !accepting && !f.isOnStandby() && isFailing(now, cfg, f.Flow):
 		return degraded(Failing, f.Failing.Condition)
-	case f.InFlight > 0 && now.Sub(awaited) >= max(f.UsualTime, cfg.StallAfter, RunGap):
-		return degraded(Failing, Condition{Since: awaited, Reason: "the handler accepts nothing, and its requests take unusually long"})
-	case now.Sub(f.LastSuccess) < min(RunGap, cfg.ProbeInterval), accepting && f.Unacked > 0:
-		return ok(Flowing, Condition{Since: f.BusySince, Reason: "the handler is taking messages"})
+	case f.InFlight > 0 && now.Sub(waitingSince) >= max(f.UsualTime, cfg.StallAfter, RunGap):
+		return degraded(Failing, Condition{Since: waitingSince, Reason: "the handler accepts nothing, and its requests take unusually long"})
+	default:
+		return judgeActivity(now, cfg, f)
+	}
+}
+
+// judgeActivity says what a queue is doing when nothing is wrong with its broker or its handler.
+func judgeActivity(now time.Time, cfg config.Health, f *Facts) Verdict {
+	quietSince := latest(f.LastActive, f.Subscribed)
+	silentSince := latest(f.LastActive, f.Listening).Add(f.ExpectEvery)
+	flowing := func(reason string) Verdict { return ok(Flowing, Condition{Since: f.BusySince, Reason: reason}) }
+	idle := func(reason string) Verdict { return ok(Idle, Condition{Since: quietSince, Reason: reason}) }
+
+	switch {
+	case now.Sub(f.LastSuccess) < min(RunGap, cfg.ProbeInterval), f.isAccepting(now) && f.Unacked > 0:
+		return flowing("the handler is taking messages")
 	case f.InFlight > 0:
-		return ok(Flowing, Condition{Since: f.BusySince, Reason: "waiting for the handler to answer"})
+		return flowing("waiting for the handler to answer")
 	case f.Unacked > 0:
-		return ok(Flowing, Condition{Since: f.BusySince, Reason: "messages wait for their turn under rate_limit, batch.wait or the window, or are being settled"})
-	case standby:
+		return flowing("messages wait for their turn under rate_limit, batch.wait or the window, or are being settled")
+	case f.isOnStandby():
 		return ok(Standby, Condition{Since: f.Subscribed, Reason: "single active consumer, and another one may be active"})
 	case f.ExpectEvery > 0 && now.After(silentSince):
 		return degraded(Silent, Condition{Since: silentSince, Reason: fmt.Sprintf("no message has come within expect_every (%s)", f.ExpectEvery)})
 	case f.Backlog == nil:
-		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed; this user may not ask the broker what waits"})
+		return idle("subscribed; this user may not ask the broker what waits")
 	case *f.Backlog > 0 && now.Sub(quietSince) < RunGap:
 		return ok(Flowing, Condition{Since: quietSince, Reason: "subscribed, and waiting for the next delivery"})
 	case *f.Backlog > 0:
-		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed; the broker has yet to deliver what it counted"})
+		return idle("subscribed; the broker has yet to deliver what it counted")
 	case f.Returning > 0:
-		return ok(Idle, Condition{Since: quietSince, Reason: fmt.Sprintf("subscribed; %d retries are due, but stuck on their way back from a wait queue until the broker tries again", f.Returning)})
+		const stuck = "subscribed; %d retries are due, but stuck on their way back from a wait queue until the broker tries again"
+		return idle(fmt.Sprintf(stuck, f.Returning))
 	case f.Waiting > 0:
-		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed; only retries wait, which are not due yet"})
+		return idle("subscribed; only retries wait, which are not due yet")
 	case f.RefusesRetries:
-		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed, and no message is ready; a retry that met a full queue would be minutes late"})
+		return idle("subscribed, and no message is ready; a retry that met a full queue would be minutes late")
 	default:
-		return ok(Idle, Condition{Since: quietSince, Reason: "subscribed, and nothing waits"})
+		return idle("subscribed, and nothing waits")
 	}
 }
+
+func (f *Facts) isAccepting(now time.Time) bool { return now.Sub(f.LastSuccess) < RunGap }
+
+func (f *Facts) isOnStandby() bool { return f.Standby && f.LastDelivery.Before(f.Subscribed) }
 
 // isFailing lets the failures of one or two messages expire, since their retries may have
 // succeeded at another replica.
 func isFailing(now time.Time, cfg config.Health, f Flow) bool {
-	over := f.Failing.Until.Add(cfg.StallAfter)
-	sameRun := f.Unacked > 0 && f.BusySince.Before(over)
-	return f.Failing.Notable && (f.Failing.Lasting || sameRun || now.Before(over))
+	expiresAt := f.Failing.Until.Add(cfg.StallAfter)
+	sameRun := f.Unacked > 0 && f.BusySince.Before(expiresAt)
+	return f.Failing.Notable && (f.Failing.Lasting || sameRun || now.Before(expiresAt))
 }
 
-// JudgeBroker says what the state of the connections counts as.
+// JudgeBroker gives the status of the connections.
 func JudgeBroker(now time.Time, cfg config.Health, b Broker) Status {
 	switch {
 	case !b.Down.Active():

@@ -39,6 +39,15 @@ type Journal struct {
 	events []Event
 }
 
+func (j *Journal) add(event Event) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.events) == capacity {
+		j.events = j.events[1:]
+	}
+	j.events = append(j.events, event)
+}
+
 // Events returns the latest events, newest first.
 func (j *Journal) Events() []Event {
 	j.mu.Lock()
@@ -82,7 +91,8 @@ func (h *handler) Handle(_ context.Context, record slog.Record) error {
 		if attr.Key == "message_id" {
 			return nil // lines about single messages would crowd out reconnects and reloads
 		}
-		if value := attr.Value.String(); attr.Key == "queue" {
+		value := attr.Value.String()
+		if attr.Key == "queue" {
 			event.Queue = value
 		} else if value != "" && value != "[]" {
 			details = append(details, attr.Key+": "+value[:min(len(value), detailLength)])
@@ -91,9 +101,6 @@ func (h *handler) Handle(_ context.Context, record slog.Record) error {
 	}
 	event.Detail = strings.Join(details, "; ")
 
-	j := h.journal
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.events = append(j.events[max(len(j.events)+1-capacity, 0):], event)
+	h.journal.add(event)
 	return nil
 }

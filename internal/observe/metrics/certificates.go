@@ -8,7 +8,8 @@ import (
 	"amqp-supervisor/internal/config"
 )
 
-var certificateExpiry = describe("client_certificate_expiry_timestamp_seconds", "When a client certificate of the config expires; absent while its file cannot be read.", "use", "file")
+var certificateExpiry = describe("client_certificate_expiry_timestamp_seconds",
+	"When a client certificate of the config expires; absent while its file cannot be read.", "use", "file")
 
 // WatchCertificates adds the expiry of the client certificates. Each scrape reads the files, so a renewal shows at once.
 func (m *Metrics) WatchCertificates(running func() *config.Config) {

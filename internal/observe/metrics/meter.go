@@ -97,7 +97,8 @@ func (m *Meter) LastSuccess() time.Time {
 // Totals reads the counts.
 func (m *Meter) Totals() health.Totals {
 	return health.Totals{
-		Ack: m.ack.Load(), Retry: m.retry.Load(), Hold: m.hold.Load(), Dead: m.dead.Load(), Later: m.later.Load(), Subscriptions: m.subscriptions.Load(),
-		RepliesDropped: m.repliesDropped.Load(), ChannelRepairs: m.channelRepairs.Load(), ConnectionRepairs: m.connectionRepairs.Load(),
+		Ack: m.ack.Load(), Retry: m.retry.Load(), Hold: m.hold.Load(), Dead: m.dead.Load(), Later: m.later.Load(),
+		RepliesDropped: m.repliesDropped.Load(), Subscriptions: m.subscriptions.Load(),
+		ChannelRepairs: m.channelRepairs.Load(), ConnectionRepairs: m.connectionRepairs.Load(),
 	}
 }

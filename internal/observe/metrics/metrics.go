@@ -38,8 +38,10 @@ func New(version, commit string) *Metrics {
 			Name: "supervisor_handler_duration_seconds", Help: "How long requests to the handler take.",
 			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600},
 		}, []string{"queue"}),
-		reloads:  with.NewCounterVec(prometheus.CounterOpts{Name: "supervisor_config_reloads_total", Help: "Reloads by result."}, []string{"result"}),
-		reloadOK: with.NewGauge(prometheus.GaugeOpts{Name: "supervisor_config_last_reload_successful", Help: "0 while the config file is refused and the previous one runs."}),
+		reloads: with.NewCounterVec(prometheus.CounterOpts{Name: "supervisor_config_reloads_total", Help: "Reloads by result."}, []string{"result"}),
+		reloadOK: with.NewGauge(prometheus.GaugeOpts{
+			Name: "supervisor_config_last_reload_successful", Help: "0 while the config file is refused and the previous one runs.",
+		}),
 	}
 	m.reloads.WithLabelValues("success")
 	m.reloads.WithLabelValues("failure")
@@ -72,7 +74,7 @@ func (m *Metrics) Reloaded(ok bool) {
 		result = "success"
 	}
 	m.reloads.WithLabelValues(result).Inc()
-	m.reloadOK.Set(flag(ok))
+	m.reloadOK.Set(oneIf(ok))
 }
 
 // Handler serves the metrics, calling report once for each scrape.
@@ -82,7 +84,7 @@ func (m *Metrics) Handler(report func() health.Report) http.Handler {
 	return promhttp.HandlerFor(prometheus.Gatherers{m.registry, reported}, promhttp.HandlerOpts{})
 }
 
-func flag(set bool) float64 {
+func oneIf(set bool) float64 {
 	if set {
 		return 1
 	}
