@@ -10,44 +10,70 @@ const (
 	tolerance = 1.4
 	// Less than this is the noise of networks and schedulers.
 	latencySlack = 2 * time.Millisecond
-	// The baseline stands for at most this many requests, so that it can move.
-	baselineMemory = 200
+	// Two latencies within this factor, and their noise, count as the same.
+	sameLatency = 1.15
+	// The baseline weighs as much as this many requests at most, so that it can move.
+	maxBaselineWeight = 200
 )
+
+// logLatency describes latencies by their logarithms, in which a mix of short and long jobs varies little.
+type logLatency struct {
+	count          int
+	mean, variance float64
+}
+
+// newLogLatency uses Welford's algorithm.
+func newLogLatency(latencies []time.Duration) (l logLatency) {
+	for _, d := range latencies {
+		x := math.Log(float64(max(d, 1)))
+		delta := x - l.mean
+		l.count++
+		l.mean += delta / float64(l.count)
+		l.variance += (delta*(x-l.mean) - l.variance) / float64(l.count)
+	}
+	return l
+}
+
+// typical is the geometric mean.
+func (l logLatency) typical() time.Duration { return time.Duration(math.Exp(l.mean)) }
 
 // baseline is the handler's latency when no request waits for another.
 type baseline struct{ logLatency }
 
-// follow takes in a round at any load. Load only adds to latency, so a round can lower the baseline but hardly raise it.
-func (b *baseline) follow(l logLatency) {
+// addLoaded takes in a round at any load. Load only adds to latency, so such a round can lower
+// the baseline but hardly raise it.
+func (b *baseline) addLoaded(l logLatency) {
 	switch {
 	case b.count == 0:
 		b.logLatency = l
 	case l.count == 0 || l.mean > b.mean+0.75*b.noiseOf(l):
+		// Load may be why it is slower.
 	case b.agreesWith(l):
-		b.blend(l, baselineMemory)
+		b.blend(l, maxBaselineWeight)
 	default:
 		b.blend(l, l.count) // the handler has become faster, or the round was lucky
 	}
 }
 
-// remeasure takes in a round that found the handler unloaded.
-func (b *baseline) remeasure(l logLatency) {
+// addUnloaded takes in a round that found the handler unloaded, which can move the baseline either way.
+func (b *baseline) addUnloaded(l logLatency) {
 	if b.agreesWith(l) {
 		b.blend(l, 2*l.count)
 	} else {
-		b.count, b.mean, b.variance = l.count, l.mean, (b.variance+l.variance)/2
+		b.logLatency = logLatency{count: l.count, mean: l.mean, variance: (b.variance + l.variance) / 2}
 	}
 }
 
-// blend lets the baseline stand for at most weight requests.
-func (b *baseline) blend(l logLatency, weight int) {
-	b.count = min(b.count, weight) + l.count
+// blend averages l into the baseline, which weighs as much as maxWeight requests at most.
+func (b *baseline) blend(l logLatency, maxWeight int) {
+	b.count = min(b.count, maxWeight) + l.count
 	share := float64(l.count) / float64(b.count)
 	b.mean += share * (l.mean - b.mean)
 	b.variance += share * (l.variance - b.variance)
 }
 
-// noiseOf is how far chance moves a round's mean. A few requests can be alike by luck, so it assumes the usual spread at least.
+// noiseOf is 1.5 standard errors of a round's mean. A few requests can be alike by luck, so it
+// assumes the baseline's variance at least.
 func (b *baseline) noiseOf(l logLatency) float64 {
 	return 1.5 * math.Sqrt(max(l.variance, b.variance)/float64(max(l.count-1, 1)))
 }
@@ -56,19 +82,21 @@ func (b *baseline) agreesWith(l logLatency) bool {
 	return b.count > 0 && math.Abs(l.mean-b.mean) < b.margin(l)
 }
 
+// margin is how far the mean of l may be from the baseline's and still agree with it.
 func (b *baseline) margin(l logLatency) float64 {
-	return math.Log(1.15) + math.Hypot(b.noiseOf(l), b.noiseOf(b.logLatency))
+	return math.Log(sameLatency) + math.Hypot(b.noiseOf(l), b.noiseOf(b.logLatency))
 }
 
-// tolerated is the logarithm of the latency above which the handler is overloaded.
-func (w *Window) tolerated() float64 {
+// logLatencyLimit is the logarithm of the latency above which the handler is overloaded.
+func (w *Window) logLatencyLimit() float64 {
 	unloaded := math.Exp(w.baseline.mean)
-	limit := min(max(tolerance*unloaded, unloaded+float64(latencySlack)), (unloaded+float64(w.bounds.Timeout))/2)
-	return math.Log(max(limit, float64(w.harmless())))
+	tolerated := max(tolerance*unloaded, unloaded+float64(latencySlack))
+	halfwayToTimeout := (unloaded + float64(w.bounds.Timeout)) / 2
+	return math.Log(max(min(tolerated, halfwayToTimeout), float64(w.harmlessLatency())))
 }
 
-// harmless is a latency that never lowers the window. Whoever sets a number cares only that requests end in time.
-func (w *Window) harmless() time.Duration {
+// harmlessLatency never shrinks the window. With fixed concurrency, it shrinks only when latency nears the timeout.
+func (w *Window) harmlessLatency() time.Duration {
 	switch {
 	case w.bounds.Auto:
 		return 0

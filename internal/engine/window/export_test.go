@@ -1,5 +1,5 @@
 package window
 
-const FirstAutoSize = firstAutoSize
+const InitialAutoSize = initialAutoSize
 
-func (w *Window) IsMeasuring() bool { return w.dip.isOn() }
+func (w *Window) IsMeasuring() bool { return w.measurement.isActive() }

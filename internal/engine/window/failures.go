@@ -6,121 +6,143 @@ import (
 )
 
 const (
-	// This share of requests may fail without the window shrinking.
+	// Beyond the background rate, this share of requests may fail without the window shrinking.
 	failureSlack = 0.03
-	// A gap gives the place to any other client, so gaps begin only above this share.
-	slackBeforeGaps  = 0.3
-	excessBeforeGaps = 8
-	// A handler that fails more often than this is overloaded or down, whatever a dip shows.
-	highestChance = 0.6
-	chanceMemory  = 500
+	// In a gap between requests another client can take the handler's free worker, so it takes
+	// far more failures to shrink the window below 1.
+	slackAtSizeOne  = 0.3
+	excessAtSizeOne = 8
+	// A handler that fails more often than this is overloaded or down, whatever a measurement shows.
+	maxBackgroundRate = 0.6
+	// The rates are moving averages over about this many requests.
+	rateSpan = 500
 )
 
-// failures tells when more requests are refused or time out than chance explains.
+// failures tells when more requests are refused or time out than the handler's background rate
+// explains. It is a CUSUM test: each result adds its distance from the allowed rate to a sum.
 type failures struct {
-	chance   float64 // the share that fails at any load
-	recent   float64 // the share that has failed lately
-	cause    Cause   // of the latest
-	isSingle bool    // the window is one request
+	backgroundRate float64 // the share that fails at any load
+	recentRate     float64
+	cause          Cause // of the latest failure
+	atSizeOne      bool
 
-	// Since the window was last lowered.
-	excess       float64       // a cumulative sum of failures beyond the allowance
-	count        int           // that have added to it
-	leastBusy    int           // the fewest requests that the handler had in its latest run of refusals
-	mostServed   int           // the most that it accepted while one timed out
-	longestBreak time.Duration // that a refusal has asked for since the last accepted request
-	all, fresh   tally         // fresh leaves out requests that began right after a refusal
+	// The rest is since the last reset.
+	excess      float64 // the sum, which is never below 0
+	count       int     // failures since it was last 0
+	all         tally
+	independent tally // leaves out requests that began right after a refusal
+
+	minInFlight int           // the fewest requests that the handler had in its latest run of refusals
+	maxServed   int           // the most that it accepted while one timed out
+	retryAfter  time.Duration // the longest that a refusal has asked for since the last accepted request
 }
 
 type tally struct{ results, failed int }
 
 func (t *tally) add(failed bool) {
-	if t.results++; failed {
+	t.results++
+	if failed {
 		t.failed++
 	}
 }
 
-func (t tally) share() float64 { return float64(t.failed) / float64(max(t.results, 1)) }
+func (t tally) rate() float64 { return float64(t.failed) / float64(max(t.results, 1)) }
 
-// allowance leaves room for the error in the measured chance.
-func (f *failures) allowance() float64 {
+// allowedRate leaves room for the error in the measured background rate.
+func (f *failures) allowedRate() float64 {
 	slack := failureSlack
-	if f.isSingle {
-		slack = slackBeforeGaps
+	if f.atSizeOne {
+		slack = slackAtSizeOne
 	}
-	return f.chance + slack + math.Sqrt(f.chance*(1-f.chance))/4
+	return f.backgroundRate + slack + math.Sqrt(f.backgroundRate*(1-f.backgroundRate))/4
 }
 
-// exceed reports whether the excess is too large to be luck. With no chance failures, that takes three.
-func (f *failures) exceed() bool {
-	if f.isSingle && f.cause == Refusals {
-		return f.excess > excessBeforeGaps
+// areExcessive reports whether the excess is too large to be luck. With no background rate, that takes three failures.
+func (f *failures) areExcessive() bool {
+	if f.atSizeOne && f.cause == Refusals {
+		return f.excess > excessAtSizeOne
 	}
-	return f.excess > 2.5+20*f.chance*(1-f.chance)
+	return f.excess > 2.5+20*f.backgroundRate*(1-f.backgroundRate)
 }
 
+// areTimeoutsMounting is an earlier warning, which is enough to stop growth.
 func (f *failures) areTimeoutsMounting() bool {
-	return f.cause == Timeouts && f.excess > 0.5+20*f.chance
+	return f.cause == Timeouts && f.excess > 0.5+20*f.backgroundRate
 }
 
-func (f *failures) add(t Request, failed bool) {
-	if f.all.add(failed); !t.afterRefusal {
-		f.fresh.add(failed)
+func (f *failures) addSuccess(r Request) { f.add(r, false) }
+
+func (f *failures) addRefusal(r Request, inFlight int, firstOfRun bool, retryAfter time.Duration) {
+	if firstOfRun || f.count == 0 || f.cause != Refusals || inFlight < f.minInFlight {
+		f.minInFlight = inFlight
 	}
+	f.cause = Refusals
+	f.retryAfter = max(f.retryAfter, retryAfter)
+	f.add(r, true)
+}
+
+func (f *failures) addTimeout(r Request, servedMeanwhile int) {
+	f.cause = Timeouts
+	f.maxServed = max(f.maxServed, servedMeanwhile)
+	f.add(r, true)
+}
+
+// addRandomRefusal is for one that is known to have nothing to do with load. It raises the background rate, not the excess.
+func (f *failures) addRandomRefusal(r Request) {
+	f.tally(r, true)
+	f.recentRate += (1 - f.recentRate) / rateSpan
+	f.backgroundRate += (1 - f.backgroundRate) / rateSpan
+}
+
+func (f *failures) add(r Request, failed bool) {
+	f.tally(r, failed)
 	outcome := 0.0
 	if failed {
 		outcome = 1
 		f.count++
 	}
-	f.recent += (outcome - f.recent) / chanceMemory
-	f.chance = min(f.chance, f.recent)
-	if f.excess += outcome - f.allowance(); f.excess <= 0 {
-		f.excess, f.count, f.mostServed = 0, 0, 0
+	f.recentRate += (outcome - f.recentRate) / rateSpan
+	f.backgroundRate = min(f.backgroundRate, f.recentRate)
+	f.excess += outcome - f.allowedRate()
+	if f.excess <= 0 {
+		f.excess = 0
+		f.count = 0
+		f.maxServed = 0
 	}
 }
 
-// addChance is for a refusal that is known to have nothing to do with load.
-func (f *failures) addChance(t Request) {
-	if f.all.add(true); !t.afterRefusal {
-		f.fresh.add(true)
+func (f *failures) tally(r Request, failed bool) {
+	f.all.add(failed)
+	if !r.afterRefusal {
+		f.independent.add(failed)
 	}
-	f.recent += (1 - f.recent) / chanceMemory
-	f.chance += (1 - f.chance) / chanceMemory
 }
 
-func (f *failures) addRefusal(t Request, busy int, beginsRun bool, asksFor time.Duration) {
-	if beginsRun || f.count == 0 || f.cause != Refusals || busy < f.leastBusy {
-		f.leastBusy = busy
-	}
-	f.cause, f.longestBreak = Refusals, max(f.longestBreak, asksFor)
-	f.add(t, true)
-}
-
-func (f *failures) addTimeout(t Request, served int) {
-	f.cause, f.mostServed = Timeouts, max(f.mostServed, served)
-	f.add(t, true)
-}
-
-// capacity is how many requests the failures show the handler to manage, at most size. Unloaded,
-// a request takes the given share of the timeout.
-func (f *failures) capacity(size, unloaded float64) float64 {
+// capacity is how many requests at once the failures show the handler to manage, at most size.
+// Unloaded, a request takes shareOfTimeout.
+func (f *failures) capacity(size, shareOfTimeout float64) float64 {
 	switch {
-	case f.cause == Timeouts && f.mostServed > 0:
-		return min(float64(f.mostServed)*max(unloaded, 1.0/3), size) // so many end in that share of it
+	case f.cause == Timeouts && f.maxServed > 0:
+		// It serves maxServed in a whole timeout, so this many end in a third of it, or in their unloaded time.
+		return min(float64(f.maxServed)*max(shareOfTimeout, 1.0/3), size)
 	case f.cause == Timeouts:
 		return size / 4
-	case f.leastBusy > 0:
-		return min(float64(f.leastBusy), size)
+	case f.minInFlight > 0:
+		return min(float64(f.minInFlight), size)
 	default:
 		return size
 	}
 }
 
-// learnChance is for the end of a dip. Requests that follow a refusal are left out: a quota refuses
-// those more than others, and chance does not. An estimate that is too low costs another dip, so it leans to the prior.
-func (f *failures) learnChance(prior float64) {
-	f.chance = min(max(f.fresh.share(), (prior+f.fresh.share())/2), highestChance)
-	f.recent = f.chance
+// learnBackgroundRate is for the end of a measurement. Requests that follow a refusal are left out,
+// since a quota refuses those more than others and a random fault does not. An estimate that is too
+// low costs another measurement, so a higher prior pulls it halfway up.
+func (f *failures) learnBackgroundRate(prior float64) {
+	measured := f.independent.rate()
+	f.backgroundRate = min(max(measured, (prior+measured)/2), maxBackgroundRate)
+	f.recentRate = f.backgroundRate
 }
 
-func (f *failures) restart() { *f = failures{chance: f.chance, recent: f.recent, cause: f.cause} }
+func (f *failures) reset() {
+	*f = failures{backgroundRate: f.backgroundRate, recentRate: f.recentRate, cause: f.cause}
+}

@@ -7,12 +7,14 @@ import (
 )
 
 const (
-	leastSample       = 5
+	minSample         = 5
 	samplePerVariance = 40 // jobs that differ widely take a larger sample
 	ampleSample       = 512
-	shortestRound     = 100 * time.Millisecond
+	minRoundTime      = 100 * time.Millisecond
 	// Latency is taken from this share of a sample, the fastest, so that a few long jobs hold no round up.
 	fastShare = 0.75
+	// A round is given up once this many times its sample have been accepted without completing it.
+	staleAfter = 20
 )
 
 // round samples the first requests that begin at one size of the window. Sampling the first to
@@ -20,89 +22,87 @@ const (
 type round struct {
 	number         uint64
 	acceptedBefore int
-	// The sample takes at least least requests, and more until lasts has passed or it has enough.
-	least, enough int
-	lasts         time.Duration
+	// The sample takes minSample requests, and more until minTime has passed or it has ampleSample.
+	minSample, ampleSample int
+	minTime                time.Duration
 
-	began, closed time.Time
-	sampled       int
-	pending       int
-	filled        bool // the window was full at some point
-	took          []time.Duration
-	completeAt    time.Time
+	began      time.Time
+	closedAt   time.Time // when the sample took its last request
+	sampled    int
+	pending    int  // sampled requests that are still in flight
+	filled     bool // the window was full at some point
+	latencies  []time.Duration
+	completeAt time.Time // tryComplete need not sort again before this
 }
 
 func (w *Window) newRound() {
-	least := leastSample
-	if w.dip.isOn() && w.dip.shared {
-		least = 2 // so that it ends when those of larger windows do
+	m := &w.measurement
+	floor := minSample
+	if m.isActive() && m.scheduled {
+		floor = 2 // so that it ends when those of replicas with larger windows do
 	}
-	least = max(least, w.slots(), min(int(samplePerVariance*w.baseline.variance), 2*w.slots()+leastSample))
-	w.round = round{number: w.round.number + 1, acceptedBefore: w.accepted, least: least, enough: ampleSample, lasts: shortestRound, took: w.round.took[:0]}
-	w.failures.isSingle = w.Size() == 1 && !w.dip.isOn()
-	if w.dip.isOn() && w.dip.forFailures {
-		w.round.lasts, w.round.enough = failureDipTime, failureDipSample
-		w.round.least = max(w.round.least, min(int(failuresToExpect/w.dip.failedBefore), longestFailureDip*max(w.slots(), 2)))
+	forVariance := min(int(samplePerVariance*w.baseline.variance), 2*w.slots()+minSample)
+	w.round = round{
+		number:         w.round.number + 1,
+		acceptedBefore: w.accepted,
+		minSample:      max(floor, w.slots(), forVariance),
+		ampleSample:    ampleSample,
+		minTime:        minRoundTime,
+		latencies:      w.round.latencies[:0],
 	}
+	if m.isActive() && m.subject == ofFailures {
+		forRate := min(int(failuresToExpect/m.failureRateBefore), maxFailureWindows*max(w.slots(), 2))
+		w.round.minSample = max(w.round.minSample, forRate)
+		w.round.ampleSample = ampleFailureSample
+		w.round.minTime = minFailureTime
+	}
+	w.failures.atSizeOne = w.Size() == 1 && !m.isActive()
 }
 
-func (r *round) start(t *Request, fills bool, now time.Time) {
-	t.round, r.filled = r.number, r.filled || fills
-	if !r.closed.IsZero() {
+func (r *round) start(request *Request, fillsWindow bool, now time.Time) {
+	request.round = r.number
+	r.filled = r.filled || fillsWindow
+	if !r.closedAt.IsZero() {
 		return
 	}
 	if r.sampled == 0 {
 		r.began = now
 	}
-	t.sampled, r.sampled, r.pending = true, r.sampled+1, r.pending+1
-	if r.sampled >= r.least && (now.Sub(r.began) >= r.lasts || r.sampled >= r.enough) {
-		r.closed = now
+	request.sampled = true
+	r.sampled++
+	r.pending++
+	if r.sampled >= r.minSample && (now.Sub(r.began) >= r.minTime || r.sampled >= r.ampleSample) {
+		r.closedAt = now
 	}
 }
 
-func (r *round) end(t Request, counts bool, took time.Duration) {
-	if t.round != r.number || !t.sampled {
+func (r *round) end(request Request, took time.Duration, showsLatency bool) {
+	if request.round != r.number || !request.sampled {
 		return
 	}
-	if r.pending--; counts {
-		r.took = append(r.took, took)
+	r.pending--
+	if showsLatency {
+		r.latencies = append(r.latencies, took)
 	}
 }
 
-// isOvertaken reports whether long jobs hold the round up while many short ones pass.
-func (r *round) isOvertaken(accepted int) bool {
-	return !r.closed.IsZero() && accepted-r.acceptedBefore > 20*r.sampled
+// isStale reports whether long jobs hold the round up while many short ones pass.
+func (r *round) isStale(accepted int) bool {
+	return !r.closedAt.IsZero() && accepted-r.acceptedBefore > staleAfter*r.sampled
 }
 
-// latency is complete once the requests that are still running cannot be among the fastest.
-func (r *round) latency(now time.Time) (_ logLatency, complete bool) {
-	fast := int(math.Ceil(fastShare * float64(len(r.took)+r.pending)))
-	if r.closed.IsZero() || len(r.took) < fast || r.pending > 0 && now.Before(r.completeAt) {
+// tryComplete gives the round's latency once the requests that are still running cannot be among the fastest.
+func (r *round) tryComplete(now time.Time) (_ logLatency, complete bool) {
+	fast := int(math.Ceil(fastShare * float64(len(r.latencies)+r.pending)))
+	if r.closedAt.IsZero() || len(r.latencies) < fast || r.pending > 0 && now.Before(r.completeAt) {
 		return logLatency{}, false
 	}
-	if slices.Sort(r.took); r.pending > 0 {
-		if r.completeAt = r.closed.Add(r.took[fast-1]); now.Before(r.completeAt) {
+	slices.Sort(r.latencies)
+	if r.pending > 0 {
+		r.completeAt = r.closedAt.Add(r.latencies[fast-1])
+		if now.Before(r.completeAt) {
 			return logLatency{}, false
 		}
 	}
-	return newLogLatency(r.took[:fast]), true
+	return newLogLatency(r.latencies[:fast]), true
 }
-
-// logLatency describes latencies by their logarithms, in which a mix of short and long jobs varies little.
-type logLatency struct {
-	count          int
-	mean, variance float64
-}
-
-func newLogLatency(took []time.Duration) (l logLatency) {
-	for _, d := range took {
-		x := math.Log(float64(max(d, 1)))
-		off := x - l.mean
-		l.count++
-		l.mean += off / float64(l.count)
-		l.variance += (off*(x-l.mean) - l.variance) / float64(l.count)
-	}
-	return l
-}
-
-func (l logLatency) typical() time.Duration { return time.Duration(math.Exp(l.mean)) }

@@ -1,5 +1,10 @@
 // Package window decides how many requests a handler gets at once. It is an adaptive concurrency
 // limit, driven by latency, refusals and timeouts. Nothing here has a lock, a clock or I/O.
+//
+// Requests are sampled in rounds (round.go). After a round in which latency stayed near its baseline
+// the window grows, and after one with higher latency or too many failures it shrinks (resize.go).
+// If shrinking does not help, a measurement halves it for a moment, to tell an overloaded handler from
+// one that is slow or fails at any load (measurement.go). docs/internals/window.md has the reasons.
 package window
 
 import "time"
@@ -11,45 +16,16 @@ type Bounds struct {
 	Timeout time.Duration
 }
 
-// Cause is why the window last changed.
-type Cause string
-
-// The causes.
 const (
-	Configured Cause = "config"
-	Headroom   Cause = "headroom"
-	Latency    Cause = "latency"
-	Refusals   Cause = "refusals"
-	Timeouts   Cause = "timeouts"
-	Measuring  Cause = "measuring"
-	NotLoad    Cause = "not_load"
-	LongJobs   Cause = "long_jobs"
-)
-
-// Causes has each cause in words.
-var Causes = map[Cause]string{
-	Configured: "set by the config",
-	Headroom:   "raised, since the handler kept up",
-	Latency:    "lowered, since requests waited at the handler",
-	Refusals:   "lowered, since the handler refused requests",
-	Timeouts:   "lowered, since requests timed out",
-	Measuring:  "halved for a moment, to measure the handler under less load",
-	NotLoad:    "restored, since fewer requests did not help",
-	LongJobs:   "raised, since long jobs filled it",
-}
-
-const (
-	firstAutoSize = 4
-	// Below 1, requests go one at a time with gaps between them.
-	leastSize  = 1.0 / 1024
-	longestGap = time.Second
-	// A later that comes sooner than this has been spared the work, and perhaps the wait for it.
+	initialAutoSize = 4
+	// Below a size of 1, requests go one at a time with gaps between them.
+	minSize = 1.0 / 1024
+	maxGap  = time.Second
+	// A later that comes sooner than this has skipped the work, and perhaps the handler's own queue.
 	quickAnswer = 5 * time.Millisecond
 )
 
-// Window is how many requests may run at once. It is measured in rounds: after one in which the
-// handler kept up it grows, and after one that shows overload it shrinks. A dip tells overload
-// from a handler that is slow or refuses at any load. docs/internals/window.md has the reasons.
+// Window is how many requests may run at once. It is ready after its first Configure.
 type Window struct {
 	bounds    Bounds
 	size      float64
@@ -57,21 +33,27 @@ type Window struct {
 	changedAt time.Time
 	gapEndsAt time.Time
 
-	trend    trend
-	round    round
-	baseline baseline
-	failures failures
-	follower follower
-	dip      dip
-	doubt    doubt
+	round       round
+	baseline    baseline
+	failures    failures
+	followUp    followUp
+	trend       trend
+	measurement measurement
+	outage      outage
+	longJobs    longJobs
 
-	hasTimedOut bool      // since it was last at its ceiling and the handler kept up
-	endedAt     time.Time // of the latest request
-	started     uint64
+	lastGoodSize float64    // the largest at which the handler has kept up since the last measurement
+	fullLatency  logLatency // of the latest round that filled the window
+	hasTimedOut  bool       // since the handler last kept up at the ceiling
+
+	started     uint64 // requests so far, which numbers them
 	accepted    int
-	latestTook  time.Duration // of the latest accepted request
-	refused     int           // since that one
-	abandoned   int           // timeouts since that one, on which the handler may still be working
+	lastEndedAt time.Time
+	lastLatency time.Duration // of the latest accepted request
+
+	// Since the latest accepted request.
+	refused   int
+	abandoned int // timeouts, on which the handler may still be working
 }
 
 // Size is the number of requests that may run at once, or below 1 the share of the time that one does.
@@ -82,45 +64,52 @@ func (w *Window) Size() float64 {
 	return float64(w.slots())
 }
 
-// LastChange says why and when the size last changed.
-func (w *Window) LastChange() (Cause, time.Time) { return w.cause, w.changedAt }
-
 func (w *Window) slots() int { return max(int(w.size), 1) }
-
-// Configure sets the bounds. What was learned stays, unless it is about another handler.
-func (w *Window) Configure(b Bounds, sameHandler bool, now time.Time) {
-	was := w.bounds
-	switch w.bounds = b; {
-	case !sameHandler:
-		*w = Window{bounds: b, started: w.started, round: round{number: w.round.number}, size: firstAutoSize}
-	case was == b:
-		return
-	}
-	if b.Auto {
-		w.size, w.trend = min(w.size, float64(b.Ceiling)), trend{growing: true, step: 1}
-	} else {
-		w.size, w.trend = float64(b.Ceiling), trend{step: leastStep}
-	}
-	w.dip = dip{lastGood: w.size}
-	w.cause, w.changedAt = Configured, now
-	w.newRound()
-}
 
 // Ceiling is the most that the config allows.
 func (w *Window) Ceiling() int { return w.bounds.Ceiling }
 
+// LastChange says why and when the size last changed.
+func (w *Window) LastChange() (Cause, time.Time) { return w.cause, w.changedAt }
+
 // AcceptedSince reports whether any request has been accepted since r began.
 func (w *Window) AcceptedSince(r Request) bool { return w.accepted != r.acceptedBefore }
 
-// Admit reports whether another request fits. If time alone can change that, it says when.
+// Configure sets the bounds. What was learned stays, unless it is about another handler.
+func (w *Window) Configure(b Bounds, sameHandler bool, now time.Time) {
+	if sameHandler && b == w.bounds {
+		return
+	}
+	if !sameHandler {
+		// The numbering goes on, since requests to the old handler may still be in flight.
+		*w = Window{size: initialAutoSize, started: w.started, round: round{number: w.round.number}}
+	}
+	w.bounds = b
+	if b.Auto {
+		w.size = min(w.size, float64(b.Ceiling))
+		w.trend = trend{growing: true, step: maxStep}
+	} else {
+		w.size = float64(b.Ceiling)
+		w.trend = trend{step: minStep}
+	}
+	w.cause = Configured
+	w.changedAt = now
+	w.lastGoodSize = w.size
+	w.fullLatency = logLatency{}
+	w.measurement = measurement{}
+	w.newRound()
+}
+
+// Admit makes the changes that are due by now, and reports whether another request fits.
+// If time alone can make it fit, retryAt says when.
 func (w *Window) Admit(inFlight int, now time.Time) (fits bool, retryAt time.Time) {
 	w.Tick(inFlight, now)
-	w.dipWithOthers(now)
-	if w.dip.isOn() && w.round.sampled == 0 && inFlight >= w.slots() {
-		if now.Before(w.dip.giveUpAt) {
-			return false, w.dip.giveUpAt
+	w.measureIfScheduled(now)
+	if m := &w.measurement; m.isActive() && w.round.sampled == 0 && inFlight >= w.slots() {
+		if now.Before(m.deadline) {
+			return false, m.deadline
 		}
-		w.endDip(w.dip.from, w.dip.cause, now) // long jobs fill it, and would keep the others waiting
+		w.cancelMeasurement(now) // long jobs fill the halved window, and would keep the others waiting
 	}
 	if now.Before(w.gapEndsAt) {
 		return false, w.gapEndsAt
@@ -128,90 +117,113 @@ func (w *Window) Admit(inFlight int, now time.Time) (fits bool, retryAt time.Tim
 	if inFlight == 0 || inFlight+w.abandoned < w.slots() {
 		return true, time.Time{}
 	}
-	return w.passLongJobs(inFlight, now)
+	return w.growPastLongJobs(inFlight, now)
 }
 
-// Start notes a request, which inFlight includes.
+// Start records a request, which inFlight includes.
 func (w *Window) Start(traits Traits, inFlight int, now time.Time) Request {
 	w.started++
-	t := Request{number: w.started, began: now, size: w.size, acceptedBefore: w.accepted, afterRefusal: traits.AfterRefusal}
-	w.doubt.movedAt = now
-	w.follower.start(&t)
+	r := Request{number: w.started, began: now, size: w.size, acceptedBefore: w.accepted, afterRefusal: traits.AfterRefusal}
+	w.longJobs.progressAt = now
+	w.followUp.start(r)
 	if !traits.Unusual {
-		w.round.start(&t, inFlight >= w.slots(), now)
+		w.round.start(&r, inFlight >= w.slots(), now)
 	}
-	return t
+	return r
 }
 
-// End takes in a result. Failures lower the window only once a request is accepted: until then, they may be an outage.
-func (w *Window) End(t Request, r Result, inFlight int, now time.Time) {
-	s := r.Signal
-	worked := s == Accepted || s == Postponed
-	took := now.Sub(t.began)
-	w.endedAt = now
-	spared := s == Postponed && took < max(w.baseline.typical()/2, quickAnswer)
-	w.round.end(t, worked && !spared || s == TimedOut, took)
-	w.follower.end(t, s, now)
-	switch {
-	case worked:
-		w.failures.add(t, false)
-		w.afterAccepted(took, now)
-		w.undoOutage(t, now)
-	case s == Refused:
-		w.noteRefusal(now)
-		w.afterRefusal(t, r.RetryAfter, inFlight, took)
-	case s == TimedOut && t.size <= w.size*(1+4*leastStep):
-		// It comes rounds later, and is news unless it began in a much larger window.
-		w.abandoned, w.hasTimedOut = w.abandoned+1, true
-		w.failures.addTimeout(t, w.accepted-t.acceptedBefore)
+// End records the result of a request, which inFlight no longer includes. Failures shrink the
+// window only when the next request is accepted: until then, they may be an outage.
+func (w *Window) End(r Request, result Result, inFlight int, now time.Time) {
+	took := now.Sub(r.began)
+	w.lastEndedAt = now
+	w.round.end(r, took, w.showsLatency(result.Signal, took))
+	w.followUp.end(r, result.Signal, now)
+	switch result.Signal {
+	case Accepted, Postponed:
+		w.onAccepted(r, took, now)
+		w.restoreAfterOutage(r, now)
+	case Refused:
+		w.notePossibleOutage(now)
+		w.onRefused(r, took, result.RetryAfter, inFlight)
+	case TimedOut:
+		w.onTimedOut(r)
+	case Ignored:
 	}
 }
 
-func (w *Window) afterRefusal(t Request, asksFor time.Duration, inFlight int, took time.Duration) {
-	w.refused++
-	if quick := w.accepted == 0 || refusalTimes*took < w.latestTook; quick && w.refused == 1 {
-		w.follower.afterFirstRefusal(took)
+// showsLatency reports whether the time that a request took says how busy the handler is.
+func (w *Window) showsLatency(signal Signal, took time.Duration) bool {
+	if signal == Postponed {
+		return took >= max(w.baseline.typical()/2, quickAnswer)
 	}
-	switch {
-	case t.round != w.round.number:
-	case w.Size() == 1 && w.refused > 1:
-		// The tries between two accepted requests count as one, since fewer could not have been sent.
-	case w.follower.showsChance() && w.refused < longRun && asksFor == 0:
-		w.failures.addChance(t)
-	default:
-		w.failures.addRefusal(t, inFlight, w.refused == 1, asksFor)
-	}
+	return signal == Accepted || signal == TimedOut
 }
 
-func (w *Window) afterAccepted(took time.Duration, now time.Time) {
-	w.accepted, w.latestTook, w.refused, w.abandoned = w.accepted+1, took, 0, 0
+func (w *Window) onAccepted(r Request, took time.Duration, now time.Time) {
+	w.accepted++
+	w.lastLatency = took
+	w.refused = 0
+	w.abandoned = 0
+	w.longJobs = longJobs{progressAt: now}
+	w.failures.addSuccess(r)
 	if w.size < 1 {
-		w.gapEndsAt = now.Add(min(w.gap(), longestGap))
+		w.gapEndsAt = now.Add(min(w.gap(), maxGap))
 	}
-	w.doubt.movedAt, w.doubt.stalls = now, 0
-	w.excuseHang()
-	// A break is too costly to wait for more of them, if it follows growth.
-	if !w.dip.isOn() && (w.failures.exceed() || w.failures.longestBreak > 0 && w.hasJustGrown()) {
-		w.cutForFailures(now)
+	w.forgiveFirstHang()
+
+	// Each Retry-After stops the whole queue, so after growth one is enough.
+	growthDrewRetryAfter := w.failures.retryAfter > 0 && w.hasJustGrown()
+	if !w.measurement.isActive() && (w.failures.areExcessive() || growthDrewRetryAfter) {
+		w.shrinkForFailures(now)
 		return
 	}
-	w.failures.longestBreak = 0
-	switch latency, complete := w.round.latency(now); {
-	case !complete && w.round.isOvertaken(w.accepted):
+	w.failures.retryAfter = 0
+	w.endRoundIfComplete(now)
+}
+
+func (w *Window) endRoundIfComplete(now time.Time) {
+	latency, complete := w.round.tryComplete(now)
+	switch {
+	case complete && w.measurement.isActive():
+		w.continueMeasurement(latency, now)
+	case complete:
+		w.adjustToLatency(latency, now)
 		w.newRound()
-	case !complete:
-	case w.dip.isOn():
-		w.afterDip(latency, now)
+	case w.round.isStale(w.accepted):
+		w.newRound()
+	}
+}
+
+func (w *Window) onRefused(r Request, took, retryAfter time.Duration, inFlight int) {
+	w.refused++
+	firstOfRun := w.refused == 1
+	// A refusal that takes as long as the work does cannot be told early from a request that was let in.
+	quick := w.accepted == 0 || admittedAfter*took < w.lastLatency
+	if firstOfRun && quick {
+		w.followUp.await(took)
+	}
+	switch {
+	case r.round != w.round.number:
+		// It began at another size of the window.
+	case w.Size() == 1 && !firstOfRun:
+		// The tries between two accepted requests count as one, since fewer could not have been sent.
+	case w.followUp.suggestsRandom() && w.refused < maxRandomRun && retryAfter == 0:
+		w.failures.addRandomRefusal(r)
 	default:
-		w.afterRound(latency, now)
+		w.failures.addRefusal(r, inFlight, firstOfRun, retryAfter)
 	}
 }
 
-func (w *Window) gap() time.Duration { return time.Duration(float64(w.latestTook) * (1/w.size - 1)) }
-
-func (w *Window) resize(size float64, cause Cause, now time.Time) {
-	was := w.Size()
-	if w.size = min(max(size, leastSize), float64(w.bounds.Ceiling)); w.Size() != was {
-		w.cause, w.changedAt = cause, now
+func (w *Window) onTimedOut(r Request) {
+	// A timeout shows only rounds after its request began. If the window has shrunk much since, it is old news.
+	if r.size > w.size*(1+4*minStep) {
+		return
 	}
+	w.abandoned++
+	w.hasTimedOut = true
+	w.failures.addTimeout(r, w.accepted-r.acceptedBefore)
 }
+
+// gap is the pause after each request at a size below 1.
+func (w *Window) gap() time.Duration { return time.Duration(float64(w.lastLatency) * (1/w.size - 1)) }

@@ -106,10 +106,13 @@ var shapes = map[string]shape{
 	"a quota":                      {handler: handler{workers: 100, job: steady(50 * ms), quota: 200}, bounds: auto},
 	"a quota that one would spend": {handler: handler{workers: 100, job: steady(5 * ms), quota: 20}, bounds: upTo(8, 20*second)},
 
-	"503 by chance, and a number":  {handler: flaky, bounds: upTo(32, 20*second)},
-	"503 by chance":                {handler: flaky, bounds: auto},
-	"503 by chance, often":         {handler: handler{workers: 16, job: steady(50 * ms), chance: 0.3}, bounds: auto},
-	"503 by chance, of slow jobs":  {handler: handler{workers: 8, job: steady(500 * ms), chance: 0.1}, bounds: upTo(8, 20*second)},
+	"503 by chance, and a number": {handler: flaky, bounds: upTo(32, 20*second)},
+	"503 by chance":               {handler: flaky, bounds: auto},
+	"503 by chance, often":        {handler: handler{workers: 16, job: steady(50 * ms), chance: 0.3}, bounds: auto},
+	"503 by chance, of slow jobs": {handler: handler{workers: 8, job: steady(500 * ms), chance: 0.1}, bounds: upTo(8, 20*second)},
+	"503 by chance, of slower jobs": {
+		handler: handler{workers: 16, job: steady(2 * second), chance: 0.1}, bounds: auto, warmUp: time.Minute, lasts: 2 * time.Minute,
+	},
 	"503 by chance, after the job": {handler: handler{workers: 16, job: steady(50 * ms), chance: 0.1, failsLate: true}, bounds: auto},
 	"503 by chance, 429 when busy": {handler: handler{workers: 16, job: steady(50 * ms), chance: 0.1, refuses: true}, bounds: upTo(128, 20*second)},
 
@@ -129,6 +132,10 @@ var shapes = map[string]shape{
 	"a slow warm-up":             {handler: usual, bounds: auto, change: warmsUp, warmUp: 20 * second},
 	"idle, then a burst":         {handler: usual, bounds: auto, change: idleForAnHour, warmUp: second},
 	"an outage":                  {handler: usual, bounds: auto, change: outage(20 * second)},
+	"an outage amid long jobs": {
+		handler: handler{workers: 32, job: logNormal(time.Minute, 0.3)}, bounds: upTo(32, 10*time.Minute),
+		change: outage(45 * second), warmUp: time.Minute, lasts: 10 * time.Minute,
+	},
 	"an outage of half a second": {handler: usual, bounds: upTo(30, 20*second), change: outage(500 * ms), warmUp: 3 * second},
 }
 
@@ -215,7 +222,7 @@ func TestAHangCostsNoWindow(t *testing.T) {
 	}
 }
 
-func TestADipEndsWhenMessagesRunOut(t *testing.T) {
+func TestAMeasurementEndsWhenMessagesRunOut(t *testing.T) {
 	w := newWorld(1, usual)
 	c := w.addClient(auto)
 	for !c.Window().IsMeasuring() {
@@ -244,7 +251,7 @@ func TestAutoGrowsOnlyWhileItIsFull(t *testing.T) {
 		c.messages = 2
 		w.run(second)
 	}
-	expect.Equal(t, c.Window().Size(), window.FirstAutoSize)
+	expect.Equal(t, c.Window().Size(), window.InitialAutoSize)
 }
 
 func TestAReloadKeepsWhatIsKnownOfTheSameHandler(t *testing.T) {
@@ -258,7 +265,7 @@ func TestAReloadKeepsWhatIsKnownOfTheSameHandler(t *testing.T) {
 		sameHandler bool
 		want        float64
 	}{
-		{bounds, true, found}, {autoWith(2 * second), true, found}, {window.Bounds{Ceiling: 6, Auto: true}, true, 6}, {auto, false, window.FirstAutoSize}, {bounds, true, 64},
+		{bounds, true, found}, {autoWith(2 * second), true, found}, {window.Bounds{Ceiling: 6, Auto: true}, true, 6}, {auto, false, window.InitialAutoSize}, {bounds, true, 64},
 	} {
 		c.Configure(step.bounds, step.sameHandler, w.now)
 		expect.Equal(t, c.Window().Size(), step.want)

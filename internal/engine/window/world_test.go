@@ -4,7 +4,6 @@ import (
 	"container/heap"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"amqp-supervisor/internal/engine/blame"
@@ -32,7 +31,6 @@ type worldTally struct {
 	useful, wasted, charged int // wasted: refused for load, or timed out
 	offered, used           time.Duration
 	latency                 time.Duration // of the useful requests
-	held                    time.Duration
 }
 
 type event struct {
@@ -79,9 +77,6 @@ func (w *world) run(d time.Duration) worldTally {
 	end := w.now.Add(d)
 	for len(w.events) > 0 && w.events[0].at.Before(end) {
 		next := heap.Pop(&w.events).(event)
-		if slices.ContainsFunc(w.clients, func(c *client) bool { return c.State() == blame.Down }) {
-			w.tally.held += next.at.Sub(w.now)
-		}
 		w.now = next.at
 		next.do()
 	}
