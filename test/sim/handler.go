@@ -53,7 +53,11 @@ type Try struct {
 	Attempt  int
 	At       time.Time
 	Beside   int // other messages in flight when it began
+	During   Condition // the handler's, when it began
 	Ended    bool
+	EndedAt time.Time
+	Status int
+	TimedOut bool
 	Reach    delivery.Reach
 	Accepted bool
 	Held     bool
@@ -167,7 +171,7 @@ func (s sender) sendToOne(ctx context.Context, r delivery.Request) delivery.Resu
 	var tries []*Try
 	if result.Reach != delivery.NotSent {
 		for _, m := range r.Messages {
-			tries = append(tries, &Try{Body: string(m.Body), Attempt: m.Attempts + 1, Returned: m.Returns > 0, At: now, Beside: s.inFlight + len(r.Messages) - 1})
+			tries = append(tries, &Try{Body: string(m.Body), Attempt: m.Attempts + 1, Returned: m.Returns > 0, At: now, During: s.condition, Beside: s.inFlight + len(r.Messages) - 1})
 		}
 	}
 	s.tries, s.inFlight = append(s.tries, tries...), s.inFlight+len(tries)
@@ -194,6 +198,7 @@ func (s sender) sendToOne(ctx context.Context, r delivery.Request) delivery.Resu
 	s.inFlight -= len(tries)
 	for _, try := range tries {
 		try.Ended, try.Reach = true, result.Reach
+try.EndedAt, try.Status, try.TimedOut = time.Now(), result.Status, result.TimedOut
 		try.Accepted, try.Held = result.Outcome == delivery.Ack, result.Outcome == delivery.Hold
 	}
 	return result
