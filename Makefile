@@ -1,4 +1,4 @@
-.PHONY: help build test test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-php bench-transports bounds
+.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-php bench-transports bounds
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
@@ -9,8 +9,19 @@ build: ## Build bin/supervisor
 demo: ## Show delivery across a broker restart; STAY=1 leaves it running
 	go run ./test/demo $(if $(STAY),-stay)
 
-test: ## Run the tests, those against real brokers included; RABBITMQ_VERSION picks the broker
-	go test -race -count=1 -p 1 -parallel 6 -timeout 18m ./...
+# A package needs servers if its tests start a broker, php-fpm, nginx or another tool through test/rig.
+# Every other package is a unit package, so a new one is always in one of the two groups.
+STARTS_SERVER = Start(Broker|Cluster|PHP|Nginx)|rig\.(Suite|Tool)
+ALL_PACKAGES = $(patsubst $(shell go list -m)/%,./%/,$(shell go list -e ./...))
+SERVER_PACKAGES = $(filter $(dir $(shell grep -rlE --include='*_test.go' '$(STARTS_SERVER)' .)),$(ALL_PACKAGES))
+UNIT_PACKAGES = $(filter-out $(SERVER_PACKAGES),$(ALL_PACKAGES))
+
+# These packages run one at a time, since a broker that is short of CPU makes tests time out.
+test: test-unit ## Run all tests, those against real brokers last; RABBITMQ_VERSION picks the broker
+	go test -race -count=1 -p 1 -parallel 6 -timeout 18m $(SERVER_PACKAGES)
+
+test-unit: ## Run the tests that need no broker or other server
+	go test -race -count=1 -parallel 6 -timeout 10m $(UNIT_PACKAGES)
 
 test-upgrade: ## Check that this build takes over the queues and messages of each release
 	go test -tags long -race -count=1 -parallel 6 -timeout 10m ./test/upgrade
