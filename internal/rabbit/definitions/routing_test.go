@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -74,4 +75,14 @@ func TestWhichKeysABindingTakes(t *testing.T) {
 		}
 	}
 	expect.Equal(t, Exactly("#").takes(Exactly("a")), Never)
+}
+
+func TestOneKeyIsTriedOnlyAgainstItsOwnBindingsAndThePatterns(t *testing.T) {
+	bindings := []binding{{keys: Pattern("#")}}
+	for i := range 1000 {
+		bindings = append(bindings, binding{keys: Exactly("k." + strconv.Itoa(i))})
+	}
+	e := newExchange("topic", "", bindings)
+	expect.Equal(t, e.candidates(Exactly("k.7")), []binding{{keys: Exactly("k.7")}, {keys: Pattern("#")}})
+	expect.Equal(t, len(e.candidates(Pattern("k.*"))), len(bindings))
 }

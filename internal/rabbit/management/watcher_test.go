@@ -30,6 +30,12 @@ func watch(t *testing.T, cfg *config.Config) *watched {
 	return w
 }
 
+// watchOnFakeClock has the readings end before the fake API is taken away.
+func watchOnFakeClock(t *testing.T, cfg *config.Config) *watched {
+	t.Cleanup(synctest.Wait)
+	return watch(t, cfg)
+}
+
 // levels are those of the log's lines, newest first.
 func (w *watched) levels() (levels []string) {
 	for _, event := range w.log.Events() {
@@ -46,7 +52,7 @@ func pass(length time.Duration) {
 func TestLastReadingStandsThroughAnOutageUntilItIsStale(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api := serve(t)
-		w := watch(t, parse(t, configured, "{name: q}"))
+		w := watchOnFakeClock(t, parse(t, configured, "{name: q}"))
 		w.AwaitFirst()
 		first := w.Status("/").Latest
 		expectWholeReading(t, first)
@@ -71,7 +77,7 @@ func TestShortReconcileIntervalDoesNotSwampTheAPI(t *testing.T) {
 		api := serve(t)
 		cfg := parse(t, configured, "{name: q}")
 		cfg.Health.ReconcileInterval = 10 * time.Millisecond
-		watch(t, cfg)
+		watchOnFakeClock(t, cfg)
 		pass(3 * shortestInterval)
 		expect.Equal(t, strings.Count(fmt.Sprint(api.requests()), "/queues"), 4)
 	})
@@ -81,7 +87,7 @@ func TestVirtualHostThatHangsHoldsUpNeitherTheStartNorTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		serve(t).answer("/shop", hang)
 		began := time.Now()
-		w := watch(t, parse(t, configured, "{name: r, vhost: shop}, {name: q}"))
+		w := watchOnFakeClock(t, parse(t, configured, "{name: r, vhost: shop}, {name: q}"))
 		w.AwaitFirst()
 		expect.Equal(t, time.Since(began), firstReadingTimeout)
 		expectWholeReading(t, w.Status("/").Latest)
@@ -108,7 +114,7 @@ func TestOnlySomeVirtualHostsAreReadAtOnce(t *testing.T) {
 		for i := range 3 * readingsAtOnce {
 			queues = append(queues, fmt.Sprintf("{name: q, vhost: v%d}", i))
 		}
-		watch(t, parse(t, configured, strings.Join(queues, ", ")))
+		watchOnFakeClock(t, parse(t, configured, strings.Join(queues, ", ")))
 		synctest.Wait()
 		expect.Equal(t, len(api.requests()), readingsAtOnce)
 	})
