@@ -11,6 +11,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/limits/descriptors"
 	"amqp-supervisor/test/fake"
 )
@@ -126,8 +127,7 @@ func TestAQueueWithNoFileDescriptorIsBlocked(t *testing.T) {
 	withFixture(t, "", fake.Always(delivery.Result{Outcome: delivery.Ack, Status: 200}), func(f *fixture) {
 		began := time.Now()
 		budget := descriptors.New(1)
-		other := budget.NewShare(nil)
-		other.Take()
+		other, _ := limits.NewGate(nil, budget, nil).TryAcquire(0)
 		f.restart(func(parts *engine.Parts) { parts.Descriptors = budget })
 		f.deliver(fresh, "a")
 		f.after(time.Minute)

@@ -1,16 +1,6 @@
-// Package limits shares the process's memory and file descriptors among the queues' requests.
 package limits
 
-import (
-	"sync"
-	"time"
-
-	"amqp-supervisor/internal/limits/descriptors"
-	"amqp-supervisor/internal/limits/memlimit"
-)
-
-// How often a queue that is short of file descriptors looks whether others have freed some.
-const descriptorPoll = 100 * time.Millisecond
+import "slices"
 
 // Shortage is what keeps a request from starting.
 type Shortage uint8
@@ -23,97 +13,128 @@ const (
 )
 
 // Gate lets one queue's requests start once there is memory and a descriptor for them. It is safe for concurrent use.
+//
+// A waiting gate has no goroutine, as it would have with a semaphore, since every queue may be waiting just when memory is short.
 type Gate struct {
-	memory      *memlimit.Share
-	descriptors *descriptors.Share
-	wake        func()
+	budget *Budget
+	share  MemoryShare
+	wake   func()
 
-	mu      sync.Mutex
-	waiting bool          // for a loan
-	polling bool          // for a descriptor
-	granted memlimit.Loan // until the request that waited takes it
+	// Guarded by the budget's mutex.
+	requests int // permits that have not been released
+	memory   int // of those permits
+	closed   bool
+
+	waiting  bool     // it is in the budget's list
+	wanted   int      // the memory that it last asked for
+	shortage Shortage // why it waits
+	granted  Permit   // from when its turn comes until TryAcquire takes it
+	grants   int      // how many there have been, to tell one from the next
 }
 
-// NewGate returns a gate, which the caller closes. Either budget may be nil, for no bound. After a
-// shortage, wake is called on another goroutine when it is worth trying again.
-func NewGate(memory *memlimit.Share, files *descriptors.Budget, wake func()) *Gate {
-	return &Gate{memory: memory, descriptors: files.NewShare(wake), wake: wake}
+// MemoryShare is a queue's *memlimit.Share.
+type MemoryShare interface {
+	// Budget is nil if there is no memory limit.
+	Budget() *Budget
+	Close()
 }
 
-// Permit is the memory and the descriptor of one request.
-type Permit struct {
-	loan        memlimit.Loan
-	descriptors *descriptors.Share
+// NewGate returns a gate, which the caller closes. It draws on the share's budget, or else on the given one.
+// With neither there is no bound. After a shortage, wake is called on another goroutine when the queue's turn has come.
+func NewGate(share MemoryShare, budget *Budget, wake func()) *Gate {
+	if share != nil && share.Budget() != nil {
+		budget = share.Budget()
+	}
+	if budget == nil {
+		budget = NewBudget(Unlimited)
+	}
+	budget.mu.Lock()
+	defer budget.mu.Unlock()
+	budget.descriptors.emptyGates++
+	return &Gate{budget: budget, share: share, wake: wake}
 }
 
-// TryAcquire never waits. memory is what the request needs, in bytes, and may be 0.
+// TryAcquire never waits: after a shortage the gate is on the waiting list, and keeps its place if it is asked again.
+// memory is what the request needs, in bytes, and may be 0.
 func (g *Gate) TryAcquire(memory int) (Permit, Shortage) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	loan, granted := g.borrow(memory)
-	if !granted {
-		return Permit{}, Memory
+	b := g.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	g.wanted = min(memory, b.LargestRequest())
+	switch {
+	case g.hasGrant() && g.granted.memory >= g.wanted:
+		return g.takeGrant(), None
+	case g.hasGrant():
+		// The request has grown since, as a batch does. It is still this queue's turn.
+		b.release(g.takeGrant())
+		b.waiting = slices.Insert(b.waiting, 0, g)
+	case !g.waiting:
+		b.waiting = append(b.waiting, g)
 	}
-	if !g.descriptors.Take() {
-		loan.Return()
-		g.poll()
-		return Permit{}, Descriptors
-	}
-	return Permit{loan, g.descriptors}, None
+	g.waiting = true
+	b.serveWaiting(g)
+	return g.takeGrant(), g.shortage
 }
 
-func (g *Gate) borrow(size int) (loan memlimit.Loan, granted bool) {
-	if size == 0 || g.memory == nil {
-		return loan, true
-	}
-	if g.granted.Covers(size) {
-		loan, g.granted = g.granted, loan
-		return loan, true
-	}
-	g.granted.Return()
-	loan, granted = g.memory.TryBorrow(size)
-	if !granted && !g.waiting {
-		g.waiting = true
-		g.memory.Borrow(size, g.onLoan)
-	}
-	return loan, granted
-}
-
-func (g *Gate) onLoan(loan memlimit.Loan) {
-	g.mu.Lock()
-	g.granted = loan
-	g.waiting = false
-	g.mu.Unlock()
-	g.wake()
-	g.mu.Lock()
-	g.granted.Return() // unless a request has taken it
-	g.mu.Unlock()
-}
-
-func (g *Gate) poll() {
-	if g.polling {
-		return
-	}
-	g.polling = true
-	time.AfterFunc(descriptorPoll, func() {
-		g.mu.Lock()
-		g.polling = false
-		g.mu.Unlock()
-		g.wake()
-	})
-}
-
-// Close is for a queue that is gone. Its permits are still released as usual.
+// Close is for a queue that is gone, and closes its share too. Its permits are still released as usual.
 func (g *Gate) Close() {
-	g.descriptors.Close()
-	g.memory.Close()
+	if g.share != nil {
+		g.share.Close()
+	}
+	b := g.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if g.isEmpty() {
+		b.descriptors.emptyGates--
+	}
+	g.closed = true
+	g.waiting = false
+	b.waiting = slices.DeleteFunc(b.waiting, func(other *Gate) bool { return other == g })
+	b.serveWaiting(nil)
 }
 
-// Use is called, with no lock held, before size bytes of the permit are allocated for messages.
-func (p *Permit) Use(size int) { p.loan.Use(size) }
+// isEmpty reports whether a descriptor is reserved for the gate.
+func (g *Gate) isEmpty() bool { return g.requests == 0 && !g.closed }
 
-// Release is called once, when the request has ended.
-func (p *Permit) Release() {
-	p.loan.Return()
-	p.descriptors.Release()
+func (g *Gate) hasGrant() bool { return g.granted.gate != nil }
+
+func (g *Gate) takeGrant() Permit {
+	permit := g.granted
+	g.granted = Permit{}
+	return permit
+}
+
+// serveWaiting grants a permit to each waiting gate that can have one, and wakes all of those but the caller's own.
+func (b *Budget) serveWaiting(caller *Gate) {
+	// A queue that waits for memory and holds none has the part for requests reserved against all behind it, so that
+	// a large request is not starved by small ones. A queue that holds some waits for its own requests, and reserves nothing.
+	reserved := false
+	stillWaiting := b.waiting[:0]
+	for _, g := range b.waiting {
+		g.granted, g.shortage = b.acquire(g, reserved)
+		if g.shortage != None {
+			stillWaiting = append(stillWaiting, g)
+			reserved = reserved || g.shortage == Memory && g.memory == 0
+			continue
+		}
+		g.waiting = false
+		g.grants++
+		if g != caller {
+			go g.offerGrant(g.grants)
+		}
+	}
+	clear(b.waiting[len(stillWaiting):])
+	b.waiting = stillWaiting
+}
+
+// offerGrant wakes the queue, and passes the permit on if the queue no longer wants it.
+func (g *Gate) offerGrant(grant int) {
+	g.wake()
+	b := g.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if g.hasGrant() && g.grants == grant {
+		b.release(g.takeGrant())
+		b.serveWaiting(nil)
+	}
 }

@@ -48,6 +48,8 @@ func BenchmarkMemoryOfTheWholeProcess(b *testing.B) {
 		{"small-requests-tls", 64, func(p *pressure) string { return p.smallRequests(200, 8, true) }},
 		{"high-concurrency", 64, func(p *pressure) string { return p.smallRequests(1, 4000, false) }},
 		{"high-concurrency-tls", 64, func(p *pressure) string { return p.smallRequests(1, 2000, true) }},
+		{"quick-bodies-raw", 64, func(p *pressure) string { return p.quickBodies("raw") }},
+		{"quick-bodies-json", 64, func(p *pressure) string { return p.quickBodies("json") }},
 		{"large-headers", 64, (*pressure).largeHeaders},
 		{"large-batches", 64, (*pressure).largeBatches},
 		{"reload-to-decompress", 64, (*pressure).reloadToDecompress},
@@ -146,6 +148,16 @@ func (p *pressure) burst() string {
 	p.start(p.config(queues, "type: classic, bindings: [{exchange: amq.fanout}]", ""))
 	p.client.Route("amq.fanout", "", slices.Repeat([]amqp.Publishing{newMessage(200, "{")}, each)...)
 	return p.slowThenQuick(queues * each)
+}
+
+// quickBodies makes garbage as fast as the broker can send it.
+func (p *pressure) quickBodies(format string) string {
+	const count = 10_000
+	p.fill(1, "classic", slices.Repeat([]amqp.Publishing{newMessage(64<<10, "{")}, count))
+	began := time.Now()
+	p.start(p.config(1, "type: classic, concurrency: 64", "format: "+format))
+	p.awaitAccepted(count)
+	return fmt.Sprintf("%d bodies of 64 KiB in %.1f s, with %.1f s of CPU", count, time.Since(began).Seconds(), cpuTime(p.B, p.daemon.Process).Seconds())
 }
 
 func (p *pressure) largeHeaders() string {

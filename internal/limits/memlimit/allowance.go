@@ -20,15 +20,17 @@ func (s *Share) Allowance(demand int) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	d := &b.demands
-	// An average wavers all the time, which is not worth a new level.
+	// A demand follows an average that changes all the time, so a change of less than an eighth is ignored.
 	if was := d.byShare[s]; demand < was-was/8 || demand > was+was/8 {
-		d.byShare[s], d.total, d.level = demand, d.total+demand-was, 0
+		d.byShare[s] = demand
+		d.total += demand - was
+		d.level = 0
 	}
 	if demand == 0 {
 		delete(d.byShare, s)
 	}
-	// As much as keep grants to one share, so that what is taken has no need to be parked.
-	room := b.toKeep() / 3 * 2
+	// One queue may hold two thirds of the buffer. Within that, nothing has to be parked.
+	room := b.counts.BufferSize() / 3 * 2
 	if d.total <= room {
 		return math.MaxInt
 	}

@@ -30,10 +30,10 @@ type Body struct {
 	err     error // if it is neither
 }
 
+// newBody runs on a connection's reader, which serves many queues. So it parks a body rather than wait for memory.
 func (s *Share) newBody(size int) *Body {
 	body := &Body{share: s, size: size}
-	if s.keep(size) {
-		s.budget.Sweep()
+	if s.tryCharge(size) {
 		body.data = make([]byte, 0, size)
 	} else if err := body.park(); err != nil {
 		body.keepAnyway(err)
@@ -43,30 +43,31 @@ func (s *Share) newBody(size int) *Body {
 
 func (b *Body) park() (err error) {
 	budget := b.share.budget
-	if !budget.descriptors.TakeFile() {
+	if !budget.counts.TakeFile() {
 		return errors.New("too few file descriptors are left")
 	}
 	if b.file, err = newTempFile(budget.folder, b.size); err != nil {
-		budget.descriptors.ReleaseFile()
+		budget.counts.ReleaseFile()
 		return err
 	}
 	budget.parked.Add(int64(b.size))
 	return nil
 }
 
-// keepAnyway goes past the share's room. A body that could never be sent is kept only to be saved
-// from a delivery limit, which is not worth the death of the process.
+// keepAnyway puts a body that cannot be parked in memory, although there is no room for it. The exception is
+// a body too large for any request: keeping it only protects it from a delivery limit, which is not worth running out of memory.
 func (b *Body) keepAnyway(cause error) {
 	budget := b.share.budget
 	budget.parkLogs.Do(func() { budget.warnCannotPark(cause) })
 	defer b.closeFile()
-	if b.size > budget.Largest() && b.size+int(budget.kept.Load()) > budget.forMessages() {
+	if b.size > budget.Largest() && b.size+budget.counts.Buffered() > budget.counts.Memory() {
 		b.err = errNotStored
 		return
 	}
 	data := make([]byte, b.written, b.size)
 	if b.written > 0 {
-		if _, b.err = b.file.ReadAt(data, 0); b.err != nil {
+		if _, err := b.file.ReadAt(data, 0); err != nil {
+			b.err = err
 			return
 		}
 	}
@@ -75,7 +76,8 @@ func (b *Body) keepAnyway(cause error) {
 }
 
 func (b *Budget) warnCannotPark(cause error) {
-	b.log.Warn("cannot park messages in a temporary file, so a burst of large ones may pass memory_limit; set TMPDIR to a folder on disk that may be written and has room", "error", cause)
+	b.log.Warn("cannot park messages in a temporary file, so a burst of large ones may pass memory_limit; "+
+		"set TMPDIR to a folder on disk that may be written and has room", "error", cause)
 }
 
 func (b *Body) closeFile() {
@@ -86,7 +88,7 @@ func (b *Body) closeFile() {
 	if b.file != nil {
 		b.file.Close()
 		b.file = nil
-		b.share.budget.descriptors.ReleaseFile()
+		b.share.budget.counts.ReleaseFile()
 		b.share.budget.parked.Add(int64(-b.size))
 	}
 }
@@ -127,7 +129,7 @@ func (b *Body) Reader() io.Reader {
 	return io.NewSectionReader(b.file, 0, int64(b.size))
 }
 
-// Load returns the body. The caller has a loan for one that is parked.
+// Load returns the body. The caller has a permit for the memory of one that is parked.
 func (b *Body) Load() ([]byte, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -141,8 +143,8 @@ func (b *Body) Load() ([]byte, error) {
 	return data, nil
 }
 
-// Map gives use the body, for as long as it runs. A parked one takes only pages that the kernel can
-// have back at any time, so a copy needs no loan, and works for a body that could get none.
+// Map calls use with the body, which is valid until use returns. A parked body is mapped, and the kernel can take
+// its pages back at any time. So this needs no permit, and works for a body that is too large to get one.
 func (b *Body) Map(use func([]byte) error) error {
 	data, mapped, err := b.mapFile()
 	if err != nil {
@@ -199,9 +201,9 @@ func (b *Body) Free() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.data != nil {
-		b.share.budget.garbage.size.Add(int64(b.size))
-		b.share.Free(b.size)
+		b.share.discard(b.size)
 	}
 	b.closeFile()
-	b.data, b.err = nil, errFreed
+	b.data = nil
+	b.err = errFreed
 }

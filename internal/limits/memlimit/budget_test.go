@@ -9,16 +9,15 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 )
 
 const mib = 1 << 20
 
-// small has about 10 MiB to keep, and 16 MiB to lend.
+// small has about 10 MiB for waiting messages, and 16 MiB for requests.
 func small() *Budget { return New(64*mib, nil, slog.New(slog.DiscardHandler)) }
 
 func arrive(t *testing.T, s *Share, data []byte) *Body {
@@ -43,12 +42,6 @@ func mapped(body *Body) (data []byte, err error) {
 	return data, err
 }
 
-func borrow(s *Share, size int) <-chan Loan {
-	granted := make(chan Loan, 1)
-	s.Borrow(size, func(loan Loan) { granted <- loan })
-	return granted
-}
-
 func noise(seed byte, size int) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data) // never fails
@@ -57,8 +50,8 @@ func noise(seed byte, size int) []byte {
 
 func requireEmpty(t *testing.T, b *Budget) {
 	t.Helper()
-	if usage := b.Usage(); usage.Held != 0 || usage.Parked != 0 || len(b.waiting) > 0 || b.overtook != 0 {
-		t.Errorf("left over: %+v, and %d borrowers", usage, len(b.waiting))
+	if usage := b.Usage(); usage.Held != 0 || usage.Parked != 0 {
+		t.Errorf("left over: %+v", usage)
 	}
 }
 
@@ -68,7 +61,7 @@ func TestBodyIsWholeWhereverItIs(t *testing.T) {
 	for name, c := range map[string]struct {
 		size   int
 		parked bool
-	}{"in memory": {mib, false}, "parked": {9 * mib, true}, "never to be lent": {17 * mib, true}} {
+	}{"in memory": {mib, false}, "parked": {9 * mib, true}, "too large for a request": {17 * mib, true}} {
 		b, want := small(), noise(1, c.size)
 		body := arrive(t, b.NewShare(), want)
 		if (body.InMemory() == nil) != c.parked || (b.Usage().Parked == c.size) != c.parked {
@@ -92,7 +85,7 @@ func TestBodyIsWholeWhereverItIs(t *testing.T) {
 }
 
 func TestBodyThatCannotBeParked(t *testing.T) {
-	for name, files := range map[string]*descriptors.Budget{"no such file": nil, "too few file descriptors": descriptors.New(0)} {
+	for name, files := range map[string]*limits.Budget{"no such file": nil, "too few file descriptors": limits.NewBudget(0)} {
 		t.Setenv("TMPDIR", "/nonexistent")
 		var log strings.Builder
 		b, want := New(64*mib, files, slog.New(slog.NewTextHandler(&log, nil))), noise(2, 9*mib)
@@ -125,64 +118,47 @@ func TestClosedInboxHoldsNothing(t *testing.T) {
 func TestOneQueueLeavesRoomForAnother(t *testing.T) {
 	b := small()
 	greedy, other := b.NewShare(), b.NewShare()
-	for granted := true; granted; {
-		_, granted = greedy.TryBorrow(mib)
+	for range 20 {
+		defer arrive(t, greedy, make([]byte, mib)).Free()
 	}
-	if _, granted := other.TryBorrow(5 * mib); !granted {
-		t.Errorf("no loan beside a handler that hangs: %+v", b.Usage())
+	hanging := limits.NewGate(greedy, nil, func() {})
+	for shortage := limits.None; shortage == limits.None; {
+		_, shortage = hanging.TryAcquire(mib)
+	}
+	if _, shortage := limits.NewGate(other, nil, nil).TryAcquire(5 * mib); shortage != limits.None {
+		t.Errorf("no request beside a handler that hangs: %+v", b.Usage())
 	}
 	if arrive(t, other, make([]byte, mib)).InMemory() == nil {
 		t.Errorf("no room for a smaller body: %+v", b.Usage())
 	}
 }
 
-func TestLargeLoanIsOvertakenOnlyByWhatItLeavesOver(t *testing.T) {
+// The test's goroutine stands for a connection's reader. If it ran or awaited the collection, the bubble would deadlock.
+func TestArrivingBodiesNeverWaitForACollection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := small()
-		holder, large, later := b.NewShare(), b.NewShare(), b.NewShare()
-		later.Charge(b.toKeep()) // so that no queue has room of its own
-		held, _ := holder.TryBorrow(8 * mib)
-		turn := borrow(large, 15*mib)
-		if _, granted := later.TryBorrow(2 * mib); granted {
-			t.Error("a later loan went first, and will be in the way")
+		collect := make(chan struct{})
+		b.counts.Collect = func() { <-collect }
+		share := b.NewShare()
+		data := noise(3, 64<<10)
+		allocated := 0
+		for range 600 {
+			body := arrive(t, share, data)
+			allocated += len(body.InMemory())
+			if got, err := mapped(body); err != nil || !bytes.Equal(got, data) {
+				t.Fatalf("read %d bytes: %v", len(got), err)
+			}
+			body.Free()
 		}
-		modest, granted := later.TryBorrow(mib / 2)
-		if !granted {
-			t.Error("a loan that is in nobody's way has to wait")
+		if most := b.counts.Memory() / 4 * 5; allocated > most || allocated < most-len(data) {
+			t.Errorf("%d bytes were allocated during one collection, with room for %d", allocated, most)
 		}
-		held.Return()
-		loan := <-turn
-		loan.Return()
-		modest.Return()
-		later.Free(b.toKeep())
-		held, _ = holder.TryBorrow(8 * mib)
-		borrow(large, 15*mib)
-		large.Close()
-		held.Return()
-		requireEmpty(t, b)
-	})
-}
 
-// A borrower that is never served would show as a deadlock of the bubble.
-func TestBudgetIsNeverOverdrawn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b := small()
-		shares := []*Share{b.NewShare(), b.NewShare(), b.NewShare()}
-		var workers sync.WaitGroup
-		for seed := range uint64(12) {
-			workers.Go(func() {
-				random := rand.New(rand.NewPCG(seed, 0))
-				for range 300 {
-					loan := <-borrow(shares[random.IntN(len(shares))], 1+random.IntN(20*mib))
-					if held := b.Usage().Held; held == 0 || held > b.forMessages() {
-						t.Errorf("seed %d: %d bytes are held, of %d", seed, held, b.forMessages())
-					}
-					loan.Return()
-				}
-			})
+		close(collect)
+		synctest.Wait()
+		if arrive(t, share, data).InMemory() == nil {
+			t.Error("a body is parked after the collection")
 		}
-		workers.Wait()
-		requireEmpty(t, b)
 	})
 }
 
@@ -194,7 +170,7 @@ func TestAllowanceIsSharedFairly(t *testing.T) {
 	}
 	alone := first.Allowance(100 * mib)
 	shared := second.Allowance(500 * mib)
-	if shared != alone/2 || first.Allowance(100*mib) != shared || modest.Allowance(mib) < mib || mib+alone > b.toKeep() {
+	if shared != alone/2 || first.Allowance(100*mib) != shared || modest.Allowance(mib) < mib || mib+alone > b.counts.BufferSize() {
 		t.Errorf("alone %d, and shared %d", alone, shared)
 	}
 	second.Allowance(0)

@@ -14,8 +14,8 @@ var (
 )
 
 // Claim is the memory of work that is no request: a command on dead letters, or a reload. Such work
-// can last for hours, so it takes from the room of waiting messages, which are parked meanwhile, and
-// never from the turns of requests. It does not wait either: it is refused. It is safe for concurrent use.
+// can last for hours, so it is charged to the buffer of waiting messages, which are parked meanwhile, and requests go on.
+// A claim that does not fit is refused rather than made to wait. It is safe for concurrent use.
 type Claim struct {
 	budget *Budget
 	size   int // guarded by the budget's mutex
@@ -41,11 +41,14 @@ func (c *Claim) Grow(size int) error {
 	if err := b.CheckSize(c.size + size); err != nil {
 		return err
 	}
-	free := b.forMessages() - int(b.kept.Load()) - b.lent
-	if all := b.claimed + size; all > b.Largest() || all > b.toKeep() && size > free {
+	all := b.claimed + size
+	if all <= b.counts.BufferSize() {
+		b.counts.Charge(size)
+	} else if all > b.Largest() || !b.counts.TryChargeAnyFree(size) {
 		return fmt.Errorf("%w, since messages and other commands are using it; try again", ErrInUse)
 	}
-	c.add(size)
+	c.size += size
+	b.claimed += size
 	return nil
 }
 
@@ -54,7 +57,8 @@ func (b *Budget) CheckSize(size int) error {
 	if size <= b.Largest() {
 		return nil
 	}
-	return fmt.Errorf("%w: it needs at least %s, and a limit of %s leaves %s for it", ErrTooLarge, inWords(size), inWords(b.limit), inWords(b.Largest()))
+	return fmt.Errorf("%w: it needs at least %s, and a limit of %s leaves %s for it",
+		ErrTooLarge, formatBytes(size), formatBytes(b.limit), formatBytes(b.Largest()))
 }
 
 // Set makes the claim that large, whether or not there is room.
@@ -62,23 +66,19 @@ func (c *Claim) Set(size int) {
 	if c == nil {
 		return
 	}
-	c.budget.mu.Lock()
-	defer c.budget.mu.Unlock()
-	freed := c.size - size
-	c.add(-freed)
-	if freed > 0 {
-		c.budget.garbage.size.Add(int64(freed))
-		c.budget.serve()
+	b := c.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if size < c.size {
+		b.counts.Discard(c.size - size)
+	} else {
+		b.counts.Charge(size - c.size)
 	}
+	b.claimed += size - c.size
+	c.size = size
 }
 
 // Release gives all of it back.
 func (c *Claim) Release() { c.Set(0) }
 
-func (c *Claim) add(size int) {
-	c.size += size
-	c.budget.claimed += size
-	c.budget.kept.Add(int64(size))
-}
-
-func inWords(size int) string { return humanize.IBytes(uint64(max(size, 0))) }
+func formatBytes(size int) string { return humanize.IBytes(uint64(max(size, 0))) }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"amqp-supervisor/internal/config"
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/test/expect"
 )
 
@@ -20,14 +20,14 @@ func TestClaimsAreRefusedBeyondTheirRoomAndStopNoRequest(t *testing.T) {
 	expect.Equal(t, first.Grow(b.Largest()), nil)
 	expect.Equal(t, b.Usage().Held, b.Largest())
 	expect.Equal(t, errors.Is(second.Grow(1), ErrInUse), true)
-	loan, granted := b.NewShare().TryBorrow(b.Largest())
-	expect.Equal(t, granted, true)
+	permit, shortage := limits.NewGate(b.NewShare(), nil, nil).TryAcquire(b.Largest())
+	expect.Equal(t, shortage, limits.None)
 
 	first.Release()
 	expect.Equal(t, errors.Is(second.Grow(b.Largest()), ErrInUse), true)
-	expect.Equal(t, second.Grow(b.toKeep()), nil) // however long that request takes
+	expect.Equal(t, second.Grow(b.counts.BufferSize()), nil) // however long that request takes
 	second.Release()
-	loan.Return()
+	permit.Release()
 	requireEmpty(t, b)
 }
 
@@ -59,7 +59,7 @@ func TestQueuesThatAloneCannotFitAreRefused(t *testing.T) {
 }
 
 func TestWhatRestsIsBounded(t *testing.T) {
-	files := descriptors.New(1 << 20)
+	files := limits.NewBudget(1 << 20)
 	b := New(64*mib, files, slog.New(slog.DiscardHandler))
 	b.Plan(queuesOf(t, 100, "handler: {url: 'https://h'}"))
 	share, connections, workers := b.NewShare(), 0, 0
@@ -70,11 +70,11 @@ func TestWhatRestsIsBounded(t *testing.T) {
 		workers++
 	}
 	beyondTheQueues := (connections-100)*largeConnectionCost + workers*workerCost
-	if connections < 100 || workers == 0 || beyondTheQueues > b.forMessages()/4 {
+	if connections < 100 || workers == 0 || beyondTheQueues > b.counts.Memory()/4 {
 		t.Errorf("%d idle connections and %d idle workers", connections, workers)
 	}
 	expect.Equal(t, files.TakeFile(), true)
-	expect.Equal(t, 100*share.RestingPrefetch()*smallMessageCost <= b.toKeep(), true)
+	expect.Equal(t, 100*share.RestingPrefetch()*smallMessageCost <= b.counts.BufferSize(), true)
 }
 
 func TestParkingLeavesSomeOfTheDiskFree(t *testing.T) {

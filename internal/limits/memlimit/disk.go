@@ -12,7 +12,7 @@ const (
 	tmpfs = 0x01021994
 	ramfs = 0x858458f6
 	// Parking leaves a tenth of a disk free, or this much of a large one.
-	mostLeftFree = 2 << 30
+	maxLeftFree = 2 << 30
 )
 
 // parkingFolder is TMPDIR. Without that it is /tmp, or /var/tmp on a system that keeps /tmp in memory.
@@ -38,9 +38,10 @@ func newTempFile(folder string, size int) (*os.File, error) {
 	if isInMemory(&disk) {
 		return nil, fmt.Errorf("%s is a tmpfs, whose files take memory too", folder)
 	}
-	free, total := int(disk.Bavail)*int(disk.Bsize), int(disk.Blocks)*int(disk.Bsize)
-	if leftFree := min(total/10, mostLeftFree); free-size < leftFree {
-		return nil, fmt.Errorf("the disk of %s is nearly full: it has %s free, and parking leaves %s", folder, inWords(free), inWords(leftFree))
+	free := int(disk.Bavail) * int(disk.Bsize)
+	total := int(disk.Blocks) * int(disk.Bsize)
+	if leftFree := min(total/10, maxLeftFree); free-size < leftFree {
+		return nil, fmt.Errorf("the disk of %s is nearly full: it has %s free, and parking leaves %s", folder, formatBytes(free), formatBytes(leftFree))
 	}
 	file, err := os.CreateTemp(folder, "supervisor-")
 	if err != nil {

@@ -20,7 +20,7 @@ func init() {
 // KeepOrPark charges size for a message's headers if there is room, and else parks them. It returns
 // nil unless it has parked them. Headers that cannot be parked are charged anyway.
 func (s *Share) KeepOrPark(headers message.Headers, size int) *Body {
-	if s.keep(size) {
+	if s.tryCharge(size) {
 		return nil
 	}
 	parked, err := s.parkHeaders(headers)

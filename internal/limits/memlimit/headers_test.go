@@ -18,7 +18,7 @@ func TestParkedHeadersKeepEveryType(t *testing.T) {
 	}
 	b := small()
 	for _, value := range values {
-		parked := b.NewShare().KeepOrPark(message.Headers{"h": value}, b.toKeep())
+		parked := b.NewShare().KeepOrPark(message.Headers{"h": value}, b.counts.BufferSize())
 		got, err := parked.Headers()
 		expect.Equal(t, err, nil)
 		expect.Equal(t, len(got), 1)

@@ -48,15 +48,21 @@ func costOfQueues(queues []config.Queue) (cost int) {
 	return cost
 }
 
+// forMessages is two thirds of what the process and its queues leave. The other third is for garbage and idle connections.
+func forMessages(limit int, queues []config.Queue) int {
+	return max((limit-baseCost-costOfQueues(queues))/3*2, minForMessages)
+}
+
 // Check refuses queues that would leave too little of limit for their messages. A limit of 0 is none.
-// A container below the least memory_limit is judged as that, since a few queues do run in less.
+// A container's limit below the least memory_limit is checked as if it were that, since a few queues do run in less.
 func Check(limit int, queues []config.Queue) error {
-	needed := baseCost + costOfQueues(queues) + leastForMessages/2*3
-	if limit == 0 || needed <= max(limit, leastLimit) {
+	needed := baseCost + costOfQueues(queues) + minForMessages/2*3
+	if limit == 0 || needed <= max(limit, minLimit) {
 		return nil
 	}
-	return fmt.Errorf("memory_limit: %d queues need at least %d MiB, and the limit is %s; raise it, lower the prefetch of ordered queues, or share the queues among several processes",
-		len(queues), needed>>20+1, inWords(limit))
+	return fmt.Errorf("memory_limit: %d queues need at least %d MiB, and the limit is %s; "+
+		"raise it, lower the prefetch of ordered queues, or share the queues among several processes",
+		len(queues), needed>>20+1, formatBytes(limit))
 }
 
 // Plan sets aside what the queues take with no message in them, and bounds what stays idle between requests.
@@ -64,27 +70,27 @@ func (b *Budget) Plan(queues []config.Queue) {
 	if b == nil {
 		return
 	}
-	b.forQueues.Store(int64(costOfQueues(queues)))
+	b.counts.SetMemory(forMessages(b.limit, queues))
 	b.queues.Store(int64(len(queues)))
-	dearest := plainConnectionCost
+	costliest := plainConnectionCost
 	for i := range queues {
-		dearest = max(dearest, connectionCost(&queues[i].Handler))
+		costliest = max(costliest, connectionCost(&queues[i].Handler))
 	}
 	// Beyond each queue's one connection, these take a part of what is left for garbage.
-	spare := b.forMessages() / 8
-	b.descriptors.LimitIdle(len(queues) + spare/dearest)
-	b.mostIdleWorkers.Store(int64(spare / workerCost))
+	spare := b.counts.Memory() / 8
+	b.counts.LimitIdle(len(queues) + spare/costliest)
+	b.maxIdleWorkers.Store(int64(spare / workerCost))
 }
 
 // RestingPrefetch is the most that a queue with no recent messages may ask for: small messages can
 // come to all queues at once, faster than any prefetch can be lowered.
 func (s *Share) RestingPrefetch() int {
-	return max(s.budget.toKeep()/smallMessageCost/max(int(s.budget.queues.Load()), 1), 1)
+	return max(s.budget.counts.BufferSize()/smallMessageCost/max(int(s.budget.queues.Load()), 1), 1)
 }
 
 // TakeIdleWorker reports whether a request's goroutine may stay for another request.
 func (s *Share) TakeIdleWorker() bool {
-	if s != nil && s.budget.idleWorkers.Add(1) > s.budget.mostIdleWorkers.Load() {
+	if s != nil && s.budget.idleWorkers.Add(1) > s.budget.maxIdleWorkers.Load() {
 		s.ReleaseIdleWorker()
 		return false
 	}

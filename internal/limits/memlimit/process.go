@@ -7,7 +7,7 @@ import (
 
 	cgroup "github.com/KimMachineGun/automemlimit/memlimit"
 
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 )
 
 // The program's own code is resident too, and Go does not count it.
@@ -26,7 +26,7 @@ func InForce(limit int) int {
 }
 
 // OfProcess returns the budget for the limit in force, or nil, and sets Go's soft limit below it.
-func OfProcess(configured int, files *descriptors.Budget, log *slog.Logger) *Budget {
+func OfProcess(configured int, counts *limits.Budget, log *slog.Logger) *Budget {
 	limit := InForce(configured)
 	if limit == 0 {
 		return nil
@@ -34,7 +34,7 @@ func OfProcess(configured int, files *descriptors.Budget, log *slog.Logger) *Bud
 	// A lower GOMEMLIMIT stands.
 	soft := max(limit-codeSize, baseCost) / 8 * 7
 	debug.SetMemoryLimit(min(int64(soft), debug.SetMemoryLimit(-1)))
-	b := New(limit, files, log)
+	b := New(limit, counts, log)
 	if file, err := newTempFile(b.folder, 0); err != nil {
 		b.warnCannotPark(err)
 	} else {
