@@ -12,18 +12,18 @@ import (
 
 const (
 	failuresToLeaveOut = 3
-	// The gaps between the trials of an address that is left out.
-	firstGap   = 250 * time.Millisecond
-	longestGap = 10 * time.Second
+	// An address that is left out gets a trial request now and then. These bound the backoff between trials.
+	minBackoff = 250 * time.Millisecond
+	maxBackoff = 10 * time.Second
 )
 
 // address is one instance of a handler, and how it has fared since it last showed that it works.
 type address struct {
 	ip       netip.Addr
 	inFlight atomic.Int32 // atomic, so that the only address can accept a request without a lock
-	turn     uint64       // the number of its latest request
+	turn     uint64       // the set's turn when it was last picked
 	trials   int          // requests in flight that began while it was left out
-	breakEnd time.Time    // by its Retry-After
+	breakEnd time.Time    // until when its Retry-After has asked to be left alone
 	failures
 }
 
@@ -31,10 +31,10 @@ type address struct {
 type failures struct {
 	count       int
 	latest      time.Time
-	message     uint64 // the fingerprint of the latest
+	message     uint64 // the fingerprint of the message that failed last
 	reason      string
-	unreachable bool          // the latest made no connection
-	gap         time.Duration // zero unless they have it left out
+	unreachable bool          // the latest request could not connect
+	backoff     time.Duration // zero unless the address is left out
 	nextTrial   time.Time
 }
 
@@ -42,14 +42,14 @@ func (a *address) hasFailed() bool { return a.count > 0 }
 
 func (a *address) isOnBreak(now time.Time) bool { return now.Before(a.breakEnd) }
 
-func (a *address) isLeftOut() bool { return a.gap > 0 }
+func (a *address) isLeftOut() bool { return a.backoff > 0 }
 
 func (a *address) isDue(now time.Time) bool { return !now.Before(a.nextTrial) }
 
-// load counts a failure as in flight for a moment more, or failing fast would attract requests.
+// load counts recent failures as requests in flight. Otherwise an address that fails fast would look idle, and get the most requests.
 func (a *address) load(now time.Time) int {
 	load := int(a.inFlight.Load())
-	if a.hasFailed() && !a.isLeftOut() && now.Sub(a.latest) < firstGap {
+	if a.hasFailed() && !a.isLeftOut() && now.Sub(a.latest) < minBackoff {
 		load += a.count
 	}
 	return load
@@ -66,24 +66,30 @@ func (a *address) succeed(now time.Time) {
 func (a *address) fail(c choice, m *delivery.Message, r *delivery.Result, othersWork bool, now time.Time) {
 	// One message that fails again says nothing new about the address.
 	if message := fingerprint(m); message != a.message || !hasFailedBefore(m) {
-		a.count, a.message = a.count+1, message
+		a.count++
+		a.message = message
 	}
-	a.latest, a.reason = now, r.Reason
+	a.latest = now
+	a.reason = r.Reason
 
 	down := r.Reach == delivery.NotSent || r.HandlerDown
-	// Retry answers from every address are about the messages, or a bad deploy.
+	// If every address answers with a retry status, the cause is the messages or a bad deploy, and leaving one out does not help.
 	mayBeMessages := r.Reach == delivery.Answered && r.Outcome == delivery.Retry && !othersWork
+	failsOften := a.count >= failuresToLeaveOut && !mayBeMessages
 	switch {
 	case asksForBreak(r):
 		a.breakEnd = now.Add(r.Break())
-		a.gap, a.nextTrial = firstGap, a.breakEnd
-	case c.trial && a.isLeftOut(), !a.isLeftOut() && (down || a.count >= failuresToLeaveOut && !mayBeMessages):
-		gap := max(firstGap, a.gap) // it does not grow while all fail, so all are back soon after the first
+		a.backoff = minBackoff
+		a.nextTrial = a.breakEnd
+	case c.trial && a.isLeftOut(), !a.isLeftOut() && (down || failsOften):
+		// The backoff grows only while another address works. After a full outage, all are then back soon.
+		backoff := max(minBackoff, a.backoff)
 		if othersWork {
-			took := now.Sub(c.began) // the trial of an address that hangs is dear
-			gap = min(max(firstGap, 2*a.gap, took), longestGap)
+			took := now.Sub(c.began) // a trial that hangs holds up a worker, so the next waits at least as long
+			backoff = min(max(minBackoff, 2*a.backoff, took), maxBackoff)
 		}
-		a.gap, a.nextTrial = gap, now.Add(gap)
+		a.backoff = backoff
+		a.nextTrial = now.Add(backoff)
 	}
 }
 
@@ -96,8 +102,8 @@ func asksForBreak(r *delivery.Result) bool {
 	return r.Outcome == delivery.Hold && r.RetryAfter > 0 && r.Status == http.StatusServiceUnavailable
 }
 
-// speaksForAll reports whether the break that r asks for is the whole service's, as by a rate limit.
-func speaksForAll(r *delivery.Result) bool {
+// isServiceWideBreak reports whether r's Retry-After is for the whole service, as with a rate limit, rather than for one instance.
+func isServiceWideBreak(r *delivery.Result) bool {
 	return r.Outcome == delivery.Hold && r.RetryAfter > 0 && !asksForBreak(r)
 }
 

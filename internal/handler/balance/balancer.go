@@ -14,9 +14,9 @@ import (
 
 const (
 	// While another address works, a connection must be made within this time.
-	quickConnect = 600 * time.Millisecond
-	// A request gets back the time that it has lost on the way to an address, so it may lose
-	// only what delivery.SendMargin has room for.
+	failoverConnectTimeout = 600 * time.Millisecond
+	// How long a request may spend on lookups and on addresses that it cannot reach. Its deadline
+	// is extended by that time, so it has to fit in delivery.SendMargin.
 	failoverTime = 750 * time.Millisecond
 )
 
@@ -82,15 +82,15 @@ func (b *Balancer) Send(ctx context.Context, messages []*delivery.Message, send 
 	var reason string
 	for {
 		route := Route{Address: c.address.ip, Extension: min(c.began.Sub(began), failoverTime)}
-		if c.hurried {
-			route.ConnectTimeout = quickConnect
+		if c.canFailOver {
+			route.ConnectTimeout = failoverConnectTimeout
 		}
 		result, connected := send(route)
 		b.finish(c, messages, &result, connected)
 		if result.Reach != delivery.NotSent {
 			return result, nil
 		}
-		// That the other family takes no connection either is rarely the cause.
+		// A failure to connect in the other IP family is rarely the real cause, so the earlier reason stays.
 		if connected || !c.fallback || reason == "" {
 			reason = result.Reason
 		}
@@ -109,11 +109,12 @@ func (b *Balancer) Send(ctx context.Context, messages []*delivery.Message, send 
 func (b *Balancer) pickFirst(ctx context.Context, m *delivery.Message, now time.Time) (choice, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if known := len(b.set.all) > 0; !known || now.Sub(b.lastUsed) > lookupInterval {
+	known := len(b.set.all) > 0
+	if !known || now.Sub(b.lastUsed) > lookupInterval {
 		// After a pause, the addresses may be some other service's by now.
 		timeout := lookupTimeout
 		if known {
-			timeout = quickLookup
+			timeout = refreshLookupTimeout
 		}
 		b.mu.Unlock()
 		err := b.lookUp(ctx, timeout)
@@ -137,7 +138,7 @@ func (b *Balancer) pickNext(m *delivery.Message, tried []netip.Addr) (choice, bo
 
 func (b *Balancer) finish(c choice, messages []*delivery.Message, r *delivery.Result, connected bool) {
 	defer c.address.inFlight.Add(-1) // last, so that a failed address is never seen as idle and working
-	if c.routine && !isFailure(summary(r)) {
+	if c.soleHealthy && !isFailure(summary(r)) {
 		return
 	}
 	now := time.Now()

@@ -195,7 +195,7 @@ func TestAFailingAddressIsLeftOutAndComesBack(t *testing.T) {
 			expect.Equal(s.T, s.Addresses()[0], delivery.Address{Address: "127.0.0.1", LeftOut: true, Reason: failure.Reason})
 
 			s.answer("a", accepted, 100*time.Millisecond)
-			s.load(8, longestGap+time.Second)
+			s.load(8, maxBackoff+time.Second)
 			s.expectCount(s.load(9, time.Second), "a", 30, 30)
 		})
 	}
@@ -206,7 +206,7 @@ func TestAnAddressThatHangsHasOneTrialAtATime(t *testing.T) {
 		s.answer("a", timedOut, 20*time.Second)
 		s.answer("b", accepted, 100*time.Millisecond)
 		s.load(8, 2*time.Minute)
-		s.expectCount(s.load(8, 5*time.Minute), "a", 9, 10) // a timeout and the longest gap for each
+		s.expectCount(s.load(8, 5*time.Minute), "a", 9, 10) // a timeout and the longest backoff for each
 	})
 }
 
@@ -226,7 +226,7 @@ func TestOtherAddressesEndsWhenAllHaveFailed(t *testing.T) {
 		expect.Equal(s.T, s.run(6, 0), "bcabca")
 
 		s.answer("abc", accepted, 0)
-		s.run(3, firstGap)
+		s.run(3, minBackoff)
 		expect.Equal(s.T, s.leftOut(), "")
 	})
 }
@@ -254,13 +254,13 @@ func TestARetryIsSparedTheTrial(t *testing.T) {
 		s.run(6, time.Second)
 		expect.Equal(s.T, s.leftOut(), "a")
 		s.answer("a", accepted, 0)
-		for range 2 * turnsToSpareRetries {
+		for range 2 * retryAvoidanceTurns {
 			retry := s.message()
 			retry.Attempts = 1
 			s.send(retry)
 		}
 		visits := s.visited()
-		s.expectCount(visits[:turnsToSpareRetries/2], "a", 0, 0)
+		s.expectCount(visits[:retryAvoidanceTurns/2], "a", 0, 0)
 		expect.Equal(s.T, s.leftOut(), "")
 	})
 }
@@ -300,7 +300,7 @@ func TestABatchFailsAtAnAddressOnlyAsAWhole(t *testing.T) {
 				if each := s.send(s.message(), s.message()).Each; each != nil {
 					expect.Equal(s.T, []bool{each[0].OtherAddresses, each[1].OtherAddresses}, []bool{true, isFailure(&second)})
 				}
-				time.Sleep(firstGap)
+				time.Sleep(minBackoff)
 			}
 			expect.Equal(s.T, s.leftOut() == "a", isFailure(&second))
 		}
@@ -309,12 +309,12 @@ func TestABatchFailsAtAnAddressOnlyAsAWhole(t *testing.T) {
 
 func TestFailoverCostsARequestNoTime(t *testing.T) {
 	play(t, "abc", func(s *scene) {
-		s.answer("a", refused, quickConnect)
+		s.answer("a", refused, failoverConnectTimeout)
 		expect.Equal(s.T, s.send(s.message()), accepted)
-		expect.Equal(s.T, s.route, Route{Address: ips['b'], ConnectTimeout: quickConnect, Extension: quickConnect})
+		expect.Equal(s.T, s.route, Route{Address: ips['b'], ConnectTimeout: failoverConnectTimeout, Extension: failoverConnectTimeout})
 	})
 	play(t, "abc", func(s *scene) {
-		s.answer("ab", refused, quickConnect)
+		s.answer("ab", refused, failoverConnectTimeout)
 		m := s.message()
 		first := s.send(m)
 		expect.Equal(s.T, first.Reach == delivery.NotSent && first.OtherAddresses, true)

@@ -9,7 +9,7 @@ import (
 )
 
 // DialFrom waits this long for a connection before it goes on to the next instance.
-const dialPatience = 2 * time.Second
+const instanceDialTimeout = 2 * time.Second
 
 // Instances gives a host to dial for each instance behind a name, in a fixed order. If there is
 // only one, that is the name itself, so that net.Dialer chooses the IP family.
@@ -31,8 +31,8 @@ func Instances(ctx context.Context, host string) ([]string, error) {
 	return hosts, nil
 }
 
-// DialFrom returns a dial function that tries a name's instances in turn. It starts at the one
-// with the number first, counting round, so a caller gets past a bad one by counting its failures.
+// DialFrom returns a dial function that tries a name's instances in turn. It starts at index first,
+// modulo their number. A caller that passes its count of failures thus moves on from a bad instance.
 func DialFrom(first int) func(ctx context.Context, network, address string) (net.Conn, error) {
 	return func(ctx context.Context, network, address string) (conn net.Conn, err error) {
 		name, port, err := net.SplitHostPort(address)
@@ -43,9 +43,11 @@ func DialFrom(first int) func(ctx context.Context, network, address string) (net
 		for i := range hosts {
 			var dialer net.Dialer
 			if i < len(hosts)-1 {
-				dialer.Timeout = dialPatience
+				dialer.Timeout = instanceDialTimeout
 			}
-			if conn, err = dialer.DialContext(ctx, network, net.JoinHostPort(hosts[(first+i)%len(hosts)], port)); err == nil {
+			host := hosts[(first+i)%len(hosts)]
+			conn, err = dialer.DialContext(ctx, network, net.JoinHostPort(host, port))
+			if err == nil {
 				break
 			}
 		}

@@ -13,8 +13,8 @@ const (
 	lookupInterval       = 5 * time.Second
 	outageLookupInterval = time.Second // while every address has failed
 	lookupTimeout        = 5 * time.Second
-	// A request waits no longer than this for a lookup if there is an earlier result. It gets the time back.
-	quickLookup = failoverTime
+	// A request waits no longer than this for a lookup if there is an earlier result. Its deadline is extended by that time.
+	refreshLookupTimeout = failoverTime
 )
 
 // Lookup gives a name's addresses: at least one, each once, and the preferred first.
@@ -26,7 +26,8 @@ func Resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	var ips []netip.Addr
 	for _, ip := range found {
-		if ip = ip.Unmap(); !slices.Contains(ips, ip) {
+		ip = ip.Unmap()
+		if !slices.Contains(ips, ip) {
 			ips = append(ips, ip)
 		}
 	}
@@ -41,7 +42,8 @@ func (b *Balancer) refresh(age time.Duration, now time.Time) {
 	if now.Sub(b.lookedUp) < age || b.lookingUp || b.ctx.Err() != nil {
 		return
 	}
-	b.lookedUp, b.lookingUp = now, true
+	b.lookedUp = now
+	b.lookingUp = true
 	go func() {
 		_ = b.lookUp(b.ctx, lookupTimeout) // the next request reports it, if it leaves no address
 		b.mu.Lock()

@@ -9,18 +9,18 @@ import (
 	"amqp-supervisor/internal/engine/delivery"
 )
 
-// A retry has fewer attempts left, so it avoids failed addresses. It takes one that this many
-// requests have passed over, or a backlog of nothing but retries would never bring it back.
-const turnsToSpareRetries = 100
+// A retry has fewer attempts left, so it avoids an address that has failed, until this many requests
+// have gone elsewhere. Without that bound, a backlog of nothing but retries would never try the address again.
+const retryAvoidanceTurns = 100
 
 // choice is where one request goes.
 type choice struct {
-	address  *address
-	began    time.Time
-	trial    bool // the address is left out
-	fallback bool // it is not of the family in use
-	hurried  bool // another, of either family, has not failed
-	routine  bool // it is the only one and works, so a success teaches nothing
+	address     *address
+	began       time.Time
+	trial       bool // the address is left out
+	fallback    bool // it is not of the family in use
+	canFailOver bool // another address, of either family, has not failed
+	soleHealthy bool // it is the only address and works, so a success need not be recorded
 }
 
 // rank orders the addresses for one request, the best first.
@@ -45,12 +45,13 @@ func (s *set) pick(m *delivery.Message, tried []netip.Addr, now time.Time) (c ch
 	allLeftOut := !slices.ContainsFunc(candidates, func(a *address) bool { return !a.isLeftOut() })
 	for _, a := range candidates {
 		r := s.rank(a, m, anyWorks, allLeftOut, now)
-		worthFailover := r != lastResort || len(s.inUse) == 1 // a lone instance has only its other family
+		worthFailover := r != lastResort || len(s.inUse) == 1 // a single instance can only fail over to its other IP family
 		if len(tried) > 0 && (!worthFailover || slices.Contains(tried, a.ip)) {
 			continue
 		}
 		if best == nil || cmp.Or(cmp.Compare(r, bestRank), cmp.Compare(a.load(now), best.load(now)), cmp.Compare(a.turn, best.turn)) < 0 {
-			best, bestRank = a, r
+			best = a
+			bestRank = r
 		}
 	}
 	if best == nil {
@@ -59,8 +60,14 @@ func (s *set) pick(m *delivery.Message, tried []netip.Addr, now time.Time) (c ch
 	s.turn++
 	best.turn = s.turn
 	best.inFlight.Add(1)
-	c = choice{address: best, began: now, trial: best.isLeftOut(), fallback: best.ip.Is4() != s.inUse[0].ip.Is4(), hurried: worksBesides(best, s.all)}
-	c.routine = len(s.inUse) == 1 && !c.fallback && !best.hasFailed()
+	c = choice{
+		address:     best,
+		began:       now,
+		trial:       best.isLeftOut(),
+		fallback:    best.ip.Is4() != s.inUse[0].ip.Is4(),
+		canFailOver: worksBesides(best, s.all),
+	}
+	c.soleHealthy = len(s.inUse) == 1 && !c.fallback && !best.hasFailed()
 	if c.trial {
 		best.trials++
 	}
@@ -68,7 +75,7 @@ func (s *set) pick(m *delivery.Message, tried []netip.Addr, now time.Time) (c ch
 }
 
 func (s *set) rank(a *address, m *delivery.Message, anyWorks, allLeftOut bool, now time.Time) rank {
-	risky := a.hasFailed() && hasFailedBefore(m) && s.turn-a.turn < turnsToSpareRetries
+	risky := a.hasFailed() && hasFailedBefore(m) && s.turn-a.turn < retryAvoidanceTurns
 	switch {
 	case a.isLeftOut() && (a.trials > 0 || a.isOnBreak(now)):
 		return lastResort

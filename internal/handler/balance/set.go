@@ -21,7 +21,8 @@ type set struct {
 // update takes the result of a lookup, which has the preferred family first.
 func (s *set) update(ips []netip.Addr) {
 	if len(ips) == 0 {
-		s.all, s.inUse = nil, nil
+		s.all = nil
+		s.inUse = nil
 		return
 	}
 	known := make(map[netip.Addr]*address, len(s.all))
@@ -34,7 +35,8 @@ func (s *set) update(ips []netip.Addr) {
 	}
 	s.all = make([]*address, len(ips))
 	for i, ip := range ips {
-		if s.all[i] = known[ip]; s.all[i] == nil {
+		s.all[i] = known[ip]
+		if s.all[i] == nil {
 			s.all[i] = &address{ip: ip}
 		}
 	}
@@ -82,7 +84,7 @@ func (s *set) record(c choice, messages []*delivery.Message, r *delivery.Result,
 	switch whole := summary(r); {
 	case !isFailure(whole):
 		a.succeed(now)
-	case !speaksForAll(whole):
+	case !isServiceWideBreak(whole):
 		a.fail(c, messages[0], whole, othersWork, now)
 	}
 	for i, m := range messages {
@@ -90,8 +92,9 @@ func (s *set) record(c choice, messages []*delivery.Message, r *delivery.Result,
 		if r.Each != nil {
 			own = &r.Each[i]
 		}
-		if isFailure(own) && !speaksForAll(own) {
-			own.OtherAddresses, m.FailedAt = othersWork, a.ip
+		if isFailure(own) && !isServiceWideBreak(own) {
+			own.OtherAddresses = othersWork
+			m.FailedAt = a.ip
 		}
 	}
 }
@@ -115,7 +118,8 @@ func (s *set) describe() []delivery.Address {
 	for i, a := range s.inUse {
 		described[i] = delivery.Address{Address: a.ip.String(), InFlight: int(a.inFlight.Load())}
 		if a.isLeftOut() {
-			described[i].LeftOut, described[i].Reason = true, a.reason
+			described[i].LeftOut = true
+			described[i].Reason = a.reason
 		}
 	}
 	return described

@@ -21,12 +21,15 @@ func readAnswer(in, text *bufio.Reader, bodyLimit func(status int) int64) (trans
 	resp, err := parse(out, text, bodyLimit)
 	switch {
 	case out.err != nil && !errors.Is(out.err, io.EOF):
-		resp, err = transport.Response{}, out.err
-	case out.logged.overrule(resp.Status):
-		// Half a success explains nothing, and the error output does.
-		resp, err = transport.Response{Status: http.StatusInternalServerError, Header: resp.Header}, nil
-	case out.shown.overrule(resp.Status):
-		resp.Status, err = http.StatusInternalServerError, nil
+		resp = transport.Response{}
+		err = out.err
+	case out.logged.contradict(resp.Status):
+		// The partial body is dropped, so that the failure's excerpt shows the error output instead.
+		resp = transport.Response{Status: http.StatusInternalServerError, Header: resp.Header}
+		err = nil
+	case out.shown.contradict(resp.Status):
+		resp.Status = http.StatusInternalServerError
+		err = nil
 	}
 	resp.ErrorOutput = out.errorOutput
 	return resp, err

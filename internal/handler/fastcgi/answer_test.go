@@ -49,10 +49,10 @@ func TestAnswers(t *testing.T) {
 		"endless headers":     {stdoutOf(strings.Repeat("A: b\r\n", 20_000)), 0, transport.ErrHeadersTooLarge},
 		"HTTP":                {[]byte("HTTP/1.1 400 Bad Request\r\n\r\n"), 0, transport.ErrUnreadable},
 		"another's record":    {appendHeader(nil, stdout, requestID+1, 0, 0), 0, transport.ErrUnreadable},
-		"overloaded":          {ended(2), 0, errTurnedAway},
+		"overloaded":          {ended(2), 0, errRejected},
 		"a death, unanswered": {slices.Concat(records(stderr, "PHP message: PHP Fatal error:  x", 5, 0), ended(0)), 500, nil},
 	} {
-		if resp, err := read(c.wire); resp.Status != c.status || !errors.Is(err, c.err) || transport.IsNotSent(err) != errors.Is(c.err, errTurnedAway) {
+		if resp, err := read(c.wire); resp.Status != c.status || !errors.Is(err, c.err) || transport.IsNotSent(err) != errors.Is(c.err, errRejected) {
 			t.Errorf("%s: got %d, %v", name, resp.Status, err)
 		}
 	}

@@ -17,15 +17,16 @@ import (
 // Protocol is FastCGI. script is the path of a file on the server's side.
 func Protocol(script string) transport.Protocol {
 	return transport.Protocol{OneRequest: true, Open: func(_ context.Context, socket net.Conn) (transport.Conn, error) {
-		cn := spare.Get().(*conn)
+		cn := connPool.Get().(*conn)
 		cn.In.Reset(socket)
-		cn.Socket, cn.script = socket, script
+		cn.Socket = socket
+		cn.script = script
 		return cn, nil
 	}}
 }
 
 // With a connection for each request, making their buffers anew would be much of the work.
-var spare = sync.Pool{New: func() any {
+var connPool = sync.Pool{New: func() any {
 	return &conn{Stream: transport.Stream{In: bufio.NewReader(nil)}, text: bufio.NewReader(nil)}
 }}
 
@@ -41,8 +42,11 @@ func (*conn) Reserve(time.Duration) bool { return false }
 // Greet asks for one of the server's limits, which runs no script.
 func (cn *conn) Greet(deadline time.Time) error {
 	question := appendPair(nil, "FCGI_MPXS_CONNS", "")
+	record := appendHeader(nil, getValues, 0, len(question), len(lineBreaks))
+	record = append(record, question...)
+	record = append(record, lineBreaks...)
 	_ = cn.Socket.SetDeadline(deadline)
-	_, _ = cn.Socket.Write(append(append(appendHeader(nil, getValues, 0, len(question), len(lineBreaks)), question...), lineBreaks...)) // a failure shows in the read
+	_, _ = cn.Socket.Write(record) // a failure shows in the read
 	h, err := readHeader(cn.In)
 	if err == nil && h.kind != getValuesResult && h.kind != unknownType {
 		return errNotFastCGI
@@ -51,13 +55,14 @@ func (cn *conn) Greet(deadline time.Time) error {
 }
 
 func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transport.Response, reusable bool, err error) {
-	defer spare.Put(cn) // it is not reusable, so nobody calls it again
+	defer connPool.Put(cn) // it is not reusable, so nobody calls it again
 	records := cn.encoder.encode(req, cn.script, cn.Socket.LocalAddr())
 	cn.WriteAndRead(req, func() error {
 		_, err := records.WriteTo(cn.Socket)
 		return err
 	}, func() bool {
-		if err = cn.AwaitAnswer(); err == nil {
+		err = cn.AwaitAnswer()
+		if err == nil {
 			resp, err = readAnswer(cn.In, cn.text, req.BodyLimit)
 		}
 		return false
@@ -65,7 +70,8 @@ func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transp
 	if err != nil {
 		return resp, false, err
 	}
-	// Whoever closes first keeps the port for a minute, and a busy client would run out of them.
+	// The side that closes first keeps its port in TIME_WAIT for a minute, and we would run out of ports.
+	// So wait for the server to close.
 	if _, isTCP := cn.Socket.(*net.TCPConn); isTCP {
 		_ = cn.Socket.SetReadDeadline(time.Now().Add(transport.DrainTimeout))
 		_, _ = cn.In.Discard(maxContent)

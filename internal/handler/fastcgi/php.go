@@ -36,19 +36,22 @@ func (s *search) feed(text []byte) {
 	if s.found() {
 		return
 	}
-	s.tail = append(append(s.tail[:0], s.tail[max(len(s.tail)-longestMatch, 0):]...), text...)
+	overlap := s.tail[max(len(s.tail)-longestMatch, 0):]
+	s.tail = append(s.tail[:0], overlap...)
+	s.tail = append(s.tail, text...)
 	for !s.found() {
 		match := s.wanted[0].FindIndex(s.tail)
 		if match == nil {
 			return
 		}
-		s.wanted, s.tail = s.wanted[1:], s.tail[match[1]:]
+		s.wanted = s.wanted[1:]
+		s.tail = s.tail[match[1]:]
 	}
 }
 
 func (s *search) found() bool { return len(s.wanted) == 0 }
 
-// failures watches one of a script's streams for what PHP may answer 200 for. Taking that for success would lose the message.
+// failures watches one of a script's streams for errors after which PHP may still answer 200. An ack would lose the message.
 type failures struct {
 	fatal    search // PHP leaves the status as it is if it shows errors, or the script has set or sent one
 	lostBody [2]search
@@ -65,8 +68,8 @@ func (f *failures) feed(text []byte) {
 	}
 }
 
-// overrule reports whether a status is not to be believed. 0 stands for none.
-func (f *failures) overrule(status int) bool {
+// contradict reports whether the errors that were found show a status to be wrong. The status is 0 if there was none.
+func (f *failures) contradict(status int) bool {
 	return f.fatal.found() && status < http.StatusBadRequest || f.lostBody[0].found() || f.lostBody[1].found()
 }
 

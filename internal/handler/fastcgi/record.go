@@ -39,7 +39,7 @@ const lineBreaks = "\r\n\r\n\r\n\r\n"
 
 var (
 	errNotFastCGI = fmt.Errorf("%w FastCGI", transport.ErrUnreadable)
-	errTurnedAway = errors.New("the FastCGI server turns the request away")
+	errRejected   = errors.New("the FastCGI server turns the request away")
 )
 
 func appendHeader(out []byte, kind recordType, id uint16, length, padding int) []byte {
@@ -70,15 +70,15 @@ func readHeader(in *bufio.Reader) (header, error) {
 		return header{}, errNotFastCGI
 	}
 	if err != nil {
-		return header{}, brokenOff(err)
+		return header{}, unexpectedEOF(err)
 	}
 	h := header{recordType(raw[1]), binary.BigEndian.Uint16(raw[2:]), int(binary.BigEndian.Uint16(raw[4:])), int(raw[6])}
 	_, err = in.Discard(headerSize)
 	return h, err
 }
 
-// brokenOff is for the connection's errors: only a record may end an answer.
-func brokenOff(err error) error {
+// unexpectedEOF turns the connection's EOF into an error, since only an endRequest record may end an answer.
+func unexpectedEOF(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
@@ -102,14 +102,15 @@ func (o *output) Read(p []byte) (n int, _ error) {
 		return 0, o.err
 	}
 	n, err := o.in.Read(p[:min(len(p), o.left)])
-	o.left, o.err = o.left-n, brokenOff(err)
+	o.left -= n
+	o.err = unexpectedEOF(err)
 	o.shown.feed(p[:n])
 	return n, nil
 }
 
 func (o *output) nextRecord() error {
 	if _, err := o.in.Discard(o.padding); err != nil {
-		return brokenOff(err)
+		return unexpectedEOF(err)
 	}
 	h, err := readHeader(o.in)
 	if err != nil {
@@ -125,7 +126,7 @@ func (o *output) nextRecord() error {
 	}
 	content := make([]byte, h.length)
 	if _, err := io.ReadFull(o.in, content); err != nil {
-		return brokenOff(err)
+		return unexpectedEOF(err)
 	}
 	const statusAt, complete = 4, 0
 	switch {
@@ -136,7 +137,7 @@ func (o *output) nextRecord() error {
 	case len(content) <= statusAt:
 		return errNotFastCGI
 	case content[statusAt] != complete:
-		return &transport.NotSentError{Err: errTurnedAway}
+		return &transport.NotSentError{Err: errRejected}
 	default:
 		return io.EOF
 	}

@@ -28,10 +28,12 @@ func (e *encoder) encode(req *transport.Request, script string, from net.Addr) n
 	e.flush(len(e.pending))
 	e.records = appendHeader(e.records, params, requestID, 0, 0)
 
-	parts, written := make(net.Buffers, 0, 3), 0
+	parts := make(net.Buffers, 0, 3)
+	written := 0 // how much of e.records is in parts
 	for content := range slices.Chunk(req.Body, maxContent) {
 		e.records = appendHeader(e.records, stdin, requestID, len(content), 0)
-		parts, written = append(parts, e.records[written:], content), len(e.records)
+		parts = append(parts, e.records[written:], content)
+		written = len(e.records)
 	}
 	e.records = appendHeader(e.records, stdin, requestID, 0, 0)
 	return append(parts, e.records[written:])
@@ -43,7 +45,8 @@ func (e *encoder) addVariables(req *transport.Request, script string, from net.A
 	var server url.URL
 	for field, value := range req.Header.Fields {
 		e.name = appendVariableName(e.name[:0], field)
-		if add(e, e.name, value); string(field) == "Host" {
+		add(e, e.name, value)
+		if string(field) == "Host" {
 			server.Host = string(value)
 		}
 	}
@@ -82,10 +85,11 @@ func appendVariableName(out, field []byte) []byte {
 	return out
 }
 
-// add ends a record where a variable does, since php-fpm reads each record by itself.
+// add avoids splitting a variable over two records, since php-fpm reads each record by itself.
 func add[T string | []byte](e *encoder, name, value T) {
 	before := len(e.pending)
-	if e.pending = appendPair(e.pending, name, value); len(e.pending) > maxContent {
+	e.pending = appendPair(e.pending, name, value)
+	if len(e.pending) > maxContent {
 		e.flush(before)
 	}
 }

@@ -48,14 +48,17 @@ func (cn *conn) Reserve(time.Duration) bool {
 	return true
 }
 
-// learnStreamLimit is for a connection that has had an answer. Read in this order, a stream that opens meanwhile is not counted twice.
+// learnStreamLimit is for a connection that has had an answer, by when the server has told its limit.
 func (cn *conn) learnStreamLimit() {
-	if open, free := cn.client.InFlight(), cn.client.Available(); free > 0 {
+	// In this order, a stream that opens between the two reads is not counted twice.
+	open := cn.client.InFlight()
+	free := cn.client.Available()
+	if free > 0 {
 		cn.streamLimit.Store(int32(min(open+free, math.MaxInt32)))
 	}
 }
 
-// Greet has nothing to add to the handshake of HTTP/2. Nobody greets through a proxy.
+// Greet has nothing to add to the handshake of HTTP/2. It is not called for a handler behind a proxy.
 func (cn *conn) Greet(time.Time) error { return nil }
 
 func (cn *conn) StaysOpen(wait time.Duration) error {
@@ -80,11 +83,13 @@ func (cn *conn) endedUnused() error {
 
 // progress is how far a request has got. net/http's goroutines write it.
 type progress struct {
-	begun, answered, cut atomic.Bool
-	written              chan struct{}
+	begun    atomic.Bool // its headers are being written
+	answered atomic.Bool
+	cut      atomic.Bool // it was answered, and not written whole within restOfRequest
+	written  chan struct{}
 }
 
-func (cn *conn) follow(ctx context.Context) (context.Context, *progress) {
+func (cn *conn) traceProgress(ctx context.Context) (context.Context, *progress) {
 	p := &progress{written: make(chan struct{}, 1)}
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteHeaderField: func(string, []string) { p.begun.Store(true) },
@@ -95,7 +100,8 @@ func (cn *conn) follow(ctx context.Context) (context.Context, *progress) {
 			}
 		},
 		GotFirstResponseByte: func() {
-			if p.answered.Store(true); cn.HTTP2 {
+			p.answered.Store(true)
+			if cn.HTTP2 {
 				return
 			}
 			select {
@@ -113,18 +119,18 @@ func (cn *conn) Exchange(parent context.Context, req *transport.Request) (transp
 	if cn.HTTP2 {
 		defer cn.claims.Add(-1)
 	}
-	ctx, progress := cn.follow(ctx)
+	ctx, progress := cn.traceProgress(ctx)
 	request, err := cn.newRequest(ctx, req)
 	if err != nil {
 		return transport.Response{}, false, &transport.NotSentError{Err: err}
 	}
 	answer, err := cn.client.RoundTrip(request)
 	if err != nil && strings.Contains(err.Error(), "request header list larger") {
-		// An HTTP/2 server announces its limit, where one of HTTP/1.1 answers this.
+		// net/http refuses to send more headers than an HTTP/2 server allows. An HTTP/1.1 server would answer 431.
 		return transport.Response{Status: http.StatusRequestHeaderFieldsTooLarge}, true, nil
 	}
 	if err != nil {
-		return transport.Response{}, false, cn.unanswered(ctx, progress, err)
+		return transport.Response{}, false, cn.translateError(ctx, progress, err)
 	}
 	defer answer.Body.Close()
 	if cn.HTTP2 {
@@ -173,7 +179,11 @@ func (cn *conn) newRequest(ctx context.Context, req *transport.Request) (*http.R
 	// Opaque is sent as it is, so that no escape changes on the way.
 	path, query, hasQuery := strings.Cut(string(req.Target), "?")
 	u := request.URL
-	u.Scheme, u.Host, u.Opaque, u.RawQuery, u.ForceQuery = cn.Scheme, cn.Host, path, query, hasQuery
+	u.Scheme = cn.Scheme
+	u.Host = cn.Host
+	u.Opaque = path
+	u.RawQuery = query
+	u.ForceQuery = hasQuery
 	if cn.forwards() {
 		u.Opaque = "//" + cn.Host + path
 	} else if strings.HasPrefix(path, "//") {
@@ -182,8 +192,8 @@ func (cn *conn) newRequest(ctx context.Context, req *transport.Request) (*http.R
 	return request, nil
 }
 
-// unanswered puts an error of net/http, which may quote the answer at any length, in transport's terms.
-func (cn *conn) unanswered(ctx context.Context, p *progress, err error) error {
+// translateError turns an error of net/http into one of package transport. The original may quote the answer at any length.
+func (cn *conn) translateError(ctx context.Context, p *progress, err error) error {
 	reset, isReset := errors.AsType[http2.StreamError](err)
 	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
@@ -201,7 +211,9 @@ func (cn *conn) unanswered(ctx context.Context, p *progress, err error) error {
 		return os.ErrDeadlineExceeded
 	case ctx.Err() != nil:
 		return net.ErrClosed
-	case strings.Contains(err.Error(), "headers exceeded"), strings.Contains(err.Error(), "header list larger"), strings.Contains(err.Error(), "header list too large"):
+	case strings.Contains(err.Error(), "headers exceeded"),
+		strings.Contains(err.Error(), "header list larger"),
+		strings.Contains(err.Error(), "header list too large"):
 		return transport.ErrHeadersTooLarge
 	case isReset:
 		return fmt.Errorf("its HTTP/2 stream was reset with %s", reset.Code)

@@ -59,7 +59,8 @@ func (p *protocol) open(ctx context.Context, raw net.Conn) (transport.Conn, erro
 	}
 	target := url.URL{Host: p.Host}
 	cn := &conn{protocol: p}
-	if cn.client, err = t.NewClientConn(ctx, p.Scheme, net.JoinHostPort(target.Hostname(), target.Port())); err != nil {
+	cn.client, err = t.NewClientConn(ctx, p.Scheme, net.JoinHostPort(target.Hostname(), target.Port()))
+	if err != nil {
 		return nil, p.notOpened(err)
 	}
 	cn.claims.Store(1)
@@ -72,9 +73,11 @@ func (p *protocol) open(ctx context.Context, raw net.Conn) (transport.Conn, erro
 
 func (s Settings) transportOver(socket net.Conn) (*http.Transport, error) {
 	t := &http.Transport{
-		DialContext: func(context.Context, string, string) (net.Conn, error) { return socket, nil },
-		Protocols:   new(http.Protocols), DisableCompression: true, MaxResponseHeaderBytes: transport.MaxHeaderBytes,
-		Proxy: http.ProxyURL(s.Proxy),
+		DialContext:            func(context.Context, string, string) (net.Conn, error) { return socket, nil },
+		Protocols:              new(http.Protocols),
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: transport.MaxHeaderBytes,
+		Proxy:                  http.ProxyURL(s.Proxy),
 		OnProxyConnectResponse: func(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
 			if resp.StatusCode != http.StatusOK {
 				return fmt.Errorf("CONNECT was answered with %d", resp.StatusCode)
@@ -95,7 +98,8 @@ func (s Settings) transportOver(socket net.Conn) (*http.Transport, error) {
 		return t, nil
 	}
 	var err error
-	if t.TLSClientConfig, err = s.LoadTLS(); err == nil && s.HTTP2 {
+	t.TLSClientConfig, err = s.LoadTLS()
+	if err == nil && s.HTTP2 {
 		t.TLSClientConfig.VerifyConnection = func(state tls.ConnectionState) error {
 			if state.NegotiatedProtocol != "h2" {
 				return errNotHTTP2

@@ -14,7 +14,7 @@ type conn struct {
 	address netip.Addr // of the request that opened it
 	opened  time.Time
 
-	// Of one that does not multiplex; its request's goroutine has these.
+	// For a connection that does not multiplex. Only the goroutine of its current request uses these.
 	watched context.Context
 	unwatch func() bool
 
@@ -39,6 +39,7 @@ func (cn *conn) closeWith(ctx context.Context) (open bool) {
 		return ctx.Err() == nil
 	}
 	open = cn.unwatch == nil || cn.unwatch()
-	cn.watched, cn.unwatch = ctx, context.AfterFunc(ctx, func() { cn.socket.Close() })
+	cn.watched = ctx
+	cn.unwatch = context.AfterFunc(ctx, func() { cn.socket.Close() })
 	return open && ctx.Err() == nil
 }

@@ -11,7 +11,8 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// A forwarder learns within a round trip that its handler is down, and closes the connection.
+	// How long a Check waits. A TCP forwarder, such as Docker's, accepts a connection even if the handler
+	// is down. It finds that out within a round trip, and then closes the connection.
 	checkTime = 100 * time.Millisecond
 	// A connection that ends within this time does without TCP's keep-alive, which takes four system calls to set up.
 	shortLived = time.Minute
@@ -49,7 +50,7 @@ func (e Endpoint) dial(ctx context.Context, dialer *net.Dialer, address netip.Ad
 	}
 }
 
-// open makes a connection for req, and gives it back the time that a check takes.
+// open makes a connection for req, and extends req's deadline by the time that a check takes.
 func (e Endpoint) open(ctx context.Context, protocol Protocol, req *Request) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(time.Until(req.Deadline), dialTimeout))
 	defer cancel()
@@ -63,12 +64,14 @@ func (e Endpoint) open(ctx context.Context, protocol Protocol, req *Request) (*c
 	}
 	cn := &conn{address: req.Address, socket: socket, opened: time.Now(), users: 1}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	if cn.Conn, err = protocol.Open(ctx, socket); !stop() {
+	cn.Conn, err = protocol.Open(ctx, socket)
+	if !stop() {
 		err = ctx.Err()
 	}
 	if err == nil && req.Check {
 		req.Deadline = req.Deadline.Add(checkTime)
-		if err = cn.StaysOpen(checkTime); errors.Is(err, ErrHungUp) {
+		err = cn.StaysOpen(checkTime)
+		if errors.Is(err, ErrHungUp) {
 			err = ErrClosedEarly
 		}
 	}

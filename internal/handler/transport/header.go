@@ -31,7 +31,8 @@ func (h Header) WithNumber(name string, value int) Header {
 // Fields yields each name and value.
 func (h Header) Fields(yield func(name, value []byte) bool) {
 	for line := range bytes.Lines(h) {
-		if name, value, _ := bytes.Cut(line[:len(line)-len("\r\n")], []byte(": ")); !yield(name, value) {
+		name, value, _ := bytes.Cut(line[:len(line)-len("\r\n")], []byte(": "))
+		if !yield(name, value) {
 			return
 		}
 	}

@@ -8,12 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 )
 
 const (
 	idleTimeout = 30 * time.Second
-	// A close that crossed the request shows within a round trip. A later one is a failure of the handler's.
+	// If the handler closes an idle connection just as a request is sent, that shows within a round trip.
+	// A later close is a failure of the handler.
 	staleWithin = time.Second
 )
 
@@ -23,7 +24,7 @@ type Pool struct {
 	endpoint Endpoint
 	protocol Protocol
 	maxAge   time.Duration
-	budget   *descriptors.Budget
+	budget   *limits.Budget
 
 	mu      sync.Mutex
 	kept    []*conn // those that may have room for a request; the newest last
@@ -39,7 +40,7 @@ type opening struct {
 }
 
 // NewPool returns an empty pool. A connection that is older than maxAge takes no further request.
-func NewPool(endpoint Endpoint, protocol Protocol, maxAge time.Duration, budget *descriptors.Budget) *Pool {
+func NewPool(endpoint Endpoint, protocol Protocol, maxAge time.Duration, budget *limits.Budget) *Pool {
 	return &Pool{endpoint: endpoint, protocol: protocol, maxAge: maxAge, budget: budget, opening: map[netip.Addr]*opening{}}
 }
 
@@ -78,7 +79,8 @@ func (p *Pool) do(ctx context.Context, req *Request, again bool) (Response, erro
 		// In TLS 1.3 a refused client certificate shows only at the first read.
 		err = &NotSentError{err}
 	case IsNotSent(err) && (reused || p.protocol.Multiplexes && !req.Fresh) && time.Now().Before(req.Deadline):
-		// It has ended meanwhile, or others have filled it. Those who shared it share the next one too, once.
+		// The connection has ended meanwhile, or has no stream left. A request on HTTP/2 tries one more
+		// shared connection, and after that opens its own.
 		req.Fresh = again || !p.protocol.Multiplexes
 		return p.do(ctx, req, true)
 	case reused && (errors.Is(err, ErrHungUp) || IsTLSAlert(err)) && time.Since(began) < staleWithin:
@@ -93,7 +95,8 @@ func (p *Pool) get(ctx context.Context, req *Request, now time.Time) (cn *conn, 
 		return cn, false, err
 	}
 	p.mu.Lock()
-	cn, other := p.take(ctx, req.Address, now), p.opening[req.Address]
+	cn = p.take(ctx, req.Address, now)
+	other := p.opening[req.Address]
 	switch {
 	case cn != nil:
 		p.mu.Unlock()
@@ -145,7 +148,7 @@ func (p *Pool) open(ctx context.Context, req *Request) (*conn, error) {
 	return cn, err
 }
 
-// take finds a connection with room. Here and below the caller holds p.mu.
+// take finds a connection with room. Its caller holds p.mu, as do those of keep, retire and retireIf.
 func (p *Pool) take(ctx context.Context, address netip.Addr, now time.Time) *conn {
 	for i, cn := range slices.Backward(p.kept) {
 		if cn.address != address {
@@ -153,11 +156,13 @@ func (p *Pool) take(ctx context.Context, address netip.Addr, now time.Time) *con
 		}
 		young := now.Sub(cn.opened) <= p.maxAge
 		if young && (p.protocol.Multiplexes || cn.closeWith(ctx)) && cn.Reserve(now.Sub(cn.lastUsed)) {
-			if cn.users++; cn.users == 1 {
+			cn.users++
+			if cn.users == 1 {
 				p.budget.ReleaseIdle()
 			}
 			if !p.protocol.Multiplexes {
-				p.kept, cn.kept = slices.Delete(p.kept, i, i+1), false
+				p.kept = slices.Delete(p.kept, i, i+1)
+				cn.kept = false
 			}
 			return cn
 		}
@@ -173,22 +178,27 @@ func (p *Pool) put(cn *conn, reusable bool) {
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	cn.users, cn.lastUsed = cn.users-1, now
-	if reusable && !cn.retired && !p.closed && now.Sub(cn.opened) <= p.maxAge && (cn.users > 0 || p.budget.TakeIdle()) {
+	cn.users--
+	cn.lastUsed = now
+	usable := reusable && !cn.retired && !p.closed && now.Sub(cn.opened) <= p.maxAge
+	if usable && (cn.users > 0 || p.budget.TakeIdle()) {
 		p.keep(cn)
 		return
 	}
 	if cn.kept {
 		p.kept = slices.DeleteFunc(p.kept, func(other *conn) bool { return other == cn })
 	}
-	if cn.kept, cn.retired = false, true; cn.users == 0 {
+	cn.kept = false
+	cn.retired = true
+	if cn.users == 0 {
 		cn.close()
 	}
 }
 
 func (p *Pool) keep(cn *conn) {
 	if !cn.kept {
-		p.kept, cn.kept = append(p.kept, cn), true
+		p.kept = append(p.kept, cn)
+		cn.kept = true
 	}
 	if p.sweeper == nil && !p.closed {
 		p.sweeper = time.AfterFunc(idleTimeout, p.sweep)
@@ -197,7 +207,9 @@ func (p *Pool) keep(cn *conn) {
 
 // retire is for a connection that the caller removes from p.kept.
 func (p *Pool) retire(cn *conn) {
-	if cn.kept, cn.retired = false, true; cn.users == 0 {
+	cn.kept = false
+	cn.retired = true
+	if cn.users == 0 {
 		cn.close()
 		p.budget.ReleaseIdle()
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/test/expect"
 	"amqp-supervisor/test/rig"
 )
@@ -35,7 +35,7 @@ type scene struct {
 
 var here, elsewhere = netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.2")
 
-func newScene(t *testing.T, multiplexes bool, budget *descriptors.Budget) *scene {
+func newScene(t *testing.T, multiplexes bool, budget *limits.Budget) *scene {
 	listener := rig.Listen(t, rig.Loopback(rig.FreePort())) // its backlog takes the connections
 	t.Cleanup(func() { listener.Close() })
 	host, port, _ := net.SplitHostPort(listener.Addr().String())
@@ -79,7 +79,7 @@ func TestWhenAConnectionIsGivenUp(t *testing.T) {
 			"failed":    func(s *scene) { _ = s.during(func() error { return ErrUnreadable }) },
 		} {
 			// It has room for one idle connection, so a leak would show.
-			s := newScene(t, multiplexes, descriptors.New(1))
+			s := newScene(t, multiplexes, limits.NewBudget(1))
 			expect.Equal(t, errors.Join(s.do(), s.do()), nil)
 			s.KeepOnly([]netip.Addr{here})
 			s.sweep()
@@ -95,7 +95,7 @@ func TestWhenAConnectionIsGivenUp(t *testing.T) {
 }
 
 func TestIdleConnectionsKeepToTheBudget(t *testing.T) {
-	s := newScene(t, false, descriptors.New(1))
+	s := newScene(t, false, limits.NewBudget(1))
 	expect.Equal(t, s.during(s.do), nil)
 	expect.Equal(t, s.open(), "xo")
 }

@@ -11,7 +11,7 @@ import (
 // A request up to this size fits in the socket's buffers, so writing it cannot wait for the handler.
 const smallRequest = 128 << 10
 
-// Stream is what the protocols share that write and read a socket themselves, one request at a time.
+// Stream is the common part of HTTP/1.1 and FastCGI, which write and read a socket themselves, one request at a time.
 type Stream struct {
 	Socket net.Conn
 	In     *bufio.Reader
@@ -26,7 +26,7 @@ func (s *Stream) AwaitAnswer() error {
 	return ErrHungUp
 }
 
-// StaysOpen is that of Conn. Whatever the other side sends unasked is read as its answer.
+// StaysOpen implements Conn. Whatever the other side sends unasked is read as its answer.
 func (s *Stream) StaysOpen(wait time.Duration) error {
 	if err := s.Socket.SetReadDeadline(time.Now().Add(wait)); err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package transport is a request and its answer in no protocol's terms, and the connections that
+// Package transport is a request and its answer, whatever the protocol, and the connections that
 // carry them. Packages httpconn, nethttp and fastcgi each speak on one connection.
 //
 // The pool is our own because the caller must know whether the handler can have seen a request:
@@ -21,7 +21,7 @@ const (
 	MaxHeaderBytes = 64 << 10
 	// DrainBytes bounds the reading of a body that nobody needs whole.
 	DrainBytes = 64 << 10
-	// DrainTimeout does so in time.
+	// DrainTimeout bounds the time for reading such a body.
 	DrainTimeout = 250 * time.Millisecond
 )
 

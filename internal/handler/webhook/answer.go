@@ -39,7 +39,7 @@ func Classify(status int, overrides map[int]string) delivery.Outcome {
 	}
 }
 
-// statusOverrides is on_status, over what the rest of the config implies.
+// statusOverrides is handler.on_status, with defaults that follow from the rest of the config.
 func statusOverrides(h *config.Handler) map[int]string {
 	overrides := map[int]string{}
 	// Where the message chooses the URL, a 404 is about the message, and must not hold up others.
@@ -62,14 +62,14 @@ func (c *Client) byStatus(status int) delivery.Result {
 }
 
 func (t *try) interpret() delivery.Result {
-	c, resp, items := t.Client, &t.answer, t.Messages
-	answer := c.byStatus(resp.Status)
+	resp := &t.answer
+	answer := t.byStatus(resp.Status)
 	switch {
-	case c.answersForEach(resp.Status):
-		answer = c.multiStatus(resp, len(items))
+	case t.answersForEach(resp.Status):
+		answer = t.multiStatus(resp, len(t.Messages))
 	case answer.Outcome != delivery.Ack:
 		answer.Excerpt = t.excerpt()
-	case c.repliesWith(resp.Status) && items[0].ReplyTo != "":
+	case t.repliesWith(resp.Status) && t.Messages[0].ReplyTo != "":
 		return reply(resp)
 	default:
 		return answer
@@ -95,7 +95,11 @@ func (c *Client) bodyLimit(status int) int64 {
 }
 
 func (c *Client) multiStatus(resp *transport.Response, size int) delivery.Result {
-	malformed := delivery.Result{Outcome: delivery.Retry, Status: resp.Status, Reason: `handler answers 207 without {"statuses": [...]} holding one status for each message`}
+	malformed := delivery.Result{
+		Outcome: delivery.Retry,
+		Status:  resp.Status,
+		Reason:  `handler answers 207 without {"statuses": [...]} holding one status for each message`,
+	}
 	var body struct {
 		Statuses []int `json:"statuses"`
 	}
@@ -114,17 +118,25 @@ func (c *Client) multiStatus(resp *transport.Response, size int) delivery.Result
 }
 
 func reply(resp *transport.Response) delivery.Result {
-	contentType, encoding := resp.Header.Get("Content-Type"), resp.Header.Get("Content-Encoding")
+	contentType := resp.Header.Get("Content-Type")
+	encoding := resp.Header.Get("Content-Encoding")
+	result := delivery.Result{Status: resp.Status}
 	switch {
 	case errors.Is(resp.BodyErr, transport.ErrBodyTooLarge):
 		// The handler has done its work; another attempt would only repeat it.
-		return delivery.Result{Outcome: delivery.Dead, Status: resp.Status, Reason: fmt.Sprintf("handler's reply exceeds the limit of %d MiB", MaxReplySize>>20)}
+		result.Outcome = delivery.Dead
+		result.Reason = fmt.Sprintf("handler's reply exceeds the limit of %d MiB", MaxReplySize>>20)
 	case resp.BodyErr != nil:
-		return delivery.Result{Outcome: delivery.Retry, Status: resp.Status, Reason: "handler's reply broke off"}
+		result.Outcome = delivery.Retry
+		result.Reason = "handler's reply broke off"
 	case max(len(contentType), len(encoding)) > 255:
-		return delivery.Result{Outcome: delivery.Dead, Status: resp.Status, Reason: "handler's reply has a Content-Type or Content-Encoding of more than 255 bytes"}
+		result.Outcome = delivery.Dead
+		result.Reason = "handler's reply has a Content-Type or Content-Encoding of more than 255 bytes"
+	default:
+		result.Outcome = delivery.Ack
+		result.Reply = &delivery.Reply{ContentType: contentType, ContentEncoding: encoding, Body: resp.Body}
 	}
-	return delivery.Result{Outcome: delivery.Ack, Status: resp.Status, Reply: &delivery.Reply{ContentType: contentType, ContentEncoding: encoding, Body: resp.Body}}
+	return result
 }
 
 func retryAfter(value string, now time.Time) time.Duration {

@@ -9,7 +9,7 @@ import (
 	"amqp-supervisor/internal/handler/transport"
 )
 
-// describeCertificate says which client certificate the handler's config has, and how it stands.
+// describeCertificate says which client certificate the handler's config has, and whether it is valid now.
 func (c *Client) describeCertificate() string {
 	file := c.queue.Handler.TLS.CertFile
 	if file == "" {
@@ -31,7 +31,7 @@ func (c *Client) certificateIsOutOfDate() bool {
 	return err == nil && !validity.Includes(time.Now())
 }
 
-// isAboutCertificate is for a proxy with an error page of its own, whose words no table has.
+// isAboutCertificate goes by the status alone, for a proxy with a custom error page that serverAnswers cannot match.
 func (c *Client) isAboutCertificate(status int) bool {
 	const nginxCertificateError, nginxCertificateRequired = 495, 496
 	if status == http.StatusBadRequest {

@@ -1,5 +1,5 @@
 // Package webhook makes one attempt at a handler: it encodes and signs messages, sends them, and
-// says what the answer means. What follows from that is for package policy.
+// says what the answer means. What follows from that is for the engine.
 package webhook
 
 import (
@@ -12,39 +12,44 @@ import (
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/handler/balance"
 	"amqp-supervisor/internal/handler/transport"
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 )
 
 // Shared is what the clients of one process have in common. The zero value will do.
 type Shared struct {
-	Tracer      trace.Tracer        // nil without tracing
-	Descriptors *descriptors.Budget // nil for no bound
+	Tracer      trace.Tracer   // nil without tracing
+	Descriptors *limits.Budget // nil for no bound
 	tokens      tokenSources
 }
 
 // Client sends one queue's messages to its handler. It is safe for concurrent use.
 type Client struct {
-	queue        *config.Queue
-	link         *link
-	pool         *transport.Pool
-	balancer     *balance.Balancer
-	target       []config.TargetPart
-	fixedHeaders transport.Header
-	onStatus     map[int]string
-	signingKeys  [][]byte
-	tokens       *tokenSource // nil without OAuth2
-	standing     standing
-	tracer       trace.Tracer // nil without tracing
-	redact       *strings.Replacer
-	bodyLimitOf  func(status int) int64
+	queue           *config.Queue
+	link            *link
+	pool            *transport.Pool
+	balancer        *balance.Balancer
+	target          []config.TargetPart
+	fixedHeaders    transport.Header
+	onStatus        map[int]string
+	signingKeys     [][]byte
+	tokens          *tokenSource // nil without OAuth2
+	tokenAcceptance tokenAcceptance
+	tracer          trace.Tracer // nil without tracing
+	redact          *strings.Replacer
+	bodyLimitOf     func(status int) int64 // bodyLimit, bound once to save an allocation for each request
 }
 
 // New returns a client for a validated queue.
 func New(q *config.Queue, shared *Shared) *Client {
 	h := &q.Handler
 	c := &Client{
-		queue: q, link: newLink(h), target: h.URL.Target(), fixedHeaders: fixedHeaders(q), onStatus: statusOverrides(h),
-		tracer: shared.Tracer, redact: redactor(h),
+		queue:        q,
+		link:         newLink(h),
+		target:       h.URL.Target(),
+		fixedHeaders: fixedHeaders(q),
+		onStatus:     statusOverrides(h),
+		tracer:       shared.Tracer,
+		redact:       redactor(h),
 	}
 	c.pool = transport.NewPool(c.link.endpoint, c.link.protocol, h.MaxConnectionAge, shared.Descriptors)
 	c.balancer = balance.New(c.link.balancedName, balance.Resolve, c.pool.KeepOnly)

@@ -60,7 +60,7 @@ func blank(count int) []*delivery.Message { return items(make([]message.Message,
 func encoded(t *testing.T, c *Client, batch []*delivery.Message) (*http.Request, []byte) {
 	t.Helper()
 	ctx, _ := c.startSpan(batch)
-	var d draft
+	var d requestBuffer
 	rig.Check(t, c.encode(&d, batch, traceHeadersOf(ctx), ""))
 	head, body := fmt.Appendf(nil, "POST %s HTTP/1.1\r\n%sContent-Length: %d\r\n\r\n", d.Target, d.Header, len(d.Body)), d.Body
 	wire := bufio.NewReader(io.MultiReader(bytes.NewReader(head), bytes.NewReader(body)))

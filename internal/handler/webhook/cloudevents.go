@@ -38,8 +38,9 @@ func toCloudEvent(m *delivery.Message, c content, idHeader string) cloudEvent {
 			event.contentType = event.attributes["datacontenttype"]
 		}
 	}
+	event.contentType = validContentType(event.contentType)
 	// A receiver would take this type for structured mode, and ignore the headers.
-	if event.contentType = validContentType(event.contentType); strings.HasPrefix(mediaType(event.contentType), "application/cloudevents") {
+	if strings.HasPrefix(mediaType(event.contentType), "application/cloudevents") {
 		event.contentType = ""
 	}
 	a := event.attributes
@@ -117,7 +118,8 @@ func fromStructured(c content) (cloudEvent, bool) {
 	if encoded := event.attributes["data_base64"]; encoded != "" {
 		var err error
 		event.contentType = event.attributes["datacontenttype"]
-		if event.data, err = base64.StdEncoding.DecodeString(encoded); err != nil {
+		event.data, err = base64.StdEncoding.DecodeString(encoded)
+		if err != nil {
 			return cloudEvent{}, false
 		}
 	} else if !isJSONType(event.contentType) {

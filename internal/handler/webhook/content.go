@@ -59,7 +59,7 @@ func isJSONType(contentType string) bool {
 	return strings.HasSuffix(media, "/json") || strings.HasSuffix(media, "+json")
 }
 
-// codings are the names under which a body is not its plain self: HTTP's, and others that publishers use.
+// codings are the content encodings that transform a body, unlike a charset: HTTP's own, and others that publishers use.
 var codings = []string{
 	"aes128gcm", "br", "compress", "dcb", "dcz", "deflate", "exi", "gzip", "pack200-gzip", "x-compress", "x-gzip", "zstd",
 	"base64", "bzip2", "lz4", "lzma", "snappy", "xz", "zip", "zlib",
@@ -78,5 +78,6 @@ func httpCodings(encoding string) string {
 	if encoding == "" || strings.EqualFold(encoding, "identity") { // HTTP's own word for no coding
 		return strings.ToLower(encoding)
 	}
-	return strings.ToLower(strings.Join(slices.DeleteFunc(encodingParts(encoding), func(part string) bool { return !isCoding(part) }), ", "))
+	parts := slices.DeleteFunc(encodingParts(encoding), func(part string) bool { return !isCoding(part) })
+	return strings.ToLower(strings.Join(parts, ", "))
 }

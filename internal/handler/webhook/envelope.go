@@ -39,7 +39,8 @@ func (c *Client) encodeForBatch(item *delivery.Message) delivery.Encoded {
 func (c *Client) appendBatch(out []byte, items []*delivery.Message) ([]byte, error) {
 	separator := byte('[')
 	for _, item := range items {
-		out, separator = append(out, separator), ','
+		out = append(out, separator)
+		separator = ','
 		if item.Encoded.By == delivery.Sender(c) && item.Encoded.Start != nil {
 			out = append(out, item.Encoded.Start...)
 		} else if content, err := c.contentOf(item); err == nil {
@@ -57,7 +58,7 @@ func appendEnvelopeEnd(out []byte, item *delivery.Message) []byte {
 	return append(strconv.AppendBool(append(out, `,"redelivered":`...), item.Redelivered), '}')
 }
 
-// jsontext checks UTF-8 too, and is several times faster than encoding/json.
+// appendEnvelopeStart appends the part of an envelope that is the same at every attempt.
 func appendEnvelopeStart(out []byte, m *message.Message, c content, idHeader string) []byte {
 	out = message.AppendJSONString(append(out, `{"queue":`...), m.Queue)
 	out = message.AppendJSONString(append(out, `,"exchange":`...), m.Exchange)
@@ -71,6 +72,7 @@ func appendEnvelopeStart(out []byte, m *message.Message, c content, idHeader str
 	out = m.Headers.AppendJSON(append(out, `,"headers":`...))
 	// Growing at the envelope's end would copy the whole body once more.
 	out = slices.Grow(out, base64.StdEncoding.EncodedLen(len(c.body))+len(`,"body_base64":""`)+envelopeEndSize)
+	// jsontext checks UTF-8 too, and is several times faster than encoding/json.
 	if isJSONType(c.contentType) && jsontext.Value(c.body).IsValid(jsontext.AllowDuplicateNames(true)) {
 		return append(append(out, `,"body":`...), c.body...)
 	}

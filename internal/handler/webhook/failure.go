@@ -16,7 +16,8 @@ import (
 	"amqp-supervisor/internal/handler/transport"
 )
 
-// The time for all that is asked of a handler after a failure. It is part of delivery.SendMargin.
+// The time for the checks that follow a failed request: whether the handler is reachable, and what it speaks.
+// It is part of delivery.SendMargin.
 const followUpTime = time.Second
 
 func notSent(reason string) delivery.Result {
@@ -33,7 +34,7 @@ func (c *Client) cannotConnect(err error) delivery.Result {
 	return notSent("cannot connect to the handler: " + err.Error() + c.certificateNote(err))
 }
 
-// isDialError reports whether no socket came about.
+// isDialError reports whether no connection could be opened.
 func isDialError(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "dial"
@@ -43,8 +44,10 @@ func isDialError(err error) bool {
 // on a kept-alive connection that broke.
 func (t *try) failed(ctx context.Context, address netip.Addr, err error, sentBefore bool) delivery.Result {
 	result := delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Reason: "handler closes the connection without an answer"}
-	unsent, deadline := transport.IsNotSent(err), time.Now().Add(followUpTime)
-	closed := errors.Is(err, transport.ErrHungUp) || errors.Is(err, transport.ErrClosedEarly) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
+	deadline := time.Now().Add(followUpTime)
+	unsent := transport.IsNotSent(err)
+	closed := errors.Is(err, transport.ErrHungUp) || errors.Is(err, transport.ErrClosedEarly) ||
+		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 	garbled := errors.Is(err, transport.ErrUnreadable)
 	switch {
 	case unsent && sentBefore:
@@ -52,16 +55,18 @@ func (t *try) failed(ctx context.Context, address netip.Addr, err error, sentBef
 	case unsent:
 		result = t.cannotConnect(err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		result.TimedOut, result.Reason = true, fmt.Sprintf("handler does not answer within its timeout of %s", t.queue.Handler.Timeout)
+		result.TimedOut = true
+		result.Reason = fmt.Sprintf("handler does not answer within its timeout of %s", t.queue.Handler.Timeout)
 	default:
 		if !closed {
 			result.Reason = "request to the handler failed: " + err.Error()
 		}
-		result.SentTwice, result.HandlerDown = sentBefore, !t.link.endpoint.Reachable(ctx, t.link.protocol, address, deadline)
+		result.SentTwice = sentBefore
+		result.HandlerDown = !t.link.endpoint.Reachable(ctx, t.link.protocol, address, deadline)
 	}
-	// What comes back, or answers a probe, may be another server.
+	// After an outage another server may listen at the address, so its protocol has to be checked again.
 	if unsent || result.HandlerDown || garbled || t.Caution == delivery.CheckFirst {
-		t.link.noteSpoke(false)
+		t.link.setProtocolConfirmed(false)
 	}
 	if (closed || garbled) && !sentBefore {
 		if reason := t.link.mismatch(ctx, address, deadline); reason != "" {

@@ -28,11 +28,11 @@ type link struct {
 	protocol     transport.Protocol
 	protocolName string
 	usesTLS      bool
-	balancedName string // the name whose addresses are ours to choose among, if any
-	// others are what the handler might speak instead. Behind a proxy, there is no asking.
+	balancedName string // the host whose addresses the balancer chooses among, if any
+	// others are the protocols that the handler might speak instead. It is nil behind a proxy, where they cannot be tried.
 	others map[string]transport.Protocol
-	// spoke says that the handler has answered in the protocol, and has not been down since.
-	spoke atomic.Bool
+	// protocolConfirmed says that the handler has answered in the protocol, and has not been down since.
+	protocolConfirmed atomic.Bool
 }
 
 func newLink(h *config.Handler) *link {
@@ -42,7 +42,12 @@ func newLink(h *config.Handler) *link {
 		settings.LoadTLS = func() (*tls.Config, error) { return h.TLS.Load(target.Hostname()) }
 	}
 	peer := cmp.Or(settings.Proxy, target)
-	l := &link{protocolName: h.Protocol, usesTLS: settings.LoadTLS != nil, endpoint: transport.Endpoint{Host: peer.Hostname(), Port: cmp.Or(peer.Port(), defaultPorts[peer.Scheme]), Socket: h.Socket}}
+	port := cmp.Or(peer.Port(), defaultPorts[peer.Scheme])
+	l := &link{
+		protocolName: h.Protocol,
+		usesTLS:      settings.LoadTLS != nil,
+		endpoint:     transport.Endpoint{Host: peer.Hostname(), Port: port, Socket: h.Socket},
+	}
 	if settings.Proxy != nil {
 		l.protocol = nethttp.Protocol(settings)
 		return l
@@ -51,7 +56,10 @@ func newLink(h *config.Handler) *link {
 		l.balancedName = target.Hostname()
 	}
 	settings.HTTP2 = true
-	l.others = map[string]transport.Protocol{config.ProtocolHTTP1: httpconn.Protocol(settings.LoadTLS), config.ProtocolHTTP2: nethttp.Protocol(settings)}
+	l.others = map[string]transport.Protocol{
+		config.ProtocolHTTP1: httpconn.Protocol(settings.LoadTLS),
+		config.ProtocolHTTP2: nethttp.Protocol(settings),
+	}
 	if settings.LoadTLS == nil {
 		l.others[config.ProtocolFastCGI] = fastcgi.Protocol(h.Script)
 	}
@@ -60,7 +68,7 @@ func newLink(h *config.Handler) *link {
 	return l
 }
 
-// proxyFor is nil for what an HTTP proxy cannot carry. Like every Go program, this takes a variable that is no URL for none.
+// proxyFor is nil for what an HTTP proxy cannot carry. As in every Go program, a variable that is no valid URL is ignored.
 func proxyFor(h *config.Handler) *url.URL {
 	target := h.URL.Reveal()
 	if h.Socket != "" || h.Protocol != config.ProtocolHTTP1 && target.Scheme != "https" {
@@ -70,9 +78,9 @@ func proxyFor(h *config.Handler) *url.URL {
 	return proxy
 }
 
-func (l *link) noteSpoke(spoke bool) {
-	if l.spoke.Load() != spoke { // a store at every request would be contended
-		l.spoke.Store(spoke)
+func (l *link) setProtocolConfirmed(confirmed bool) {
+	if l.protocolConfirmed.Load() != confirmed { // a store at every request would be contended
+		l.protocolConfirmed.Store(confirmed)
 	}
 }
 
@@ -81,12 +89,12 @@ var protocolTitles = map[string]string{config.ProtocolHTTP1: "HTTP/1.1", config.
 // mismatch says what the handler speaks, if it turns a greeting in the configured protocol down and
 // answers one in another. Otherwise it is empty.
 func (l *link) mismatch(ctx context.Context, address netip.Addr, deadline time.Time) string {
-	if l.others == nil || l.spoke.Load() {
+	if l.others == nil || l.protocolConfirmed.Load() {
 		return ""
 	}
 	// A handler with no free worker answers no greeting.
 	if err := l.endpoint.Greet(ctx, l.protocol, address, deadline); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
-		l.noteSpoke(err == nil)
+		l.setProtocolConfirmed(err == nil)
 		return ""
 	}
 	return l.otherProtocol(ctx, address, deadline)
@@ -94,7 +102,7 @@ func (l *link) mismatch(ctx context.Context, address netip.Addr, deadline time.T
 
 // otherProtocol is mismatch for a handler that has turned the configured protocol down.
 func (l *link) otherProtocol(ctx context.Context, address netip.Addr, deadline time.Time) string {
-	if l.spoke.Load() {
+	if l.protocolConfirmed.Load() {
 		return ""
 	}
 	for _, name := range [...]string{config.ProtocolHTTP2, config.ProtocolFastCGI, config.ProtocolHTTP1} {

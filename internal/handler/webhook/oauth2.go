@@ -25,7 +25,7 @@ import (
 const (
 	firstRenewalGap   = 2 * time.Second
 	longestRenewalGap = 2 * time.Hour
-	// A refusal after this long without one starts anew. Probes come more often.
+	// After this long with no 401, the gap starts again from the first. Probes of a held queue come more often than this.
 	refusalsForgotten = 2 * delivery.LongestBreak
 )
 
@@ -37,9 +37,17 @@ type tokenSources struct {
 
 func (s *tokenSources) sourceFor(h *config.Handler) *tokenSource {
 	o := &h.OAuth2
-	wanted := &tokenSource{tls: h.TLS, fetching: make(chan struct{}, 1), credentials: clientcredentials.Config{
-		TokenURL: o.TokenURL.Reveal().String(), ClientID: o.ClientID, ClientSecret: o.ClientSecret.Reveal(), Scopes: o.Scopes, EndpointParams: url.Values{},
-	}}
+	wanted := &tokenSource{
+		tls:      h.TLS,
+		fetching: make(chan struct{}, 1),
+		credentials: clientcredentials.Config{
+			TokenURL:       o.TokenURL.Reveal().String(),
+			ClientID:       o.ClientID,
+			ClientSecret:   o.ClientSecret.Reveal(),
+			Scopes:         o.Scopes,
+			EndpointParams: url.Values{},
+		},
+	}
 	wanted.tls.ServerName = "" // it is the handler's alone
 	for name, value := range o.Params {
 		if value != "" {
@@ -111,27 +119,28 @@ func (s *tokenSource) get(ctx context.Context, deadline time.Time) (string, erro
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.token, s.renewAt = token.AccessToken, time.Time{}
+	s.token = token.AccessToken
+	s.renewAt = time.Time{}
 	if !token.Expiry.IsZero() {
 		s.renewAt = token.Expiry.Add(-min(time.Until(token.Expiry)/4, 30*time.Second))
 	}
 	return s.token, nil
 }
 
-// standing is how one handler has taken a source's tokens. The source's mutex guards it.
-type standing struct {
-	accepted     string
+// tokenAcceptance is whether one handler accepts a source's tokens. The source's mutex guards it.
+type tokenAcceptance struct {
+	accepted     string    // the last token that it has accepted
 	refusedSince time.Time // zero unless its latest answer was a 401
 }
 
 // answered notes a handler's status. A 401 discards the token, unless another was discarded too
-// recently. That gap does not hold for a token which has worked and stopped: it has run out.
-func (s *tokenSource) answered(handler *standing, token string, status int, now time.Time) {
+// recently. That gap does not apply to a token that the handler used to accept, since it has probably expired.
+func (s *tokenSource) answered(handler *tokenAcceptance, token string, status int, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if status != http.StatusUnauthorized {
 		if status < http.StatusInternalServerError {
-			*handler = standing{accepted: token}
+			*handler = tokenAcceptance{accepted: token}
 		}
 		return
 	}
@@ -141,10 +150,13 @@ func (s *tokenSource) answered(handler *standing, token string, status int, now 
 	if now.Sub(s.refusedAt) > refusalsForgotten {
 		s.gap = 0
 	}
-	switch s.refusedAt = now; {
-	case s.token != token:
+	s.refusedAt = now
+	switch {
+	case s.token != token: // it has been replaced already
 	case now.Sub(s.discardedAt) >= s.gap:
-		s.token, s.discardedAt, s.gap = "", now, min(max(3*s.gap, firstRenewalGap), longestRenewalGap)
+		s.token = ""
+		s.discardedAt = now
+		s.gap = min(max(3*s.gap, firstRenewalGap), longestRenewalGap)
 	case handler.accepted == token && now.Sub(handler.refusedSince) >= firstRenewalGap:
 		s.token = ""
 	}
@@ -189,13 +201,19 @@ func (s *tokenSource) httpClient() (*http.Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		if settings.RootCAs, err = x509.SystemCertPool(); err != nil {
+		settings.RootCAs, err = x509.SystemCertPool()
+		if err != nil {
 			return nil, err
 		}
 		settings.RootCAs.AppendCertsFromPEM(pem)
 	}
 	return &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: balance.DialFrom(s.failures), TLSClientConfig: settings, DisableKeepAlives: true},
+		Transport: &http.Transport{
+			Proxy:             http.ProxyFromEnvironment,
+			DialContext:       balance.DialFrom(s.failures),
+			TLSClientConfig:   settings,
+			DisableKeepAlives: true,
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}, nil
 }

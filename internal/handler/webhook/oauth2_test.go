@@ -109,7 +109,7 @@ func TestQueuesWithTheSameCredentialsShareAToken(t *testing.T) {
 func TestADayOfRefusalsTakesFewTokens(t *testing.T) {
 	source, began := &tokenSource{token: "token"}, time.Now()
 	var discarded []time.Duration
-	var handler standing
+	var handler tokenAcceptance
 	refuseAt := func(at time.Duration) {
 		if source.answered(&handler, "token", http.StatusUnauthorized, began.Add(at)); source.token == "" {
 			source.token, discarded = "token", append(discarded, at)
@@ -128,7 +128,7 @@ func TestADayOfRefusalsTakesFewTokens(t *testing.T) {
 
 func TestATokenThatRunsOutUnannouncedIsRenewedSoon(t *testing.T) {
 	source, now := &tokenSource{}, time.Now()
-	var handler standing
+	var handler tokenAcceptance
 	for i := range 20 {
 		token := fmt.Sprint("token-", i)
 		source.token = token
@@ -145,7 +145,7 @@ func TestATokenThatRunsOutUnannouncedIsRenewedSoon(t *testing.T) {
 
 func TestOneRefusedMessageAmongAcceptedOnesTakesFewTokens(t *testing.T) {
 	source, began, renewals := &tokenSource{token: "token-0"}, time.Now(), 0
-	var handler standing
+	var handler tokenAcceptance
 	for at := time.Duration(0); at < time.Hour; at += 5 * time.Second {
 		source.answered(&handler, source.token, http.StatusOK, began.Add(at))
 		if source.answered(&handler, source.token, http.StatusUnauthorized, began.Add(at)); source.token == "" {

@@ -31,7 +31,8 @@ func fixedHeaders(q *config.Queue) (head transport.Header) {
 	for _, name := range slices.Sorted(maps.Keys(fixed)) {
 		head = head.With(name, strings.Trim(fixed[name].Reveal(), " \t"))
 	}
-	return appendEncoded(appendEncoded(head, "X-Amqp-Queue", q.Name), "X-Amqp-Vhost", q.VHost)
+	head = appendEncoded(head, "X-Amqp-Queue", q.Name)
+	return appendEncoded(head, "X-Amqp-Vhost", q.VHost)
 }
 
 func basicCredentials(user *url.Userinfo) string {
@@ -39,16 +40,17 @@ func basicCredentials(user *url.Userinfo) string {
 	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 }
 
-// draft is a request, with the memory that it is built in.
-type draft struct {
+// requestBuffer is a request, with the memory that it is built in.
+type requestBuffer struct {
 	transport.Request
 	envelopes []byte
 }
 
 // encode builds a request, or says why the messages allow none. Every value that a publisher wrote
 // passes an encoder that lets printable ASCII out and nothing else, so none can end its header line.
-func (c *Client) encode(d *draft, items []*delivery.Message, tracing traceHeaders, bearer string) (err error) {
-	if d.Target, err = appendTarget(d.Target[:0], c.target, items[0]); err != nil {
+func (c *Client) encode(d *requestBuffer, items []*delivery.Message, tracing traceHeaders, bearer string) (err error) {
+	d.Target, err = appendTarget(d.Target[:0], c.target, items[0])
+	if err != nil {
 		return err
 	}
 	d.Header = append(d.Header[:0], c.fixedHeaders...)
@@ -71,12 +73,13 @@ func (c *Client) encode(d *draft, items []*delivery.Message, tracing traceHeader
 	return nil
 }
 
-func (c *Client) encodeMessage(d *draft, m *delivery.Message) error {
+func (c *Client) encodeMessage(d *requestBuffer, m *delivery.Message) error {
 	content, err := c.contentOf(m)
 	if err != nil {
 		return err
 	}
-	idHeader, codings := c.queue.IDHeader(), httpCodings(content.encoding)
+	idHeader := c.queue.IDHeader()
+	codings := httpCodings(content.encoding)
 	switch c.queue.Handler.Format {
 	case config.FormatJSON:
 		d.envelopes = appendEnvelopeEnd(appendEnvelopeStart(d.envelopes[:0], &m.Message, content, idHeader), m)
@@ -88,7 +91,7 @@ func (c *Client) encodeMessage(d *draft, m *delivery.Message) error {
 	default:
 		c.setBody(d, content.body, content.contentType, codings)
 	}
-	// What HTTP's own headers have no place for.
+	// The published values go in headers of our own where they are not valid in HTTP's.
 	if m.ContentType != "" && m.ContentType != content.contentType {
 		d.Header = appendEncoded(d.Header, "X-Amqp-Content-Type", m.ContentType)
 	}
@@ -99,7 +102,7 @@ func (c *Client) encodeMessage(d *draft, m *delivery.Message) error {
 	return nil
 }
 
-func (c *Client) setBody(d *draft, body []byte, contentType, codings string) {
+func (c *Client) setBody(d *requestBuffer, body []byte, contentType, codings string) {
 	d.Body = body
 	for _, field := range [...][2]string{{"Content-Type", contentType}, {"Content-Encoding", codings}} {
 		if _, fixed := c.queue.Handler.Headers[field[0]]; !fixed {

@@ -26,7 +26,7 @@ func (c *Client) Scratch(m *delivery.Message, size int, body func() io.Reader) (
 // envelopeRoom is enough for an envelope with a body of that size, unless its headers are many.
 func envelopeRoom(size int) int { return base64.StdEncoding.EncodedLen(size) + 384 }
 
-// measureUnpacking follows unpack without keeping anything.
+// measureUnpacking returns the body's unpacked size, and the memory that unpack takes for all layers. It keeps none of the data.
 func measureUnpacking(m *delivery.Message, packed int, body func() io.Reader) (size, scratch int) {
 	layers := layersOf(encodingsOf(m.ContentEncoding, m.Headers))
 	size = packed
@@ -34,12 +34,14 @@ func measureUnpacking(m *delivery.Message, packed int, body func() io.Reader) (s
 		var err error
 		in := body()
 		for _, layer := range layers[:depth+1] {
-			if in, err = layer.open(in); err != nil {
+			in, err = layer.open(in)
+			if err != nil {
 				return 0, scratch
 			}
 		}
 		unpacked, err := io.Copy(io.Discard, io.LimitReader(in, int64(MaxUnpackedSize-scratch)+1))
-		if size = int(unpacked); err != nil || scratch+size > MaxUnpackedSize {
+		size = int(unpacked)
+		if err != nil || scratch+size > MaxUnpackedSize {
 			return 0, scratch + unpackedAtOnce // unpack gets no further either
 		}
 		scratch += size

@@ -64,12 +64,12 @@ func (t *try) serverAnswer(ctx context.Context, address netip.Addr) (result deli
 	if t.link.usesTLS && t.isAboutCertificate(status) {
 		return certificateRefused(t), true
 	}
-	t.link.noteSpoke(true)
+	t.link.setProtocolConfirmed(true)
 	return delivery.Result{}, false
 }
 
-// answerSays is false for words that are in the request too: a handler may echo the message, which may say anything.
+// answerSays reports whether the answer's body has the words, and the request does not: a handler may echo the message, which may say anything.
 func (t *try) answerSays(words string) bool {
 	wanted := []byte(words)
-	return bytes.Contains(t.answer.Body, wanted) && !bytes.Contains(t.draft.Body, wanted) && !bytes.Contains(t.draft.Header, wanted)
+	return bytes.Contains(t.answer.Body, wanted) && !bytes.Contains(t.buffer.Body, wanted) && !bytes.Contains(t.buffer.Header, wanted)
 }

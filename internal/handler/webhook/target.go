@@ -15,11 +15,12 @@ const maxPlaceholderValue = 1024
 // appendTarget appends the URL's path and query, with a message's values in its placeholders.
 func appendTarget(out []byte, parts []config.TargetPart, m *delivery.Message) ([]byte, error) {
 	for _, part := range parts {
-		if out = append(out, part.Text...); part.Placeholder == "" {
+		out = append(out, part.Text...)
+		if part.Placeholder == "" {
 			continue
 		}
 		value := placeholderValue(part.Placeholder, m)
-		if problem := whyUnfit(value); problem != "" {
+		if problem := whyInvalid(value); problem != "" {
 			return out, fmt.Errorf("the message's value for {%s} in handler.url is %s", part.Placeholder, problem)
 		}
 		// This leaves only letters, digits and -._~ as they are, so it suits a path too.
@@ -39,7 +40,7 @@ func placeholderValue(placeholder string, m *delivery.Message) string {
 	}
 }
 
-func whyUnfit(value string) string {
+func whyInvalid(value string) string {
 	switch {
 	case value == "":
 		return "missing or empty"

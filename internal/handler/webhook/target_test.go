@@ -57,7 +57,7 @@ func FuzzPlaceholder(f *testing.F) {
 	}
 	c := newClient(f, "http://h/in/{routing_key}/end?a={routing_key}&b=1", "")
 	f.Fuzz(func(t *testing.T, value string) {
-		if whyUnfit(value) != "" {
+		if whyInvalid(value) != "" {
 			return
 		}
 		req, _ := encoded(t, c, items(message.Message{RoutingKey: value}))

@@ -42,7 +42,8 @@ func traceHeadersOf(ctx context.Context) traceHeaders {
 // startSpan begins the span of an attempt, which is nil without tracing. A batch has many
 // publishers, so its span links to them and has no parent.
 func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Span) {
-	ctx, first := context.Background(), items[0]
+	ctx := context.Background()
+	first := items[0]
 	if !c.queue.Batched() {
 		ctx = publishersTrace(first)
 	}
@@ -78,7 +79,8 @@ func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Sp
 // destinationName is EXCHANGE:KEY:QUEUE without its empty parts, and without a key that repeats the
 // queue, by OpenTelemetry's conventions for RabbitMQ. A batch of mixed origin has only the queue.
 func destinationName(items []*delivery.Message, queue string) string {
-	exchange, key := items[0].Exchange, items[0].RoutingKey
+	exchange := items[0].Exchange
+	key := items[0].RoutingKey
 	if slices.ContainsFunc(items, func(m *delivery.Message) bool { return m.Exchange != exchange || m.RoutingKey != key }) {
 		return queue
 	}

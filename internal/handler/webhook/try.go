@@ -12,7 +12,7 @@ import (
 	"amqp-supervisor/internal/handler/transport"
 )
 
-var drafts = sync.Pool{New: func() any { return new(draft) }}
+var requestBuffers = sync.Pool{New: func() any { return new(requestBuffer) }}
 
 const largestPooledBuffer = 2 << 20
 
@@ -23,7 +23,7 @@ type try struct {
 	tracing  traceHeaders
 	deadline time.Time
 	bearer   string
-	draft    *draft
+	buffer   *requestBuffer
 	answer   transport.Response
 }
 
@@ -42,7 +42,8 @@ func (t *try) traced(ctx context.Context) delivery.Result {
 func (t *try) run(ctx context.Context) delivery.Result {
 	if t.tokens != nil {
 		var err error
-		if t.bearer, err = t.tokens.get(ctx, t.deadline); err != nil {
+		t.bearer, err = t.tokens.get(ctx, t.deadline)
+		if err != nil {
 			return notSent("cannot get an OAuth2 token: " + err.Error() + t.certificateNote(err))
 		}
 		// A timeout that the token endpoint caused must not cost the message an attempt.
@@ -50,9 +51,9 @@ func (t *try) run(ctx context.Context) delivery.Result {
 			return notSent("getting an OAuth2 token took most of handler.timeout")
 		}
 	}
-	t.draft = drafts.Get().(*draft)
-	defer t.recycleDraft()
-	if err := t.encode(t.draft, t.Messages, t.tracing, t.bearer); err != nil {
+	t.buffer = requestBuffers.Get().(*requestBuffer)
+	defer t.recycleBuffer()
+	if err := t.encode(t.buffer, t.Messages, t.tracing, t.bearer); err != nil {
 		return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Dead, Reason: err.Error()}
 	}
 	result, err := t.balancer.Send(ctx, t.Messages, func(route balance.Route) (delivery.Result, bool) { return t.post(ctx, route) })
@@ -65,20 +66,24 @@ func (t *try) run(ctx context.Context) delivery.Result {
 	return result
 }
 
-func (t *try) recycleDraft() {
-	d := t.draft
+func (t *try) recycleBuffer() {
+	d := t.buffer
 	d.Request = transport.Request{Target: d.Target, Header: d.Header}
 	if t.link.protocol.KeepsBody || cap(d.envelopes) > largestPooledBuffer {
 		d.envelopes = nil
 	}
-	drafts.Put(d)
+	requestBuffers.Put(d)
 }
 
 // post makes the request at one address, as a balance.Transport.
 func (t *try) post(ctx context.Context, route balance.Route) (_ delivery.Result, connected bool) {
-	req := &t.draft.Request
-	req.Address, req.ConnectTimeout, req.Deadline, req.BodyLimit = route.Address, route.ConnectTimeout, t.deadline.Add(route.Extension), t.bodyLimitOf
-	req.Fresh, req.Check = t.Caution >= delivery.NewConnection, t.Caution == delivery.CheckFirst
+	req := &t.buffer.Request
+	req.Address = route.Address
+	req.ConnectTimeout = route.ConnectTimeout
+	req.Deadline = t.deadline.Add(route.Extension)
+	req.BodyLimit = t.bodyLimitOf
+	req.Fresh = t.Caution >= delivery.NewConnection
+	req.Check = t.Caution == delivery.CheckFirst
 	var err error
 	t.answer, err = t.pool.Do(ctx, req)
 	sentBefore := errors.Is(err, transport.ErrStale)
@@ -87,8 +92,9 @@ func (t *try) post(ctx context.Context, route balance.Route) (_ delivery.Result,
 		for _, item := range t.Messages {
 			item.Redelivered = true
 		}
-		req.Fresh, t.draft.envelopes = true, nil
-		_ = t.encode(t.draft, t.Messages, t.tracing, t.bearer) // it has worked once
+		req.Fresh = true
+		t.buffer.envelopes = nil                                // the first request may still be reading them
+		_ = t.encode(t.buffer, t.Messages, t.tracing, t.bearer) // it has worked once
 		t.answer, err = t.pool.Do(ctx, req)
 	}
 	if err != nil {
@@ -98,7 +104,7 @@ func (t *try) post(ctx context.Context, route balance.Route) (_ delivery.Result,
 		return result, true
 	}
 	if t.tokens != nil {
-		t.tokens.answered(&t.standing, t.bearer, t.answer.Status, time.Now())
+		t.tokens.answered(&t.tokenAcceptance, t.bearer, t.answer.Status, time.Now())
 	}
 	return t.interpret(), true
 }

@@ -60,16 +60,21 @@ func layersOf(encodings []string) (layers []layer) {
 
 // unpack takes off the codings that it knows.
 func unpack(c content, headers message.Headers) (content, error) {
-	parts, room := encodingsOf(c.encoding, headers), MaxUnpackedSize
+	parts := encodingsOf(c.encoding, headers)
+	room := MaxUnpackedSize
 	for _, l := range layersOf(parts) {
 		var err error
-		if c.body, err = unpackLayer(l.open, c.body, room); errors.Is(err, errUnpackedTooLarge) {
+		c.body, err = unpackLayer(l.open, c.body, room)
+		if errors.Is(err, errUnpackedTooLarge) {
 			return c, fmt.Errorf("cannot decompress the %s body: %w", l.name, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return c, fmt.Errorf("cannot decompress the %s body: it is corrupt (%w)", l.name, err)
 		}
 		parts = slices.Delete(parts, l.index, l.index+1)
-		c.encoding, c.unpacked, room = strings.Join(parts, ", "), true, room-len(c.body)
+		c.encoding = strings.Join(parts, ", ")
+		c.unpacked = true
+		room -= len(c.body)
 	}
 	return c, nil
 }
@@ -94,7 +99,8 @@ func unpackLayer(open unpacker, packed []byte, room int) ([]byte, error) {
 		return start, nil
 	default:
 		whole := make([]byte, size)
-		if in, err = open(bytes.NewReader(packed)); err == nil {
+		in, err = open(bytes.NewReader(packed))
+		if err == nil {
 			_, err = io.ReadFull(in, whole)
 		}
 		return whole, err
