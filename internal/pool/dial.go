@@ -18,8 +18,8 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/handler/balance"
 	"amqp-supervisor/internal/limits/memlimit"
-	"amqp-supervisor/internal/nonblock"
 	"amqp-supervisor/internal/pool/frame"
+	"amqp-supervisor/internal/pool/nonblock"
 )
 
 const (

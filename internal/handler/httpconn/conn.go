@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/handler/transport"
-	"amqp-supervisor/internal/nonblock"
+	"amqp-supervisor/internal/pool/nonblock"
 )
 
 const (
@@ -42,7 +42,8 @@ func Protocol(loadTLS func() (*tls.Config, error)) transport.Protocol {
 			if err := secured.HandshakeContext(ctx); err != nil {
 				return nil, err
 			}
-			cn.out, cn.vectored = secured, secured
+			cn.out = secured
+			cn.vectored = secured
 		}
 		cn.received.from = cn.out
 		cn.limit = io.LimitedReader{R: &cn.received, N: transport.MaxHeaderBytes}
@@ -70,8 +71,9 @@ func (cn *conn) Reserve(idle time.Duration) bool {
 
 // Greet sends a request with an invalid length, which a server refuses without calling its application.
 func (cn *conn) Greet(deadline time.Time) error {
+	const invalid = "OPTIONS * HTTP/1.1\r\nHost: localhost\r\nContent-Length: none\r\nConnection: close\r\n\r\n"
 	_ = cn.Socket.SetDeadline(deadline)
-	_, _ = io.WriteString(cn.out, "OPTIONS * HTTP/1.1\r\nHost: localhost\r\nContent-Length: none\r\nConnection: close\r\n\r\n") // a failure shows in the read
+	_, _ = io.WriteString(cn.out, invalid) // a failure shows in the read
 	if err := cn.awaitHead(); err != nil {
 		return err
 	}
@@ -88,8 +90,11 @@ func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transp
 }
 
 func (cn *conn) write(req *transport.Request) error {
-	head := append(append(append(cn.head[:0], "POST "...), req.Target...), " HTTP/1.1\r\n"...)
-	cn.head = append(head, req.Header...).WithNumber("Content-Length", len(req.Body)).End()
+	head := append(cn.head[:0], "POST "...)
+	head = append(head, req.Target...)
+	head = append(head, " HTTP/1.1\r\n"...)
+	head = append(head, req.Header...)
+	cn.head = head.WithNumber("Content-Length", len(req.Body)).End()
 	if len(req.Body) <= copiedBody {
 		cn.head = append(cn.head, req.Body...)
 		_, err := cn.out.Write(cn.head)
@@ -109,10 +114,11 @@ func (cn *conn) read(req *transport.Request) (resp transport.Response, reusable 
 		_, _ = cn.In.Discard(len(arrived))
 		return cn.last.parsed, true, nil
 	}
-	received := cn.received.bytes - len(arrived)
+	cn.last.begin(arrived)
+	start := cn.received.bytes - len(arrived)
 	resp, reusable, err = cn.parse(req)
-	if reusable && cn.received.bytes-received == len(cn.last.wire) {
-		cn.last.parsed, cn.last.bodyLimit, cn.last.whole = resp, req.BodyLimit(resp.Status), true
+	if reusable {
+		cn.last.end(resp, cn.received.bytes-start, req)
 	}
 	return resp, reusable, err
 }

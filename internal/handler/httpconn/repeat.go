@@ -18,16 +18,28 @@ type lastAnswer struct {
 	whole     bool // wire is all of one answer, which left the connection usable
 }
 
-// isRepeatedBy also takes arrived for the answer that is about to be parsed, if it is not a repeat.
+// isRepeatedBy reports whether parsing arrived, as the answer to req, would give a.parsed again.
 func (a *lastAnswer) isRepeatedBy(arrived []byte, req *transport.Request) bool {
-	if a.whole && bytes.Equal(arrived, a.wire) && req.BodyLimit(a.parsed.Status) == a.bodyLimit {
-		return true
-	}
-	a.wire, a.whole = append(a.wire[:0], arrived[:min(len(arrived), longestRepeat)]...), false
-	return false
+	return a.whole && bytes.Equal(arrived, a.wire) && req.BodyLimit(a.parsed.Status) == a.bodyLimit
 }
 
-// counter shows whether an answer was more than what had arrived at first.
+// begin copies what has arrived of a new answer, before the parser consumes it.
+func (a *lastAnswer) begin(arrived []byte) {
+	a.wire = append(a.wire[:0], arrived[:min(len(arrived), longestRepeat)]...)
+	a.whole = false
+}
+
+// end remembers the parsed answer, if begin has copied all size bytes of it.
+func (a *lastAnswer) end(parsed transport.Response, size int, req *transport.Request) {
+	if size != len(a.wire) {
+		return
+	}
+	a.parsed = parsed
+	a.bodyLimit = req.BodyLimit(parsed.Status)
+	a.whole = true
+}
+
+// counter counts the bytes that are read, which gives an answer's size on the wire.
 type counter struct {
 	from  io.Reader
 	bytes int

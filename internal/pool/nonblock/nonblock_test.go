@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"amqp-supervisor/internal/nonblock"
+	"amqp-supervisor/internal/pool/nonblock"
 	"amqp-supervisor/test/rig"
 )
 

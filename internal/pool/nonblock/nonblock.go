@@ -1,8 +1,10 @@
 // Package nonblock reads and writes a socket without telling Go's scheduler.
 //
-// Package net announces each system call, in case it blocks. That wakes the runtime's monitor
-// thread, which then polls every 20 µs and hands busy processors over, which a busy
-// queue pays for in CPU. A call on one of net's sockets never blocks, and the waiting is still net's.
+// Package net tells the scheduler of each system call, in case it blocks. That wakes the runtime's
+// sysmon thread, which then polls every 20 µs and hands processors to other threads. A busy queue pays for that in CPU.
+// Go's sockets are non-blocking, so a raw system call is safe. Waiting until a socket is ready is still left to net.
+//
+// The connections to the broker use it, and so do those of HTTP/1.1 to handlers.
 package nonblock
 
 import (
@@ -32,11 +34,12 @@ func Wrap(conn net.Conn) net.Conn {
 	c := &wrapped{Conn: conn}
 	c.reading = call{op: "read", number: syscall.SYS_READ, wait: raw.Read}
 	c.writing = call{op: "write", number: syscall.SYS_WRITE, wait: raw.Write}
-	c.reading.try, c.writing.try = c.reading.once, c.writing.once
+	c.reading.try = c.reading.once
+	c.writing.try = c.writing.once
 	return c
 }
 
-// IsQuiet reports whether a socket is open, with nothing to read. If not, a byte may be gone.
+// IsQuiet reports whether a socket is open, with nothing to read. If not, it may have consumed a byte, so the caller closes the socket.
 func IsQuiet(conn net.Conn) (quiet bool) {
 	raw, err := conn.(syscall.Conn).SyscallConn()
 	if err != nil {
@@ -85,7 +88,7 @@ func (c *wrapped) Write(p []byte) (written int, _ error) {
 	return written, nil
 }
 
-// call is one direction. Its state is here and not in a closure, which would be allocated each time.
+// call is the reading or the writing of a socket. Its state is here and not in a closure, which would be allocated each time.
 type call struct {
 	op     string
 	number uintptr
@@ -98,18 +101,23 @@ type call struct {
 	errno syscall.Errno
 }
 
+// once makes the system call, and reports false if the socket is not ready.
 func (c *call) once(fd uintptr) (ended bool) {
-	for c.errno = syscall.EINTR; c.errno == syscall.EINTR; {
-		c.done, _, c.errno = syscall.RawSyscall(c.number, fd, uintptr(unsafe.Pointer(&c.bytes[0])), uintptr(len(c.bytes))) //nolint:gosec // as in syscall.Read
+	for {
+		//nolint:gosec // as in syscall.Read
+		c.done, _, c.errno = syscall.RawSyscall(c.number, fd, uintptr(unsafe.Pointer(&c.bytes[0])), uintptr(len(c.bytes)))
+		if c.errno != syscall.EINTR {
+			return c.errno != syscall.EAGAIN
+		}
 	}
-	return c.errno != syscall.EAGAIN
 }
 
 // run fails with the errors that net would give.
 func (c *call) run(conn net.Conn, p []byte) (int, error) {
 	c.bytes = p
 	err := errors.Unwrap(c.wait(c.try))
-	if c.bytes = nil; err == nil && c.errno != 0 {
+	c.bytes = nil
+	if err == nil && c.errno != 0 {
 		err = os.NewSyscallError(c.op, c.errno)
 	}
 	if err != nil {
