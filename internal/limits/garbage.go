@@ -2,8 +2,8 @@ package limits
 
 // Go's soft memory limit alone does not bound garbage: the collector runs beside the program, which
 // can allocate large bodies faster. So the budget counts what has been freed, and forces a collection on
-// a goroutine of its own. If garbage fills all spare memory before that has ended, requests and
-// commands wait for it. A connection's reader serves many queues and must not wait, so it parks bodies instead.
+// a goroutine of its own. Large requests and commands wait for it. A connection's reader serves many queues and
+// must not wait: it goes on in the memory that is not in use, and parks bodies once garbage has filled that too.
 
 // The collector keeps up with smaller allocations by itself.
 const leastCountedGarbage = 16 << 10
@@ -19,13 +19,17 @@ func (b *Budget) isGarbageInTheWay(size int) bool {
 	return b.isCollectionDue() && resident+size > b.Memory()+b.garbageAllowance()
 }
 
-// AwaitCollection is called before memory that has been granted is allocated. It waits while garbage is in the way.
+// AwaitCollection is called before a large allocation of memory that has been granted.
+// It waits for a collection that is under way, and for further ones only while garbage is in the way.
 func (b *Budget) AwaitCollection() {
 	if !b.isCollectionDue() {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.collecting {
+		b.collected.Wait()
+	}
 	for b.isGarbageInTheWay(0) {
 		b.collected.Wait()
 	}

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -210,25 +211,29 @@ func TestRequestThatGrowsWhileItWaitsKeepsItsTurn(t *testing.T) {
 	})
 }
 
-func TestRequestWaitsForACollectionOnlyWhileGarbageIsInTheWay(t *testing.T) {
+func TestOnlyLargeRequestsWaitForACollection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := withMemory(Unlimited)
 		collect := make(chan struct{})
 		b.Collect = func() { <-collect }
-		g := newGate(b)
-		sent := 0
+		send := func(size int) {
+			permit := acquire(t, newGate(b), size)
+			permit.Use(size)
+			permit.Release()
+		}
+		var sent atomic.Int32
 		go func() {
-			for ; sent < 3; sent++ {
-				permit := acquire(t, g, 15*mib)
-				permit.Use(15 * mib)
-				permit.Release()
+			for range 5 {
+				send(4 * mib)
+				sent.Add(1)
 			}
 		}()
 		synctest.Wait()
-		expect.Equal(t, sent, 2)
+		expect.Equal(t, sent.Load(), 2) // their garbage is more than a quarter of the memory
+		send(8 << 10)
 		close(collect)
 		synctest.Wait()
-		expect.Equal(t, sent, 3)
-		expect.Equal(t, b.garbage.Load(), 0)
+		expect.Equal(t, sent.Load(), 5)
+		expect.Equal(t, b.isCollectionDue(), false)
 	})
 }

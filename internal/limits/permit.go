@@ -12,8 +12,6 @@ type Permit struct {
 func (p *Permit) Use(size int) {
 	if size >= leastCountedGarbage {
 		p.garbage = min(size, p.memory)
-	}
-	if p.memory > 0 {
 		p.gate.budget.AwaitCollection()
 	}
 }
