@@ -29,30 +29,36 @@ const (
 // After this many retry answers in a row, the handler is Failing.
 const retriesToFail = 3
 
-// Breaker follows one handler's condition. It is Working after its first Configure.
+// Breaker is the circuit breaker of one queue's handler. It is Working after its first Configure.
+// For each request call Start and End, and then Observe and Judge for each of its messages.
 type Breaker struct {
-	started  uint64 // requests so far, which numbers them
-	accepted uint64 // the highest-numbered request with an ack or a later
-	inFlight int
-	longest  time.Duration // that accepted requests have taken lately
+	window window.Window
 
-	answeredBegan time.Time // when the newest request began that has had an answer other than a hold
-	answeredAt    time.Time
-	downAt        uint64 // how many requests had started when it was last Down
-	chanceUntil   uint64
+	// Requests are numbered from 1 as they start.
+	started     uint64
+	accepted    uint64 // the highest number with an ack or a later
+	lastRetry   uint64 // the latest that counted in retries
+	holdEndedAt uint64 // how many had started when the last hold ended
+	flakyUntil  uint64 // until this one, the handler is taken to refuse at random
 
-	window    window.Window
-	refusals  refusals
-	elsewhere elsewhere
-	retries   int // requests in a row that drew retry
-	lastRetry uint64
-	hold      hold
-	silence   silence
-	inquiry   inquiry
-
-	latestInFlight bool
+	inFlight       int
+	latestInFlight bool // the request that started last has not ended
 	aloneInFlight  bool
 	nextAloneAt    time.Time
+	longest        time.Duration // that accepted requests have taken lately
+
+	// Of answers other than a hold.
+	answeredAt    time.Time
+	answeredBegan time.Time // when the newest request with one began
+
+	// The failures in a row, by kind.
+	retries    int // requests that drew retry
+	refusals   refusals
+	unanswered unansweredRun
+	failovers  failovers
+
+	hold     hold
+	incident incident
 }
 
 // Try is a request, with how things stood when it began.
@@ -61,12 +67,11 @@ type Try struct {
 	Began  time.Time
 	Probe  bool
 
-	goesAlone bool // nothing else may start until it ends
-	wasIdle   bool
-	inSilence bool
-	inOutage  bool
-
-	inWindow window.Request
+	goesAlone     bool // nothing else may start until it ends
+	wasIdle       bool // no other request was in flight
+	afterNoAnswer bool // a message had gone unanswered since the last answer
+	inOutage      bool // several had
+	inWindow      window.Request
 }
 
 // State returns the handler's condition.
@@ -87,22 +92,23 @@ func (b *Breaker) InFlight() int { return b.inFlight }
 // Longest is about the longest that an accepted request has taken lately. ok is false before the first.
 func (b *Breaker) Longest() (longest time.Duration, ok bool) { return b.longest, b.accepted > 0 }
 
-// Window is for reading.
+// Window is for reading only: the breaker drives it.
 func (b *Breaker) Window() *window.Window { return &b.window }
 
 // Tick lets time pass while no request is asked for.
 func (b *Breaker) Tick(now time.Time) { b.window.Tick(b.inFlight, now) }
 
-// Admits reports whether there is room for another request. If time alone can change that, it says when.
+// Admits lets time pass, and reports whether there is room for another request. If time alone can change that, it says when.
 func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
-	switch state := b.State(); {
+	state := b.State()
+	switch {
 	case b.aloneInFlight, b.hold.probing:
 		return false, time.Time{}
 	case state == Failing && b.latestInFlight:
-		// Only the latest request takes the one place, so that a long job from before does not.
+		// Failing allows one request at a time. Only the latest counts, or a long job from before would stop the queue.
 		return false, time.Time{}
-	case state != Down && now.Before(b.refusals.restEnd(b.inFlight)):
-		return false, b.refusals.restEnd(b.inFlight)
+	case state != Down && now.Before(b.refusals.backoffEnd(b.inFlight)):
+		return false, b.refusals.backoffEnd(b.inFlight)
 	case state != Working:
 		return b.inFlight < b.window.Ceiling(), time.Time{}
 	default:
@@ -117,13 +123,20 @@ func (b *Breaker) NextAloneAt() time.Time { return b.nextAloneAt }
 func (b *Breaker) Start(h *History, now time.Time) (Try, delivery.Caution) {
 	b.started++
 	t := Try{
-		Number: b.started, Began: now, Probe: b.State() == Down,
-		goesAlone: h.Isolation == Alone, wasIdle: b.inFlight == 0, inSilence: b.silence.messages > 0, inOutage: b.silence.isOutage(),
+		Number:        b.started,
+		Began:         now,
+		Probe:         b.State() == Down,
+		goesAlone:     h.Isolation == Alone,
+		wasIdle:       b.inFlight == 0,
+		afterNoAnswer: b.unanswered.messages > 0,
+		inOutage:      b.unanswered.isOutage(),
 	}
 	b.inFlight++
 	t.inWindow = b.window.Start(window.Traits{Unusual: t.Probe || t.goesAlone, AfterRefusal: b.refusals.count > 0}, b.inFlight, now)
 	b.refusals.start(b.latestInFlight, now)
-	b.latestInFlight, b.aloneInFlight, b.hold.probing = true, t.goesAlone, t.Probe
+	b.latestInFlight = true
+	b.aloneInFlight = t.goesAlone
+	b.hold.probing = t.Probe
 	switch {
 	case t.Probe && !b.hold.hasStatus:
 		return t, delivery.CheckFirst
@@ -137,7 +150,9 @@ func (b *Breaker) Start(h *History, now time.Time) (Try, delivery.Caution) {
 // End notes the end of a request. Observe follows for each of its messages.
 func (b *Breaker) End(t Try, r *delivery.Result, now time.Time) {
 	b.inFlight--
-	b.latestInFlight = b.latestInFlight && t.Number != b.started
+	if t.Number == b.started {
+		b.latestInFlight = false
+	}
 	took := now.Sub(t.Began)
 	if t.Probe {
 		b.hold.probing = false
@@ -148,23 +163,25 @@ func (b *Breaker) End(t Try, r *delivery.Result, now time.Time) {
 			b.nextAloneAt = now.Add(took) // the other messages get as much time as this one took
 		}
 	}
-	if r = mostOf(r); r.OtherAddresses {
-		b.elsewhere.add(t, now)
+	r = majorityResult(r)
+	if r.OtherAddresses {
+		b.failovers.add(t, now)
 	}
 	b.window.End(t.inWindow, b.loadSignal(t, r, took), b.inFlight, now)
 	if isAccepted(r.Outcome) {
-		b.longest = max(took, b.longest-b.longest/256)
+		b.longest = max(took, b.longest-b.longest/256) // a maximum that decays
 	}
 }
 
-// mostOf is the result that stands for a batch whose messages each have their own: a hold if most drew one.
-func mostOf(r *delivery.Result) *delivery.Result {
+// majorityResult is the result that stands for a batch whose messages each have their own: a hold if most drew one.
+func majorityResult(r *delivery.Result) *delivery.Result {
 	held := 0
 	for i := range r.Each {
 		if r.Each[i].Outcome == delivery.Hold {
-			if held++; 2*held > len(r.Each) {
-				return &r.Each[i]
-			}
+			held++
+		}
+		if 2*held > len(r.Each) {
+			return &r.Each[i]
 		}
 	}
 	return r
@@ -173,18 +190,22 @@ func mostOf(r *delivery.Result) *delivery.Result {
 // A later shows a working handler as well as an ack does.
 func isAccepted(o delivery.Outcome) bool { return o == delivery.Ack || o == delivery.Later }
 
+// loadSignal is what a result tells the window.
 func (b *Breaker) loadSignal(t Try, r *delivery.Result, took time.Duration) window.Result {
 	switch {
 	case r.Outcome == delivery.Ack:
 		return window.Result{Signal: window.Accepted}
 	case r.Outcome == delivery.Later:
 		return window.Result{Signal: window.Postponed}
-	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && speaksOfLoad(r.Status):
+	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && mayMeanOverload(r.Status):
 		if r.OtherAddresses {
-			return window.Result{Signal: window.Refused}
+			return window.Result{Signal: window.Refused} // its Retry-After is for one address only
 		}
 		return window.Result{Signal: window.Refused, RetryAfter: r.Break()}
-	case b.isCrowded(t, r, took), b.ranOutOfTime(r, took) && b.overlapped(t) && !b.window.AcceptedSince(t.inWindow):
+	case b.isOverloadTimeout(t, r, took):
+		return window.Result{Signal: window.TimedOut}
+	case b.ranOutOfTime(r, took) && b.overlapped(t) && !b.window.AcceptedSince(t.inWindow):
+		// So many requests may have slowed each other down that none ends in time.
 		return window.Result{Signal: window.TimedOut}
 	default:
 		return window.Result{Signal: window.Ignored}
@@ -196,13 +217,13 @@ func (b *Breaker) ranOutOfTime(r *delivery.Result, took time.Duration) bool {
 	return r.TimedOut || r.Reach == delivery.Unanswered && r.Status == http.StatusGatewayTimeout && took > b.longest/2
 }
 
-// overtook reports whether a later request has been answered. Those that begin together arrive in any order.
-func (b *Breaker) overtook(t Try) bool { return b.answeredBegan.After(t.Began) }
+// isOvertaken reports whether a later request has been answered. Those that begin together arrive in any order.
+func (b *Breaker) isOvertaken(t Try) bool { return b.answeredBegan.After(t.Began) }
 
 func (b *Breaker) overlapped(t Try) bool { return !t.wasIdle || b.started != t.Number }
 
-// isCrowded reports whether a request ran out of time beside others that nearly did.
-func (b *Breaker) isCrowded(t Try, r *delivery.Result, took time.Duration) bool {
+// isOverloadTimeout reports whether a request ran out of time beside others that nearly did.
+func (b *Breaker) isOverloadTimeout(t Try, r *delivery.Result, took time.Duration) bool {
 	return b.ranOutOfTime(r, took) && b.overlapped(t) && b.longest > took/2
 }
 
@@ -210,7 +231,10 @@ func (b *Breaker) isCrowded(t Try, r *delivery.Result, took time.Duration) bool 
 func (b *Breaker) Configure(bounds Bounds, sameHandler bool, now time.Time) {
 	b.window.Configure(bounds, sameHandler, now)
 	if !sameHandler {
-		b.retries, b.hold, b.refusals, b.elsewhere = 0, hold{}, refusals{}, elsewhere{}
-		b.silence.end()
+		b.retries = 0
+		b.refusals = refusals{}
+		b.unanswered.end()
+		b.failovers = failovers{}
+		b.hold = hold{}
 	}
 }

@@ -133,16 +133,16 @@ func TestARequestIsNotOvertakenByOneThatBeganWithIt(t *testing.T) {
 		second, _ := b.Start(other, b.now.Add(gap))
 		b.finish(second, other, status(200))
 		b.finish(first, hung, timedOut)
-		expect.Equal(t, hung.singledOut, want)
+		expect.Equal(t, hung.outlier, want)
 	}
 }
 
-func TestAnUnansweredWitnessExcusesAFirstTry(t *testing.T) {
-	b, good, bad := newBench(), new(History), &History{singledOut: true}
+func TestAFirstTryIsFreeIfTheNextGoesUnansweredToo(t *testing.T) {
+	b, good, bad := newBench(), new(History), &History{outlier: true}
 	first, _ := b.Start(good, b.now)
 	f := b.finish(first, good, timedOut)
-	witness, _ := b.Start(bad, b.now)
-	b.finish(witness, bad, timedOut)
+	next, _ := b.Start(bad, b.now)
+	b.finish(next, bad, timedOut)
 	b.Conclude(&f, good)
 	expect.Equal(t, b.Judge(&f, good), Resend)
 }

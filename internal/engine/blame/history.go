@@ -14,26 +14,27 @@ const (
 
 // Unanswered tries are charged once their message turns out to be the cause. An outage may
 // have added some that were not its fault, so only this many are.
-const maxStrikes = 3
+const maxUncharged = 3
 
 // History is what a message has been through, beyond the attempts that its headers count.
 // The zero value is a message that has not failed.
 type History struct {
+	Isolation Isolation
+
 	// failureMark is how many requests had started when it last drew a hold or no answer. It orders
 	// probes, and tells whether two failures in a row were of the same message.
 	failureMark uint64
-	silentIn    uint64 // the number of the silence in which it last went unanswered
-	suspicion
-	singledOut bool  // the handler has worked for others while it failed this one
-	holds      uint8 // hold answers, each after another message was accepted
-	Isolation  Isolation
+	runID       uint64 // of the unansweredRun in which it last went unanswered
+	outlier     bool   // the handler has worked for other messages while it left this one unanswered
+	holds       uint8  // hold answers, each after another message was accepted
+	noAnswer
 }
 
-// suspicion is that the message keeps the handler from answering. Any answer to it ends that.
-type suspicion struct {
-	unanswered bool
-	strikes    uint8 // unanswered tries that have cost nothing yet
-	madeWay    bool  // it has been to the back of its queue, so that another message could be tried
+// noAnswer is what is kept of a message's unanswered tries. Any answer to the message clears it.
+type noAnswer struct {
+	unanswered  bool
+	uncharged   uint8 // tries that have cost no attempt yet
+	movedToBack bool  // of its queue, so that another message could be tried
 }
 
 // Tried reports whether the message has drawn a hold or gone unanswered.
@@ -41,7 +42,6 @@ func (h *History) Tried() bool { return h.failureMark != 0 }
 
 // record notes what was done about a try.
 func (h *History) record(f *Finding, action Action) {
-	charged := action == Retry || action == DeadLetter
 	switch {
 	case action == AwaitEvidence:
 	case action == Isolate && f.Status == http.StatusBadGateway && !f.NoOverlap:
@@ -49,17 +49,29 @@ func (h *History) record(f *Finding, action Action) {
 	case action == Isolate:
 		h.Isolation = max(h.Isolation, Unbatched)
 	case f.unanswered():
-		if charged {
-			h.strikes = 0
-		} else if !f.try.inOutage || f.crashed {
-			h.strikes = uint8(min(f.Cost, maxStrikes))
-		}
-		h.madeWay = h.madeWay || action == Resend && f.NeedsWitness
-		h.Isolation = max(h.Isolation, Unbatched)
-		if h.strikes > 1 || charged && f.crashed || !charged && f.quickToIsolate {
-			h.Isolation = Alone
-		}
-	case (charged || action == Defer) && (!f.held() || h.Isolation != Alone):
+		h.recordUnanswered(f, action)
+	case f.held() && h.Isolation == Alone:
+		// It may crash the handler behind a proxy, so it goes on alone.
+	case action.costsAttempts() || action == Defer:
 		*h = History{} // after its delay, a hold has to be shown to be its own again
+	}
+}
+
+func (h *History) recordUnanswered(f *Finding, action Action) {
+	charged := action.costsAttempts()
+	switch {
+	case charged:
+		h.uncharged = 0
+	case f.try.inOutage && !f.crashed:
+		// A try that began during an outage is never charged, unless the handler came back and crashed on it.
+	default:
+		h.uncharged = uint8(min(f.Cost, maxUncharged))
+	}
+	if action == Resend && f.NeedsWitness {
+		h.movedToBack = true
+	}
+	h.Isolation = max(h.Isolation, Unbatched)
+	if h.uncharged > 1 || charged && f.crashed || !charged && f.quickToIsolate {
+		h.Isolation = Alone
 	}
 }

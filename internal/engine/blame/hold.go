@@ -26,40 +26,46 @@ type hold struct {
 	probes    int
 	gap       time.Duration
 	hasStatus bool // the latest result had one
-	// While only one message has drawn the hold, it may be all that is wrong. culprit is then its
-	// History.failureMark, and another message may probe at otherProbe already.
-	culprit    uint64
-	otherProbe time.Time
+	// While only one message has drawn the hold, that message may be all that is wrong. onlyMessage is
+	// then its History.failureMark, and any other message may probe sooner, at otherProbeAt.
+	onlyMessage  uint64
+	otherProbeAt time.Time
 }
 
 // Hold returns the present hold, or the zero value.
 func (b *Breaker) Hold() Hold { return b.hold.Hold }
 
-// extend begins or prolongs the hold. before and after are the message's failureMark.
-func (h *hold) extend(t Try, r *delivery.Result, before, after uint64, now time.Time) {
+// extend begins or prolongs the hold. The marks are the message's failureMark before and after the try.
+func (h *hold) extend(t Try, r *delivery.Result, markBefore, markAfter uint64, now time.Time) {
 	began := h.Since.IsZero()
 	if began {
-		h.Since, h.gap = now, firstProbeGap
+		h.Since = now
+		h.gap = firstProbeGap
 	}
-	h.Reason, h.hasStatus, h.Reached = r.Reason, r.Status != 0, h.Reached || r.Reach != delivery.NotSent
-	if sameMessage := began || before != 0 && before == h.culprit; sameMessage && r.Reach == delivery.Answered {
-		h.culprit = after
+	h.Reason = r.Reason
+	h.hasStatus = r.Status != 0
+	h.Reached = h.Reached || r.Reach != delivery.NotSent
+	sameMessage := began || markBefore != 0 && markBefore == h.onlyMessage
+	if sameMessage && r.Reach == delivery.Answered {
+		h.onlyMessage = markAfter
 	} else {
-		h.culprit = 0
+		h.onlyMessage = 0
 	}
 	if began || t.Probe {
-		h.NextProbe, h.otherProbe = now.Add(h.gap), now
+		h.NextProbe = now.Add(h.gap)
+		h.otherProbeAt = now
 		if !mayBeAboutOneMessage(r.Status) {
-			h.otherProbe = now.Add(firstProbeGap)
+			h.otherProbeAt = now.Add(firstProbeGap)
 		}
 		h.gap = min(h.gap*3/2, longestProbeGap)
 		h.probes++
 	}
-	if asked := now.Add(r.Break()); r.RetryAfter > 0 {
+	if r.RetryAfter > 0 {
+		asked := now.Add(r.Break())
 		if began || t.Probe || asked.After(h.NextProbe) {
 			h.NextProbe = asked
 		}
-		h.otherProbe = h.NextProbe
+		h.otherProbeAt = h.NextProbe
 	}
 }
 
@@ -81,8 +87,8 @@ func NextProbe[M any](b *Breaker, candidates iter.Seq2[M, *History]) (chosen M, 
 			break
 		}
 	}
-	if b.hold.culprit != 0 && best.failureMark != b.hold.culprit {
-		return chosen, b.hold.otherProbe
+	if b.hold.onlyMessage != 0 && best.failureMark != b.hold.onlyMessage {
+		return chosen, b.hold.otherProbeAt
 	}
 	return chosen, b.hold.NextProbe
 }

@@ -1,33 +1,37 @@
 package blame
 
 import (
+	"net/http"
 	"time"
 
 	"amqp-supervisor/internal/engine/delivery"
 )
 
 const (
-	// After this many hold answers in a row, requests rest: the handler has no room now.
-	refusalsToRest = 2
-	firstRest      = 5 * time.Millisecond
+	// After this many hold answers in a row, requests back off: the handler has no room now.
+	refusalsToBackOff = 2
+	minBackoff        = 5 * time.Millisecond
 	// A handler that answered this recently is not down at its first refusal.
-	workedLately = 2 * time.Second
+	recentAnswer = 2 * time.Second
 	// Other clients may fill a handler for this long, or its quota be spent.
 	busyTime = 500 * time.Millisecond
-	// Chance is assumed for this many requests after a refused message was accepted with no hold in between.
-	chanceLasts = 1000
+	// A handler that accepts a message which it has just refused counts as flaky for this many requests.
+	flakyRequests = 1000
+	// After this many hold answers, with other messages accepted in between, the hold is a message's own.
+	holdsToOwn      = 2
+	holdsToOwnFlaky = 6
 )
 
 // refusals is a run of hold answers with no other answer between them. It is no outage while the
 // handler is working on other requests.
 type refusals struct {
-	count     int
-	since     time.Time
-	latest    uint64 // the request that drew the last
-	latestAt  time.Time
-	rest      time.Duration
-	restUntil time.Time
-	tried     bool // the latest request began after a rest
+	count        int
+	since        time.Time
+	latest       uint64 // the number of the request that drew the last
+	latestAt     time.Time
+	backoff      time.Duration
+	backoffUntil time.Time
+	retried      bool // the latest request began after a backoff
 }
 
 func (r *refusals) add(t Try, now time.Time) {
@@ -37,45 +41,93 @@ func (r *refusals) add(t Try, now time.Time) {
 	if r.count == 0 {
 		r.since = now
 	}
-	if r.count, r.latest, r.latestAt = r.count+1, t.Number, now; r.count >= refusalsToRest {
-		r.rest = max(r.rest, firstRest, min(2*now.Sub(t.Began), firstProbeGap))
-		r.restUntil = now.Add(r.rest)
+	r.count++
+	r.latest = t.Number
+	r.latestAt = now
+	if r.count >= refusalsToBackOff {
+		took := now.Sub(t.Began)
+		r.backoff = max(r.backoff, minBackoff, min(2*took, firstProbeGap))
+		r.backoffUntil = now.Add(r.backoff)
 	}
 }
 
-// restEnd is when the next request may try. With none in flight that is soon, since it either gets in or begins a hold.
-func (r *refusals) restEnd(inFlight int) time.Time {
-	if soon := r.latestAt.Add(firstProbeGap); inFlight == 0 && soon.Before(r.restUntil) {
+// backoffEnd is when the next request may start. With none in flight that is soon, since it
+// either gets in or begins a hold.
+func (r *refusals) backoffEnd(inFlight int) time.Time {
+	soon := r.latestAt.Add(firstProbeGap)
+	if inFlight == 0 && soon.Before(r.backoffUntil) {
 		return soon
 	}
-	return r.restUntil
+	return r.backoffUntil
 }
 
-// start lets one request try after each rest. If the one before it is still running, the handler has room again.
+// start lets one request go after each backoff. If the one before it is still running, the handler has room again.
 func (r *refusals) start(latestInFlight bool, now time.Time) {
 	switch {
-	case r.count < refusalsToRest:
-	case r.tried && latestInFlight:
+	case r.count < refusalsToBackOff:
+	case r.retried && latestInFlight:
 		*r = refusals{}
 	default:
-		r.tried, r.restUntil, r.rest = true, now.Add(r.rest), min(2*r.rest, longestProbeGap)
+		r.retried = true
+		r.backoffUntil = now.Add(r.backoff)
+		r.backoff = min(2*r.backoff, longestProbeGap)
 	}
 }
 
-// holdsToOwn is how many hold answers, with others accepted in between, make the hold a message's own.
+// holdsToOwn asks for more where a message may draw holds by bad luck: from a flaky handler, or from one bad instance.
 func (b *Breaker) holdsToOwn(r *delivery.Result) uint8 {
-	if byChance := b.started < b.chanceUntil; byChance || r.OtherAddresses {
-		return 6
+	if b.started < b.flakyUntil || r.OtherAddresses {
+		return holdsToOwnFlaky
 	}
-	return 2
+	return holdsToOwn
 }
 
 // refusesAll reports whether the run of refusals is an outage.
 func (b *Breaker) refusesAll(result *delivery.Result, now time.Time) bool {
 	r := &b.refusals
-	tooMany, lasted := r.count > int(b.holdsToOwn(result)), now.Sub(r.since)
+	tooMany := r.count > int(b.holdsToOwn(result))
+	lasted := now.Sub(r.since)
 	if b.inFlight > 0 {
+		// The requests in flight may yet be accepted, so they get twice their usual time.
 		return tooMany && b.accepted > 0 && lasted > max(2*b.longest, busyTime)
 	}
-	return tooMany && (lasted > busyTime || !speaksOfLoad(result.Status)) || r.since.Sub(b.answeredAt) > workedLately
+	if r.since.Sub(b.answeredAt) > recentAnswer {
+		return true
+	}
+	return tooMany && (lasted > busyTime || !mayMeanOverload(result.Status))
+}
+
+// observeHold takes in a hold answer, or a request that could not be sent.
+func (b *Breaker) observeHold(f *Finding, h *History, r *delivery.Result, now time.Time) {
+	markBefore := h.failureMark
+	f.WasDown = b.State() == Down
+	if r.Reach == delivery.Answered {
+		othersAccepted := b.accepted > markBefore
+		if h.holds == 0 || othersAccepted {
+			h.holds = min(h.holds, 100) + 1
+			f.OwnHold = h.holds >= b.holdsToOwn(r)
+		}
+		h.noAnswer = noAnswer{}
+		h.failureMark = b.started
+	}
+	if !f.OwnHold {
+		b.refusals.add(f.try, now)
+	}
+	if b.holdsTheQueue(f, r, now) {
+		b.hold.extend(f.try, r, markBefore, h.failureMark, now)
+		b.incident.handlerDown = true
+	}
+}
+
+func (b *Breaker) holdsTheQueue(f *Finding, r *delivery.Result, now time.Time) bool {
+	switch {
+	case f.WasDown:
+		return true
+	case r.OtherAddresses:
+		return false
+	case f.OwnHold:
+		return r.Status == http.StatusBadGateway // the message may have crashed the handler behind its proxy
+	default:
+		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(r, now)
+	}
 }

@@ -28,7 +28,9 @@ const (
 	DeadLetter     Action = "dead-letter"
 )
 
-// Outcome is what an action comes to for the message. Hold stands for all by which it goes again at no cost.
+func (a Action) costsAttempts() bool { return a == Retry || a == DeadLetter }
+
+// Outcome is what an action comes to for the message. Every action that resends it at no cost is a Hold.
 func (a Action) Outcome() delivery.Outcome {
 	switch a {
 	case Ack:
@@ -72,18 +74,18 @@ type Evidence struct {
 	OtherAddresses bool
 
 	// Of a hold answer.
-	HeldAgain bool // the message has drawn more than chance explains, with others accepted in between
-	WasDown   bool // the breaker was open already
+	OwnHold bool // the message keeps drawing holds while others are accepted in between
+	WasDown bool // the queue was holding already
 
 	// Of an unanswered try.
-	Outage       bool // different messages are unanswered, and none has been answered since
-	FirstTime    bool
-	FailsAgain   bool // it went alone to a handler that had answered others since its last failure
-	Pending      bool // nothing is known yet of how other messages fare
-	Company      bool // other requests went unanswered beside it
-	Crowded      bool // it timed out beside requests that nearly did
-	NeedsWitness bool // no other message could be tried, but one can if this one goes to the back
-	HandlerDown  bool // the handler turned out to be down afterwards
+	Outage           bool // different messages are unanswered, and none has been answered since
+	FirstTime        bool // it is the first since the message's last answer
+	FailsAgain       bool // it went alone to a handler that had answered others since its last failure
+	Pending          bool // nothing is known yet of how other messages fare
+	OthersUnanswered bool // other requests went unanswered beside it
+	Overloaded       bool // it timed out beside requests that nearly did
+	NeedsWitness     bool // there is no other message to compare with, unless this one goes to the back of its queue
+	HandlerDown      bool // the handler turned out to be down afterwards
 }
 
 type rule struct {
@@ -103,13 +105,13 @@ var rules = []rule{
 	{func(c Case) bool { return c.Outcome == delivery.Later }, Postpone},
 
 	// Several messages share a status that may be about one. A 502 is how a proxy reports a crash.
-	{func(c Case) bool { return c.HeldAgain && c.Status == http.StatusBadGateway && !c.NoOverlap }, Isolate},
-	{func(c Case) bool { return c.held() && (!c.HeldAgain || c.WasDown) }, Resend},
+	{func(c Case) bool { return c.OwnHold && c.Status == http.StatusBadGateway && !c.NoOverlap }, Isolate},
+	{func(c Case) bool { return c.held() && (!c.OwnHold || c.WasDown) }, Resend},
 
 	{func(c Case) bool { return c.unanswered() && (c.Outage || c.Batched) }, Resend},
 	{func(c Case) bool { return c.Pending && !c.FailsAgain }, AwaitEvidence},
-	{func(c Case) bool { return c.Company || c.NeedsWitness || c.FirstTime && c.HandlerDown }, Resend},
-	{func(c Case) bool { return c.Crowded || c.FirstTime && c.OtherAddresses }, Resend},
+	{func(c Case) bool { return c.OthersUnanswered || c.NeedsWitness || c.FirstTime && c.HandlerDown }, Resend},
+	{func(c Case) bool { return c.Overloaded || c.FirstTime && c.OtherAddresses }, Resend},
 
 	// From here on the handler works, and the fault is in the request.
 	{func(c Case) bool { return c.Batched && (c.held() || c.final()) }, Isolate},
@@ -131,7 +133,7 @@ func (c Case) held() bool       { return c.Outcome == delivery.Hold }
 func (c Case) unanswered() bool { return c.Reach == delivery.Unanswered }
 func (c Case) final() bool      { return c.Outcome == delivery.Dead || c.Cost >= c.AttemptsLeft }
 
-// mayBeAboutOneMessage leaves out the hold statuses that speak of load or of a login.
+// mayBeAboutOneMessage leaves out the hold statuses that are about load or a login.
 func mayBeAboutOneMessage(status int) bool {
 	switch status {
 	case http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusBadGateway:
@@ -140,7 +142,7 @@ func mayBeAboutOneMessage(status int) bool {
 	return status/100 == 3
 }
 
-// speaksOfLoad reports whether a hold status may come of too many requests. A proxy says 502 when its backend's queue is full.
-func speaksOfLoad(status int) bool {
+// mayMeanOverload reports whether a hold status may come of too many requests. A proxy says 502 when its backend's queue is full.
+func mayMeanOverload(status int) bool {
 	return status == http.StatusBadGateway || status != http.StatusUnauthorized && !mayBeAboutOneMessage(status)
 }

@@ -1,0 +1,113 @@
+package blame
+
+import (
+	"time"
+
+	"amqp-supervisor/internal/engine/delivery"
+)
+
+const (
+	// Up to this many messages in a row may each crash the handler and be dead-lettered. The next
+	// makes it an outage. Without this, a second bad message would hold an ordered queue for good.
+	maxCrashersInARow = 3
+	// Once a message has crashed the handler this often with no other tried in between, the others
+	// that went unanswered are out of reach, as at another replica, and no longer count.
+	crashesToStandAlone = 3
+)
+
+// unansweredRun is the requests that have got no answer since the handler's last answer other than
+// a hold. It is an outage once it has different messages.
+type unansweredRun struct {
+	ended      uint64 // how many runs came before it
+	messages   int    // different ones that count towards an outage
+	dead       int    // of those, the dead-lettered
+	crashers   int    // dead-lettered messages that crashed the handler, and no longer count
+	latestMark uint64 // History.failureMark of the latest message
+	crashes    int    // by that message, in a row
+}
+
+func (u *unansweredRun) id() uint64     { return u.ended + 1 }
+func (u *unansweredRun) isOutage() bool { return u.messages > 1 }
+func (u *unansweredRun) end()           { *u = unansweredRun{ended: u.id()} }
+
+// add notes an unanswered try. The marks are the message's failureMark before and after it.
+func (u *unansweredRun) add(counts, crashed bool, markBefore, markAfter uint64) {
+	if counts {
+		u.messages++
+	}
+	switch {
+	case !crashed:
+		u.crashes = 0
+	case markBefore == u.latestMark:
+		u.crashes++
+	default:
+		u.crashes = 1
+	}
+	u.latestMark = markAfter
+	if u.crashes >= crashesToStandAlone {
+		u.messages = min(u.messages, u.dead+1)
+	}
+}
+
+// deadLettered notes the end of a message that counts.
+func (u *unansweredRun) deadLettered(crashed bool) {
+	if crashed && u.crashers+1 < maxCrashersInARow {
+		u.messages--
+		u.crashers++
+	} else {
+		u.dead++
+	}
+}
+
+// observeUnanswered takes in a timeout or a broken connection. Either the handler is down, or the message breaks it.
+func (b *Breaker) observeUnanswered(f *Finding, h *History, r *delivery.Result, now time.Time) {
+	t := f.try
+	took := now.Sub(t.Began)
+	f.Cost += int(h.uncharged)
+	if r.SentTwice {
+		f.Cost++
+	}
+	if !r.TimedOut {
+		f.took = took
+	}
+	f.Pending = true
+	f.FirstTime = !h.unanswered
+	f.crashed = r.HandlerDown
+	f.Overloaded = b.isOverloadTimeout(t, r, took)
+	f.NeedsWitness = f.PrefetchFull && !h.movedToBack && !f.crashed && !f.Batched
+
+	// Was the handler working just before this try? A crash shows that it was up. Otherwise its latest result must have been an answer.
+	wasWorking := f.crashed || !t.Probe && !t.afterNoAnswer
+	newToRun := h.runID != b.unanswered.id()
+	f.FailsAgain = !f.FirstTime && newToRun && f.NoOverlap && wasWorking
+	f.wasOutlier = h.outlier
+	if f.FailsAgain || b.isOvertaken(t) && !f.crashed && !f.Batched {
+		h.outlier = true
+	}
+
+	b.unanswered.add(newToRun && b.isSignOfOutage(f, h, r), f.crashed, h.failureMark, b.started)
+	h.unanswered = true
+	h.runID = b.unanswered.id()
+	h.failureMark = b.started
+
+	// An outlier that merely hangs cannot be why other requests fail.
+	f.isSuspect = !r.TimedOut || !h.outlier
+	allDown := f.crashed && !r.OtherAddresses
+	b.addToIncident(f, allDown, now)
+	if b.incident.outage || allDown || b.State() == Down {
+		b.hold.extend(t, r, 0, 0, now)
+	}
+	b.applyIncident(f, h)
+}
+
+func (b *Breaker) isSignOfOutage(f *Finding, h *History, r *delivery.Result) bool {
+	switch {
+	case r.OtherAddresses && b.unanswered.messages > 0:
+		return false // another address has yet to be tried
+	case h.outlier:
+		// It was expected to fail. But if it hangs while it goes alone, it may have left the handler stuck.
+		return f.FailsAgain && r.TimedOut
+	default:
+		return true
+	}
+}
