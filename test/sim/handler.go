@@ -52,11 +52,11 @@ type Try struct {
 	Body     string
 	Attempt  int
 	At       time.Time
-	Beside   int // other messages in flight when it began
-	During   Condition // the handler's, when it began
+	Beside   int       // other messages in flight when it began
+	During   Condition // the handler's when it began; a frozen one is Hanging
 	Ended    bool
-	EndedAt time.Time
-	Status int
+	EndedAt  time.Time
+	Status   int
 	TimedOut bool
 	Reach    delivery.Reach
 	Accepted bool
@@ -90,9 +90,17 @@ func newHandler() *Handler {
 func (h *Handler) Set(c Condition) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.condition = c; c == Refusing || c == Forwarder {
+	h.condition = c
+	if c == Refusing || c == Forwarder {
 		h.kill()
 	}
+}
+
+func (h *Handler) conditionAt(now time.Time) Condition {
+	if h.condition == Working && now.Before(h.frozenUntil) {
+		return Hanging
+	}
+	return h.condition
 }
 
 func (h *Handler) kill() {
@@ -167,21 +175,27 @@ func (s sender) Send(ctx context.Context, r delivery.Request) delivery.Result {
 func (s sender) sendToOne(ctx context.Context, r delivery.Request) delivery.Result {
 	s.mu.Lock()
 	now, killed := time.Now(), s.killed
+	during := s.conditionAt(now)
 	result, takes := s.plan(r, now)
 	var tries []*Try
 	if result.Reach != delivery.NotSent {
 		for _, m := range r.Messages {
-			tries = append(tries, &Try{Body: string(m.Body), Attempt: m.Attempts + 1, Returned: m.Returns > 0, At: now, During: s.condition, Beside: s.inFlight + len(r.Messages) - 1})
+			tries = append(tries, &Try{
+				Body: string(m.Body), Attempt: m.Attempts + 1, Returned: m.Returns > 0,
+				At: now, During: during, Beside: s.inFlight + len(r.Messages) - 1,
+			})
 		}
 	}
-	s.tries, s.inFlight = append(s.tries, tries...), s.inFlight+len(tries)
+	s.tries = append(s.tries, tries...)
+	s.inFlight += len(tries)
 	s.mu.Unlock()
 	for _, try := range tries {
 		s.OnTry(*try)
 	}
 
 	if takes > s.timeout {
-		result, takes = timedOut, s.timeout
+		result = timedOut
+		takes = s.timeout
 	}
 	select {
 	case <-time.After(takes):
@@ -197,9 +211,13 @@ func (s sender) sendToOne(ctx context.Context, r delivery.Request) delivery.Resu
 	defer s.mu.Unlock()
 	s.inFlight -= len(tries)
 	for _, try := range tries {
-		try.Ended, try.Reach = true, result.Reach
-try.EndedAt, try.Status, try.TimedOut = time.Now(), result.Status, result.TimedOut
-		try.Accepted, try.Held = result.Outcome == delivery.Ack, result.Outcome == delivery.Hold
+		try.Ended = true
+		try.Reach = result.Reach
+		try.EndedAt = time.Now()
+		try.Status = result.Status
+		try.TimedOut = result.TimedOut
+		try.Accepted = result.Outcome == delivery.Ack
+		try.Held = result.Outcome == delivery.Hold
 	}
 	return result
 }
@@ -229,7 +247,7 @@ func (s sender) plan(r delivery.Request, now time.Time) (delivery.Result, time.D
 		return answer(503), time.Millisecond
 	case s.condition == Erring:
 		return answer(500), WorkTime
-	case s.condition == Hanging, now.Before(s.frozenUntil):
+	case s.conditionAt(now) == Hanging:
 		return timedOut, never
 	}
 	if s.script != nil {
@@ -238,7 +256,8 @@ func (s sender) plan(r delivery.Request, now time.Time) (delivery.Result, time.D
 	for _, m := range r.Messages {
 		switch kind := Kind(string(m.Body)); kind {
 		case Crash, Crash502:
-			s.downUntil, s.proxied = now.Add(RestartTime), kind == Crash502
+			s.downUntil = now.Add(RestartTime)
+			s.proxied = kind == Crash502
 			time.AfterFunc(WorkTime/4, func() {
 				s.mu.Lock()
 				defer s.mu.Unlock()

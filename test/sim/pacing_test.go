@@ -18,7 +18,7 @@ func sendBacklog(w *World, count int) {
 	_ = w.SetPaused(Queue, false)
 }
 
-// The controller is tried on many more shapes in package policy. These are about all that lies around it.
+// The controller is tried on many more shapes in package window. These are about all that lies around it.
 func TestAPacedQueueIsOKAndNobodyPays(t *testing.T) {
 	const job, oneAttempt = 200 * time.Millisecond, ", retry: {max_attempts: 1}, handler: {timeout: 2s}"
 	for name, c := range map[string]struct {

@@ -99,8 +99,8 @@ func (s *scenario) keyOf(m amqp.Publishing) string {
 }
 
 // play publishes the messages in shares, with one of the handler's conditions and some of the
-// events during each. It leaves the handler working.
-func (s scenario) play(w *World, random *rand.Rand, pass func(time.Duration)) {
+// events during each. It leaves the handler working, and returns when the broker dropped the consumer.
+func (s scenario) play(w *World, random *rand.Rand, pass func(time.Duration)) (losses []time.Time) {
 	rounds := len(s.conditions) + 1
 	for round := range rounds {
 		share := func(count int) (from, to int) { return count * round / rounds, count * (round + 1) / rounds }
@@ -115,6 +115,9 @@ func (s scenario) play(w *World, random *rand.Rand, pass func(time.Duration)) {
 		from, to = share(len(s.events))
 		for _, event := range s.events[from:to] {
 			pass(pick(random, 10*time.Millisecond, time.Second, 35*time.Second))
+			if event != "reload" && event != "pause" {
+				losses = append(losses, time.Now())
+			}
 			switch event {
 			case "lost channel":
 				w.Broker.CloseChannels()
@@ -135,4 +138,5 @@ func (s scenario) play(w *World, random *rand.Rand, pass func(time.Duration)) {
 		w.Handler.Set(Working)
 		pass(30 * time.Second)
 	}
+	return losses
 }

@@ -25,35 +25,48 @@ const bound = 30 * time.Minute
 // goroutines that wake at the same instant. SIM_TRIES=1 lists what the handler saw.
 func TestSimulation(t *testing.T) {
 	for seed := range rig.Must(strconv.ParseUint(cmp.Or(os.Getenv("SIM_SEEDS"), "300"), 10, 64))(t) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			random := rand.New(rand.NewPCG(seed, 0))
-			s := draw(random)
-			t.Log(s)
-			Run(t, s.keys(), func(t *testing.T, w *World) {
-				c := &checker{T: t, World: w, scenario: s}
-				w.Broker.OnAck, w.Handler.OnTry = c.checkAck, c.checkOrder
-				s.play(w, random, c.pass)
-				for end := time.Now().Add(bound); time.Now().Before(end) && len(c.unfinished()) > 0; {
-					c.pass(10 * time.Second)
-				}
-				c.checkEnd()
-				c.checkBlame()
-				if os.Getenv("SIM_TRIES") != "" {
-					for _, try := range w.Handler.Tries() {
-						t.Logf("%+v", try)
-					}
-				}
-			})
-		})
+		playSeed(t, seed)
 	}
+}
+
+// In these scenarios a message freezes the handler, and a good one is sent next. In the first two
+// the freeze follows a crash. In the others the frozen handler then goes down.
+func TestAGoodMessageDoesNotPayForAFreeze(t *testing.T) {
+	for _, seed := range []uint64{7359, 9463, 14504, 15809} {
+		playSeed(t, seed)
+	}
+}
+
+func playSeed(t *testing.T, seed uint64) {
+	t.Run(fmt.Sprint(seed), func(t *testing.T) {
+		t.Parallel()
+		random := rand.New(rand.NewPCG(seed, 0))
+		s := draw(random)
+		t.Log(s)
+		Run(t, s.keys(), func(t *testing.T, w *World) {
+			c := &checker{T: t, World: w, scenario: s}
+			w.Broker.OnAck, w.Handler.OnTry = c.checkAck, c.checkOrder
+			c.losses = s.play(w, random, c.pass)
+			for end := time.Now().Add(bound); time.Now().Before(end) && len(c.unfinished()) > 0; {
+				c.pass(10 * time.Second)
+			}
+			c.checkEnd()
+			c.checkBlame()
+			if os.Getenv("SIM_TRIES") != "" {
+				for _, try := range w.Handler.Tries() {
+					t.Logf("%+v", try)
+				}
+			}
+		})
+	})
 }
 
 type checker struct {
 	*testing.T
 	*World
 	*scenario
-	stillSince time.Time // health has been ok while messages waited and none was in flight
+	stillSince time.Time   // health has been ok while messages waited and none was in flight
+	losses     []time.Time // of channels, consumers and connections
 	reported   sync.Map
 }
 
@@ -109,7 +122,7 @@ func (c *checker) unfinished() []string {
 // unansweredSince lists the different messages that have gone unanswered since the last answer before the given try.
 func unansweredSince(tries []Try, last int) (bodies []string) {
 	for _, try := range slices.Backward(tries[:last+1]) {
-		if try.Ended && try.Reach == delivery.Answered && !try.Held {
+		if isAnswered(try) {
 			break
 		}
 		if try.Reach == delivery.Unanswered && !slices.Contains(bodies, try.Body) {
@@ -134,43 +147,9 @@ func (c *checker) checkEnd() {
 	c.Log("held like an outage")
 }
 
-// checkBlame looks at who paid, where nothing but outages or nothing but bad messages happened.
-func (c *checker) checkBlame() {
-	tries, dead := c.Handler.Tries(), c.Dead()
-	outagesOnly, badOnly := len(c.bad) == 0, len(c.conditions) == 0
-	for _, body := range dead {
-		last := len(tries) - 1
-		for tries[last].Body != body {
-			last--
-		}
-		// A hang that catches one message only, with no other to try or the next accepted, looks like that one's fault.
-		lostOthers := slices.ContainsFunc(c.events, func(event string) bool { return strings.HasPrefix(event, "lost") || event == "cut" })
-		noWitness := slices.Contains(c.conditions, Hanging) && len(dead) <= len(c.conditions) &&
-			(lostOthers || len(unansweredSince(tries, last)) == 1 && (c.retriesInPlace() || last+1 < len(tries) && tries[last+1].Accepted))
-		// So does a hang that ends within the timeout, if there is room for later requests to overtake those that it caught.
-		overtaken := slices.ContainsFunc(tries[last:], func(try Try) bool {
-			return try.Accepted && try.At.After(tries[last].At) && try.At.Sub(tries[last].At) < timeout
-		})
-		switch {
-		case outagesOnly && !noWitness && !overtaken:
-			c.violated("an outage dead-letters a message", body)
-		case badOnly && Kind(body) == "good":
-			c.violated("a good message is dead-lettered", body)
-		case badOnly && len(c.bad) == 1 && c.bad[0] != Freeze && c.batch == 1 && len(c.Handler.TriesOf(body)) > max(c.maxAttempts, 3):
-			c.violated("a bad message gets too many tries", fmt.Sprint(c.Handler.TriesOf(body)))
-		}
-	}
-	sharesStatus := c.batch > 1 && slices.Contains(c.bad, "500")
-	for _, try := range tries {
-		if Kind(try.Body) == "good" && try.Attempt > 1 && (badOnly && !sharesStatus || outagesOnly && !slices.Contains(c.conditions, Hanging)) {
-			c.violated("a good message loses an attempt", try.Body)
-		}
-	}
-}
-
-// The released version let a crash cost nothing, since the handler was down afterwards, and
-// called a queue flowing for as long as it held messages.
-func TestSimulationCatchesTheOldRules(t *testing.T) {
+// The faulty build lets a crash cost nothing, since the handler is down afterwards, and calls a
+// queue flowing for as long as it holds messages.
+func TestSimulationCatchesFaultyRules(t *testing.T) {
 	overlay := rig.Overlay(t,
 		rig.Edit{File: "internal/engine/blame/rules.go", Old: "(c.Outage || c.Batched)", New: "(c.Outage || c.Batched || c.HandlerDown)"},
 		rig.Edit{File: "internal/observe/health/verdict.go", Old: "case f.Delayed.Active() && !accepting && !f.NotDue:", New: "case false:"},

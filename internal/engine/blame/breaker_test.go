@@ -146,3 +146,33 @@ func TestAFirstTryIsFreeIfTheNextGoesUnansweredToo(t *testing.T) {
 	b.Conclude(&f, good)
 	expect.Equal(t, b.Judge(&f, good), Resend)
 }
+
+// newBenchWithOutliers has the named messages go unanswered while others are accepted.
+func newBenchWithOutliers(names ...string) *bench {
+	b := newBench()
+	for _, name := range names {
+		b.histories[name] = &History{outlier: true, noAnswer: noAnswer{unanswered: true}}
+	}
+	b.try("accepted", status(200))
+	return b
+}
+
+func TestAMessageAfterAProbeThatFrozeTheHandlerIsNotCharged(t *testing.T) {
+	b := newBenchWithOutliers("crasher", "freezer")
+	b.try("crasher", crashed)
+	b.try("freezer", timedOut)
+	expect.Equal(t, b.try("good", timedOut), Resend)
+}
+
+func TestAMessageInAFrozenHandlerThatGoesDownIsNotCharged(t *testing.T) {
+	b := newBenchWithOutliers("freezer")
+	expect.Equal(t, b.try("good", crashed), Resend)
+	b.try("accepted", status(200))
+	b.try("freezer", timedOut)
+	expect.Equal(t, b.try("good", crashed), Resend)
+}
+
+func TestOutliersThatHangInTurnAreNoOutage(t *testing.T) {
+	b := newBenchWithOutliers("a", "b", "c")
+	expect.Equal(t, []Action{b.try("a", timedOut), b.try("b", timedOut), b.try("c", timedOut)}, []Action{Retry, Retry, Retry})
+}

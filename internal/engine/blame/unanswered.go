@@ -76,8 +76,9 @@ func (b *Breaker) observeUnanswered(f *Finding, h *History, r *delivery.Result, 
 	f.Overloaded = b.isOverloadTimeout(t, r, took)
 	f.NeedsWitness = f.PrefetchFull && !h.movedToBack && !f.crashed && !f.Batched
 
-	// Was the handler working just before this try? A crash shows that it was up. Otherwise its latest result must have been an answer.
-	wasWorking := f.crashed || !t.Probe && !t.afterNoAnswer
+	// Was the handler working just before this try? Not if another message had gone unanswered: it may
+	// have been frozen. Nor during a hold, unless a crash shows that it had come back.
+	wasWorking := !t.afterNoAnswer && (!t.Probe || f.crashed)
 	newToRun := h.runID != b.unanswered.id()
 	f.FailsAgain = !f.FirstTime && newToRun && f.NoOverlap && wasWorking
 	f.wasOutlier = h.outlier
@@ -105,8 +106,9 @@ func (b *Breaker) isSignOfOutage(f *Finding, h *History, r *delivery.Result) boo
 	case r.OtherAddresses && b.unanswered.messages > 0:
 		return false // another address has yet to be tried
 	case h.outlier:
-		// It was expected to fail. But if it hangs while it goes alone, it may have left the handler stuck.
-		return f.FailsAgain && r.TimedOut
+		// It was expected to fail. But if it hangs while it goes alone, it may have frozen the handler, and
+		// the next message must not pay for that. Only the first counts, or outliers alone would make an outage.
+		return r.TimedOut && f.NoOverlap && b.unanswered.messages == 0
 	default:
 		return true
 	}
