@@ -114,6 +114,7 @@ var shapes = map[string]shape{
 		handler: handler{workers: 16, job: steady(2 * second), chance: 0.1}, bounds: auto, warmUp: time.Minute, lasts: 2 * time.Minute,
 	},
 	"503 by chance, after the job": {handler: handler{workers: 16, job: steady(50 * ms), chance: 0.1, failsLate: true}, bounds: auto},
+	"503 by chance, of one worker": {handler: handler{workers: 1, job: steady(100 * ms), chance: 0.2, failsLate: true}, bounds: upTo(1, 20*second), share: 0.85},
 	"503 by chance, 429 when busy": {handler: handler{workers: 16, job: steady(50 * ms), chance: 0.1, refuses: true}, bounds: upTo(128, 20*second)},
 
 	// A queue has a breaker of its own, so two queues on one handler are like two replicas.
