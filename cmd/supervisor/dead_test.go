@@ -112,7 +112,7 @@ func TestProgressGoesToStandardErrorAndOnlySilenceEndsTheWait(t *testing.T) {
 
 func TestDropAsksFirstAndTakesOnlyTheLettersThatItCounted(t *testing.T) {
 	const count, drop = "POST /q/dead/drop?dry_run=true&status=422", "POST /q/dead/drop?look=l1&status=422"
-	for reply, want := range map[string][]string{"y\n": {count, drop}, " YES \n": {count, drop}, "n\n": {count}, "\n": {count}, "": {count}} {
+	for reply, want := range map[string][]string{"y\n": {count, drop}, "YES\r\n": {count, drop}, "n\n": {count}, "\n": {count}, "": {count}} {
 		daemon := startDaemon(t, ok(`{"total":5,"look":"l1","done":true}`), ok(`{"dropped":5,"total":5,"done":true}`))
 		var asked strings.Builder
 		c := &client{addr: defaultAddr, http: http.DefaultClient, in: strings.NewReader(reply), out: terminal{io.Discard}, errOut: &asked}
