@@ -16,12 +16,14 @@ ALL_PACKAGES = $(patsubst $(shell go list -m)/%,./%/,$(shell go list -e ./...))
 SERVER_PACKAGES = $(filter $(dir $(shell grep -rlE --include='*_test.go' '$(STARTS_SERVER)' .)),$(ALL_PACKAGES))
 UNIT_PACKAGES = $(filter-out $(SERVER_PACKAGES),$(ALL_PACKAGES))
 
-# These packages run one at a time, since a broker that is short of CPU makes tests time out.
-test: test-unit ## Run all tests, those against real brokers last; RABBITMQ_VERSION picks the broker
+# The packages with servers run one at a time, since a broker that is short of CPU makes tests time out.
+test: ## Run all tests with the race detector, those against real brokers last; RABBITMQ_VERSION picks the broker
+	go test -race -count=1 -parallel 6 -timeout 10m $(UNIT_PACKAGES)
 	go test -race -count=1 -p 1 -parallel 6 -timeout 18m $(SERVER_PACKAGES)
 
+# The race detector makes the simulations several times slower, so it is left to make test.
 test-unit: ## Run the tests that need no broker or other server
-	go test -race -count=1 -parallel 6 -timeout 10m $(UNIT_PACKAGES)
+	go test -count=1 -parallel 6 -timeout 10m $(UNIT_PACKAGES)
 
 test-upgrade: ## Check that this build takes over the queues and messages of each release
 	go test -tags long -race -count=1 -parallel 6 -timeout 10m ./test/upgrade

@@ -52,18 +52,18 @@ func TestTokenComesFromTheEnvironment(t *testing.T) {
 	daemon := startDaemon(t, ok(`{"queue":"a/b@c","note":"for now"}`))
 	t.Setenv("SUPERVISOR_ADMIN_TOKEN", "s3cret\n")
 	expect.Equal(t, supervisor("pause a/b@c --addr daemon:8080/"), outcome{out: "a/b@c is paused for now.\n"})
-	expect.Equal(t, daemon.header.Get("Authorization"), "Bearer s3cret")
+	expect.Equal(t, daemon.seen().header.Get("Authorization"), "Bearer s3cret")
 	t.Setenv("SUPERVISOR_ADMIN_TOKEN", "")
 	expect.Equal(t, supervisor("resume a/b@c"), outcome{out: "a/b@c is resumed for now.\n"})
-	expect.Equal(t, daemon.header.Values("Authorization"), nil)
-	expect.Equal(t, daemon.requests, []string{"POST /a%2Fb@c/pause", "POST /a%2Fb@c/resume"})
+	expect.Equal(t, daemon.seen().header.Values("Authorization"), nil)
+	expect.Equal(t, daemon.seen().requests, []string{"POST /a%2Fb@c/pause", "POST /a%2Fb@c/resume"})
 }
 
 func TestHealthcheck(t *testing.T) {
 	daemon := startDaemon(t, ok(`{"status":"degraded"}`), answer(503, `{"status":"failed"}`))
 	expect.Equal(t, supervisor("healthcheck"), outcome{out: "degraded\n"})
 	supervisor("healthcheck").expectFailure(t, exitFailed, "/healthz answers 503 failed")
-	expect.Equal(t, daemon.requests[0], "GET /healthz")
+	expect.Equal(t, daemon.seen().requests[0], "GET /healthz")
 }
 
 func TestCommandsGiveUpOnADaemonThatHangs(t *testing.T) {
@@ -129,7 +129,7 @@ func TestReplicaThatFailsIsNamedAndHidesNoOther(t *testing.T) {
 	got := supervisor("pause q" + addrs)
 	got.expectFailure(t, exitFailed, "1 of 2 replicas failed", "http://ann:xxxxx@bad: the daemon answers 502")
 	expect.Equal(t, got.out, "http://good: q is paused until that process ends.\n")
-	expect.Equal(t, len(daemon.requests), 2)
+	expect.Equal(t, len(daemon.seen().requests), 2)
 
 	expect.Contains(t, supervisor("status"+addrs).out, "replica http://good\nstatus: ok")
 	expect.Equal(t, supervisor("status --json"+addrs).out,

@@ -33,8 +33,8 @@ func TestFlagsBecomeTheParametersOfOneRequest(t *testing.T) {
 	} {
 		daemon := startDaemon(t, ok(`{"done":true}`))
 		supervisor("dead " + line).expectSuccess(t)
-		expect.Equal(t, daemon.requests, []string{want})
-		expect.Contains(t, daemon.header.Get("Accept"), httpapi.StreamType)
+		expect.Equal(t, daemon.seen().requests, []string{want})
+		expect.Contains(t, daemon.seen().header.Get("Accept"), httpapi.StreamType)
 	}
 }
 
@@ -118,7 +118,7 @@ func TestDropAsksFirstAndTakesOnlyTheLettersThatItCounted(t *testing.T) {
 		c := &client{addr: defaultAddr, http: http.DefaultClient, in: strings.NewReader(reply), out: terminal{io.Discard}, errOut: &asked}
 		err := askAndDrop(t.Context(), c, selection{"q", url.Values{"status": {"422"}}})
 		expect.Contains(t, asked.String(), "Drop 5 dead letters of q for good? [y/N] ")
-		expect.Equal(t, daemon.requests, want)
+		expect.Equal(t, daemon.seen().requests, want)
 		expect.Equal(t, err == nil, len(want) == 2)
 	}
 }
@@ -132,10 +132,10 @@ func TestImportGoesInPartsThatKeepTheirLineNumbers(t *testing.T) {
 	writeFile(t, "letters", "\n"+first+"\n"+second)
 	daemon := startDaemon(t, ok(`{"imported":2}`), ok(`{"imported":2,"note":"Fine."}`))
 	expect.Equal(t, supervisor("dead import q letters --keep-dead"), outcome{out: "imported 2 of 4\nimported 4 of 4\nFine.\n"})
-	expect.Equal(t, daemon.requests, []string{
+	expect.Equal(t, daemon.seen().requests, []string{
 		"POST /q/dead/import?more=true&first_line=2&keep_dead=true", "POST /q/dead/import?more=false&first_line=7&keep_dead=true",
 	})
-	expect.Equal(t, daemon.bodies[0] == first && daemon.bodies[1] == second, true)
+	expect.Equal(t, daemon.seen().bodies[0] == first && daemon.seen().bodies[1] == second, true)
 }
 
 func TestImportSendsNothingOfAFileThatIsEmptyOrHasABadLine(t *testing.T) {
@@ -144,7 +144,7 @@ func TestImportSendsNothingOfAFileThatIsEmptyOrHasABadLine(t *testing.T) {
 	supervisorReading(strings.NewReader(strings.Repeat(largeLine, 3)+"{"), "dead import q -").expectFailure(t, exitFailed, "line 4", "nothing was sent")
 	expect.Equal(t, supervisorReading(strings.NewReader("\n"), "dead import q -"), outcome{out: "imported 0 of 0\n"})
 	supervisor("dead import q missing").expectFailure(t, exitFailed, "no such file")
-	expect.Equal(t, daemon.requests, nil)
+	expect.Equal(t, daemon.seen().requests, nil)
 }
 
 // Whoever starts such an import again from the first line sends letters twice.
@@ -162,7 +162,7 @@ func TestImportThatStopsHalfwayNamesTheLine(t *testing.T) {
 	} {
 		daemon := startDaemon(t, ok(`{"imported":2}`), c.respond)
 		supervisorReading(strings.NewReader(strings.Repeat(largeLine, 5)), "dead import q -").expectFailure(t, exitFailed, c.want)
-		expect.Equal(t, len(daemon.requests), 2)
+		expect.Equal(t, len(daemon.seen().requests), 2)
 	}
 }
 
@@ -176,5 +176,5 @@ func TestImportReadsStandardInputFromWhereItStands(t *testing.T) {
 	rig.Must(in.Seek(int64(len(sent)), io.SeekStart))(t)
 	daemon := startDaemon(t, ok(`{"imported":1}`))
 	supervisorReading(in, "dead import q -").expectSuccess(t, "imported 1 of 1")
-	expect.Equal(t, daemon.bodies, []string{letterLine})
+	expect.Equal(t, daemon.seen().bodies, []string{letterLine})
 }

@@ -66,11 +66,21 @@ func inTempDir(t testing.TB) {
 
 // fakeServer gives its answers in turn, and repeats the last.
 type fakeServer struct {
-	mu       sync.Mutex
-	answers  []http.HandlerFunc
+	mu      sync.Mutex
+	answers []http.HandlerFunc
+	received
+}
+
+type received struct {
 	requests []string // the method and what follows /api/v1/queues
 	bodies   []string
 	header   http.Header // of the latest
+}
+
+func (d *fakeServer) seen() received {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.received
 }
 
 // startDaemon puts a fake behind every address that a command may go to.
@@ -149,7 +159,7 @@ func TestBadUsageExitsWith2AndAsksNoDaemon(t *testing.T) {
 			expect.Equal(t, got.out, "")
 		})
 	}
-	expect.Equal(t, daemon.requests, nil)
+	expect.Equal(t, daemon.seen().requests, nil)
 }
 
 func TestVersionAndHelp(t *testing.T) {

@@ -38,15 +38,15 @@ func TestSendTakesABodyOrALetterAndLaysTheFlagsOverIt(t *testing.T) {
 	handler := startHandler(t, ok())
 	writeFile(t, "order.json", "{}")
 	supervisor("send q --body order.json --content-type application/json").expectSuccess(t)
-	expect.Equal(t, handler.header.Get("Content-Type"), "application/json")
+	expect.Equal(t, handler.seen().header.Get("Content-Type"), "application/json")
 	supervisorReading(strings.NewReader(letterLine), "send q --header region=a=b").expectSuccess(t)
-	expect.Contains(t, handler.header.Get("X-Amqp-Headers"), `"tenant":"a"`, `"region":"a=b"`)
+	expect.Contains(t, handler.seen().header.Get("X-Amqp-Headers"), `"tenant":"a"`, `"region":"a=b"`)
 	supervisorReading(strings.NewReader(letterLine), "send q --body - --routing-key other").expectSuccess(t)
 	device := rig.Must(os.Open(os.DevNull))(t)
 	defer device.Close()
 	supervisorReading(device, "send q").expectSuccess(t)
-	expect.Equal(t, handler.requests, []string{"POST /q", "POST /order.paid", "POST /other", "POST /q"})
-	expect.Equal(t, handler.bodies, []string{"{}", "paid", "paid", ""})
+	expect.Equal(t, handler.seen().requests, []string{"POST /q", "POST /order.paid", "POST /other", "POST /q"})
+	expect.Equal(t, handler.seen().bodies, []string{"{}", "paid", "paid", ""})
 }
 
 func TestSendPostsNothingOnBadUsage(t *testing.T) {
@@ -55,5 +55,5 @@ func TestSendPostsNothingOnBadUsage(t *testing.T) {
 	supervisor("send q --header =a").expectFailure(t, exitUsage, "is not K=V")
 	supervisor("send q --body missing").expectFailure(t, exitUsage, "--body: open missing")
 	supervisorReading(strings.NewReader(letterLine+letterLine), "send q").expectFailure(t, exitUsage, "it holds several letters")
-	expect.Equal(t, handler.requests, nil)
+	expect.Equal(t, handler.seen().requests, nil)
 }
