@@ -174,7 +174,8 @@ func (s sender) Send(ctx context.Context, r delivery.Request) delivery.Result {
 
 func (s sender) sendToOne(ctx context.Context, r delivery.Request) delivery.Result {
 	s.mu.Lock()
-	now, killed := time.Now(), s.killed
+	now := time.Now()
+	killed := s.killed
 	during := s.conditionAt(now)
 	result, takes := s.plan(r, now)
 	var tries []*Try

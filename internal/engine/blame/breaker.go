@@ -8,12 +8,6 @@ import (
 	"amqp-supervisor/internal/engine/window"
 )
 
-// Bounds are what the config says of the window.
-type Bounds = window.Bounds
-
-// Causes has each cause of a change of the window in words.
-var Causes = window.Causes
-
 // State is the handler's condition.
 type State uint8
 
@@ -228,7 +222,7 @@ func (b *Breaker) isOverloadTimeout(t Try, r *delivery.Result, took time.Duratio
 }
 
 // Configure bounds the window. If the config names another handler, all that is known of the last is forgotten.
-func (b *Breaker) Configure(bounds Bounds, sameHandler bool, now time.Time) {
+func (b *Breaker) Configure(bounds window.Bounds, sameHandler bool, now time.Time) {
 	b.window.Configure(bounds, sameHandler, now)
 	if !sameHandler {
 		b.retries = 0

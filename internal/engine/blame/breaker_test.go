@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/window"
 	"amqp-supervisor/test/expect"
 )
 
@@ -23,7 +24,7 @@ func newBench() *bench {
 }
 
 func (b *bench) pointAtAnotherHandler() {
-	b.Configure(Bounds{Ceiling: 8, Timeout: time.Minute}, false, b.now)
+	b.Configure(window.Bounds{Ceiling: 8, Timeout: time.Minute}, false, b.now)
 }
 
 func (b *bench) admits() bool {
