@@ -93,7 +93,7 @@ func (c *publishChannel) makeMarker() error {
 	if err != nil && !errors.Is(err, ErrUnroutable) && !IsRefusal(err) {
 		return err
 	}
-	address := c.returns.replyAddress()
+	address := ch.returns.replyAddress()
 	if !strings.HasPrefix(address, DirectReplyPrefix) {
 		return ErrCannotAsk
 	}

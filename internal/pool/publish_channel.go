@@ -3,37 +3,33 @@ package pool
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"amqp-supervisor/internal/rabbit/errtext"
-
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/internal/pool/frame"
+	"amqp-supervisor/internal/rabbit/errtext"
 )
 
-const confirmTimeout = 10 * time.Second
-
-// publishChannel is a channel in confirm mode, with any number of messages on their way.
+// publishChannel is one of the Publisher's channels, which many goroutines share.
 type publishChannel struct {
-	conn   *Conn
-	open   func() error // the first caller opens it, and the others wait for that
-	opened atomic.Pointer[Channel]
-	failed atomic.Bool
-	// exception is why the channel ended. It waits for that.
-	exception   func() *amqp.Error
-	unconfirmed atomic.Bool
-	firstNack   atomic.Pointer[time.Time]
-	mark        func() error // makeMarker, once
-	marker      atomic.Pointer[string]
+	conn      *Conn
+	open      func() error // the first caller opens it, and the others wait for that
+	opened    atomic.Pointer[confirmChannel]
+	failed    atomic.Bool // to open
+	timedOut  atomic.Bool // it was closed because a confirm did not come
+	firstNack atomic.Pointer[time.Time]
+	mark      func() error // makeMarker, once
+	marker    atomic.Pointer[string]
 
 	// Guarded by Publisher.mu.
 	users     int
 	route     route // of the latest message
 	idleSince time.Time
-
-	returns *returnCounter // set by open
 }
 
 func newPublishChannel(conn *Conn) *publishChannel {
@@ -42,10 +38,9 @@ func newPublishChannel(conn *Conn) *publishChannel {
 	c.open = sync.OnceValue(func() error {
 		ch, err := conn.openWithinLimit(serving)
 		if err == nil {
-			c.returns = countReturns(ch.raw)
-			c.exception = sync.OnceValue(func() *amqp.Error { return <-ch.closes })
-			err = ch.call("confirm.select", callTimeout, func() error { return ch.raw.Confirm(false) })
-			c.opened.Store(ch)
+			var confirming *confirmChannel
+			confirming, err = enableConfirms(ch)
+			c.opened.Store(confirming)
 		}
 		c.failed.Store(err != nil)
 		return err
@@ -55,7 +50,7 @@ func newPublishChannel(conn *Conn) *publishChannel {
 
 func (c *publishChannel) hasEnded() bool {
 	ch := c.opened.Load()
-	return c.failed.Load() || c.unconfirmed.Load() || ch != nil && ch.IsClosed()
+	return c.failed.Load() || c.timedOut.Load() || ch != nil && ch.IsClosed()
 }
 
 // isStale reports whether the channel should make way for a new one. On RabbitMQ 3, a quorum queue
@@ -65,60 +60,35 @@ func (c *publishChannel) isStale() bool {
 	return first != nil && time.Since(*first) >= 5*time.Second
 }
 
-// write maps one parked body at a time, which bounds the pages in use. The socket takes no more at once anyway.
-func (c *publishChannel) write(ctx context.Context, pub *Publication) (confirm *amqp.DeferredConfirmation, err error) {
-	message := pub.Message
-	send := func(body []byte) (err error) {
-		message.Body = body
-		confirm, err = c.opened.Load().raw.PublishWithDeferredConfirmWithContext(ctx, pub.Exchange, pub.Key, !pub.Optional, false, message)
-		return err
-	}
-	if pub.Parked == nil {
-		err = send(message.Body)
-		return confirm, err
-	}
-	c.conn.writingParked.Lock()
-	defer c.conn.writingParked.Unlock()
-	err = pub.Parked.Map(send)
-	return confirm, err
-}
-
+// publish sends a message, waits for its outcome, and notes what that says about the channel.
 func (c *publishChannel) publish(ctx context.Context, pub *Publication) error {
 	ch := c.opened.Load()
-	returnedBefore := c.returns.count(pub.route())
 	c.conn.unconfirmedBytes.Add(int64(pub.size()))
 	defer c.conn.unconfirmedBytes.Add(-int64(pub.size()))
-	confirm, err := c.write(ctx, pub)
+	sent, err := ch.send(ctx, pub)
 	if err != nil {
 		return err
 	}
-	if !c.conn.awaitConfirm(confirm) {
-		c.unconfirmed.Store(true)
-		ch.Close()
-	}
+	err = ch.await(sent)
 	switch {
-	case !pub.Optional && c.returns.count(pub.route()) > returnedBefore:
-		// An unroutable message is confirmed too, after its return. A return does not say which
-		// message it is, so it fails all that are on their way to that queue.
-		return ErrUnroutable
-	case confirm.Acked():
-		return nil
-	case c.unconfirmed.Load():
-		return fmt.Errorf("%w within %s", ErrUnconfirmed, confirmTimeout)
-	case !ch.IsClosed():
+	case err == nil, errors.Is(err, ErrUnroutable):
+		return err
+	case errors.Is(err, ErrUnconfirmed):
+		c.timedOut.Store(true)
+		ch.Close()
+		return err
+	case c.timedOut.Load():
+		return errConfirmTimeout // that of another message has closed the channel
+	case errors.Is(err, ErrNacked):
 		c.firstNack.CompareAndSwap(nil, new(time.Now()))
-		return ErrNacked
+		return err
 	}
-	exception := c.exception()
-	if exception == nil {
-		return amqp.ErrClosed
-	}
-	if size, exceeded := errtext.MaxMessageSize(exception); exceeded {
+	if size, exceeded := errtext.MaxMessageSize(err); exceeded {
 		c.conn.maxBody.Store(&sizeLimit{size, time.Now()})
 		// The message that was too large may be another on this channel.
 		return cmp.Or(c.conn.checkSize(pub.size()), error(amqp.ErrClosed))
 	}
-	return exception
+	return err
 }
 
 // sizeLimit is the broker's max_message_size, as a refusal has named it.
@@ -135,19 +105,10 @@ func (c *Conn) checkSize(size int) error {
 	return nil
 }
 
-// awaitConfirm reports whether the confirm came. It never gives up during an alarm, and allows at least
-// confirmTimeout after one.
-func (c *Conn) awaitConfirm(confirm *amqp.DeferredConfirmation) bool {
-	for wasBlocked := false; ; {
-		select {
-		case <-confirm.Done():
-			return true
-		case <-time.After(confirmTimeout + c.uploadTime()):
-		}
-		blocked := c.Alarm() != ""
-		if !blocked && !wasBlocked {
-			return false
-		}
-		wasBlocked = blocked
+// CheckHeaders returns ErrTooLarge for a message whose headers would make the broker close the connection.
+func (c *Conn) CheckHeaders(message *amqp.Publishing, headroom int) error {
+	if frame.HeaderSize(message)+headroom > c.frameMax() {
+		return fmt.Errorf("%w: its headers do not fit in the broker's frame_max of %d", ErrTooLarge, c.frameMax())
 	}
+	return nil
 }

@@ -11,7 +11,8 @@ const publishChannelIdleTime = 2 * time.Second
 
 // borrow returns an open channel for a message on that route, until giveBack.
 func (p *Publisher) borrow(conn *Conn, to route) (*publishChannel, error) {
-	for mayOpen := !p.pool.channelLimit.isKnown(); ; mayOpen = false {
+	mayOpen := !p.pool.channelLimit.isKnown()
+	for {
 		ch := p.choose(conn, to, mayOpen)
 		err := ch.open()
 		if err == nil {
@@ -21,6 +22,7 @@ func (p *Publisher) borrow(conn *Conn, to route) (*publishChannel, error) {
 		if !mayOpen || !errors.Is(err, ErrNoChannel) {
 			return nil, err
 		}
+		mayOpen = false // share one that is open already
 	}
 }
 
@@ -53,10 +55,11 @@ func (p *Publisher) choose(conn *Conn, to route, mayOpen bool) (chosen *publishC
 func (p *Publisher) giveBack(ch *publishChannel) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if ch.users--; ch.users == 0 {
+	ch.users--
+	if ch.users == 0 {
 		ch.idleSince = time.Now()
-		if ch.opened.Load() != nil {
-			ch.returns.forget()
+		if opened := ch.opened.Load(); opened != nil {
+			opened.returns.forget()
 		}
 		if ch.isStale() {
 			// It stays listed until it has closed, so that its successor fits within a limit. A
@@ -70,6 +73,7 @@ func (p *Publisher) giveBack(ch *publishChannel) {
 	}
 }
 
+// sweep closes idle channels, and comes again for as long as there is more than one.
 func (p *Publisher) sweep() {
 	idleTime := publishChannelIdleTime
 	if p.pool.channelLimit.isKnown() {
@@ -78,13 +82,14 @@ func (p *Publisher) sweep() {
 	p.closeIdle(idleTime, 1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.sweepDue = len(p.channels) > 1; p.sweepDue {
+	p.sweepDue = len(p.channels) > 1
+	if p.sweepDue {
 		time.AfterFunc(publishChannelIdleTime, p.sweep)
 	}
 }
 
-// closeIdle closes the channels that have been unused for so long, but for the last keep of them:
-// one with a marker, or else the newest.
+// closeIdle closes the channels that have been unused for idleTime, except for keep of them. It prefers
+// to keep one with a marker, and then the newest.
 func (p *Publisher) closeIdle(idleTime time.Duration, keep int) {
 	var idle []*publishChannel
 	p.mu.Lock()

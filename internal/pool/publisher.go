@@ -117,24 +117,25 @@ func (p *Publisher) whyItBorrows() error {
 		return nil
 	}
 	failure := slot.lastFailure()
-	// A malformed direct address can close the consumers' connection. Only where the old cluster
-	// could not be drained otherwise is that the lesser harm.
+	// At a limit on connections, the publisher of direct replies does not borrow, since a malformed
+	// address would close the consumers' connection. It takes that risk only during a move to another
+	// cluster, where the old one could not be drained otherwise.
 	if errtext.IsConnectionLimit(failure) && slot.role == forPublisher || p.pool.currentMismatch(failure) != nil {
 		return failure
 	}
 	return nil
 }
 
-// Sender is one queue's use of the publisher. Each has its own turns, so that a queue whose copies
-// are not confirmed holds up no other.
+// Sender is one queue's use of the publisher. Each has its own bound on messages in flight, so that
+// a queue whose copies are not confirmed holds up no other.
 type Sender struct {
 	*Publisher
-	turns chan struct{}
+	semaphore chan struct{}
 }
 
 // NewSender returns a sender, which needs no closing.
 func (p *Publisher) NewSender() *Sender {
-	return &Sender{Publisher: p, turns: make(chan struct{}, MaxPublishes)}
+	return &Sender{Publisher: p, semaphore: make(chan struct{}, MaxPublishes)}
 }
 
 // Publish returns nil only once the broker has confirmed the message as routed, unless it is
@@ -142,19 +143,19 @@ func (p *Publisher) NewSender() *Sender {
 // message may yet arrive.
 func (s *Sender) Publish(ctx context.Context, pub Publication) error {
 	if !pub.Optional || !strings.HasPrefix(pub.Key, DirectReplyPrefix) {
-		return s.send(ctx, s.turns, pub)
+		return s.send(ctx, s.semaphore, pub)
 	}
 	// A malformed address fails every reply in progress on the connection. Only a reply that
 	// fails three times is taken to be the malformed one, and dropped.
 	for range 3 {
-		if err := s.direct.send(ctx, s.turns, pub); Code(err) != amqp.InternalError {
+		if err := s.direct.send(ctx, s.semaphore, pub); Code(err) != amqp.InternalError {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *Publisher) send(ctx context.Context, turns chan struct{}, pub Publication) error {
+func (p *Publisher) send(ctx context.Context, semaphore chan struct{}, pub Publication) error {
 	conn, err := p.conn(ctx)
 	if err != nil {
 		return err
@@ -162,7 +163,7 @@ func (p *Publisher) send(ctx context.Context, turns chan struct{}, pub Publicati
 	if err := cmp.Or(conn.CheckHeaders(&pub.Message, pub.Headroom), conn.checkSize(pub.size())); err != nil {
 		return err
 	}
-	_, err = runDetached(ctx, turns, func() (none struct{}, err error) {
+	_, err = runDetached(ctx, semaphore, func() (none struct{}, err error) {
 		ch, err := p.borrow(conn, pub.route())
 		if err != nil {
 			return none, err
@@ -205,17 +206,17 @@ func (p *Publisher) ask(ctx context.Context, call func(*Spare) (Counts, error)) 
 }
 
 // runDetached waits for call or for the end of ctx. The library cannot interrupt a call, so it
-// runs in a goroutine that may outlive ctx. The capacity of turns bounds those goroutines.
-func runDetached[T any](ctx context.Context, turns chan struct{}, call func() (T, error)) (none T, _ error) {
+// runs in a goroutine that may outlive ctx. The capacity of semaphore bounds those goroutines.
+func runDetached[T any](ctx context.Context, semaphore chan struct{}, call func() (T, error)) (none T, _ error) {
 	select {
-	case turns <- struct{}{}:
+	case semaphore <- struct{}{}:
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
 	var value T
 	outcome := make(chan error, 1)
 	go func() {
-		defer func() { <-turns }()
+		defer func() { <-semaphore }()
 		var err error
 		value, err = call()
 		outcome <- err

@@ -54,13 +54,14 @@ func (r *returnCounter) count(to route) int {
 	return r.counts[to]
 }
 
-// replyAddress is for after count.
+// replyAddress is the reply-to address of a marker, once its publish has been awaited.
 func (r *returnCounter) replyAddress() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.replyTo
 }
 
+// forget bounds the counts. No message may be on its way.
 func (r *returnCounter) forget() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -6,40 +6,38 @@ import (
 	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"amqp-supervisor/internal/pool"
 )
 
 // acks settles a lap's deliveries. It numbers them from 1 across the lap's channels, of which only
 // the newest gets any.
 type acks struct {
-	channels []*channel
+	channels []*ackChannel
 	settled  []bool // by number
 	due      []uint64
 	// heldFrom is the first number of the live portion, for each ack of which the broker would send another letter.
 	heldFrom uint64
 }
 
-type channel struct {
-	*pool.Pipeline
+type ackChannel struct {
+	channel
 	base    uint64 // a delivery's number less its tag
 	lowest  uint64 // the lowest number that may be unsettled
 	unacked int
 }
 
-func newAcks(first *pool.Pipeline) *acks {
+func newAcks(first channel) *acks {
 	a := &acks{settled: []bool{true}}
 	a.addChannel(first)
 	return a
 }
 
-func (a *acks) next() uint64     { return uint64(len(a.settled)) }
-func (a *acks) newest() *channel { return a.channels[len(a.channels)-1] }
-func (a *acks) holdBackNext()    { a.heldFrom = a.next() }
-func (a *acks) release()         { a.heldFrom = math.MaxUint64 }
+func (a *acks) next() uint64        { return uint64(len(a.settled)) }
+func (a *acks) newest() *ackChannel { return a.channels[len(a.channels)-1] }
+func (a *acks) holdBackNext()       { a.heldFrom = a.next() }
+func (a *acks) release()            { a.heldFrom = math.MaxUint64 }
 
-func (a *acks) addChannel(ch *pool.Pipeline) {
-	a.channels = append(a.channels, &channel{Pipeline: ch, base: a.next() - 1, lowest: a.next()})
+func (a *acks) addChannel(ch channel) {
+	a.channels = append(a.channels, &ackChannel{channel: ch, base: a.next() - 1, lowest: a.next()})
 }
 
 // expect returns the delivery with its number in place of its channel's tag.
@@ -73,7 +71,7 @@ func (a *acks) flush() (err error) {
 }
 
 // send acks a leading run by one multiple ack, and the rest singly.
-func (a *acks) send(ch *channel, numbers []uint64) (err error) {
+func (a *acks) send(ch *ackChannel, numbers []uint64) (err error) {
 	if len(numbers) == 0 {
 		return nil
 	}

@@ -25,7 +25,7 @@ func (j *job) importToQueue(ctx context.Context, u *Upload) error {
 		return err
 	}
 	err = u.each(func(line Line) error {
-		if err := j.conn.CheckHeaders(new(stored.Bare(&line.Message)), 0); err != nil {
+		if err := j.conn.CheckHeaders(new(stored.Bare(&line.Message))); err != nil {
 			return &LineError{line.Number, err}
 		}
 		return nil
@@ -49,7 +49,7 @@ func (j *job) importToQueue(ctx context.Context, u *Upload) error {
 
 // publishLines gives each line to send until that fails, and then waits for the confirms.
 func (j *job) publishLines(ctx context.Context, u *Upload, send func(*outbox, Line) error) error {
-	ch, err := j.conn.Pipeline()
+	ch, err := j.conn.OpenChannel()
 	if err != nil {
 		return err
 	}

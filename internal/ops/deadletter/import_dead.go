@@ -7,7 +7,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/stored"
 	"amqp-supervisor/internal/rabbit/topology"
 )
@@ -39,7 +38,7 @@ func (j *job) importToDeadQueue(ctx context.Context, u *Upload) (before int, err
 		return 0, j.cannotPublish
 	}
 	err = u.each(func(line Line) error {
-		if err := j.conn.CheckHeaders(new(j.storedForm(line)), 0); err != nil {
+		if err := j.conn.CheckHeaders(new(j.storedForm(line))); err != nil {
 			return &LineError{line.Number, err}
 		}
 		return nil
@@ -75,31 +74,20 @@ func (j *job) importToDeadQueue(ctx context.Context, u *Upload) (before int, err
 
 // checkKept notices a length limit that is not known, under which a queue confirms letters and drops its oldest.
 func (j *job) checkKept(letters int) error {
-	return j.conn.WithSpare(func(spare *pool.Spare) error {
-		counts, err := spare.Inspect(j.queue.DeadQueue())
-		if err == nil && counts.Consumers == 0 && counts.Ready < letters {
-			return fmt.Errorf("%q has %d letters where it should have %d; a limit or another command has removed some, so keep the file", j.queue.DeadQueue(), counts.Ready, letters)
-		}
-		return err
-	})
+	counts, err := j.conn.Inspect(j.queue.DeadQueue())
+	if err == nil && counts.Consumers == 0 && counts.Ready < letters {
+		return fmt.Errorf("%q has %d letters where it should have %d; a limit or another command has removed some, so keep the file", j.queue.DeadQueue(), counts.Ready, letters)
+	}
+	return err
 }
 
 // prepareDeadQueue makes our dead queue if it is missing, and counts its letters. An empty one may
 // have just been made, here or by a set-up, so it gets the time to become durable.
 func (j *job) prepareDeadQueue(ctx context.Context) (letters int, _ error) {
-	var counts pool.Counts
-	err := j.conn.WithSpare(func(spare *pool.Spare) (err error) {
-		counts, err = spare.Inspect(j.queue.DeadQueue())
-		if !j.isNotMadeYet(err) {
-			return err
-		}
-		dead := topology.DeadQueue(j.queue)
-		_, err = dead.Assert(nil, func(form amqp.Table) (err error) {
-			counts, err = spare.DeclareQueue(dead.Name, form)
-			return err
-		})
-		return err
-	})
+	counts, err := j.conn.Inspect(j.queue.DeadQueue())
+	if j.isNotMadeYet(err) {
+		counts, err = j.conn.DeclareDeadQueue(j.queue)
+	}
 	if err != nil || counts.Ready > 0 {
 		return counts.Ready, err
 	}
@@ -111,7 +99,7 @@ func (j *job) storedForm(line Line) amqp.Publishing {
 	l := &stored.Letter{Message: line.Message, Failure: line.Failure, ID: line.ID, Place: int64(line.Number)}
 	l.Queue = j.queue.Name
 	imported := l.Imported(!j.queue.HasDeadQueue())
-	if line.Failure.Error == "" && j.queue.HasDeadQueue() && j.conn.CheckHeaders(&imported, 0) != nil {
+	if line.Failure.Error == "" && j.queue.HasDeadQueue() && j.conn.CheckHeaders(&imported) != nil {
 		return stored.Bare(&l.Message) // its headers left no room for a record where it came from either
 	}
 	return imported

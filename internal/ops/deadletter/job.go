@@ -21,8 +21,7 @@ type job struct {
 	service *Service
 	queue   *config.Queue
 	traits  topology.Traits
-	pool    *pool.Pool
-	conn    *pool.Conn
+	conn    connection
 	room    *room
 	dead    *deadQueue // nil for an import
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
@@ -38,30 +37,24 @@ type job struct {
 	// The caller's goroutine reads these.
 	progress   tracker
 	planned    chan Progress
-	publishing atomic.Pointer[pool.Conn]
+	publishing atomic.Pointer[connection]
 }
-
-// A job has a spare channel and one for its letters, and a check of the cluster may run beside it.
-const jobChannels = 3
 
 func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) (err error) {
 	if j.room, err = j.newRoom(ctx); err != nil {
 		return fmt.Errorf("the command cannot start, since %w", err)
 	}
 	defer j.room.claim.Release()
-	j.pool = j.service.pools.Open(j.queue.VHost)
-	defer j.pool.Release()
-	j.pool.ProbeChannels(jobChannels)
-	conn, release, err := j.pool.DialOrBorrow(ctx, "dead letters of "+j.queue.Name)
+	conn, err := j.service.dial(ctx, j.queue)
 	if err != nil {
-		return fmt.Errorf("cannot connect to the broker: %w", err)
+		return err
 	}
-	defer release()
+	defer conn.Close()
 	j.conn = conn
-	if alarm := j.pool.Publisher().CheckAlarm(ctx); alarm != "" {
+	if alarm := conn.CheckAlarm(ctx); alarm != "" {
 		j.cannotPublish = alarmError(alarm, "try again when it has ended")
 	} else {
-		j.publishing.Store(conn)
+		j.publishing.Store(&conn)
 		if err := j.tryPublishing(); pool.Code(err) == amqp.AccessRefused {
 			j.cannotPublish = fmt.Errorf("%w; grant write on amq.default", err)
 		} else if err != nil {
@@ -73,14 +66,14 @@ func (j *job) connect(ctx context.Context, do func(context.Context, *job) error)
 
 // tryPublishing meets a refusal while no letter is in hand, since a refusal closes the channel.
 func (j *job) tryPublishing() error {
-	ch, err := j.conn.Pipeline()
+	ch, err := j.conn.OpenChannel()
 	if err != nil {
 		return err
 	}
 	defer ch.Close()
-	receipt, err := ch.Send("", amqp.Publishing{})
+	await, err := ch.Publish("", amqp.Publishing{})
 	if err == nil {
-		err = ch.Await(receipt)
+		err = await()
 	}
 	if errors.Is(err, pool.ErrUnroutable) {
 		return nil
@@ -90,7 +83,7 @@ func (j *job) tryPublishing() error {
 
 func (j *job) blockedBy() (alarm string) {
 	if conn := j.publishing.Load(); conn != nil {
-		return conn.Alarm()
+		return (*conn).Alarm()
 	}
 	return ""
 }
@@ -112,14 +105,11 @@ func (j *job) plan(chosen int) {
 // the queue may have been made anew.
 func (j *job) countsReturns() (bool, error) {
 	var kind string
-	err := j.conn.WithSpare(func(spare *pool.Spare) error {
-		// The question costs a line in the broker's log, and is not worth that for an empty queue.
-		counts, err := spare.Inspect(j.queue.DeadQueue())
-		if err == nil && counts != (pool.Counts{}) {
-			kind, err = topology.TypeOf(spare, j.queue.DeadQueue())
-		}
-		return err
-	})
+	// The question costs a line in the broker's log, and is not worth that for an empty queue.
+	counts, err := j.conn.Inspect(j.queue.DeadQueue())
+	if err == nil && counts != (pool.Counts{}) {
+		kind, err = j.conn.TypeOf(j.queue.DeadQueue())
+	}
 	if j.isNotMadeYet(err) {
 		return true, nil
 	}

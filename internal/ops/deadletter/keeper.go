@@ -45,7 +45,7 @@ type keeper struct {
 	returned int
 }
 
-func newKeeper(j *job, ch *pool.Pipeline, counting bool) *keeper {
+func newKeeper(j *job, ch channel, counting bool) *keeper {
 	r := newReader(j.conn, ch, j.queue.DeadQueue(), j.room)
 	return &keeper{
 		reader: r, job: j, outbox: &outbox{ch: ch, settled: r.acks.flush, mostBytes: j.room.unconfirmed}, name: rand.Text()[:10],
@@ -219,7 +219,7 @@ func (k *keeper) keepLast() error {
 			continue
 		}
 		renewal := l.Renewal(k.mark())
-		if k.conn.CheckHeaders(&renewal, 0) != nil {
+		if k.conn.CheckHeaders(&renewal) != nil {
 			renewal = l.Renewal("")
 		}
 		err := k.outbox.send(k.queue, renewal, func(refusal error) {
@@ -244,13 +244,10 @@ func (k *keeper) close() {
 	if k.returned == 0 || !k.counting {
 		return
 	}
-	_ = k.conn.WithSpare(func(spare *pool.Spare) error {
-		for range 100 {
-			if counts, err := spare.Inspect(k.queue); err != nil || counts.Ready >= k.returned+k.copies {
-				return err
-			}
-			time.Sleep(10 * time.Millisecond)
+	for range 100 {
+		if counts, err := k.conn.Inspect(k.queue); err != nil || counts.Ready >= k.returned+k.copies {
+			return
 		}
-		return nil
-	})
+		time.Sleep(10 * time.Millisecond)
+	}
 }

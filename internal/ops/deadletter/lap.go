@@ -79,7 +79,7 @@ func (j *job) lap(ctx context.Context, v visitor) error {
 }
 
 func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
-	ch, err := j.conn.Pipeline()
+	ch, err := j.conn.OpenChannel()
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (j *job) tryLap(ctx context.Context, v visitor, counting bool) error {
 		return err
 	}
 	if counting || j.removes {
-		p.spread(j.pool, counts.Ready)
+		p.spread(counts.Ready)
 	}
 	return p.run(ctx)
 }

@@ -10,20 +10,20 @@ import (
 )
 
 // A crash repeats no more than the copies that are unconfirmed, and those whose acks are on their way.
-const maxUnconfirmed = pool.PipelineDepth
+const maxUnconfirmed = 256
 
 // outbox publishes in order, ahead of the confirms.
 type outbox struct {
-	ch               *pool.Pipeline
+	ch               channel
 	settled          func() error // called after each run of confirms
 	pending          []outgoing
 	bytes, mostBytes int
 }
 
 type outgoing struct {
-	receipt pool.Receipt
-	size    int
-	done    func(refusal error)
+	await func() error
+	size  int
+	done  func(refusal error)
 }
 
 // send calls done later, with nil or with the reason for which the broker did not take the message.
@@ -34,14 +34,14 @@ func (o *outbox) send(queue string, message amqp.Publishing, done func(refusal e
 			return err
 		}
 	}
-	receipt, err := o.ch.Send(queue, message)
+	await, err := o.ch.Publish(queue, message)
 	switch {
 	case isRefusal(err):
 		done(err)
 		return nil
 	case err == nil:
 		size := len(message.Body) + stored.MemorySize(message.Headers)
-		o.pending = append(o.pending, outgoing{receipt, size, done})
+		o.pending = append(o.pending, outgoing{await, size, done})
 		o.bytes += size
 	}
 	return err
@@ -52,7 +52,7 @@ func (o *outbox) drain() error { return o.await(len(o.pending)) }
 func (o *outbox) await(count int) error {
 	for range count {
 		oldest := o.pending[0]
-		err := o.ch.Await(oldest.receipt)
+		err := oldest.await()
 		if err != nil && !isRefusal(err) {
 			return errors.Join(err, o.settled())
 		}

@@ -27,8 +27,8 @@ var errStalled = errors.New("the dead queue has letters but delivers none; it ma
 // reader takes a queue's messages in portions, so that few bodies are in memory however many
 // letters stay unacked. It always has a consumer, which tells other replicas to wait.
 type reader struct {
-	conn  *pool.Conn
-	ch    *pool.Pipeline // the first channel, which also publishes
+	conn  connection
+	ch    channel // the first channel, which also publishes
 	queue string
 	acks  *acks
 	// moreChannels is how many it may still open. What an ack costs the broker grows with what its channel has unacked.
@@ -38,19 +38,25 @@ type reader struct {
 	bodies map[uint64]*memlimit.Body // by number, the large ones of the letters in hand
 	latest *memlimit.Body
 
-	live *pool.Portion
+	live *consumer
 	size int // of the next portion
 }
 
-func newReader(conn *pool.Conn, ch *pool.Pipeline, queue string, room *room) *reader {
+type consumer struct {
+	Deliveries <-chan amqp.Delivery
+	Cancel     func() error
+	Size       int
+}
+
+func newReader(conn connection, ch channel, queue string, room *room) *reader {
 	ch.Divert(room.share.NewInbox())
 	return &reader{conn: conn, ch: ch, queue: queue, acks: newAcks(ch), room: room, bodies: map[uint64]*memlimit.Body{}, size: 1}
 }
 
 // spread allows more channels for a queue of that length. It asks first, since the broker reveals a
 // limit only by closing the connection.
-func (r *reader) spread(p *pool.Pool, letters int) {
-	if wanted := min(letters/maxUnackedPerChannel, maxMoreChannels); wanted > 1 && p.CanSpareChannels(wanted) {
+func (r *reader) spread(letters int) {
+	if wanted := min(letters/maxUnackedPerChannel, maxMoreChannels); wanted > 1 && r.conn.CanOpenChannels(wanted) {
 		r.moreChannels = wanted
 	}
 }
@@ -59,7 +65,7 @@ func (r *reader) spread(p *pool.Pool, letters int) {
 // letter comes alone, since the last portion is acked only at the end.
 func (r *reader) ask(wanted int) (int, error) {
 	if r.moreChannels > 0 && r.acks.newest().unacked > maxUnackedPerChannel {
-		switch ch, err := r.conn.Pipeline(); {
+		switch ch, err := r.conn.OpenChannel(); {
 		case err == nil:
 			ch.Divert(r.room.share.NewInbox())
 			r.acks.addChannel(ch)
@@ -70,7 +76,9 @@ func (r *reader) ask(wanted int) (int, error) {
 			return 0, err
 		}
 	}
-	next, err := r.acks.newest().Portion(r.queue, min(r.size, max(wanted-1, 1)))
+	next := &consumer{Size: min(r.size, max(wanted-1, 1))}
+	var err error
+	next.Deliveries, next.Cancel, err = r.acks.newest().Consume(r.queue, next.Size)
 	if err != nil {
 		return 0, err
 	}

@@ -40,7 +40,7 @@ type Queues interface {
 // Service serves the dead queues, one job at a time for each: a second would not see the
 // letters that the first is holding.
 type Service struct {
-	pools    *pool.Group
+	dial     dialer
 	memory   *memlimit.Budget
 	queues   Queues
 	readings readings
@@ -63,7 +63,7 @@ type deadQueue struct {
 
 // NewService returns a service that uses the broker of pools.
 func NewService(pools *pool.Group, memory *memlimit.Budget, queues Queues) *Service {
-	return &Service{pools: pools, memory: memory, queues: queues, readings: readings{claim: memory.NewClaim()}, deadQueues: map[string]*deadQueue{}}
+	return &Service{dial: poolDialer(pools), memory: memory, queues: queues, readings: readings{claim: memory.NewClaim()}, deadQueues: map[string]*deadQueue{}}
 }
 
 // Close gives the jobs, whose contexts have ended, half of patience to finish their laps, and the

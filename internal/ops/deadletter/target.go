@@ -40,15 +40,11 @@ func (j *job) newTarget() (*target, error) {
 
 // count takes a queue that this user may not ask about to be empty.
 func (t *target) count() (ready int, err error) {
-	err = t.job.conn.WithSpare(func(spare *pool.Spare) error {
-		counts, err := spare.Inspect(t.job.queue.Name)
-		ready = counts.Ready
-		return err
-	})
+	counts, err := t.job.conn.Inspect(t.job.queue.Name)
 	if pool.Code(err) == amqp.AccessRefused {
 		return 0, nil
 	}
-	return ready, err
+	return counts.Ready, err
 }
 
 // awaitRoom keeps within a length limit, past which the queue would drop its oldest message or refuse.
@@ -93,7 +89,7 @@ func roomIn(traits *topology.Traits, ready int) int {
 func (t *target) send(out *outbox, m message.Message, done func(refusal error)) error {
 	m.StartOver()
 	fresh := stored.Copy(&m)
-	if t.job.conn.CheckHeaders(&fresh, 0) != nil {
+	if t.job.conn.CheckHeaders(&fresh) != nil {
 		fresh = stored.Bare(&m)
 	}
 	t.room = max(t.room-1, 0)
