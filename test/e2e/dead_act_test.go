@@ -55,7 +55,7 @@ func TestACrashDuringAReplayRepeatsFewAndLosesNone(t *testing.T) {
 	const count = 2000
 	d := s.start(pausedQuorum)
 	s.Publish(s.q+".dead", s.storedLetters(count, nil)...)
-	s.interruptAt(1200, func() { d.Signal(syscall.SIGKILL) })
+	s.interruptAt(count+1200, func() { d.Signal(syscall.SIGKILL) }) // the first scan copies every letter
 	equal(t, "exit status", s.spawnDead(d, "replay").Wait(), 1)
 	s.AwaitConsumers(s.q+".dead", 0)
 
@@ -120,7 +120,7 @@ func TestAReplayOfLettersThatHaveGoneEndsWithItsClient(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	s.proxy.Filter(func(f *rig.Frame) bool {
-		if f.Method() == rig.BasicPublish { // with which it tests for an alarm, before its lap
+		if f.Method() == rig.BasicPublish { // with which it tests for an alarm, before its scan
 			leave()
 		}
 		return true

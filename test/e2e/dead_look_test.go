@@ -177,7 +177,7 @@ func TestLettersOfHighPriorityAreListedAndReplayedInTheirTurn(t *testing.T) {
 	equal(t, "letters that are stored with their priority", high, 300)
 }
 
-func TestPagesComeFromOneReading(t *testing.T) {
+func TestPagesComeFromOneScan(t *testing.T) {
 	s := newScene(t)
 	d := s.start(pausedQuorum)
 	s.Publish(s.q+".dead", s.storedLetters(150, nil)...)
@@ -189,7 +189,7 @@ func TestPagesComeFromOneReading(t *testing.T) {
 	equal(t, "consumers started", len(s.proxy.QueueTags()), consumers)
 	equal(t, "a page after the last", third.Next, "")
 
-	// Another replica has no reading, and the letter that the cursor names has gone.
+	// Another replica has no index, and the letter that the cursor names has gone.
 	s.dead(d, "drop", "--limit", "50", "--yes")
 	equal(t, "the next page", bodiesOf(s.list(s.start(pausedQuorum), "limit=2&after="+page.Next).Messages), "50 51")
 }
@@ -307,7 +307,7 @@ func TestALargeReplayKeepsItsOrderAfterALookThatWasCutShort(t *testing.T) {
 			// More letters than a replay sorts in memory stay ahead of the oldest. A body is about eight frames.
 			s.interruptAt(3*8, func() {
 				d.Signal(signal)
-				time.Sleep(300 * time.Millisecond) // the proxy stalls for longer than this shutdown lets a lap go on
+				time.Sleep(300 * time.Millisecond) // the proxy stalls for longer than this shutdown lets a scan go on
 			})
 			s.spawnDead(d, "summary").Wait()
 			d.Wait()
@@ -344,7 +344,18 @@ func TestLooksAtADeadQueueFarPastItsLimitEndBeforeTheyLoseLetters(t *testing.T) 
 	contains(t, s.dead(d, "replay"), fmt.Sprintf("replayed %d of %[1]d", count))
 }
 
-func TestALetterWithACanarysHeaderIsNoCanary(t *testing.T) {
+func TestAReplayOfAllReturnsNoLetterToADeadQueueFarPastItsLimit(t *testing.T) {
+	s := newScene(t)
+	d := s.start(pausedQuorum)
+	s.Publish(s.q+".dead", s.storedLetters(300, nil)...)
+	suite.Broker.SetPolicy(t, s.vhost, "full-"+s.q, "^"+s.q+`\.dead$`, `{"max-length": 30, "delivery-limit": 0, "overflow": "reject-publish"}`)
+	rig.Await(t, "the policy", func() bool { return !s.Route("", s.q+".dead", amqp.Publishing{}) })
+	count := s.Inspect(s.q + ".dead").Messages
+	contains(t, s.dead(d, "replay"), fmt.Sprintf("replayed %d of %[1]d", count))
+	s.AwaitDepth(s.q, count)
+}
+
+func TestALetterWithAProbesHeaderIsNoProbe(t *testing.T) {
 	s := newScene(t)
 	s.handler.Always(400)
 	d := s.start("")

@@ -117,7 +117,7 @@ func TestAUserWhoMayNotPublishCostsNoLetterAReturn(t *testing.T) {
 	s.AwaitDepth(s.q+".dlq", 2)
 }
 
-func TestACanaryThatIsDeadLetteredIsNotSentAgain(t *testing.T) {
+func TestAProbeThatIsDeadLetteredIsNotSentAgain(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q+".beyond", nil)
 	d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 2, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q + ".beyond"}, 1)

@@ -22,6 +22,8 @@ type connection interface {
 	// CheckAlarm asks the broker whether it has an alarm, and Alarm names one that blocks this connection.
 	CheckAlarm(context.Context) string
 	Alarm() string
+	// HasStrictPriorities reports whether the broker is RabbitMQ 4.3 or later.
+	HasStrictPriorities() bool
 
 	// These use a channel of their own, so that a refusal, which closes it, returns no letter.
 	Inspect(queue string) (pool.Counts, error)
@@ -89,6 +91,8 @@ func (c *poolConnection) CheckAlarm(ctx context.Context) string {
 }
 
 func (c *poolConnection) Alarm() string { return c.conn.Alarm() }
+
+func (c *poolConnection) HasStrictPriorities() bool { return c.conn.HasStrictPriorities() }
 
 func (c *poolConnection) Inspect(queue string) (counts pool.Counts, err error) {
 	err = c.conn.WithSpare(func(spare *pool.Spare) (err error) {

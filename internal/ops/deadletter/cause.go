@@ -23,13 +23,13 @@ const (
 // Cause is a group of letters that failed in the same way.
 type Cause struct {
 	ID string `json:"id"`
-	failing
+	causeKey
 	Count int       `json:"count"`
 	First time.Time `json:"first,omitzero"`
 	Last  time.Time `json:"last,omitzero"`
 }
 
-type failing struct {
+type causeKey struct {
 	Status     int    `json:"status"`
 	Error      string `json:"error"` // with blanks
 	RoutingKey string `json:"routing_key"`
@@ -38,7 +38,7 @@ type failing struct {
 // variablePart is a word with a digit or an @ in it, such as a count, a duration, an address or an id.
 var variablePart = regexp.MustCompile(`\[?[\w.:@/+-]*[\d@](?:[\w.:@/\]-]*\w)?`)
 
-func causeOf(l letter) failing {
+func causeOf(l letter) causeKey {
 	status := strconv.Itoa(l.Failure.Status)
 	text := variablePart.ReplaceAllStringFunc(l.Failure.Error, func(part string) string {
 		if part == status {
@@ -48,22 +48,23 @@ func causeOf(l letter) failing {
 	})
 	if len(l.Failure.Error) > delivery.ExcerptSize {
 		// The handler's answer was cut, and where depends on the length of its variable parts.
+		// Cutting at a multiple of 32 bytes makes most such errors the same again.
 		text = strings.ToValidUTF8(text[:min(len(text), 2*delivery.ExcerptSize)&^31], "") + "…"
 	}
-	return failing{l.Failure.Status, text, l.RoutingKey}
+	return causeKey{l.Failure.Status, text, l.RoutingKey}
 }
 
-func newCause(f failing) *Cause {
+func newCause(f causeKey) *Cause {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", f.Status, f.Error, f.RoutingKey))
-	return &Cause{ID: fmt.Sprintf("%x", sum[:6]), failing: f}
+	return &Cause{ID: fmt.Sprintf("%x", sum[:6]), causeKey: f}
 }
 
 // causes gives all letters of a cause the same value.
-type causes map[failing]*Cause
+type causes map[causeKey]*Cause
 
 // of remembers errors as they are written too, since most repeat and blanking is slow.
 func (known causes) of(l letter) *Cause {
-	written := failing{l.Failure.Status, l.Failure.Error, l.RoutingKey}
+	written := causeKey{l.Failure.Status, l.Failure.Error, l.RoutingKey}
 	if cause := known[written]; cause != nil {
 		return cause
 	}
@@ -86,14 +87,16 @@ type Summary struct {
 
 // Summarize groups letters by cause.
 func (s *Service) Summarize(ctx context.Context, r Request) (Summary, error) {
-	found := s.readings.find(r, r.Look != "")
+	found := s.indexes.find(r, r.Look != "")
 	if found == nil {
-		if _, err := s.run(ctx, r, func(ctx context.Context, j *job) (err error) {
-			if found, err = j.read(ctx, r.Filter, j.newShelf(0, time.Time{})); err == nil {
-				s.readings.add(found)
+		_, err := s.run(ctx, r, func(ctx context.Context, j *job) (err error) {
+			found, err = j.buildIndex(ctx, r.Filter, j.newPageCache(0, time.Time{}))
+			if err == nil {
+				s.indexes.add(found)
 			}
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			return Summary{}, err
 		}
 	}
@@ -104,11 +107,14 @@ func (s *Service) Summarize(ctx context.Context, r Request) (Summary, error) {
 		at := e.failedAt()
 		i, known := groups[e.cause]
 		if !known {
-			i, all = len(all), append(all, *e.cause)
+			i = len(all)
+			all = append(all, *e.cause)
 			groups[e.cause] = i
 		}
 		c := &all[i]
-		c.Count, c.First, c.Last = c.Count+1, cmp.Or(c.First, at), at
+		c.Count++
+		c.First = cmp.Or(c.First, at)
+		c.Last = at
 	}
 	slices.SortStableFunc(all, func(a, b Cause) int { return b.Count - a.Count })
 	shown := min(len(all), maxCauses)

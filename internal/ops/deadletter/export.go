@@ -2,7 +2,6 @@ package deadletter
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,19 +13,25 @@ func (s *Service) Export(ctx context.Context, r Request, out io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	lines, pipe := io.Pipe()
-	context.AfterFunc(ctx, func() { pipe.CloseWithError(inWords(ctx.Err())) })
+	context.AfterFunc(ctx, func() { pipe.CloseWithError(forOperator(ctx.Err())) })
 	go func() {
-		buffer := bufio.NewWriterSize(pipe, bodyPartSize)
-		_, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
-			return j.oldestFirst(ctx, r, func(ctx context.Context, p *lap, l letter) error {
-				if err := cmp.Or(writeLine(buffer, l.Letter), buffer.Flush()); err != nil {
-					return errors.Join(fmt.Errorf("letter %s: %w", l.ID, err), p.keep(l))
-				}
-				return cmp.Or(p.keep(l), ctx.Err())
-			})
-		})
+		export := &action{do: exporter{bufio.NewWriterSize(pipe, bodyPartSize)}.export}
+		_, err := s.run(ctx, r, func(ctx context.Context, j *job) error { return j.applyOldestFirst(ctx, r, export) })
 		pipe.CloseWithError(err)
 	}()
 	_, err := io.Copy(out, lines)
 	return err
+}
+
+type exporter struct{ out *bufio.Writer }
+
+func (e exporter) export(_ context.Context, s *scan, l letter) error {
+	err := writeLine(e.out, l.Letter)
+	if err == nil {
+		err = e.out.Flush()
+	}
+	if err != nil {
+		err = fmt.Errorf("letter %s: %w", l.ID, err)
+	}
+	return errors.Join(err, s.keep(l))
 }

@@ -40,7 +40,8 @@ func (t *shortText) UnmarshalText(text []byte) (err error) {
 	if encoded, is := bytes.CutPrefix(text, []byte(binaryPrefix)); is {
 		text, err = base64.StdEncoding.AppendDecode(nil, encoded)
 	}
-	if *t = shortText(text); len(text) > config.MaxNameLength {
+	*t = shortText(text)
+	if len(text) > config.MaxNameLength {
 		return fmt.Errorf("%.20q… has %d bytes, and AMQP allows %d", text, len(text), config.MaxNameLength)
 	}
 	return err
@@ -94,7 +95,7 @@ func tagTable(fields map[string]any) map[string]any {
 }
 
 func tag(value any) any {
-	var kind, text string
+	typed := func(kind, text string) any { return map[string]any{kind: text} }
 	switch value := value.(type) {
 	case nil, bool:
 		return value
@@ -102,7 +103,7 @@ func tag(value any) any {
 		if utf8.ValidString(value) {
 			return value
 		}
-		kind, text = "string_base64", base64.StdEncoding.EncodeToString([]byte(value))
+		return typed("string_base64", base64.StdEncoding.EncodeToString([]byte(value)))
 	case []any:
 		items := make([]any, len(value))
 		for i, item := range value {
@@ -112,15 +113,14 @@ func tag(value any) any {
 	case message.Headers:
 		return map[string]any{"table": tagTable(value)}
 	case []byte:
-		kind, text = "bytes", base64.StdEncoding.EncodeToString(value)
+		return typed("bytes", base64.StdEncoding.EncodeToString(value))
 	case time.Time:
-		kind, text = "timestamp", timestamp{value}.String()
+		return typed("timestamp", timestamp{value}.String())
 	case message.Decimal:
-		kind, text = "decimal", fmt.Sprintf(decimalFormat, value.Value, value.Scale)
+		return typed("decimal", fmt.Sprintf(decimalFormat, value.Value, value.Scale))
 	default: // a number
-		kind, text = fmt.Sprintf("%T", value), fmt.Sprint(value)
+		return typed(fmt.Sprintf("%T", value), fmt.Sprint(value))
 	}
-	return map[string]any{kind: text}
 }
 
 const decimalFormat = "%de-%d"

@@ -16,7 +16,7 @@ import (
 // Criterion is one way to choose letters. Its name is the route's parameter and, with hyphens, the command's flag.
 type Criterion struct {
 	Name, Usage string
-	// compile turns the values into a test, or says why it cannot. It is nil for the cause, which a reading applies.
+	// compile turns the values into a test, or says why it cannot. It is nil for the cause, which an index applies.
 	compile func(values []string, now time.Time) (test, error)
 }
 
@@ -43,12 +43,7 @@ var Criteria = []Criterion{
 		}
 		return func(l letter, _ string) bool { return l.Failure.Status == status }, nil
 	})},
-	{"error", "`TEXT` in the error, in upper or lower case", each(func(text string, _ time.Time) (test, error) {
-		text = strings.ToLower(text)
-		return func(l letter, _ string) bool {
-			return strings.Contains(strings.ToLower(l.Failure.Error), text) || strings.Contains(text, blank) && strings.Contains(strings.ToLower(causeOf(l).Error), text)
-		}, nil
-	})},
+	{"error", "`TEXT` in the error, in upper or lower case", each(errorContains)},
 	{"routing_key", "the routing `KEY` that it was published with", each(func(key string, _ time.Time) (test, error) {
 		return func(l letter, _ string) bool { return l.RoutingKey == key }, nil
 	})},
@@ -66,16 +61,7 @@ var Criteria = []Criterion{
 		part := []byte(text)
 		return func(l letter, _ string) bool { return bytes.Contains(l.Body, part) }, nil
 	})},
-	{"search", "`TEXT` in an id, the routing key, the error, a header's value or the body, in upper or lower case", each(func(text string, _ time.Time) (test, error) {
-		text = strings.ToLower(text)
-		return func(l letter, _ string) bool {
-			texts := []string{l.ID, l.MessageID, l.MadeUpID, l.CorrelationID, l.RoutingKey, l.Failure.Error}
-			for name := range l.Headers {
-				texts = append(texts, l.Headers.Text(name))
-			}
-			return slices.ContainsFunc(texts, func(s string) bool { return strings.Contains(strings.ToLower(s), text) }) || containsLower(l.Body, text)
-		}, nil
-	})},
+	{"search", "`TEXT` in an id, the routing key, the error, a header's value or the body, in upper or lower case", each(anyFieldContains)},
 	{"since", "failed at or after `TIME`: RFC 3339, a date in UTC, or an age such as 2h", each(func(value string, now time.Time) (test, error) {
 		since, _, err := parseTime(value, now)
 		return func(l letter, _ string) bool { return l.Failure.At.Unix() >= since.Unix() }, err
@@ -86,9 +72,38 @@ var Criteria = []Criterion{
 	})},
 }
 
-// containsLower looks for text in body as in lower case, a part at a time so as not to copy all of it.
-func containsLower(body []byte, text string) bool {
-	// A character may be several times as long as it is in lower case.
+// errorContains also takes a part of the error as a summary shows it, with blanks.
+func errorContains(text string, _ time.Time) (test, error) {
+	text = strings.ToLower(text)
+	hasBlank := strings.Contains(text, blank)
+	return func(l letter, _ string) bool {
+		return containsLower(l.Failure.Error, text) || hasBlank && containsLower(causeOf(l).Error, text)
+	}, nil
+}
+
+func anyFieldContains(text string, _ time.Time) (test, error) {
+	text = strings.ToLower(text)
+	return func(l letter, _ string) bool {
+		for _, field := range [...]string{l.ID, l.MessageID, l.MadeUpID, l.CorrelationID, l.RoutingKey, l.Failure.Error} {
+			if containsLower(field, text) {
+				return true
+			}
+		}
+		for name := range l.Headers {
+			if containsLower(l.Headers.Text(name), text) {
+				return true
+			}
+		}
+		return bodyContainsLower(l.Body, text)
+	}, nil
+}
+
+// containsLower reports whether s, in lower case, contains text.
+func containsLower(s, text string) bool { return strings.Contains(strings.ToLower(s), text) }
+
+// bodyContainsLower is containsLower for a body, which it converts in parts so as not to copy all of it.
+func bodyContainsLower(body []byte, text string) bool {
+	// The parts overlap by the longest possible match. A character can take more bytes in upper case than in lower.
 	overlap := utf8.UTFMax * len(text)
 	for start := 0; start < len(body); start += bodyPartSize {
 		part := body[start:min(start+bodyPartSize+overlap, len(body))]
@@ -99,6 +114,7 @@ func containsLower(body []byte, text string) bool {
 	return false
 }
 
+// each makes a criterion of which every value must match.
 func each(compile func(value string, now time.Time) (test, error)) func([]string, time.Time) (test, error) {
 	return func(values []string, now time.Time) (test, error) {
 		var tests []test
@@ -176,13 +192,14 @@ func (f Filter) String() string {
 		return "all"
 	}
 	values := url.Values{}
-	if maps.Copy(values, f.given); f.Limit > 0 {
+	maps.Copy(values, f.given)
+	if f.Limit > 0 {
 		values.Set("limit", strconv.Itoa(f.Limit))
 	}
 	return values.Encode()
 }
 
-// scope is the same for filters that one reading serves: those that differ only in cause and limit.
+// scope is the same for filters that one index serves: those that differ only in cause and limit.
 func (f Filter) scope() string {
 	values := maps.Clone(f.given)
 	delete(values, byCause)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/stored"
 )
@@ -24,21 +26,15 @@ func (j *job) importToQueue(ctx context.Context, u *Upload) error {
 	if err != nil {
 		return err
 	}
-	err = u.each(func(line Line) error {
-		if err := j.conn.CheckHeaders(new(stored.Bare(&line.Message))); err != nil {
-			return &LineError{line.Number, err}
-		}
-		return nil
-	})
-	if err != nil {
+	if err := j.checkHeaders(u, func(line Line) amqp.Publishing { return stored.Bare(&line.Message) }); err != nil {
 		return err
 	}
-	err = j.publishLines(ctx, u, func(out *outbox, line Line) error {
-		if err := target.awaitRoom(ctx, out); err != nil {
+	err = j.publishLines(ctx, u, func(window *publishWindow, line Line) error {
+		if err := target.awaitRoom(ctx, window); err != nil {
 			return err
 		}
 		line.Queue = j.queue.Name
-		return target.send(out, line.Message, func(refusal error) {
+		return target.publish(window, line.Message, func(refusal error) {
 			if refusal == nil {
 				j.progress.handled()
 			}
@@ -47,23 +43,35 @@ func (j *job) importToQueue(ctx context.Context, u *Upload) error {
 	return cmp.Or(err, target.refusal)
 }
 
+// checkHeaders names the first line whose headers, as they would be published, are too large for the broker.
+func (j *job) checkHeaders(u *Upload, asPublished func(Line) amqp.Publishing) error {
+	return u.each(func(line Line) error {
+		if err := j.conn.CheckHeaders(new(asPublished(line))); err != nil {
+			return &LineError{line.Number, err}
+		}
+		return nil
+	})
+}
+
 // publishLines gives each line to send until that fails, and then waits for the confirms.
-func (j *job) publishLines(ctx context.Context, u *Upload, send func(*outbox, Line) error) error {
+func (j *job) publishLines(ctx context.Context, u *Upload, send func(*publishWindow, Line) error) error {
 	ch, err := j.conn.OpenChannel()
 	if err != nil {
 		return err
 	}
 	defer ch.Close()
-	out := &outbox{ch: ch, settled: func() error { return nil }, mostBytes: j.room.unconfirmed}
+	window := j.newPublishWindow(ch)
 	err = u.each(func(line Line) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		return send(out, line)
+		return send(window, line)
 	})
-	err = cmp.Or(out.drain(), err)
-	if err != nil && !pool.IsRefusal(err) && len(out.pending) > 0 {
-		return fmt.Errorf("%w; up to %d more may have arrived", err, len(out.pending))
+	if drainErr := window.drain(); drainErr != nil {
+		err = drainErr
+	}
+	if err != nil && !pool.IsRefusal(err) && len(window.unconfirmed) > 0 {
+		return fmt.Errorf("%w; up to %d more may have arrived", err, len(window.unconfirmed))
 	}
 	return err
 }

@@ -14,16 +14,16 @@ import (
 // ImportDead puts letters into the dead queue, with their ids, attempts, causes and times.
 //
 // A letter's place is the number of its line, so a file that is imported twice gives the same stamps
-// twice. A lap removes such doubles, and one follows the file's last part.
+// twice. A scan removes such duplicates, and one follows the file's last part.
 func (s *Service) ImportDead(ctx context.Context, r Request, u *Upload, isLastPart bool) (Progress, error) {
 	r.imports = true
 	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
-		defer s.readings.forget(r.Queue.ID())
+		defer s.indexes.forget(r.Queue.ID())
 		before, err := j.importToDeadQueue(ctx, u)
 		if err != nil || !isLastPart || before == 0 {
 			return err
 		}
-		if err := j.lap(ctx, keepAll{}); err != nil {
+		if err := j.scan(ctx, keepAll{}); err != nil {
 			return fmt.Errorf("the letters are in the dead queue, but any that were there already stay twice until the next look: %w", err)
 		}
 		return nil
@@ -37,16 +37,11 @@ func (j *job) importToDeadQueue(ctx context.Context, u *Upload) (before int, err
 	if j.cannotPublish != nil {
 		return 0, j.cannotPublish
 	}
-	err = u.each(func(line Line) error {
-		if err := j.conn.CheckHeaders(new(j.storedForm(line))); err != nil {
-			return &LineError{line.Number, err}
-		}
-		return nil
-	})
-	if err != nil {
+	if err := j.checkHeaders(u, j.storedForm); err != nil {
 		return 0, err
 	}
-	if before, err = j.prepareDeadQueue(ctx); err != nil {
+	before, err = j.prepareDeadQueue(ctx)
+	if err != nil {
 		return 0, err
 	}
 	name := j.queue.DeadQueue()
@@ -54,11 +49,11 @@ func (j *job) importToDeadQueue(ctx context.Context, u *Upload) (before int, err
 		return 0, fmt.Errorf("%q has %d letters and a length limit of %d, which leaves no room for %d more", name, before, longest, u.count)
 	}
 	var refused error
-	err = j.publishLines(ctx, u, func(out *outbox, line Line) error {
+	err = j.publishLines(ctx, u, func(window *publishWindow, line Line) error {
 		if refused != nil {
 			return refused
 		}
-		return out.send(name, j.storedForm(line), func(refusal error) {
+		return window.publish(name, j.storedForm(line), func(refusal error) {
 			if refusal == nil {
 				j.progress.handled()
 			} else if refused == nil {
@@ -66,7 +61,7 @@ func (j *job) importToDeadQueue(ctx context.Context, u *Upload) (before int, err
 			}
 		})
 	})
-	if err = cmp.Or(err, refused); err != nil {
+	if err := cmp.Or(err, refused); err != nil {
 		return before, err
 	}
 	return before, j.checkKept(before + u.count)
@@ -76,7 +71,8 @@ func (j *job) importToDeadQueue(ctx context.Context, u *Upload) (before int, err
 func (j *job) checkKept(letters int) error {
 	counts, err := j.conn.Inspect(j.queue.DeadQueue())
 	if err == nil && counts.Consumers == 0 && counts.Ready < letters {
-		return fmt.Errorf("%q has %d letters where it should have %d; a limit or another command has removed some, so keep the file", j.queue.DeadQueue(), counts.Ready, letters)
+		return fmt.Errorf("%q has %d letters where it should have %d; a limit or another command has removed some, so keep the file",
+			j.queue.DeadQueue(), counts.Ready, letters)
 	}
 	return err
 }
@@ -105,8 +101,8 @@ func (j *job) storedForm(line Line) amqp.Publishing {
 	return imported
 }
 
-// keepAll is the visitor of a lap that only removes doubles.
+// keepAll is the visitor of a scan that only removes duplicates.
 type keepAll struct{}
 
-func (keepAll) visit(_ context.Context, p *lap, l letter) error { return p.keep(l) }
-func (keepAll) end(context.Context, *lap, bool) error           { return nil }
+func (keepAll) visit(_ context.Context, s *scan, l letter) error { return s.keep(l) }
+func (keepAll) end(context.Context, *scan, bool) error           { return nil }

@@ -22,17 +22,24 @@ type job struct {
 	queue   *config.Queue
 	traits  topology.Traits
 	conn    connection
-	room    *room
-	dead    *deadQueue // nil for an import
+	memory  *jobMemory
+	dead    *deadQueue // nil for an import to the queue itself
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
 	cannotPublish error
-	spent         map[uint64]bool // the hashed ids of the letters that it has removed
-	removes       bool            // letters
-	keepsNone     bool            // unless it fails
-	imports       bool            // so its upload has claimed what it needs
-	dropsAll      bool            // so it can do without telling letters apart
-	lapTook       time.Duration   // the last one
-	hasPlanned    bool
+
+	// What kind of job it is.
+	imports bool // Its upload has claimed memory already, so the job reserves none in advance.
+	removes bool // It acks letters, which is cheaper on several channels.
+	// It is to remove every message, so it may start where letters could not be put back.
+	emptiesQueue bool
+	// It needs no ids, so it may start where there is no memory to tell the letters apart.
+	dropsAll bool
+	// replayOfAll is set if it replays every letter, and so may take any of them out of turn.
+	replayOfAll *action
+
+	removed      map[idHash]bool // the letters that it has taken out of the dead queue
+	lastScanTook time.Duration
+	hasPlanned   bool
 
 	// The caller's goroutine reads these.
 	progress   tracker
@@ -40,11 +47,14 @@ type job struct {
 	publishing atomic.Pointer[connection]
 }
 
-func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) (err error) {
-	if j.room, err = j.newRoom(ctx); err != nil {
+// connect claims memory, opens the connection, finds out whether it can publish, and then calls do.
+func (j *job) connect(ctx context.Context, do func(context.Context, *job) error) error {
+	memory, err := j.claimMemory(ctx)
+	if err != nil {
 		return fmt.Errorf("the command cannot start, since %w", err)
 	}
-	defer j.room.claim.Release()
+	defer memory.claim.Release()
+	j.memory = memory
 	conn, err := j.service.dial(ctx, j.queue)
 	if err != nil {
 		return err
@@ -105,8 +115,8 @@ func (j *job) plan(chosen int) {
 // the queue may have been made anew.
 func (j *job) countsReturns() (bool, error) {
 	var kind string
-	// The question costs a line in the broker's log, and is not worth that for an empty queue.
 	counts, err := j.conn.Inspect(j.queue.DeadQueue())
+	// Asking for the type costs a line in the broker's log, and is not worth that for an empty queue.
 	if err == nil && counts != (pool.Counts{}) {
 		kind, err = j.conn.TypeOf(j.queue.DeadQueue())
 	}

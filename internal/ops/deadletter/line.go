@@ -138,7 +138,8 @@ func (e *LineError) Unwrap() error { return e.Err }
 func IsExport(text []byte) bool {
 	var members map[string]json.RawMessage
 	err := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff")))).Decode(&members)
-	return err == nil && !slices.ContainsFunc([]string{"attempts", "exchange", "routing_key", "properties", "headers"}, func(name string) bool { return members[name] == nil })
+	isMissing := func(name string) bool { return members[name] == nil }
+	return err == nil && !slices.ContainsFunc([]string{"attempts", "exchange", "routing_key", "properties", "headers"}, isMissing)
 }
 
 // ReadLines hands use each line of an export with its text, which is valid during that call. It skips blank lines.
@@ -192,9 +193,14 @@ func parseLine(text []byte) (m Line, _ error) {
 	default:
 		m.Body = *e.BodyBase64
 	}
-	m.Exchange, m.RoutingKey, m.MadeUpID, m.Headers = string(e.Exchange), string(e.RoutingKey), string(e.MadeUpID), message.Headers(e.Headers)
-	m.Priority, m.Timestamp = e.Properties.Priority, e.Properties.Timestamp.Time
-	m.ID, m.Attempts = e.ID, e.Attempts
+	m.Exchange = string(e.Exchange)
+	m.RoutingKey = string(e.RoutingKey)
+	m.MadeUpID = string(e.MadeUpID)
+	m.Headers = message.Headers(e.Headers)
+	m.Priority = e.Properties.Priority
+	m.Timestamp = e.Properties.Timestamp.Time
+	m.ID = e.ID
+	m.Attempts = e.Attempts
 	m.Failure = message.Failure{Status: e.Status, Error: e.Error, At: e.FailedAt}
 	for from, to := range e.Properties.pair(&m.Properties) {
 		*to = string(*from)

@@ -86,8 +86,8 @@ func TestBodyIsWholeAndFoundAcrossItsParts(t *testing.T) {
 			got, err := parseLine(trimLine(lineOf(t, message.Message{Body: body})))
 			expect.Equal(t, err, nil)
 			expect.Equal(t, bytes.Equal(got.Body, body), true)
-			expect.Equal(t, containsLower(body, `ké"x`), true)
-			expect.Equal(t, containsLower(body, "ab"), false)
+			expect.Equal(t, bodyContainsLower(body, `ké"x`), true)
+			expect.Equal(t, bodyContainsLower(body, "ab"), false)
 		}
 	}
 }

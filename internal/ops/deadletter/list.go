@@ -1,7 +1,6 @@
 package deadletter
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -65,10 +64,19 @@ func ParseCursor(text string) (Cursor, error) {
 	return Cursor{second, id}, nil
 }
 
+// failedAt is zero for the cursor of the first page.
+func (c Cursor) failedAt() time.Time {
+	if c.id == "" {
+		return time.Time{}
+	}
+	return time.Unix(c.second, 0)
+}
+
 func (p Page) startIn(entries []entry) int {
 	start := 0
 	if p.After.id != "" {
-		if start = slices.IndexFunc(entries, func(e entry) bool { return e.id == p.After.id }) + 1; start == 0 {
+		start = slices.IndexFunc(entries, func(e entry) bool { return e.id == p.After.id }) + 1
+		if start == 0 { // that letter has gone
 			start, _ = slices.BinarySearchFunc(entries, entry{second: p.After.second}, entry.compare)
 		}
 	}
@@ -83,50 +91,48 @@ func (s *Service) List(ctx context.Context, r Request, page Page, write func(Lis
 	}
 	bytes := 0
 	for i := range listing.Messages {
-		bytes += listing.Messages[i].weight()
+		bytes += listing.Messages[i].memorySize()
 	}
 	claim := s.memory.NewClaim()
 	defer claim.Release()
-	if err := s.await(ctx, claim, bytes); err != nil {
+	if err := s.awaitMemory(ctx, claim, bytes); err != nil {
 		return fmt.Errorf("the page cannot be sent, since %w", err)
 	}
 	write(listing)
 	return nil
 }
 
-// list takes later pages from the same reading, and needs another lap only when they are past its shelf.
+// list takes later pages from the same index, and needs another scan only when they are past its page cache.
 func (s *Service) list(ctx context.Context, r Request, page Page) (Listing, error) {
 	size := r.Filter.Limit
 	r.Filter.Limit = 0
-	found := s.readings.find(r, r.Look != "" || page.After.id != "")
-	var listing Listing
-	var missing []entry
+	found := s.indexes.find(r, r.Look != "" || page.After.id != "")
 	if found != nil {
-		if listing, missing = found.list(r.Filter, page, size); missing == nil {
+		if listing, missing := found.list(r.Filter, page, size); missing == nil {
 			return listing, nil
 		}
 	}
+	var listing Listing
 	_, err := s.run(ctx, r, func(ctx context.Context, j *job) (err error) {
 		if found == nil {
-			var from time.Time
-			if page.After.id != "" {
-				from = time.Unix(page.After.second, 0)
-			}
-			if found, err = j.read(ctx, r.Filter, j.newShelf(size, from)); err != nil {
+			found, err = j.buildIndex(ctx, r.Filter, j.newPageCache(size, page.After.failedAt()))
+			if err != nil {
 				return err
 			}
-			s.readings.add(found)
+			s.indexes.add(found)
 		}
-		// The job before this one may have changed the shelf.
-		if listing, missing = found.list(r.Filter, page, size); missing == nil {
+		// The job before this one may have changed the page cache.
+		var missing []entry
+		listing, missing = found.list(r.Filter, page, size)
+		if missing == nil {
 			return nil
 		}
-		v := j.newFetcher(missing, size)
-		if err := j.lap(ctx, v); err != nil || v.err != nil {
-			return cmp.Or(err, v.err)
+		pages, err := j.loadPages(ctx, missing, size)
+		if err != nil {
+			return err
 		}
-		s.readings.reshelve(found, v.shelf)
-		listing, _ = found.list(r.Filter, page, size) // what is missing still has gone
+		s.indexes.replacePages(found, pages)
+		listing, _ = found.list(r.Filter, page, size) // a letter that is still missing has left the queue
 		return nil
 	})
 	if err != nil {
@@ -135,15 +141,16 @@ func (s *Service) list(ctx context.Context, r Request, page Page) (Listing, erro
 	return listing, nil
 }
 
-// list makes a page from the shelf. If a letter is not there, it also returns the entries from that page on.
-func (r *reading) list(f Filter, page Page, size int) (_ Listing, missing []entry) {
-	chosen := r.choose(f)
+// list makes a page from the page cache. If a letter is not there, it also returns the entries from that page on.
+func (x *index) list(f Filter, page Page, size int) (_ Listing, missing []entry) {
+	chosen := x.choose(f)
 	start := page.startIn(chosen)
 	end := min(start+size, len(chosen))
-	listing, shelf := Listing{About: r.about(len(chosen)), Offset: start, Messages: []Letter{}}, r.shelf.Load()
+	listing := Listing{About: x.about(len(chosen)), Offset: start, Messages: []Letter{}}
+	pages := x.pages.Load()
 	for _, e := range chosen[start:end] {
-		if shown, has := shelf.letters[e.id]; has {
-			listing.Messages = append(listing.Messages, shown.Letter)
+		if cached, has := pages.letters[e.id]; has {
+			listing.Messages = append(listing.Messages, cached.Letter)
 		} else {
 			missing = chosen[start:]
 		}
@@ -170,9 +177,10 @@ func show(l letter, cause *Cause, idHeader string) Letter {
 	return shown
 }
 
-// presentable drops a time that is not ours, and that JSON cannot say.
+// presentable gives a time in UTC, or zero for one that JSON cannot write, as a forged header may hold.
 func presentable(t time.Time) time.Time {
-	if t = t.UTC(); t.Year() <= 1 || t.Year() > 9999 {
+	t = t.UTC()
+	if t.Year() <= 1 || t.Year() > 9999 {
 		return time.Time{}
 	}
 	return t

@@ -4,7 +4,7 @@ import "sync"
 
 // Progress is how far a job has got.
 type Progress struct {
-	Read    int    `json:"read"` // in the present lap
+	Read    int    `json:"read"` // in the present scan
 	Of      int    `json:"of"`
 	Waiting string `json:"waiting,omitempty"` // what for
 
@@ -31,6 +31,13 @@ func (t *tracker) update(change func(*Progress)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change(&t.now)
+}
+
+func (t *tracker) read(seen, total int) {
+	t.update(func(p *Progress) {
+		p.Read = seen
+		p.Of = total
+	})
 }
 
 func (t *tracker) handled() { t.update(func(p *Progress) { p.Handled++ }) }

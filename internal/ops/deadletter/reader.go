@@ -13,185 +13,278 @@ import (
 )
 
 const (
-	maxPortion           = 256
+	maxBatchSize = 256
+	// What an ack costs the broker grows with what its channel has unacked, so a long queue is read on several.
 	maxUnackedPerChannel = 1024
-	maxMoreChannels      = 128
+	maxExtraChannels     = 128
 	// After this long without a delivery, the reader asks whether any is to come.
 	idleTime = 200 * time.Millisecond
 	// It gives up on a queue that has letters and delivers none for this long.
 	stallTime = 15 * time.Second
 )
 
-var errStalled = errors.New("the dead queue has letters but delivers none; it may have lost its majority")
+var (
+	errStalled = errors.New("the dead queue has letters but delivers none; it may have lost its majority")
+	errDeleted = errors.New("the dead queue was deleted")
+)
 
-// reader takes a queue's messages in portions, so that few bodies are in memory however many
-// letters stay unacked. It always has a consumer, which tells other replicas to wait.
+// reader takes a queue's messages in batches, so that few bodies are in memory however many stay
+// unacked. Each batch comes from a new consumer, whose prefetch is the batch's size. That starts
+// before the one before it is cancelled, so other replicas always see a consumer, and wait.
 type reader struct {
-	conn  connection
-	ch    channel // the first channel, which also publishes
-	queue string
-	acks  *acks
-	// moreChannels is how many it may still open. What an ack costs the broker grows with what its channel has unacked.
-	moreChannels int
+	conn   connection
+	queue  string
+	memory *jobMemory
 
-	room   *room
-	bodies map[uint64]*memlimit.Body // by number, the large ones of the letters in hand
-	latest *memlimit.Body
+	channels      []*readChannel // only the last gets deliveries
+	extraChannels int            // how many more it may open
+	consumer      *consumer      // nil before the first batch, and after stopConsuming
+	nextBatchSize int
 
-	live *consumer
-	size int // of the next portion
+	bodies     map[*memlimit.Body]struct{} // the large ones that are not yet freed
+	lastLoaded *memlimit.Body
 }
 
+type readChannel struct {
+	channel
+	unacked int
+}
+
+// consumer delivers one batch.
 type consumer struct {
-	Deliveries <-chan amqp.Delivery
-	Cancel     func() error
-	Size       int
+	ch         *readChannel
+	prefetch   int
+	deliveries <-chan amqp.Delivery
+	cancel     func() error
+	// delayedAcks wait until it is cancelled, since each would make the broker send another message.
+	delayedAcks []uint64
 }
 
-func newReader(conn connection, ch channel, queue string, room *room) *reader {
-	ch.Divert(room.share.NewInbox())
-	return &reader{conn: conn, ch: ch, queue: queue, acks: newAcks(ch), room: room, bodies: map[uint64]*memlimit.Body{}, size: 1}
+// handle is what it takes to settle a delivery.
+type handle struct {
+	consumer *consumer
+	tag      uint64
+	body     *memlimit.Body // nil unless the body is large, and so is not in the delivery
 }
 
-// spread allows more channels for a queue of that length. It asks first, since the broker reveals a
-// limit only by closing the connection.
-func (r *reader) spread(letters int) {
-	if wanted := min(letters/maxUnackedPerChannel, maxMoreChannels); wanted > 1 && r.conn.CanOpenChannels(wanted) {
-		r.moreChannels = wanted
+type received struct {
+	amqp.Delivery
+	handle handle
+}
+
+func newReader(conn connection, first channel, queue string, memory *jobMemory) *reader {
+	r := &reader{conn: conn, queue: queue, memory: memory, nextBatchSize: 1, bodies: map[*memlimit.Body]struct{}{}}
+	r.addChannel(first)
+	return r
+}
+
+func (r *reader) addChannel(ch channel) {
+	ch.Divert(r.memory.share.NewInbox())
+	r.channels = append(r.channels, &readChannel{channel: ch})
+}
+
+func (r *reader) newestChannel() *readChannel { return r.channels[len(r.channels)-1] }
+
+// allowExtraChannels asks first, since the broker reveals a limit on channels only by closing the connection.
+func (r *reader) allowExtraChannels(letters int) {
+	wanted := min(letters/maxUnackedPerChannel, maxExtraChannels)
+	if wanted > 1 && r.conn.CanOpenChannels(wanted) {
+		r.extraChannels = wanted
 	}
 }
 
-// ask orders the next portion, of at most wanted letters, and returns how many that is. The last
-// letter comes alone, since the last portion is acked only at the end.
-func (r *reader) ask(wanted int) (int, error) {
-	if r.moreChannels > 0 && r.acks.newest().unacked > maxUnackedPerChannel {
-		switch ch, err := r.conn.OpenChannel(); {
-		case err == nil:
-			ch.Divert(r.room.share.NewInbox())
-			r.acks.addChannel(ch)
-			r.moreChannels--
-		case errors.Is(err, pool.ErrNoChannel):
-			r.moreChannels = 0
-		default:
-			return 0, err
+// counts asks the broker about the queue.
+func (r *reader) counts() (pool.Counts, error) { return r.channels[0].Inspect(r.queue) }
+
+// err says why one of the channels has ended, which has returned its letters to the queue.
+func (r *reader) err() error {
+	for _, ch := range r.channels {
+		if err := ch.Err(); err != nil {
+			return err
 		}
 	}
-	next := &consumer{Size: min(r.size, max(wanted-1, 1))}
+	return nil
+}
+
+// sync returns nil once the broker has read all acks, and has shown that every channel is still open.
+func (r *reader) sync() error {
+	for _, ch := range r.channels {
+		if _, err := ch.Inspect(r.queue); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// request asks for the next batch, of at most wanted messages, and returns its size. The last message
+// comes alone, since the acks of the last batch are delayed until the end.
+func (r *reader) request(wanted int) (int, error) {
+	if err := r.err(); err != nil {
+		return 0, err
+	}
+	if err := r.replaceFullChannel(); err != nil {
+		return 0, err
+	}
+	next := &consumer{ch: r.newestChannel(), prefetch: min(r.nextBatchSize, max(wanted-1, 1))}
 	var err error
-	next.Deliveries, next.Cancel, err = r.acks.newest().Consume(r.queue, next.Size)
+	next.deliveries, next.cancel, err = next.ch.Consume(r.queue, next.prefetch)
 	if err != nil {
 		return 0, err
 	}
-	previous := r.live
-	r.live = next
+	previous := r.consumer
+	r.consumer = next
 	if previous != nil {
-		err = previous.Cancel()
+		if err := previous.cancel(); err != nil {
+			return 0, err
+		}
+		previous.sendDelayedAcks()
 	}
-	r.acks.holdBackNext()
-	return next.Size, err
+	return next.prefetch, nil
 }
 
-// receive waits for the portion that was asked for. It is short if the queue has run dry.
-func (r *reader) receive() (portion []amqp.Delivery, dry bool, err error) {
-	idle, largest := time.NewTimer(idleTime), 1
+func (r *reader) replaceFullChannel() error {
+	if r.extraChannels == 0 || r.newestChannel().unacked <= maxUnackedPerChannel {
+		return nil
+	}
+	ch, err := r.conn.OpenChannel()
+	if errors.Is(err, pool.ErrNoChannel) {
+		r.extraChannels = 0
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	r.addChannel(ch)
+	r.extraChannels--
+	return nil
+}
+
+// receive waits for the batch that was requested. If the queue runs empty, it stops consuming and returns what has come.
+func (r *reader) receive() (batch []received, empty bool, _ error) {
+	idle := time.NewTimer(idleTime)
 	defer idle.Stop()
-	for heardAt := time.Now(); len(portion) < r.live.Size; idle.Reset(idleTime) {
+	largest := 1
+	heardAt := time.Now()
+	for len(batch) < r.consumer.prefetch {
 		select {
-		case d, open := <-r.live.Deliveries:
+		case d, open := <-r.consumer.deliveries:
 			if !open {
-				return nil, false, cmp.Or(r.acks.newest().Err(), errors.New("the dead queue was deleted"))
+				return nil, false, cmp.Or(r.err(), errDeleted)
 			}
-			size := r.expect(&d)
-			portion, largest, heardAt = append(portion, d), max(largest, size), time.Now()
+			next := r.accept(&d)
+			batch = append(batch, next)
+			largest = max(largest, next.memorySize())
+			heardAt = time.Now()
 		case <-idle.C:
-			counts, err := r.ch.Inspect(r.queue)
+			counts, err := r.counts()
 			switch {
 			case err != nil:
 				return nil, false, err
 			case counts.Ready == 0 && time.Since(heardAt) > 2*idleTime:
-				rest, err := r.cancel()
-				return append(portion, rest...), true, err
+				rest, err := r.stopConsuming()
+				return append(batch, rest...), true, err
 			case time.Since(heardAt) > stallTime:
 				return nil, false, errStalled
 			}
 		}
+		idle.Reset(idleTime)
 	}
-	r.size = max(min(2*r.size, r.room.portionSize, r.room.portionBytes/largest), 1)
-	return portion, false, nil
+	r.nextBatchSize = max(min(2*r.nextBatchSize, r.memory.batchSize, r.memory.batchBytes/largest), 1)
+	return batch, false, nil
 }
 
-// expect numbers a delivery, and returns what it takes of memory.
-func (r *reader) expect(d *amqp.Delivery) int {
-	body := r.acks.newest().TakeBody(d.DeliveryTag)
-	*d = r.acks.expect(*d)
+func (r *reader) accept(d *amqp.Delivery) received {
+	ch := r.consumer.ch
+	ch.unacked++
+	body := ch.TakeBody(d.DeliveryTag)
+	if body != nil {
+		r.bodies[body] = struct{}{}
+	}
+	return received{*d, handle{r.consumer, d.DeliveryTag, body}}
+}
+
+func (d *received) memorySize() int {
 	size := len(d.Body) + stored.MemorySize(d.Headers)
-	if body == nil {
-		return size
+	if d.handle.body != nil {
+		size += d.handle.body.Size()
 	}
-	r.bodies[d.DeliveryTag] = body
-	return size + body.Size()
+	return size
 }
 
-// load returns a delivery with its body, which lasts until freeBody. A parked one is mapped, and only
-// the latest stays resident, so a letter of any size can be read.
-func (r *reader) load(d amqp.Delivery) (_ *amqp.Delivery, err error) {
-	if body := r.bodies[d.DeliveryTag]; body != nil {
-		if r.latest != nil {
-			r.latest.Evict()
-		}
-		r.latest = body
-		d.Body, err = body.View()
+// loadBody puts a large body into its delivery, until that is acked or left. A parked one is mapped,
+// and only the latest stays resident, so a letter of any size can be read.
+func (r *reader) loadBody(d *received) (err error) {
+	if d.handle.body == nil {
+		return nil
 	}
-	return &d, err
+	if r.lastLoaded != nil {
+		r.lastLoaded.Evict()
+	}
+	r.lastLoaded = d.handle.body
+	d.Body, err = d.handle.body.View()
+	return err
 }
 
-// ack removes a letter from the queue, at the next flush. Its body may not be used any more.
-func (r *reader) ack(l letter) {
-	r.acks.ack(l.number)
-	r.freeBody(l.number)
-}
-
-func (r *reader) freeBody(number uint64) {
-	r.bodies[number].Free()
-	delete(r.bodies, number)
-}
-
-func (r *reader) freeBodies() {
-	for _, body := range r.bodies {
-		body.Free()
+// ack removes a message from the queue. Its body may not be used any more.
+func (r *reader) ack(h handle) {
+	r.freeBody(h)
+	if h.consumer == r.consumer {
+		h.consumer.delayedAcks = append(h.consumer.delayedAcks, h.tag)
+	} else {
+		h.consumer.ch.ack(h.tag)
 	}
 }
 
-// cancel ends the live consumer, and returns what was still on its way.
-func (r *reader) cancel() (rest []amqp.Delivery, err error) {
-	if r.live == nil {
-		return nil, nil
+// ack names one message, so that it cannot cover another that is to stay.
+func (ch *readChannel) ack(tag uint64) {
+	ch.unacked--
+	_ = ch.Ack(tag, false) // it fails only with the channel, which err and sync report
+}
+
+func (c *consumer) sendDelayedAcks() {
+	for _, tag := range c.delayedAcks {
+		c.ch.ack(tag)
 	}
-	if err := r.live.Cancel(); err != nil {
+	c.delayedAcks = nil
+}
+
+func (r *reader) freeBody(h handle) {
+	h.body.Free()
+	delete(r.bodies, h.body)
+}
+
+// stopConsuming cancels the consumer, and returns what was still on its way.
+func (r *reader) stopConsuming() (rest []received, _ error) {
+	if err := r.consumer.cancel(); err != nil {
 		return nil, err
 	}
-	for d := range r.live.Deliveries {
-		r.expect(&d)
-		rest = append(rest, d)
+	for d := range r.consumer.deliveries {
+		rest = append(rest, r.accept(&d))
 	}
-	r.live = nil
-	r.acks.release()
+	r.consumer.sendDelayedAcks()
+	r.consumer = nil
 	return rest, nil
 }
 
-// flushAll acks the live portion too, and waits until the broker has the acks. With cancel, that
-// does not make it send more.
-func (r *reader) flushAll(cancel bool) error {
-	if cancel && len(r.acks.due) > 0 {
-		if _, err := r.cancel(); err != nil {
+// flushAcks sends the delayed acks, and waits until the broker has all. Unless it may cancel the
+// consumer first, they make the broker send more messages, which return when the channel closes.
+func (r *reader) flushAcks(mayCancel bool) error {
+	if r.consumer != nil && len(r.consumer.delayedAcks) > 0 {
+		if !mayCancel {
+			r.consumer.sendDelayedAcks()
+		} else if _, err := r.stopConsuming(); err != nil {
 			return err
 		}
 	}
-	r.acks.release()
-	err := r.acks.flush()
-	for _, ch := range r.acks.channels {
-		_, unanswered := ch.Inspect(r.queue)
-		err = cmp.Or(err, unanswered)
+	return r.sync()
+}
+
+// close returns the unacked messages to the queue.
+func (r *reader) close() {
+	for _, ch := range r.channels {
+		ch.Close()
 	}
-	return err
+	for body := range r.bodies {
+		body.Free()
+	}
 }

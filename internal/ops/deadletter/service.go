@@ -1,8 +1,9 @@
 // Package deadletter finds, replays, drops, exports and imports dead letters, with the broker as
 // the only store.
 //
-// AMQP cannot browse a queue, so all of it is done in laps: a lap takes the letters one after
-// another, and puts back those that are to stay. The keeper does that without loss.
+// AMQP cannot browse a queue, so all of it is done by scans: a scan takes the letters one after
+// another, and its restorer puts back those that are to stay. One scan makes an index, and the next
+// acts on the letters that were chosen from it. See docs/internals/dead-queue-scan.md.
 package deadletter
 
 import (
@@ -43,9 +44,9 @@ type Service struct {
 	dial     dialer
 	memory   *memlimit.Budget
 	queues   Queues
-	readings readings
+	indexes  indexCache
 	running  sync.RWMutex // each job holds it for reading
-	hurrying atomic.Bool
+	hurrying atomic.Bool  // a shutdown has no more time for scans to complete
 
 	mu         sync.Mutex
 	deadQueues map[string]*deadQueue
@@ -56,20 +57,27 @@ type deadQueue struct {
 	turn chan struct{}
 	// overfull says that the queue has refused the copies of letters that must be returned no more.
 	overfull bool
-	// The delivery limit at which a canary was last dropped, and when.
-	limit   int64
-	limitAt time.Time
+	// The delivery limit at which a probe was last dropped, and when.
+	probedLimit int64
+	probedAt    time.Time
 }
 
 // NewService returns a service that uses the broker of pools.
 func NewService(pools *pool.Group, memory *memlimit.Budget, queues Queues) *Service {
-	return &Service{dial: poolDialer(pools), memory: memory, queues: queues, readings: readings{claim: memory.NewClaim()}, deadQueues: map[string]*deadQueue{}}
+	return &Service{
+		dial:       poolDialer(pools),
+		memory:     memory,
+		queues:     queues,
+		indexes:    indexCache{claim: memory.NewClaim()},
+		deadQueues: map[string]*deadQueue{},
+	}
 }
 
-// Close gives the jobs, whose contexts have ended, half of patience to finish their laps, and the
+// Close gives the jobs, whose contexts have ended, half of patience to finish their scans, and the
 // rest to put back the letters in hand. No job starts after it.
 func (s *Service) Close(patience time.Duration) {
-	defer time.AfterFunc(patience/2, func() { s.hurrying.Store(true) }).Stop()
+	hurry := time.AfterFunc(patience/2, func() { s.hurrying.Store(true) })
+	defer hurry.Stop()
 	ended := make(chan struct{})
 	go func() {
 		s.running.Lock()
@@ -114,7 +122,14 @@ func (s *Service) run(ctx context.Context, r Request, do func(context.Context, *
 func (s *Service) watch(ctx context.Context, r Request, do func(context.Context, *job) error) (Progress, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	j := &job{service: s, queue: r.Queue, imports: r.imports, traits: s.queues.Traits(r.Queue.ID()), planned: make(chan Progress, 1), spent: map[uint64]bool{}}
+	j := &job{
+		service: s,
+		queue:   r.Queue,
+		imports: r.imports,
+		traits:  s.queues.Traits(r.Queue.ID()),
+		planned: make(chan Progress, 1),
+		removed: map[idHash]bool{},
+	}
 	ended := make(chan error, 1)
 	go func() {
 		s.running.RLock()
@@ -141,7 +156,7 @@ func (s *Service) watch(ctx context.Context, r Request, do func(context.Context,
 			if len(j.planned) > 0 {
 				report(<-j.planned)
 			}
-			return j.progress.get(), inWords(err)
+			return j.progress.get(), forOperator(err)
 		}
 	}
 }
@@ -172,7 +187,7 @@ type describedError struct{ error }
 func (e describedError) Error() string { return pool.Describe(e.error) }
 func (e describedError) Unwrap() error { return e.error }
 
-func inWords(err error) error {
+func forOperator(err error) error {
 	switch {
 	case err == nil:
 		return nil

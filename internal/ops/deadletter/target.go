@@ -24,7 +24,7 @@ const (
 // target is the consumed queue, as a replay or an import publishes to it.
 type target struct {
 	job       *job
-	room      int // messages that may go before the queue is counted again
+	credit    int // messages that may go before the queue is counted again
 	countedAt time.Time
 	refusal   error // the first
 }
@@ -49,18 +49,20 @@ func (t *target) count() (ready int, err error) {
 
 // awaitRoom keeps within a length limit, past which the queue would drop its oldest message or refuse.
 // It also ends the job after a refusal.
-func (t *target) awaitRoom(ctx context.Context, out *outbox) error {
+func (t *target) awaitRoom(ctx context.Context, window *publishWindow) error {
 	traits := &t.job.traits
 	if time.Since(t.countedAt) > countLife {
-		t.room = 0
+		t.credit = 0
 	}
-	for deadline := time.Now().Add(fullPatience); traits.Bounded && t.room == 0 && t.refusal == nil; {
-		if err := out.drain(); err != nil {
+	deadline := time.Now().Add(fullPatience)
+	for traits.Bounded && t.credit == 0 && t.refusal == nil {
+		if err := window.drain(); err != nil {
 			return err
 		}
 		ready, err := t.count()
 		t.countedAt = time.Now()
-		if t.room = roomIn(traits, ready); err != nil || t.room > 0 {
+		t.credit = creditFor(traits, ready)
+		if err != nil || t.credit > 0 {
 			return cmp.Or(err, t.refusal)
 		}
 		if time.Now().After(deadline) {
@@ -73,9 +75,9 @@ func (t *target) awaitRoom(ctx context.Context, out *outbox) error {
 	return t.refusal
 }
 
-// roomIn takes half of what is free, and leaves a tenth of the queue, for publishers and for messages
+// creditFor takes half of what is free, and leaves a tenth of the queue, for publishers and for messages
 // that come back. AMQP does not count bytes, so under a limit on those, one message goes at a time.
-func roomIn(traits *topology.Traits, ready int) int {
+func creditFor(traits *topology.Traits, ready int) int {
 	switch {
 	case traits.LimitsBytes && traits.DropsHead:
 		return 1 - min(ready, 1)
@@ -86,14 +88,15 @@ func roomIn(traits *topology.Traits, ready int) int {
 	}
 }
 
-func (t *target) send(out *outbox, m message.Message, done func(refusal error)) error {
+// publish sends a message with fresh attempts. See publishWindow.publish for done.
+func (t *target) publish(window *publishWindow, m message.Message, done func(refusal error)) error {
 	m.StartOver()
 	fresh := stored.Copy(&m)
 	if t.job.conn.CheckHeaders(&fresh) != nil {
 		fresh = stored.Bare(&m)
 	}
-	t.room = max(t.room-1, 0)
-	return out.send(t.job.queue.Name, fresh, func(refusal error) {
+	t.credit = max(t.credit-1, 0)
+	return window.publish(t.job.queue.Name, fresh, func(refusal error) {
 		if refusal != nil && t.refusal == nil {
 			t.refusal = fmt.Errorf("cannot publish to %q: %w", t.job.queue.Name, refusal)
 		}

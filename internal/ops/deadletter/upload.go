@@ -42,11 +42,11 @@ func (s *Service) fill(u *Upload, in io.Reader, size int) error {
 		return err
 	}
 	u.text = text.Bytes()
-	dearest := 0
+	highestCost := 0
 	for line := range bytes.Lines(u.text) {
-		dearest = max(dearest, costOfParsing(line))
+		highestCost = max(highestCost, costOfParsing(line))
 	}
-	if err := s.grow(u.claim, dearest); err != nil {
+	if err := s.grow(u.claim, highestCost); err != nil {
 		return fmt.Errorf("the longest line cannot be read, since %w", err)
 	}
 	err := u.each(func(Line) error {

@@ -18,12 +18,12 @@ type Letter struct {
 	message.Message
 	Failure message.Failure
 
-	// ID and Place are stored with a letter, and Stamped says so. One that lacks them, such as a
-	// letter of format 1, has an ID made from its content, and no Place until its reader gives it one.
+	// ID and Place are the letter's stamp, and Stamped says that they were stored with it. One that lacks
+	// them, such as a letter of format 1, has an ID made from its content, and no Place until a scan gives it one.
 	ID      string
 	Place   int64 // orders the letters that failed within one second
 	Stamped bool
-	Lap     string // the reading of the dead queue that last copied it
+	Scan    string // the name of the scan of the dead queue that last copied it, or empty
 	Foreign bool   // it is another queue's, in a dead queue that they share
 	Size    int    // of its headers and body, in memory
 
@@ -43,15 +43,19 @@ func FromDeadLetter(queue string, d *amqp.Delivery) *Letter {
 
 // FromRejected reads a delivery from the queue behind the dead-letter exchange of queue.
 func FromRejected(queue string, d *amqp.Delivery) *Letter {
-	death, hasRecord := lastDeath(d.Headers), d.Headers[headerQueue] == queue
+	death := lastDeath(d.Headers)
+	hasRecord := d.Headers[headerQueue] == queue
 	l := readLetter(queue, d, hasRecord)
-	if l.Foreign = death["queue"] != queue; l.Foreign {
+	l.Foreign = death["queue"] != queue
+	if l.Foreign {
 		return l
 	}
-	// Most letters here have no stamp, so one that came with its own would go ahead of older ones.
-	l.Stamped = l.Stamped && l.Lap != ""
+	// A stamp counts here only once a scan has written it. Most letters come with none, so one that
+	// brought its own would sort ahead of older ones.
+	l.Stamped = l.Stamped && l.Scan != ""
 	if !hasRecord {
-		l.Exchange, l.Expiration = shortText(death["exchange"]), shortText(death["original-expiration"])
+		l.Exchange = shortText(death["exchange"])
+		l.Expiration = shortText(death["original-expiration"])
 		if keys, _ := death["routing-keys"].([]any); len(keys) > 0 {
 			l.RoutingKey = shortText(keys[0])
 		}
@@ -70,12 +74,9 @@ func IsDeadLettered(d *amqp.Delivery) bool {
 	return d.Headers[headerQueue] != nil || d.Headers["x-death"] != nil
 }
 
-// LapOf names the reading of a dead queue that last copied a letter, or is empty.
-func LapOf(d *amqp.Delivery) string { return text(d.Headers[headerLap]) }
-
 func readLetter(queue string, d *amqp.Delivery, hasRecord bool) *Letter {
 	h := d.Headers
-	l := &Letter{Message: read(queue, d), Failure: failureOf(d), ID: shortText(h[headerLetter]), Lap: LapOf(d), stored: *d}
+	l := &Letter{Message: read(queue, d), Failure: failureOf(d), ID: shortText(h[headerLetter]), Scan: text(h[headerLap]), stored: *d}
 	l.Size = l.Headers.MemorySize() + len(d.Body)
 	l.Place, _ = message.AsInt64(h[headerPlace])
 	l.Stamped = l.ID != "" && l.Place != 0
@@ -84,29 +85,31 @@ func readLetter(queue string, d *amqp.Delivery, hasRecord bool) *Letter {
 		return l
 	}
 	l.Headers = maps.Clone(l.Headers)
-	if l.Lap != "" {
-		l.undoRenewal()
+	if l.Scan != "" {
+		l.undoReplacement()
 	}
 	return l
 }
 
 func (l *Letter) identify() {
 	if !l.Stamped {
-		l.ID, l.Place = l.contentID(), 0
+		l.ID = l.contentID()
+		l.Place = 0
 	}
 }
 
 func (l *Letter) contentID() string {
-	about := fmt.Appendf(nil, "%q %q %q %d %d %q %d", l.Exchange, l.RoutingKey, l.MadeUpID, l.Attempts, l.Failure.Status, l.Failure.Error, l.Failure.At.Unix())
+	about := fmt.Appendf(nil, "%q %q %q %d %d %q %d",
+		l.Exchange, l.RoutingKey, l.MadeUpID, l.Attempts, l.Failure.Status, l.Failure.Error, l.Failure.At.Unix())
 	hash := sha256.New()
 	hash.Write(l.Headers.AppendJSON(l.AppendProperties(about)))
 	hash.Write(l.Body)
 	return letterID(base32.StdEncoding.EncodeToString(hash.Sum(nil)))
 }
 
-// Renewal is a copy of the letter as it is stored, to take its place with a fresh delivery count. It
-// carries the stamp, and lap unless that is empty. What a copy cannot keep moves to a header.
-func (l *Letter) Renewal(lap string) amqp.Publishing {
+// Replacement is a copy of the letter as it is stored, to take its place with a fresh delivery count.
+// It carries the stamp and the scan's name, unless that is empty. What a copy cannot keep moves to a header.
+func (l *Letter) Replacement(scan string) amqp.Publishing {
 	d := &l.stored
 	h := make(amqp.Table, len(d.Headers)+3)
 	maps.Copy(h, d.Headers)
@@ -117,13 +120,15 @@ func (l *Letter) Renewal(lap string) amqp.Publishing {
 		h[movedPrefix+"CC"] = others
 		delete(h, "CC")
 	}
-	if lap != "" {
-		h[headerLap] = lap
+	if scan != "" {
+		h[headerLap] = scan
 		if h[headerRoutingKey] == nil {
-			h[headerExchange], h[headerRoutingKey] = d.Exchange, d.RoutingKey
+			h[headerExchange] = d.Exchange
+			h[headerRoutingKey] = d.RoutingKey
 		}
 		if !l.Foreign {
-			h[headerLetter], h[headerPlace] = l.ID, l.Place
+			h[headerLetter] = l.ID
+			h[headerPlace] = l.Place
 		}
 	}
 	return amqp.Publishing{
@@ -154,35 +159,38 @@ func (l *Letter) Imported(inOwnersQueue bool) amqp.Publishing {
 	return p
 }
 
-// WithoutPriority moves a renewal's priority to a header, so that it does not go ahead of other letters.
+// WithoutPriority moves a replacement's priority to a header, so that it does not go ahead of other letters.
 // One whose priority has been moved before stays as it is.
-func WithoutPriority(renewal amqp.Publishing) amqp.Publishing {
-	if renewal.Priority != 0 && renewal.Headers[headerPriority] == nil {
-		renewal.Headers[headerPriority] = int64(renewal.Priority)
-		renewal.Priority = 0
+func WithoutPriority(replacement amqp.Publishing) amqp.Publishing {
+	if replacement.Priority != 0 && replacement.Headers[headerPriority] == nil {
+		replacement.Headers[headerPriority] = int64(replacement.Priority)
+		replacement.Priority = 0
 	}
-	return renewal
+	return replacement
 }
 
 // WithLowestPriority is WithoutPriority for RabbitMQ 4.3, where no priority counts as 4. It sets 1,
 // since the client library cannot send a 0.
-func WithLowestPriority(renewal amqp.Publishing) amqp.Publishing {
-	if renewal.Headers[headerPriority] == nil {
-		renewal.Headers[headerPriority] = int64(renewal.Priority)
+func WithLowestPriority(replacement amqp.Publishing) amqp.Publishing {
+	if replacement.Headers[headerPriority] == nil {
+		replacement.Headers[headerPriority] = int64(replacement.Priority)
 	}
-	renewal.Priority = 1
-	return renewal
+	replacement.Priority = 1
+	return replacement
 }
 
-// undoRenewal is restore for a letter that has no record.
-func (l *Letter) undoRenewal() {
+// undoReplacement is restore for a letter that has no record.
+func (l *Letter) undoReplacement() {
 	h := l.Headers
-	l.Exchange, l.RoutingKey, l.UserID = shortText(h[headerExchange]), shortText(h[headerRoutingKey]), shortText(h[headerUserID])
+	l.Exchange = shortText(h[headerExchange])
+	l.RoutingKey = shortText(h[headerRoutingKey])
+	l.UserID = shortText(h[headerUserID])
 	restorePriority(&l.Message)
 	if others, moved := h[movedPrefix+"CC"]; moved {
 		h["CC"] = others
 	}
-	for _, name := range [...]string{headerExchange, headerRoutingKey, headerUserID, headerPriority, movedPrefix + "CC", headerLetter, headerPlace, headerLap} {
+	added := [...]string{headerExchange, headerRoutingKey, headerUserID, headerPriority, movedPrefix + "CC", headerLetter, headerPlace, headerLap}
+	for _, name := range added {
 		delete(h, name)
 	}
 }

@@ -24,7 +24,7 @@ func TestTheIDOfALetterWithoutAStampComesFromItsContent(t *testing.T) {
 	expect.Equal(t, FromDeadLetter("orders", deliver(other, "orders.dead")).ID == id, false)
 }
 
-func TestRenewalsChangeNoLetter(t *testing.T) {
+func TestReplacementsChangeNoLetter(t *testing.T) {
 	plain := amqp.Publishing{Body: []byte("b"), UserId: "u", Priority: 7, Headers: amqp.Table{"CC": []any{"audit"}, "own": int8(1)}}
 	rejected := plain
 	rejected.Headers = amqp.Table{"CC": []any{"audit"}, "x-death": []any{amqp.Table{
@@ -38,11 +38,11 @@ func TestRenewalsChangeNoLetter(t *testing.T) {
 			first := c.read("orders", stored(c.letter, "dlx", "key"))
 			first.Place = 42
 			for l, round := first, 0; round < 3; round++ {
-				renewal := WithoutPriority(l.Renewal("lap"))
-				expect.Equal(t, []any{renewal.UserId, renewal.Headers["CC"], renewal.Priority}, []any{"", nil, uint8(0)})
-				l = c.read("orders", stored(renewal, "", "dead"))
+				replacement := WithoutPriority(l.Replacement("~scan"))
+				expect.Equal(t, []any{replacement.UserId, replacement.Headers["CC"], replacement.Priority}, []any{"", nil, uint8(0)})
+				l = c.read("orders", stored(replacement, "", "dead"))
 				expect.Equal(t, l.Message, first.Message)
-				expect.Equal(t, []any{l.Failure, l.ID, l.Place, l.Stamped, l.Lap}, []any{first.Failure, first.ID, int64(42), true, "lap"})
+				expect.Equal(t, []any{l.Failure, l.ID, l.Place, l.Stamped, l.Scan}, []any{first.Failure, first.ID, int64(42), true, "~scan"})
 			}
 		})
 	}

@@ -1,0 +1,121 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Replay moves letters back to their queue, oldest first and with fresh attempts, at most perSecond
+// if that is above 0. It takes only those that were there when it began, so it ends even if they fail
+// again. It may be cancelled at any time: a letter is acked only once its copy is confirmed.
+func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Progress, error) {
+	return s.run(ctx, r, func(ctx context.Context, j *job) error {
+		defer s.indexes.forget(r.Queue.ID())
+		target, err := j.newTarget()
+		if err != nil {
+			return err
+		}
+		burst := 1 + int(min(perSecond/100, maxBatchSize))
+		replayer := &replayer{target: target, pace: rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), burst)}
+		replay := &action{do: replayer.replay}
+		j.removes = true
+		j.emptiesQueue = r.Filter.ChoosesAll() && j.queue.HasDeadQueue()
+		if j.emptiesQueue && r.Look == "" {
+			j.replayOfAll = replay
+		}
+		if err := j.applyOldestFirst(ctx, r, replay); err != nil {
+			return err
+		}
+		return target.refusal
+	})
+}
+
+type replayer struct {
+	target *target
+	pace   *rate.Limiter
+}
+
+func (r *replayer) replay(ctx context.Context, s *scan, l letter) error {
+	if err := r.awaitTurn(ctx, s.window); err != nil {
+		return errors.Join(err, s.keep(l))
+	}
+	return r.target.publish(s.window, l.Message, func(refusal error) {
+		if refusal == nil {
+			s.remove(l)
+		} else {
+			s.keepWithoutPublishing(l)
+		}
+	})
+}
+
+func (r *replayer) awaitTurn(ctx context.Context, window *publishWindow) error {
+	if delay := r.pace.Reserve().Delay(); delay > 0 {
+		due := time.Now().Add(delay)
+		if err := window.drain(); err != nil {
+			return err
+		}
+		if err := sleep(ctx, time.Until(due)); err != nil {
+			return err
+		}
+	}
+	return r.target.awaitRoom(ctx, window)
+}
+
+// A replay of all letters is the way out of a dead queue that is too full or too long for anything else.
+// So it must work where an index cannot be made safely. It then gives up the exact order, and no letter.
+
+// replayStranded replays, out of their turn, the letters that would otherwise have to be returned.
+func (s *scan) replayStranded(ctx context.Context) error {
+	for len(s.stranded) > 0 {
+		l := s.stranded[0]
+		s.stranded[0] = letter{} // lets it be collected
+		s.stranded = s.stranded[1:]
+		if s.fallback != nil && s.mayApply(ctx, s.fallback) {
+			s.replayOutOfTurn(ctx, l)
+			continue
+		}
+		s.fallback = nil
+		if err := s.keep(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *scan) replayOutOfTurn(ctx context.Context, l letter) {
+	if !s.job.hasPlanned {
+		s.job.plan(s.total)
+	}
+	s.apply(ctx, s.fallback, l)
+}
+
+// indexOrReplay is the visitor of the first scan in a replay of all letters.
+type indexOrReplay struct {
+	*indexer
+	decided, skipsIndex bool
+}
+
+func (v *indexOrReplay) visit(ctx context.Context, s *scan, l letter) error {
+	if !v.decided {
+		v.decided = true
+		// Each letter needs an entry in the index, and then a rank.
+		v.skipsIndex = s.copiesCouldDropLetters() || s.memory.reserve(2*s.total*entryCost) != nil
+	}
+	if !v.skipsIndex || s.fallback == nil || !s.mayApply(ctx, s.fallback) {
+		return v.indexer.visit(ctx, s, l)
+	}
+	s.replayOutOfTurn(ctx, l)
+	return s.err()
+}
+
+// copiesCouldDropLetters reports whether the duplicates that a crash leaves could take the queue
+// past a length limit at which it drops its oldest letters.
+func (s *scan) copiesCouldDropLetters() bool {
+	traits := &s.job.traits
+	afterCrash := s.total + min(s.total, 2*maxUnconfirmed)
+	return s.countsReturns && traits.DeadMayDrop && traits.DeadMaxLength > 0 && int64(afterCrash) > traits.DeadMaxLength
+}
