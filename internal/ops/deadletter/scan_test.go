@@ -143,8 +143,9 @@ func (s *scene) checkOutcome(c command, succeeded, crashed bool) {
 			s.Errorf("letter %d is left by a command that has succeeded", number)
 		}
 	}
-	// Letters whose copies are refused may be replayed out of turn.
-	if !slices.IsSorted(replayed) && (s.maxLength == 0 || s.dropsHead) {
+	// A replay of all gives up the order where copies are refused, or are known to be unsafe.
+	mayBeOutOfTurn := !c.onlyOdd && s.maxLength > 0 && (!s.dropsHead || s.policyIsKnown)
+	if !slices.IsSorted(replayed) && !mayBeOutOfTurn {
 		s.Errorf("the replay is out of order: %v", replayed)
 	}
 }
