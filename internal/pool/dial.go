@@ -17,9 +17,9 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/handler/balance"
+	"amqp-supervisor/internal/handler/transport/nonblock"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/pool/frame"
-	"amqp-supervisor/internal/pool/nonblock"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/handler/transport"
-	"amqp-supervisor/internal/pool/nonblock"
+	"amqp-supervisor/internal/handler/transport/nonblock"
 )
 
 const (
@@ -90,7 +90,8 @@ func (cn *conn) Exchange(_ context.Context, req *transport.Request) (resp transp
 }
 
 func (cn *conn) write(req *transport.Request) error {
-	head := append(cn.head[:0], "POST "...)
+	head := cn.head[:0]
+	head = append(head, "POST "...)
 	head = append(head, req.Target...)
 	head = append(head, " HTTP/1.1\r\n"...)
 	head = append(head, req.Header...)

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"amqp-supervisor/internal/pool/nonblock"
+	"amqp-supervisor/internal/handler/transport/nonblock"
 	"amqp-supervisor/test/rig"
 )
 
