@@ -13,9 +13,8 @@ import (
 const lossNoticed = time.Minute
 
 // checkBlame holds in every scenario. A good message pays one attempt for each 500 that it gets,
-// and a dead letter has paid all of them. Nothing else costs it any: no refusal, no 503, no crash and
-// no other message. The one exception is a hang that cannot be told from the message's own fault.
-// Then its unanswered tries may count as well.
+// and a dead letter has paid all of them. Refusals and 503s cost it nothing. Nor do its unanswered
+// tries, unless one of them cannot be told from the message's own fault.
 func (c *checker) checkBlame() {
 	tries, dead := c.Handler.Tries(), c.Dead()
 	for _, m := range c.messages {
@@ -36,7 +35,7 @@ func (c *checker) checkBlame() {
 			if try.Reach == delivery.Unanswered {
 				unanswered++
 			}
-			if try.During == Hanging && try.TimedOut && (isOvertaken(try, tries) || c.isOnlyOneUnanswered(try, tries)) {
+			if c.looksLikeItsFault(try, unanswered, tries) {
 				mistakable = true
 			}
 		}
@@ -52,6 +51,20 @@ func (c *checker) checkBlame() {
 		}
 	}
 	c.checkUnmixed()
+}
+
+// looksLikeItsFault has the cases in which the manual says that the supervisor must guess.
+// unanswered counts the message's tries without an answer, up to this one.
+func (c *checker) looksLikeItsFault(try Try, unanswered int, tries []Try) bool {
+	switch {
+	case try.Reach != delivery.Unanswered:
+		return false
+	case try.TimedOut:
+		return try.During == Hanging && (isOvertaken(try, tries) || c.isOnlyOneUnanswered(try, tries))
+	default:
+		// The handler went down just as the message went again, alone. A message that crashes it looks the same.
+		return unanswered > 1 && try.Beside == 0 && c.isOnlyOneUnanswered(try, tries)
+	}
 }
 
 func isAnswered(try Try) bool { return try.Ended && try.Reach == delivery.Answered && !try.Held }

@@ -37,6 +37,9 @@ func TestAGoodMessageDoesNotPayForAFreeze(t *testing.T) {
 	}
 }
 
+// A good message is in flight at a crash, and goes again alone just as an outage begins. It pays for both tries.
+func TestAnOutageThatLooksLikeASecondCrashIsAGuess(t *testing.T) { playSeed(t, 5946) }
+
 func playSeed(t *testing.T, seed uint64) {
 	t.Run(fmt.Sprint(seed), func(t *testing.T) {
 		t.Parallel()
