@@ -59,7 +59,11 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 	status := &httpapi.ConfigStatus{LoadedAt: time.Now().UTC(), NeedsRestart: needsRestart(d.booted, cfg), Warnings: cfg.Warnings}
 	fresh := cfg.Warnings
 	if previous := d.current.Swap(cfg); previous != nil {
-		fresh = slices.DeleteFunc(slices.Clone(fresh), func(w string) bool { return slices.Contains(previous.Warnings, w) })
+		logged := map[string]bool{}
+		for _, warning := range previous.Warnings {
+			logged[warning] = true
+		}
+		fresh = slices.DeleteFunc(slices.Clone(fresh), func(warning string) bool { return logged[warning] })
 	}
 	for _, warning := range fresh[:min(len(fresh), loggedWarnings)] {
 		d.log.Warn("risky setting", "warning", warning)

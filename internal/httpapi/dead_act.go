@@ -42,7 +42,7 @@ func (a *API) answerDryRun(ctx context.Context, out *stream, request deadletter.
 }
 
 func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Queue) {
-	q := newQuery(r)
+	q := newFormQuery(w, r)
 	request := q.letters(queue, 0, math.MaxInt32)
 	perSecond := q.rate()
 	q.flag("all") // allowed as for a drop, although a replay with no filter takes all anyway
@@ -78,7 +78,7 @@ func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 }
 
 func (a *API) dropDead(w http.ResponseWriter, r *http.Request, queue *config.Queue) {
-	q := newQuery(r)
+	q := newFormQuery(w, r)
 	request := q.letters(queue, 0, math.MaxInt32)
 	if q.flag("all") != request.Filter.ChoosesAll() {
 		q.refuse(errors.New("give either a filter or all=true"))

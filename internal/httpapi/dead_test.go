@@ -88,6 +88,20 @@ func TestBadParametersAreRefusedBeforeAnythingIsDone(t *testing.T) {
 	})
 }
 
+func TestParametersInAFormCountLikeThoseInTheURL(t *testing.T) {
+	withServer(t, func(t *testing.T, f *fixture) {
+		for _, c := range []struct{ route, form, want string }{
+			{dropRoute + "?all=true", "status=422", "either a filter or all=true"},
+			{replayRoute, "staus=422", `no parameter "staus"`},
+		} {
+			req := f.request(c.route, strings.NewReader(c.form))
+			req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+			expect.Contains(t, decode[Problem](t, f.do(req).body).Error, c.want)
+		}
+		expect.Equal(t, f.letters.calls, nil)
+	})
+}
+
 func TestErrorBeforeTheFirstLineDecidesTheStatus(t *testing.T) {
 	for err, want := range map[error]int{
 		deadletter.ErrBusy:        http.StatusConflict,

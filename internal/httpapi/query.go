@@ -22,9 +22,19 @@ type query struct {
 	err    error
 }
 
-// newQuery accepts a hyphen in a name for an underscore, since the commands' flags have hyphens.
-func newQuery(r *http.Request) *query {
-	given, err := url.ParseQuery(r.URL.RawQuery)
+func newQuery(r *http.Request) *query { return queryOf(url.ParseQuery(r.URL.RawQuery)) }
+
+const maxFormSize = 64 << 10
+
+// newFormQuery also reads a form in the body, as `curl -d` sends it. Ignoring a filter there would act on too many letters.
+func newFormQuery(w http.ResponseWriter, r *http.Request) *query {
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
+	err := r.ParseForm()
+	return queryOf(r.Form, err)
+}
+
+// queryOf accepts a hyphen in a name for an underscore, since the commands' flags have hyphens.
+func queryOf(given url.Values, err error) *query {
 	q := &query{url.Values{}, err}
 	for name, values := range given {
 		name = strings.ReplaceAll(name, "-", "_")

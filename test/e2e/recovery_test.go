@@ -42,6 +42,8 @@ func TestFiftyQueuesUnderOnePrefixComeBackFromACut(t *testing.T) {
 	s := newScene(t)
 	names, queues := s.manyQueues(50)
 	d := s.start(queues + "health: {}\nbroker: {urls: ['<BROKER>'], tag_prefix: " + strings.Repeat("é", 120) + "}")
+	// The queues are ok before the publisher has connected.
+	rig.Await(t, "every connection", func() bool { return strings.Count(d.Output.String(), "connected to the broker") == 5 })
 	s.proxy.Cut()
 	rig.Await(t, "the new consumers", func() bool { return len(s.proxy.QueueTags()) >= 100 })
 	s.requireAllDeliver(names, "after")
