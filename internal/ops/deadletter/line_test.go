@@ -96,7 +96,7 @@ func TestAnyMessageComesBackFromItsLine(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 3000 {
 		want := message.Message{
-			Exchange: drawText(r), RoutingKey: drawText(r), MadeUpID: drawText(r), Body: []byte(drawText(r)), Headers: message.Headers(drawTable(r, 0)),
+			Exchange: drawText(r), RoutingKey: drawText(r), MadeUpID: drawText(r), Body: []byte(drawText(r)), Headers: drawTable(r, 0),
 			Properties: message.Properties{
 				ContentType: drawText(r), ContentEncoding: drawText(r), MessageID: drawText(r), CorrelationID: drawText(r), ReplyTo: drawText(r), Type: drawText(r),
 				AppID: drawText(r), UserID: drawText(r), Expiration: drawText(r), Priority: uint8(r.Uint32()), Timestamp: time.Unix(r.Int64()>>r.IntN(64), 0),

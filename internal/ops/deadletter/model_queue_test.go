@@ -62,13 +62,11 @@ func (q *modelQueue) messages() []*modelMessage { return slices.Concat(q.returne
 // isFull allows one message more than the limit, as a quorum queue does.
 func (q *modelQueue) isFull() bool { return q.maxLength > 0 && !q.dropsHead && q.ready() > q.maxLength }
 
-func (q *modelQueue) enqueue(message amqp.Publishing) *modelMessage {
+func (q *modelQueue) enqueue(message amqp.Publishing) {
 	message.Headers = maps.Clone(message.Headers)
 	q.enqueued++
-	m := &modelMessage{Publishing: message, sequence: q.enqueued}
-	q.waiting = append(q.waiting, m)
+	q.waiting = append(q.waiting, &modelMessage{Publishing: message, sequence: q.enqueued})
 	q.dropExcess()
-	return m
 }
 
 func (q *modelQueue) dropExcess() {

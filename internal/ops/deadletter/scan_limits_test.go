@@ -30,7 +30,7 @@ func TestAReplayOfAllEmptiesAQueueThatCannotBeIndexed(t *testing.T) {
 	for name, with := range map[string]setup{
 		"overfull":                  {letters: 20, queueSettings: overfull},
 		"overfull, large":           {letters: 20, large: true, queueSettings: overfull},
-		"overfull, with priorities": {letters: 20, priorities: []uint8{9}, queueSettings: overfull},
+		"overfull, with priorities": {letters: 20, drawnPriorities: []uint8{9}, queueSettings: overfull},
 		"too long for memory":       {letters: 7000, lowMemory: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -109,12 +109,12 @@ func TestALookThatMeetsOnlyItsOwnCopiesEnds(t *testing.T) {
 // The new letter has no priority, and still goes ahead of some that have one.
 func TestALetterThatArrivesDuringALookHidesNoOther(t *testing.T) {
 	for name, with := range map[string]setup{
-		"4.2": {letters: 9, priorities: []uint8{9}, queueSettings: queueSettings{priorities: twoToOne}},
-		"4.3": {letters: 9, priorities: []uint8{1}, queueSettings: queueSettings{priorities: strictPriorities}},
+		"4.2": {letters: 9, drawnPriorities: []uint8{9}, queueSettings: queueSettings{priorities: twoToOne}},
+		"4.3": {letters: 9, drawnPriorities: []uint8{1}, queueSettings: queueSettings{priorities: strictPriorities}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inScene(t, with, func(s *scene) {
-				s.setup.priorities = nil
+				s.drawnPriorities = nil
 				s.broker.onCall = func(int) {
 					if s.broker.dead.ready() == 6 && len(s.priority) == s.letters {
 						s.inject(newLetter, nil)

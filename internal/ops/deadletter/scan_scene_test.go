@@ -24,11 +24,11 @@ type setup struct {
 	queueSettings
 	letters int
 	// large gives the letters 100 KiB each, and the process so little memory that it holds about four.
-	large      bool
-	lowMemory  bool    // the same memory, with small letters
-	scrambled  bool    // the letters are stored in any order
-	priorities []uint8 // to draw from
-	unstamped  bool    // the letters are of format 1, with no stored id
+	large           bool
+	lowMemory       bool    // the same memory, with small letters
+	scrambled       bool    // the letters are stored in any order
+	drawnPriorities []uint8 // each letter gets one of these
+	unstamped       bool    // the letters are of format 1, with no stored id
 	// owners makes it someone else's dead queue, in which every third letter is another queue's.
 	owners bool
 	// policyIsKnown shows the limits to the process, as the management API does.
@@ -101,11 +101,11 @@ func (s *scene) body() []byte {
 }
 
 // store adds a letter. Those with odd numbers have the routing key "odd".
-func (s *scene) store(number int, failedAt time.Time) *modelMessage {
+func (s *scene) store(number int, failedAt time.Time) {
 	m := message.Message{Queue: modelQueueName, RoutingKey: []string{"even", "odd"}[number%2], Body: s.body()}
 	m.MessageID = strconv.Itoa(number)
-	if len(s.setup.priorities) > 0 {
-		m.Priority = s.setup.priorities[s.broker.dead.random.IntN(len(s.setup.priorities))]
+	if len(s.drawnPriorities) > 0 {
+		m.Priority = s.drawnPriorities[s.broker.dead.random.IntN(len(s.drawnPriorities))]
 	}
 	s.priority[number] = m.Priority
 	letter := stored.DeadLetter(&m, message.Failure{Status: 500, Error: "it fails", At: failedAt})
@@ -122,7 +122,7 @@ func (s *scene) store(number int, failedAt time.Time) *modelMessage {
 	case number%4 == 0:
 		letter.Headers["x-supervisor-lap"] = "~ABCDEFGHIJ" // as an earlier release has left it
 	}
-	return s.broker.dead.enqueue(letter)
+	s.broker.dead.enqueue(letter)
 }
 
 func (s *scene) numberOf(messageID string) int {
