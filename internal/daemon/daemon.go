@@ -15,7 +15,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/handler/webhook"
 	"amqp-supervisor/internal/httpapi"
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/journal"
 	"amqp-supervisor/internal/observe/metrics"
@@ -66,7 +66,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	if err != nil {
 		return err
 	}
-	budget, err := descriptors.OfProcess(brokerConnections(cfg))
+	budget, err := limits.OfProcess(brokerConnections(cfg))
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func (d *daemon) newSupervisor(broker recovery.Broker, shared *webhook.Shared) *
 			Meter:       meter,
 			Log:         log,
 			LogMessages: d.logMessages,
-			Descriptors: shared.Descriptors,
+			Budget:      shared.Descriptors,
 			Memory:      d.memory,
 		}), meter
 	}

@@ -23,7 +23,6 @@ import (
 	"amqp-supervisor/internal/engine/order"
 	"amqp-supervisor/internal/engine/window"
 	"amqp-supervisor/internal/limits"
-	"amqp-supervisor/internal/limits/descriptors"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
 )
@@ -36,11 +35,11 @@ type Meter interface {
 
 // Parts are what an engine works with.
 type Parts struct {
-	NewSender   func(*config.Queue) delivery.Sender
-	Meter       Meter
-	Log         *slog.Logger
-	Descriptors *descriptors.Budget // nil for no bound
-	Memory      *memlimit.Budget    // nil for no bound
+	NewSender func(*config.Queue) delivery.Sender
+	Meter     Meter
+	Log       *slog.Logger
+	Budget    *limits.Budget   // for requests; nil for no bound
+	Memory    *memlimit.Budget // for messages that wait; nil with no memory_limit
 	// LogMessages gives the log.messages in force.
 	LogMessages func() string
 }
@@ -93,7 +92,7 @@ func New(q *config.Queue, parts Parts) *Engine {
 	e.aborted, e.abort = context.WithCancel(context.Background())
 	e.log = newMessageLog(e.aborted, parts.LogMessages)
 	e.pace.onTimer = func() { e.update(func(time.Time) { e.pace.timerAt = time.Time{} }) }
-	e.gate = limits.NewGate(e.memory.share, parts.Descriptors, e.wake)
+	e.gate = limits.NewGate(parts.Budget, e.wake)
 	e.Configure(q)
 	e.UpdateFlow()
 	return e
@@ -138,6 +137,7 @@ func (e *Engine) Stop() { e.update(func(time.Time) { e.pace.stopping = true }) }
 func (e *Engine) Abort() {
 	e.abort()
 	e.gate.Close()
+	e.memory.share.Close()
 	e.setup.Load().sender.Close()
 }
 

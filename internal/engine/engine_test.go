@@ -12,7 +12,6 @@ import (
 	"amqp-supervisor/internal/engine"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/limits"
-	"amqp-supervisor/internal/limits/descriptors"
 	"amqp-supervisor/test/fake"
 )
 
@@ -126,9 +125,9 @@ func TestWaitingOutAFailureIsNoRequestForMoreTime(t *testing.T) {
 func TestAQueueWithNoFileDescriptorIsBlocked(t *testing.T) {
 	withFixture(t, "", fake.Always(delivery.Result{Outcome: delivery.Ack, Status: 200}), func(f *fixture) {
 		began := time.Now()
-		budget := descriptors.New(1)
-		other, _ := limits.NewGate(nil, budget, nil).TryAcquire(0)
-		f.restart(func(parts *engine.Parts) { parts.Descriptors = budget })
+		budget := limits.NewBudget(1)
+		other, _ := limits.NewGate(budget, nil).TryAcquire(0)
+		f.restart(func(parts *engine.Parts) { parts.Budget = budget })
 		f.deliver(fresh, "a")
 		f.after(time.Minute)
 		if f.UpdateFlow(); !strings.Contains(f.Flow().Blocked.Reason, "file descriptor") || !f.Flow().Blocked.Since.Equal(began) {

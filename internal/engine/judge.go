@@ -43,7 +43,7 @@ func (e *Engine) afterRequest(r *request, now time.Time) {
 		m.sub.releaseIfRetired(now)
 	}
 	if e.ledger.count(undecided) == 0 {
-		e.breaker.CloseInquiry()
+		e.breaker.CloseIncident()
 	}
 	state := e.breaker.State()
 	if r.stateBefore == blame.Down && state != blame.Down {
@@ -92,7 +92,7 @@ func (e *Engine) settleUndecided(now time.Time) {
 		f.finding.Stopping = e.pace.stopping
 		e.settle(m, &f.result, &f.finding, now)
 	}
-	e.breaker.CloseInquiry()
+	e.breaker.CloseIncident()
 }
 
 // expectsEvidence reports whether a request that is later than the undecided ones is in flight, or can start.
@@ -109,6 +109,6 @@ func (e *Engine) settleWithoutEvidence(m *entry, now time.Time) {
 	m.failure.finding.Stopping = true // the rule for a shutdown fits: it costs no attempt
 	e.settle(m, &m.failure.result, &m.failure.finding, now)
 	if e.ledger.count(undecided) == 0 {
-		e.breaker.CloseInquiry()
+		e.breaker.CloseIncident()
 	}
 }

@@ -32,7 +32,7 @@ func (e *Engine) resend(m *entry, result *delivery.Result, f *blame.Finding, now
 		return
 	}
 	// In a long hold, the back of the queue also gives other replicas a turn at the message.
-	toTheBack := f.Try().Probe && (longHold || mayBlockOthers) || f.NeedsWitness
+	toTheBack := f.Try().Probe && (longHold || mayBlockOthers) || f.NeedsComparison
 	if !toTheBack || m.sub.isReleased {
 		e.makeReady(m, now)
 		return

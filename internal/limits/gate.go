@@ -17,7 +17,6 @@ const (
 // A waiting gate has no goroutine, as it would have with a semaphore, since every queue may be waiting just when memory is short.
 type Gate struct {
 	budget *Budget
-	share  MemoryShare
 	wake   func()
 
 	// Guarded by the budget's mutex.
@@ -32,26 +31,16 @@ type Gate struct {
 	grants   int      // how many there have been, to tell one from the next
 }
 
-// MemoryShare is a queue's *memlimit.Share.
-type MemoryShare interface {
-	// Budget is nil if there is no memory limit.
-	Budget() *Budget
-	Close()
-}
-
-// NewGate returns a gate, which the caller closes. It draws on the share's budget, or else on the given one.
-// With neither there is no bound. After a shortage, wake is called on another goroutine when the queue's turn has come.
-func NewGate(share MemoryShare, budget *Budget, wake func()) *Gate {
-	if share != nil && share.Budget() != nil {
-		budget = share.Budget()
-	}
+// NewGate returns a gate, which the caller closes. With a nil budget there is no bound.
+// After a shortage, wake is called on another goroutine when the queue's turn has come.
+func NewGate(budget *Budget, wake func()) *Gate {
 	if budget == nil {
 		budget = NewBudget(Unlimited)
 	}
 	budget.mu.Lock()
 	defer budget.mu.Unlock()
 	budget.descriptors.emptyGates++
-	return &Gate{budget: budget, share: share, wake: wake}
+	return &Gate{budget: budget, wake: wake}
 }
 
 // TryAcquire never waits: after a shortage the gate is on the waiting list, and keeps its place if it is asked again.
@@ -76,11 +65,8 @@ func (g *Gate) TryAcquire(memory int) (Permit, Shortage) {
 	return g.takeGrant(), g.shortage
 }
 
-// Close is for a queue that is gone, and closes its share too. Its permits are still released as usual.
+// Close is for a queue that is gone. Its permits are still released as usual.
 func (g *Gate) Close() {
-	if g.share != nil {
-		g.share.Close()
-	}
 	b := g.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()

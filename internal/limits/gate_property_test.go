@@ -44,7 +44,7 @@ func newWorld(t *testing.T, seed uint64, descriptors int) *world {
 
 func (w *world) addQueue(requests, largest int) *queue {
 	q := &queue{world: w, concurrency: 1 << w.random.IntN(8), largest: largest, left: requests, next: w.random.IntN(largest + 1)}
-	q.gate = NewGate(nil, w.budget, q.schedule)
+	q.gate = NewGate(w.budget, q.schedule)
 	w.queues = append(w.queues, q)
 	return q
 }

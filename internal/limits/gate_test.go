@@ -19,7 +19,7 @@ func withMemory(descriptors int) *Budget {
 }
 
 // newGate is for a queue that asks only when the test does.
-func newGate(b *Budget) *Gate { return NewGate(nil, b, func() {}) }
+func newGate(b *Budget) *Gate { return NewGate(b, func() {}) }
 
 func acquire(t *testing.T, g *Gate, memory int) *Permit {
 	t.Helper()
@@ -105,7 +105,7 @@ func TestQueuesWithNoDescriptorTakeTurns(t *testing.T) {
 		var served []string
 		var inFlight *Permit
 		queue := func(name string, stillWants bool) (g *Gate) {
-			return NewGate(nil, b, func() {
+			return NewGate(b, func() {
 				served = append(served, name)
 				if stillWants {
 					inFlight = acquire(t, g, 0)
@@ -144,7 +144,7 @@ func TestBusyQueueIsWokenByWhateverFreesADescriptor(t *testing.T) {
 			b := NewBudget(31)
 			frees := []func(){hold(b), hold(b)}
 			woken := false
-			acquireAll(NewGate(nil, b, func() { woken = true }), 0)
+			acquireAll(NewGate(b, func() { woken = true }), 0)
 			for _, free := range frees {
 				free()
 				synctest.Wait()
@@ -170,7 +170,7 @@ func TestSmallerRequestsPassALargeOneWithoutDelayingIt(t *testing.T) {
 		hanging := acquire(t, newGate(b), 4*mib)
 		turn := make(chan *Permit)
 		var large *Gate
-		large = NewGate(nil, b, func() { turn <- acquire(t, large, 15*mib) })
+		large = NewGate(b, func() { turn <- acquire(t, large, 15*mib) })
 		expect.Equal(t, shortageOf(large, 15*mib), Memory)
 
 		later := newGate(b)
@@ -190,7 +190,7 @@ func TestQueueThatIsGoneHoldsNoOtherUp(t *testing.T) {
 		gone := newGate(b)
 		woken := make(chan bool)
 		expect.Equal(t, shortageOf(gone, 15*mib), Memory)
-		expect.Equal(t, shortageOf(NewGate(nil, b, func() { woken <- true }), 7*mib), Memory)
+		expect.Equal(t, shortageOf(NewGate(b, func() { woken <- true }), 7*mib), Memory)
 		gone.Close()
 		<-woken
 	})
@@ -202,7 +202,7 @@ func TestRequestThatGrowsWhileItWaitsKeepsItsTurn(t *testing.T) {
 		first := acquire(t, newGate(b), 15*mib)
 		turn := make(chan *Permit)
 		var growing *Gate
-		growing = NewGate(nil, b, func() { turn <- acquire(t, growing, 12*mib) })
+		growing = NewGate(b, func() { turn <- acquire(t, growing, 12*mib) })
 		expect.Equal(t, shortageOf(growing, 9*mib), Memory)
 		expect.Equal(t, shortageOf(newGate(b), 9*mib), Memory)
 		first.Release()

@@ -11,7 +11,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine"
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/observe/metrics"
@@ -87,13 +87,13 @@ func (listSession) Settle(context.Context, engine.Unacked, engine.Outcome) (engi
 
 var counters = metrics.New("", "")
 
-func superviseList(t *testing.T, broker *listBroker, handler *fake.Handler, files *descriptors.Budget) *recovery.Supervisor {
+func superviseList(t *testing.T, broker *listBroker, handler *fake.Handler, files *limits.Budget) *recovery.Supervisor {
 	supervisor := recovery.New(recovery.Parts{
 		Broker: broker,
 		Log:    slog.New(slog.DiscardHandler),
 		NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
 			parts := handler.Parts(log)
-			parts.Descriptors = files
+			parts.Budget = files
 			return engine.New(q, parts), counters.NewMeter(q.Name)
 		},
 	})
@@ -124,7 +124,7 @@ func TestAnySourceIsReopenedAndItsMessagesAreDelivered(t *testing.T) {
 func TestANewBlockInTheEngineDoesNotHideAnOlderOneAtTheSource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		broker := &listBroker{bodies: []string{"a"}, blocked: health.Condition{Since: time.Now().Add(-time.Minute), Reason: "an alarm"}}
-		supervisor := superviseList(t, broker, fake.NewHandler(fake.Always(fake.Status(200))), descriptors.New(0))
+		supervisor := superviseList(t, broker, fake.NewHandler(fake.Always(fake.Status(200))), limits.NewBudget(0))
 		synctest.Wait()
 		report := supervisor.Report().Queues[0]
 		supervisor.Shutdown(context.Background(), context.Background())

@@ -16,7 +16,7 @@ import (
 
 	"amqp-supervisor/internal/handler/fastcgi"
 	"amqp-supervisor/internal/handler/transport"
-	"amqp-supervisor/internal/limits/descriptors"
+	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
@@ -113,7 +113,7 @@ func TestPHPExampleSharesItsIdsAmongWorkers(t *testing.T) {
 func TestPHPExampleRefusesASignatureOfAnotherTime(t *testing.T) {
 	t.Parallel()
 	php := startPoolForExample(t, filepath.Join(t.TempDir(), "seen.sqlite"))
-	pool := transport.NewPool(transport.Endpoint{Socket: php.Socket}, fastcgi.Protocol(exampleFile("php/handler.php")), time.Minute, descriptors.New(1))
+	pool := transport.NewPool(transport.Endpoint{Socket: php.Socket}, fastcgi.Protocol(exampleFile("php/handler.php")), time.Minute, limits.NewBudget(1))
 	defer pool.Close()
 	for age, want := range map[time.Duration]int{time.Minute: 200, time.Hour: 401, -time.Hour: 401} {
 		timestamp, mac := fmt.Sprint(time.Now().Add(-age).Unix()), hmac.New(sha256.New, []byte(currentKey))

@@ -47,7 +47,7 @@ func (b *bench) try(name string, r *delivery.Result) Action {
 		b.Conclude(&f, h)
 		action = b.Judge(&f, h)
 	}
-	b.CloseInquiry()
+	b.CloseIncident()
 	if action == Retry || action == DeadLetter {
 		b.costs[name] += f.Cost
 	}

@@ -67,7 +67,7 @@ func (h *History) recordUnanswered(f *Finding, action Action) {
 	default:
 		h.uncharged = uint8(min(f.Cost, maxUncharged))
 	}
-	if action == Resend && f.NeedsWitness {
+	if action == Resend && f.NeedsComparison {
 		h.movedToBack = true
 	}
 	h.Isolation = max(h.Isolation, Unbatched)

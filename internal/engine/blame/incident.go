@@ -69,10 +69,10 @@ func (b *Breaker) Conclude(f *Finding, h *History) {
 	firstOfSeveral := f.FirstTime && b.incident.unanswered > 1 && !h.outlier
 	f.OthersUnanswered = besideSuspects || firstOfSeveral
 	if b.incident.compared || f.OthersUnanswered || handlerFailed {
-		f.NeedsWitness = false
+		f.NeedsComparison = false
 	}
 	f.Pending = false
 }
 
-// CloseInquiry ends the incident. Call it when no message awaits evidence.
-func (b *Breaker) CloseInquiry() { b.incident = incident{} }
+// CloseIncident ends the incident. Call it when no message awaits evidence.
+func (b *Breaker) CloseIncident() { b.incident = incident{} }

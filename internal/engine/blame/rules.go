@@ -84,7 +84,7 @@ type Evidence struct {
 	Pending          bool // nothing is known yet of how other messages fare
 	OthersUnanswered bool // other requests went unanswered beside it
 	Overloaded       bool // it timed out beside requests that nearly did
-	NeedsWitness     bool // there is no other message to compare with, unless this one goes to the back of its queue
+	NeedsComparison  bool // there is no other message to compare with, unless this one goes to the back of its queue
 	HandlerDown      bool // the handler turned out to be down afterwards
 }
 
@@ -110,7 +110,7 @@ var rules = []rule{
 
 	{func(c Case) bool { return c.unanswered() && (c.Outage || c.Batched) }, Resend},
 	{func(c Case) bool { return c.Pending && !c.FailsAgain }, AwaitEvidence},
-	{func(c Case) bool { return c.OthersUnanswered || c.NeedsWitness || c.FirstTime && c.HandlerDown }, Resend},
+	{func(c Case) bool { return c.OthersUnanswered || c.NeedsComparison || c.FirstTime && c.HandlerDown }, Resend},
 	{func(c Case) bool { return c.Overloaded || c.FirstTime && c.OtherAddresses }, Resend},
 
 	// From here on the handler works, and the fault is in the request.

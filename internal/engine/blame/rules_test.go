@@ -60,7 +60,7 @@ func TestRules(t *testing.T) {
 		"an unanswered batch":               {broken, batch, Evidence{Pending: true}, Resend},
 		"unanswered, with no evidence yet":  {timedOut, last, Evidence{Pending: true, FirstTime: true}, AwaitEvidence},
 		"unanswered beside others":          {broken, last, Evidence{OthersUnanswered: true}, Resend},
-		"unanswered, and no other to try":   {timedOut, last, Evidence{NeedsWitness: true}, Resend},
+		"unanswered, and no other to try":   {timedOut, last, Evidence{NeedsComparison: true}, Resend},
 		"in flight as the handler went":     {crashed, last, Evidence{FirstTime: true, HandlerDown: true}, Resend},
 		"the handler goes down again":       {crashed, Situation{}, Evidence{HandlerDown: true, Cost: 2}, Retry},
 		"alone after others were answered":  {crashed, Situation{}, Evidence{Pending: true, FailsAgain: true, HandlerDown: true}, Retry},

@@ -74,7 +74,7 @@ func (b *Breaker) observeUnanswered(f *Finding, h *History, r *delivery.Result, 
 	f.FirstTime = !h.unanswered
 	f.crashed = r.HandlerDown
 	f.Overloaded = b.isOverloadTimeout(t, r, took)
-	f.NeedsWitness = f.PrefetchFull && !h.movedToBack && !f.crashed && !f.Batched
+	f.NeedsComparison = f.PrefetchFull && !h.movedToBack && !f.crashed && !f.Batched
 
 	// Was the handler working just before this try? Not if another message had gone unanswered: it may
 	// have been frozen. Nor during a hold, unless a crash shows that it had come back.

@@ -285,5 +285,5 @@ func (c *client) judgeUndecided() {
 		judge()
 	}
 	c.undecided = nil
-	c.CloseInquiry()
+	c.CloseIncident()
 }

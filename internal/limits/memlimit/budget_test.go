@@ -117,18 +117,18 @@ func TestClosedInboxHoldsNothing(t *testing.T) {
 
 func TestOneQueueLeavesRoomForAnother(t *testing.T) {
 	b := small()
-	greedy, other := b.NewShare(), b.NewShare()
+	greedy := b.NewShare()
 	for range 20 {
 		defer arrive(t, greedy, make([]byte, mib)).Free()
 	}
-	hanging := limits.NewGate(greedy, nil, func() {})
+	hanging := limits.NewGate(b.counts, func() {})
 	for shortage := limits.None; shortage == limits.None; {
 		_, shortage = hanging.TryAcquire(mib)
 	}
-	if _, shortage := limits.NewGate(other, nil, nil).TryAcquire(5 * mib); shortage != limits.None {
+	if _, shortage := limits.NewGate(b.counts, nil).TryAcquire(5 * mib); shortage != limits.None {
 		t.Errorf("no request beside a handler that hangs: %+v", b.Usage())
 	}
-	if arrive(t, other, make([]byte, mib)).InMemory() == nil {
+	if arrive(t, b.NewShare(), make([]byte, mib)).InMemory() == nil {
 		t.Errorf("no room for a smaller body: %+v", b.Usage())
 	}
 }

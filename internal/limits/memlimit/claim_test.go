@@ -20,7 +20,7 @@ func TestClaimsAreRefusedBeyondTheirRoomAndStopNoRequest(t *testing.T) {
 	expect.Equal(t, first.Grow(b.Largest()), nil)
 	expect.Equal(t, b.Usage().Held, b.Largest())
 	expect.Equal(t, errors.Is(second.Grow(1), ErrInUse), true)
-	permit, shortage := limits.NewGate(b.NewShare(), nil, nil).TryAcquire(b.Largest())
+	permit, shortage := limits.NewGate(b.counts, nil).TryAcquire(b.Largest())
 	expect.Equal(t, shortage, limits.None)
 
 	first.Release()

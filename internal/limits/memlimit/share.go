@@ -2,8 +2,6 @@ package memlimit
 
 import (
 	"sync/atomic"
-
-	"amqp-supervisor/internal/limits"
 )
 
 // Share is what one queue's waiting messages take of a budget.
@@ -25,14 +23,6 @@ func (s *Share) Close() {
 	if s != nil {
 		s.Allowance(0)
 	}
-}
-
-// Budget is where the queue's requests get their memory.
-func (s *Share) Budget() *limits.Budget {
-	if s == nil {
-		return nil
-	}
-	return s.budget.counts
 }
 
 // Limit is that of the process.
