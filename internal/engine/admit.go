@@ -30,7 +30,7 @@ func orderKey(orderBy string, m *message.Message) string {
 	return ""
 }
 
-// admitInTurn takes up every message whose turn has come.
+// admitInTurn takes up every message that its order lets go, whether or not a request can start now.
 func (e *Engine) admitInTurn(now time.Time) {
 	if e.ledger.count(queued) == 0 {
 		return
@@ -67,7 +67,7 @@ func (e *Engine) admit(m *entry, now time.Time) {
 // A retry that comes back earlier than this waits out the rest. Replicas' clocks may differ by a little.
 const earlyMargin = 500 * time.Millisecond
 
-// resume makes a message ready once its delay, if it is in one, has passed.
+// resume makes a message ready. Most are at once; one that came back early from a delay waits out the rest.
 func (e *Engine) resume(m *entry, unfinishedDelay *failure, now time.Time) {
 	early := time.UnixMilli(m.DueAt).Sub(now)
 	switch {
@@ -78,7 +78,7 @@ func (e *Engine) resume(m *entry, unfinishedDelay *failure, now time.Time) {
 		due := now.Add(min(early, slices.Max(e.Queue().Retry.Delays)))
 		e.delayInPlace(m, &failure{due: due, result: delivery.Result{Reason: "its wait queue sent it back early"}}, now)
 	default:
-		e.afterDelay(m, now)
+		e.readyIfDue(m, now)
 	}
 }
 
@@ -86,13 +86,13 @@ func (e *Engine) makeReady(m *entry, now time.Time) {
 	m.failure = nil
 	switch {
 	case m.sub.isReleased:
-		e.returnToBroker(m)
+		e.leaveUnacked(m)
 		return
 	case e.memory.neverFits(m):
 		e.ledger.move(m, oversized)
 		e.SignalChange()
 	case m.history.Isolation == blame.Alone:
-		m.failure = &failure{due: now}
+		m.aloneSince = now
 		e.ledger.move(m, readyAlone)
 	default:
 		e.ledger.move(m, ready)

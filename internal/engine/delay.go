@@ -27,7 +27,7 @@ func (e *Engine) delay(m *entry, f *failure, delay time.Duration, outcome delive
 			e.count(outcome)
 			e.delayInPlace(m, f, now)
 		default:
-			e.returnToBroker(m)
+			e.leaveUnacked(m)
 		}
 	})
 }
@@ -45,13 +45,13 @@ func (e *Engine) delayInPlace(m *entry, f *failure, now time.Time) {
 	m.failure = f
 	e.ledger.move(m, delayed)
 	if m.sub.isReleased {
-		e.returnToBroker(m)
+		e.leaveUnacked(m)
 		return
 	}
 	f.timer = time.AfterFunc(f.due.Sub(now), func() {
 		e.update(func(now time.Time) {
 			if m.state == delayed {
-				e.afterDelay(m, now)
+				e.readyIfDue(m, now)
 			}
 		})
 	})
@@ -60,7 +60,7 @@ func (e *Engine) delayInPlace(m *entry, f *failure, now time.Time) {
 
 // delayAfterFailure is delay, made longer if the failure's Retry-After asks for that.
 func (e *Engine) delayAfterFailure(m *entry, result *delivery.Result, delay time.Duration, outcome delivery.Outcome, now time.Time) {
-	asked := result.Break()
+	asked := result.CappedRetryAfter()
 	if asked > delay {
 		delay = e.Queue().Retry.Covering(asked)
 		m.NotBefore = now.Add(asked).UnixMilli()
@@ -79,8 +79,8 @@ func (e *Engine) postpone(m *entry, result *delivery.Result, now time.Time) {
 	e.delay(m, &failure{result: *result}, retry.Covering(m.timeLeft(retry, now)), delivery.Later, now)
 }
 
-// afterDelay makes a message ready. If its handler has asked for more time than that delay had, it waits again.
-func (e *Engine) afterDelay(m *entry, now time.Time) {
+// readyIfDue makes a message ready, unless its handler has asked for a time that has yet to come. It then waits for that.
+func (e *Engine) readyIfDue(m *entry, now time.Time) {
 	retry := &e.Queue().Retry
 	left := m.timeLeft(retry, now)
 	if left <= 0 {
@@ -108,7 +108,7 @@ func (m *entry) timeLeft(retry *config.Retry, now time.Time) time.Duration {
 	}
 	left := time.UnixMilli(m.NotBefore).Sub(now)
 	if m.LaterSince == 0 {
-		return min(left, delivery.LongestBreak) // a failure has asked for it, not a later
+		return min(left, delivery.MaxRetryAfter) // it comes from a failure's Retry-After, not from the outcome "later"
 	}
 	return min(left, m.giveUpAt(retry).Sub(now))
 }

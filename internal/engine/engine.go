@@ -1,8 +1,8 @@
 // Package engine takes one queue's messages to its handler. It keeps the ledger of unacked messages,
 // starts the requests, and has each message settled as its result calls for. Begin with pipeline.go.
 //
-// It knows no broker: messages come from a Source and are settled there. Package order says whose
-// turn it is, package window how many requests may run, and package blame what a result means.
+// It knows no broker: messages come from a Source and are settled there. Package order says when a
+// message may go, package window how many requests may run, and package blame what a result means.
 //
 // An engine outlives subscriptions and reloads, so the window, the order of keys, attempts and a hold
 // carry over. A message that cannot be settled stays unacked, and the broker has it again when its

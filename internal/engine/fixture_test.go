@@ -37,12 +37,12 @@ func (s *source) State() engine.SourceState {
 	return engine.Open
 }
 
-func (s *source) Settle(_ context.Context, m engine.Unacked, outcome engine.Outcome) (engine.Receipt, error) {
+func (s *source) Settle(_ context.Context, m engine.Unacked, disposition engine.Disposition) (engine.Receipt, error) {
 	if s.unconfirmed.Load() {
 		<-m.Released.Done()
 		return engine.Receipt{}, m.Released.Err()
 	}
-	switch outcome.(type) {
+	switch disposition.(type) {
 	case engine.DeadLetter:
 		s.deadLetters.Add(1)
 		return engine.Receipt{DeadLettered: true}, nil

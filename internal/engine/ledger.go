@@ -46,15 +46,16 @@ type entry struct {
 	state      state
 	prev, next *entry // in the list of its state
 
-	request *request // while sending
-	failure *failure // while undecided, delayed or readyAlone
+	request    *request  // while sending
+	failure    *failure  // while undecided or delayed
+	aloneSince time.Time // while readyAlone
 }
 
 // failure is a try that was not accepted.
 type failure struct {
 	result  delivery.Result
 	finding blame.Finding
-	due     time.Time   // of the retry in place; or since when the message has been waiting to go alone
+	due     time.Time   // of the retry in place
 	timer   *time.Timer // for due
 }
 

@@ -2,8 +2,13 @@ package engine
 
 import "time"
 
-// A message's way begins in Subscription.Receive, which puts it in the ledger and in the queue's
-// Order. All the rest is in deliver.
+// A message's way through the engine:
+//
+//   - Subscription.Receive puts it in the ledger, and in the queue's Order.
+//   - admit makes it ready once the Order lets it go, and pick chooses it for a request.
+//   - deliver, below, posts it and acts on the result.
+//   - An ack is one call to the Source. A retry, a dead letter or a reply goes through settleAtSource, on a
+//     goroutine of its own, so that a slow broker holds up no worker.
 
 // deliver runs on a worker. It makes requests for as long as the end of one allows another.
 func (e *Engine) deliver(r *request) {
@@ -19,7 +24,7 @@ func (e *Engine) deliver(r *request) {
 			own := resultOf(&result, i)
 			finding := e.observe(r, m, own, now)
 			// 3. Ack the message, retry it, dead-letter it, or have it go again at no cost.
-			e.settle(m, own, &finding, now)
+			e.judgeAndAct(m, own, &finding, now)
 		}
 		e.afterRequest(r, now)
 

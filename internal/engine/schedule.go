@@ -12,7 +12,7 @@ import (
 func (e *Engine) nextRequest(now time.Time) *request {
 	e.admitInTurn(now)
 	if e.ledger.count(undecided) > 0 {
-		e.settleUndecided(now)
+		e.judgeUndecided(now)
 		e.admitInTurn(now) // that may have ended a key's turn
 	}
 	e.readmitOversized(now)
@@ -116,7 +116,7 @@ func (e *Engine) makeWayFor(alone *entry, setup *setup, now time.Time) (holdBack
 		e.pace.wakeAt(longAt, now)
 		return true
 	}
-	return now.Sub(alone.failure.due) >= setup.Handler.Timeout
+	return now.Sub(alone.aloneSince) >= setup.Handler.Timeout
 }
 
 func (e *Engine) probeCandidates(yield func(*entry, *blame.History) bool) {

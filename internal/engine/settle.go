@@ -8,8 +8,8 @@ import (
 	"amqp-supervisor/internal/message"
 )
 
-// settle has package blame decide what follows from a message's try, and carries that out.
-func (e *Engine) settle(m *entry, result *delivery.Result, finding *blame.Finding, now time.Time) {
+// judgeAndAct has package blame decide what follows from a message's try, and carries that out.
+func (e *Engine) judgeAndAct(m *entry, result *delivery.Result, finding *blame.Finding, now time.Time) {
 	action := e.breaker.Judge(finding, &m.history)
 	e.report(m, result, action, now)
 	retry := &e.Queue().Retry
@@ -42,17 +42,17 @@ func (e *Engine) settle(m *entry, result *delivery.Result, finding *blame.Findin
 		m.failure = &failure{result: *result, finding: *finding}
 		e.ledger.move(m, undecided)
 		if m.sub.isReleased {
-			e.settleWithoutEvidence(m, now)
+			e.judgeWithoutEvidence(m, now)
 		}
 	case blame.ReturnToBroker:
 		switch {
 		case finding.ChannelLost:
-			e.returnToBroker(m)
+			e.leaveUnacked(m)
 			m.sub.release(now) // or the next message of its key would start
 		case m.needsRescue:
 			e.rescue(m, nil)
 		default:
-			e.returnToBroker(m)
+			e.leaveUnacked(m)
 		}
 	}
 }
@@ -101,7 +101,7 @@ func (e *Engine) ack(m *entry, result *delivery.Result, now time.Time) {
 	e.settleAtSource(m, Reply{accepted.Reply}, func(_ Receipt, err error, now time.Time) {
 		if err != nil {
 			e.log.try(m, &accepted, blame.ReturnToBroker, now)
-			e.returnToBroker(m)
+			e.leaveUnacked(m)
 			return
 		}
 		e.log.try(m, &accepted, blame.Ack, now)
@@ -122,7 +122,7 @@ func (e *Engine) deadLetter(m *entry, result *delivery.Result, last message.Fail
 	failed := *result
 	e.settleAtSource(m, DeadLetter{last}, func(receipt Receipt, err error, now time.Time) {
 		if err != nil {
-			e.returnToBroker(m)
+			e.leaveUnacked(m)
 			return
 		}
 		e.finishCopied(m, receipt, &failed, now)
@@ -131,7 +131,7 @@ func (e *Engine) deadLetter(m *entry, result *delivery.Result, last message.Fail
 
 // settleAtSource calls Settle on a goroutine of its own, and then done under the lock. The message stays
 // unacked meanwhile, so the prefetch bounds how many of these goroutines there are.
-func (e *Engine) settleAtSource(m *entry, outcome Outcome, done func(Receipt, error, time.Time)) {
+func (e *Engine) settleAtSource(m *entry, disposition Disposition, done func(Receipt, error, time.Time)) {
 	// A copy can be delivered before its confirm arrives, so its history must be in the cache first.
 	record := e.redeliveries.keepHistory(m)
 	e.ledger.move(m, settling)
@@ -143,7 +143,7 @@ func (e *Engine) settleAtSource(m *entry, outcome Outcome, done func(Receipt, er
 		var receipt Receipt
 		unload, err := loadHeaders(unacked.Message, m.parkedHeaders)
 		if err == nil {
-			receipt, err = m.sub.source.Settle(e.aborted, unacked, outcome)
+			receipt, err = m.sub.source.Settle(e.aborted, unacked, disposition)
 			unload()
 		}
 		e.update(func(now time.Time) {
@@ -177,8 +177,8 @@ func (e *Engine) finish(m *entry, outcome delivery.Outcome, now time.Time) {
 	e.forget(m)
 }
 
-// returnToBroker leaves a message unacked, to go back when its subscription ends.
-func (e *Engine) returnToBroker(m *entry) {
+// leaveUnacked gives a message up, and tells the broker nothing. The broker has it again when its subscription ends.
+func (e *Engine) leaveUnacked(m *entry) {
 	if m.state == delayed && m.failure.timer != nil {
 		m.failure.timer.Stop()
 	}

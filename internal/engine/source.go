@@ -13,14 +13,15 @@ import (
 
 // Source is the broker's side of one subscription, and all that the engine knows of a broker. It
 // gives its messages to Subscription.Receive, and the engine tells it what becomes of each.
+// Package rabbit/queue implements it in its type subscription.
 //
 // All methods but Settle are called under the engine's lock. They must not block or call the engine.
 type Source interface {
 	// Ack settles a message that the handler has accepted.
 	Ack(tag uint64)
-	// Settle carries out any other outcome, and returns once the broker has what it needs for that,
+	// Settle ends a delivery in any other way, and returns once the broker has what it needs for that,
 	// such as a confirmed copy. After an error the message is unacked as before.
-	Settle(context.Context, Unacked, Outcome) (Receipt, error)
+	Settle(context.Context, Unacked, Disposition) (Receipt, error)
 	// Risk says whether the broker may drop the message if it goes back unacked.
 	Risk(*message.Message) Risk
 	// State says whether the unacked messages are still ours.
@@ -74,8 +75,8 @@ type Unacked struct {
 	Released context.Context
 }
 
-// Outcome is one of Reply, RetryAfter, DeadLetter, Requeue and Rescue. Each ends the delivery.
-type Outcome interface{ isOutcome() }
+// Disposition is what Settle is to do with a message: Reply, RetryAfter, DeadLetter, Requeue or Rescue.
+type Disposition interface{ isDisposition() }
 
 // Reply sends the handler's answer to the requester.
 type Reply struct{ *delivery.Reply }
@@ -89,14 +90,15 @@ type DeadLetter struct{ Failure message.Failure }
 // Requeue puts the message behind those that wait with the broker. It gives up soon if it cannot.
 type Requeue struct{ WithoutPriority bool }
 
-// Rescue removes a message's Risk, by whatever means the source has. It gives up soon if it cannot.
+// Rescue takes a message out of Risk, as by swapping it for a fresh copy before a delivery limit drops it.
+// It gives up soon if it cannot.
 type Rescue struct{}
 
-func (Reply) isOutcome()      {}
-func (RetryAfter) isOutcome() {}
-func (DeadLetter) isOutcome() {}
-func (Requeue) isOutcome()    {}
-func (Rescue) isOutcome()     {}
+func (Reply) isDisposition()      {}
+func (RetryAfter) isDisposition() {}
+func (DeadLetter) isDisposition() {}
+func (Requeue) isDisposition()    {}
+func (Rescue) isDisposition()     {}
 
 // ErrRetryInPlace says that the source has nowhere to keep a retry, so the engine has to.
 var ErrRetryInPlace = errors.New("the message has to wait in the process")

@@ -9,7 +9,8 @@ import (
 	"amqp-supervisor/internal/engine/order"
 )
 
-// Subscription is the engine's side of one Source. A queue has several while an old one works off its messages.
+// Subscription is the engine's side of one Source. An engine takes messages from any number at once, as while an
+// old one works off its messages. Only the latest one's prefetch counts in judging whether the prefetch is full.
 type Subscription struct {
 	engine   *Engine
 	source   Source
@@ -181,9 +182,9 @@ func (s *Subscription) release(now time.Time) {
 	}
 	for _, m := range s.entriesIn(ready, readyAlone, undecided, delayed, oversized) {
 		if m.state == undecided {
-			e.settleWithoutEvidence(m, now)
+			e.judgeWithoutEvidence(m, now)
 		} else {
-			e.returnToBroker(m)
+			e.leaveUnacked(m)
 		}
 	}
 	s.noteIfDrained()

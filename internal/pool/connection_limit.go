@@ -23,9 +23,9 @@ const (
 	vhostRefusalLifetime = 5 * time.Minute
 )
 
-// IsTurnedAway reports whether the broker took the login and then refused the connection: the
+// IsConnectionRefusal reports whether the broker took the login and then refused the connection: the
 // virtual host is missing, forbidden or down, or a limit is reached.
-func IsTurnedAway(err error) bool {
+func IsConnectionRefusal(err error) bool {
 	return errtext.IsConnectionLimit(err) || errtext.IsVhostRefusal(err)
 }
 
@@ -96,7 +96,7 @@ func (p *Pool) awaitOtherVhosts(ctx context.Context) (limit error) {
 			continue
 		}
 		err := other.first.lastFailure()
-		if !IsTurnedAway(err) {
+		if !IsConnectionRefusal(err) {
 			_, err = other.first.current(ctx)
 		}
 		if errtext.IsUserOrNodeConnectionLimit(err) && other.first.recentVhostRefusal() == nil {
@@ -146,11 +146,11 @@ func (s *connectionSlot) learnFromDial(err error) error {
 				p.closePublishers(err)
 			}
 		}
-	case IsTurnedAway(err) && s.isConsuming():
+	case IsConnectionRefusal(err) && s.isConsuming():
 		p.consumersRefused.Store(&err)
 		s.vhostRefusal.Store(&failedDial{err, time.Now()})
 	}
-	if s.isConsuming() && (err == nil || s.first && !IsTurnedAway(err)) {
+	if s.isConsuming() && (err == nil || s.first && !IsConnectionRefusal(err)) {
 		p.consumersRefused.Store(nil)
 	}
 	return err

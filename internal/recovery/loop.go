@@ -2,134 +2,151 @@ package recovery
 
 import (
 	"context"
-	"errors"
+	"log/slog"
+	"reflect"
+	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v7"
+	"golang.org/x/time/rate"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/observe/health"
 )
 
-const (
-	// A session that lasted this long resets the back-off.
-	steadyAfter = 5 * time.Second
-	// Each broker call has its own deadline, but queues take turns to declare. Work that takes
-	// longer than this is stuck: the loop stops beating, so that health shows a stall.
-	longestWork = 15 * time.Minute
-)
+// Loop keeps one queue subscribed. It has one goroutine, which alone may call Beat, Work and Sleep.
+type Loop struct {
+	Engine *engine.Engine
+	Meter  Meter
+	Log    *slog.Logger
 
-// run keeps the queue subscribed until it is removed or the process stops.
-func (l *Loop) run() {
-	defer close(l.done)
-	l.awaitPredecessor()
-	losses := newBackOff(25*time.Millisecond, 500*time.Millisecond)
-	refusals := newBackOff(250*time.Millisecond, 8*time.Second)
-	for l.ctx.Err() == nil {
-		began := time.Now()
-		settings := l.Settings()
-		err := l.runSession()
-		if err == nil || time.Since(began) >= steadyAfter {
-			losses.Reset()
-		}
-		if _, refused := errors.AsType[Refusal](err); refused {
-			l.Sleep(settings.Current, refusals.NextBackOff())
-			continue
-		}
-		refusals.Reset()
-		if err != nil {
-			l.Sleep(l.ctx, losses.NextBackOff())
-		}
-	}
-	l.source.Close()
-	l.Engine.Abort()
+	supervisor *Supervisor
+	id         string // see config.Queue.ID
+	connector  Connector
+	ctx        context.Context
+	cancel     context.CancelFunc
+	done       chan struct{}
+	nudged     chan struct{}
+
+	settings    atomic.Pointer[Settings]         // written by the supervisor
+	paused      atomic.Pointer[health.Condition] // written by the supervisor
+	state       atomic.Pointer[State]            // written by the loop
+	predecessor atomic.Pointer[Loop]             // a removed queue of the same name, until it has ended
+
+	// Only the loop's goroutine uses these.
+	predecessorEnded time.Time
+	logged           health.Verdict
+	stateLogs        *rate.Limiter
 }
 
-// runSession is the same for the first start and for every recovery.
-func (l *Loop) runSession() error {
-	session, err := l.source.Open()
-	if err != nil {
-		return err
-	}
-	err = session.Watch()
-	session.Close(err)
-	return err
+// Settings is one version of a queue's config.
+type Settings struct {
+	*config.Queue
+	Exchanges []config.Exchange // those that it binds to
+	Current   context.Context   // ends when there is a newer version, or with the queue
+	replace   context.CancelFunc
 }
 
-// awaitPredecessor is for a queue that was removed and added again: two engines must not serve it at once.
-func (l *Loop) awaitPredecessor() {
-	before := l.predecessor.Load()
-	if before == nil {
-		return
-	}
-	l.await(before.done, before.Settings().Handler.Timeout+longestWork)
-	l.predecessor.Store(nil)
-	l.predecessorEnded = time.Now()
-}
+const pausedInConfig = "paused in the config"
 
-// PredecessorEnded is when a removed queue of the same name had ended, or zero.
-func (l *Loop) PredecessorEnded() time.Time { return l.predecessorEnded }
+func (s *Supervisor) newLoop(q *config.Queue, exchanges []config.Exchange) *Loop {
+	l := &Loop{
+		Log:        s.Log.With("queue", q.ID()),
+		supervisor: s,
+		id:         q.ID(),
+		done:       make(chan struct{}),
+		nudged:     make(chan struct{}, 1),
+		logged:     health.Verdict{State: health.Connecting, Status: health.Degraded},
+		stateLogs:  rate.NewLimiter(rate.Every(15*time.Second), 8),
+	}
+	l.Engine, l.Meter = s.NewEngine(q, l.Log)
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.settings.Store(l.newSettings(q, exchanges))
+	l.predecessor.Store(s.leaving[l.id])
+	l.paused.Store(new(health.Condition))
+	l.setPaused(q.Paused, pausedInConfig)
+	l.connector = s.Broker.NewConnector(l)
 
-// Beat publishes the source's state, which also shows that the loop is alive.
-func (l *Loop) Beat() {
-	l.Engine.UpdateFlow()
-	state := l.source.UpdateState()
-	now := time.Now()
-	last := l.state.Load().Link
-	link := &state.Link
-	link.Beat = now
-	link.Tried = link.Tried || last.Tried
-	link.Listening = last.Listening
-	// Messages are not expected in a pause, or while another consumer is the active one.
-	if link.Listening.IsZero() || l.IsPaused() || link.Standby {
-		link.Listening = now
-	}
-	if l.predecessor.Load() != nil {
-		link.Connecting = last.Connecting.Continue(now, "finishing the requests made before the queue was removed")
-	}
+	state := l.connector.UpdateState()
+	state.Link.Beat = time.Now()
+	// A queue that a reload adds counts as tried, or it would take the process out of service.
+	state.Link.Tried = len(s.view.Load().loops) > 0
 	l.state.Store(&state)
-	if l.ctx.Err() == nil {
-		l.logState(now)
+	return l
+}
+
+func (l *Loop) newSettings(q *config.Queue, exchanges []config.Exchange) *Settings {
+	s := &Settings{Queue: q, Exchanges: exchanges}
+	s.Current, s.replace = context.WithCancel(l.ctx)
+	return s
+}
+
+// Context ends when the queue is removed, or at shutdown.
+func (l *Loop) Context() context.Context { return l.ctx }
+
+// Settings are the latest.
+func (l *Loop) Settings() *Settings { return l.settings.Load() }
+
+// Health is that section of the latest config.
+func (l *Loop) Health() config.Health { return l.supervisor.view.Load().health }
+
+// IsPaused reports whether the queue should have no subscription. Its engine starts no request either way.
+func (l *Loop) IsPaused() bool { return l.paused.Load().Active() }
+
+// Nudged signals that IsPaused or Health may have changed.
+func (l *Loop) Nudged() <-chan struct{} { return l.nudged }
+
+// configure gives a running queue its settings, and reports whether they are new.
+func (l *Loop) configure(q *config.Queue, exchanges []config.Exchange) (changed bool) {
+	old := l.Settings()
+	if reflect.DeepEqual(old.Queue, q) && reflect.DeepEqual(old.Exchanges, exchanges) {
+		return false
+	}
+	// An operator's pause or resume stands until the file says something new.
+	if q.Paused != old.Paused {
+		l.setPaused(q.Paused, pausedInConfig)
+	}
+	l.Engine.Configure(q)
+	l.settings.Store(l.newSettings(q, exchanges))
+	old.replace()
+	return true
+}
+
+func (l *Loop) setPaused(paused bool, reason string) {
+	var next health.Condition
+	if paused {
+		next = l.paused.Load().Continue(time.Now(), reason)
+	}
+	l.paused.Store(&next)
+	l.Engine.SetPaused(paused)
+	l.nudge()
+}
+
+func (l *Loop) nudge() {
+	select {
+	case l.nudged <- struct{}{}:
+	default:
 	}
 }
 
-// UntilTick is the time to the next probe. It is the same for all queues, so an idle process wakes once for all of them.
-func (l *Loop) UntilTick() time.Duration {
-	interval := l.Health().ProbeInterval
-	return interval - time.Duration(time.Now().UnixNano())%interval
+// stop ends intake at once, and the loop when the requests in flight have ended.
+func (l *Loop) stop() {
+	l.Engine.Stop()
+	l.cancel()
 }
 
-// Work runs something that blocks, such as a broker call, while the loop goes on beating.
-// do must not write to what the source's UpdateState reads.
-func (l *Loop) Work(do func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		do()
-	}()
-	l.await(done, l.Settings().Handler.Timeout+longestWork)
-}
-
-// Sleep beats until d has passed or ctx ends.
-func (l *Loop) Sleep(ctx context.Context, d time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, d)
-	defer cancel()
-	l.await(ctx.Done(), d+time.Second)
-}
-
-// await waits for done, and beats for as long as patience lasts.
-func (l *Loop) await(done <-chan struct{}, patience time.Duration) {
-	giveUp := time.Now().Add(patience)
-	for time.Now().Before(giveUp) {
-		select {
-		case <-done:
-			return
-		case <-l.nudged:
-		case <-time.After(l.UntilTick()):
-		}
-		l.Beat()
+func (l *Loop) abort() {
+	l.Engine.Abort()
+	if before := l.predecessor.Load(); before != nil {
+		before.abort()
 	}
-	<-done
 }
 
-// newBackOff has jitter, so that queues that fail together do not come back together.
-func newBackOff(first, longest time.Duration) *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.25}
+func (l *Loop) hasEnded() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
 }

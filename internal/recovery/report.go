@@ -31,12 +31,12 @@ func (s *Supervisor) Report() health.Report {
 	return report
 }
 
-// facts puts together what the source, the engine and the supervisor know.
+// facts puts together what the connector, the engine and the supervisor know.
 func (l *Loop) facts(state *State) health.Facts {
 	facts := health.Facts{Link: state.Link, Flow: l.Engine.Flow()}
 	facts.Paused = *l.paused.Load()
 	facts.ExpectEvery = l.Settings().ExpectEvery
-	obstacles := l.source.Obstacles()
+	obstacles := l.connector.Obstacles()
 	facts.Moving = obstacles.Moving
 	// The older block counts, since health ignores one that has only just begun.
 	if obstacles.Blocked.Active() && (!facts.Blocked.Active() || obstacles.Blocked.Since.Before(facts.Blocked.Since)) {

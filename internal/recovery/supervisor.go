@@ -1,6 +1,6 @@
-// Package recovery keeps each queue's source open: it opens it, watches it, and opens it again when it
-// is lost. It also applies reloads and pauses, and reports health. What a source does on the broker is
-// not its business; package rabbit/queue has the source for RabbitMQ queues.
+// Package recovery keeps each queue subscribed: it opens a session through the queue's Connector, watches it, and
+// opens another when it is lost. It also applies reloads and pauses, and reports health. What a session does on
+// the broker is not its business; package rabbit/queue has the connector for RabbitMQ queues.
 //
 // The first start is the first recovery. Nothing is recorded for replay, and nothing is keyed by consumer tag.
 package recovery

@@ -195,7 +195,7 @@ func (b *Breaker) loadSignal(t Try, r *delivery.Result, took time.Duration) wind
 		if r.OtherAddresses {
 			return window.Result{Signal: window.Refused} // its Retry-After is for one address only
 		}
-		return window.Result{Signal: window.Refused, RetryAfter: r.Break()}
+		return window.Result{Signal: window.Refused, RetryAfter: r.CappedRetryAfter()}
 	case b.isOverloadTimeout(t, r, took):
 		return window.Result{Signal: window.TimedOut}
 	case b.ranOutOfTime(r, took) && b.overlapped(t) && !b.window.AcceptedSince(t.inWindow):

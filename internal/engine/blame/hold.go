@@ -61,7 +61,7 @@ func (h *hold) extend(t Try, r *delivery.Result, markBefore, markAfter uint64, n
 		h.probes++
 	}
 	if r.RetryAfter > 0 {
-		asked := now.Add(r.Break())
+		asked := now.Add(r.CappedRetryAfter())
 		if began || t.Probe || asked.After(h.NextProbe) {
 			h.NextProbe = asked
 		}

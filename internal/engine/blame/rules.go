@@ -7,6 +7,7 @@ package blame
 
 import (
 	"net/http"
+	"slices"
 
 	"amqp-supervisor/internal/engine/delivery"
 )
@@ -117,16 +118,14 @@ var rules = []rule{
 	{func(c Case) bool { return c.Batched && (c.held() || c.final()) }, Isolate},
 	{func(c Case) bool { return c.held() && !mayBeAboutOneMessage(c.Status) }, Defer},
 	{Case.final, DeadLetter},
+	// Anything else, such as a plain 500.
+	{func(Case) bool { return true }, Retry},
 }
 
 // Decide gives the action for a case.
 func Decide(c Case) Action {
-	for _, r := range rules {
-		if r.when(c) {
-			return r.then
-		}
-	}
-	return Retry
+	first := slices.IndexFunc(rules, func(r rule) bool { return r.when(c) })
+	return rules[first].then
 }
 
 func (c Case) held() bool       { return c.Outcome == delivery.Hold }

@@ -103,5 +103,5 @@ func TestTheManualHasTheSameRules(t *testing.T) {
 	for _, r := range rules {
 		want = append(want, r.then)
 	}
-	expect.Equal(t, written, append(want, Retry))
+	expect.Equal(t, written, want)
 }

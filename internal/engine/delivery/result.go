@@ -30,8 +30,8 @@ const (
 	NotSent
 )
 
-// LongestBreak bounds the RetryAfter of any outcome but Later.
-const LongestBreak = 5 * time.Minute
+// MaxRetryAfter bounds the RetryAfter of any outcome but Later.
+const MaxRetryAfter = 5 * time.Minute
 
 // Result is what came of a request.
 type Result struct {
@@ -58,8 +58,8 @@ type Result struct {
 	Reply *Reply
 }
 
-// Break is RetryAfter as far as a failure can ask for it.
-func (r *Result) Break() time.Duration { return min(r.RetryAfter, LongestBreak) }
+// CappedRetryAfter is RetryAfter as far as a failure can ask for it.
+func (r *Result) CappedRetryAfter() time.Duration { return min(r.RetryAfter, MaxRetryAfter) }
 
 // IsUnsendable reports whether the fault is in a message, and nothing has been learnt of the handler.
 func (r *Result) IsUnsendable() bool { return r.Reach == NotSent && r.Outcome == Dead }

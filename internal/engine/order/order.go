@@ -1,4 +1,8 @@
-// Package order decides whose turn it is among the messages that a queue has delivered.
+// Package order decides when a delivered message may go to the handler.
+//
+// The engine takes all that Next gives, after each delivery and each result, and posts it in that order as requests
+// become free. So an order decides only by what it holds back. One that is to choose at the last moment, as
+// among tenants, must hold back all but about as many messages as can be in requests; Done tells it when to give more.
 package order
 
 import "slices"

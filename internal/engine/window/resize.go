@@ -173,7 +173,7 @@ func (w *Window) backOffGrowth(now time.Time) {
 	t := &w.trend
 	f := &w.failures
 	t.growAfter = min(max(t.growAfter, w.accepted)+acceptedPerFailure*f.count, w.accepted+maxGrowthBackoff)
-	t.growAt = now.Add(min(acceptedPerFailure*f.retryAfter, 2*delivery.LongestBreak))
+	t.growAt = now.Add(min(acceptedPerFailure*f.retryAfter, 2*delivery.MaxRetryAfter))
 	t.safeSize = max(w.size, t.grownFrom)
 	// Timeouts come rounds late, and a quota allows bursts, so the size before may be too large as well.
 	switch {

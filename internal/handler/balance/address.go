@@ -78,7 +78,7 @@ func (a *address) fail(c choice, m *delivery.Message, r *delivery.Result, others
 	failsOften := a.count >= failuresToLeaveOut && !mayBeMessages
 	switch {
 	case asksForBreak(r):
-		a.breakEnd = now.Add(r.Break())
+		a.breakEnd = now.Add(r.CappedRetryAfter())
 		a.backoff = minBackoff
 		a.nextTrial = a.breakEnd
 	case c.trial && a.isLeftOut(), !a.isLeftOut() && (down || failsOften):

@@ -287,7 +287,7 @@ func TestRetryAfter(t *testing.T) {
 		s.answer("a", delivery.Result{Outcome: delivery.Hold, Status: 503, RetryAfter: time.Hour}, 0)
 		expect.Equal(s.T, s.send(s.message()).OtherAddresses, true)
 		s.answer("a", accepted, 0)
-		s.expectCount(s.run(int(delivery.LongestBreak/time.Second), time.Second), "a", 1, 1)
+		s.expectCount(s.run(int(delivery.MaxRetryAfter/time.Second), time.Second), "a", 1, 1)
 		expect.Equal(s.T, s.run(1, 0)+s.leftOut(), "a")
 	})
 }

@@ -26,7 +26,7 @@ const (
 	firstRenewalGap   = 2 * time.Second
 	longestRenewalGap = 2 * time.Hour
 	// After this long with no 401, the gap starts again from the first. Probes of a held queue come more often than this.
-	refusalsForgotten = 2 * delivery.LongestBreak
+	refusalsForgotten = 2 * delivery.MaxRetryAfter
 )
 
 // tokenSources gives the queues that have the same credentials one source. It lasts as long as a client has it.

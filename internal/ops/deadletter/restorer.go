@@ -59,7 +59,7 @@ func newRestorer(j *job, ch channel, countsReturns bool) *restorer {
 		name:          rand.Text()[:10],
 		countsReturns: countsReturns,
 		isOwners:      !j.queue.HasDeadQueue(),
-		safeReturns:   j.traits.DeadSurvives,
+		safeReturns:   j.traits.DeadDeliveryLimit,
 		fallback:      j.replayOfAll,
 	}
 }

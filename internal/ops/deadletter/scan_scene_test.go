@@ -82,7 +82,7 @@ func (s *scene) restart() {
 
 func (s *scene) Traits(string) (traits topology.Traits) {
 	if s.policyIsKnown {
-		traits.DeadSurvives = int64(s.deliveryLimit)
+		traits.DeadDeliveryLimit = int64(s.deliveryLimit)
 		traits.DeadMaxLength = int64(s.maxLength)
 		traits.DeadMayDrop = s.dropsHead
 	}

@@ -32,7 +32,7 @@ const (
 	reportInterval = 250 * time.Millisecond
 )
 
-// Queues are the consumed queues, by id. See recovery.Supervisor.
+// Queues are the consumed queues, by id. See queue.Broker.
 type Queues interface {
 	Traits(id string) topology.Traits
 	RecountDead(id string)

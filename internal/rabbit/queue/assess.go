@@ -14,7 +14,7 @@ import (
 )
 
 // noteFound takes what a set-up or a reconciliation has found.
-func (s *Source) noteFound(found topology.Found) {
+func (s *Connector) noteFound(found topology.Found) {
 	s.found = found
 	s.depths = &found.Depths
 	if refusal := cmp.Or(s.fatalRefusal, found.Refusal()); refusal != nil {
@@ -25,20 +25,20 @@ func (s *Source) noteFound(found topology.Found) {
 }
 
 // noteAccepted keeps a plan that has been declared, unless the broker has refused a part of it.
-func (s *Source) noteAccepted(plan *topology.Plan) {
+func (s *Connector) noteAccepted(plan *topology.Plan) {
 	if s.found.Refusal() == nil {
 		s.lastAccepted = plan
 	}
 }
 
-func (s *Source) assessIfNewReading() {
+func (s *Connector) assessIfNewReading() {
 	if s.broker.Management.Status(s.vhostName).Latest != s.reading {
 		s.assess()
 	}
 }
 
 // assess works out the queue's traits and risks anew, from what declares have shown and what the management API says.
-func (s *Source) assess() {
+func (s *Connector) assess() {
 	now := time.Now()
 	evidence := risk.Evidence{
 		Knowledge: topology.Knowledge{Plan: s.plan(), Found: &s.found},
@@ -66,7 +66,7 @@ func (s *Source) assess() {
 }
 
 // setTraits works out their Full, and applies them.
-func (s *Source) setTraits(traits topology.Traits) {
+func (s *Connector) setTraits(traits topology.Traits) {
 	traits.Full = false
 	if ready := s.link.Backlog; ready != nil && traits.DropsHead && traits.MaxLength != topology.NoLimit {
 		// The count is a moment old, so a tenth is kept in hand.
@@ -80,7 +80,7 @@ func (s *Source) setTraits(traits topology.Traits) {
 	}
 }
 
-func (s *Source) setRisks(risks []health.Risk) {
+func (s *Connector) setRisks(risks []health.Risk) {
 	for _, r := range risks {
 		if slices.Contains(s.risks, r) {
 			continue

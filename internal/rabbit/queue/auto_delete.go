@@ -36,7 +36,7 @@ func (p *placeholder) close() {
 }
 
 // protectFromAutoDelete opens or replaces the placeholder if need be, and reports whether the queue will outlast its subscription.
-func (s *Source) protectFromAutoDelete() (safe bool) {
+func (s *Connector) protectFromAutoDelete() (safe bool) {
 	now := time.Now()
 	old := s.placeholder
 	switch {
@@ -71,7 +71,7 @@ func (s *Source) protectFromAutoDelete() (safe bool) {
 }
 
 // openPlaceholder also reports whether its message has a delivery count, which only a quorum queue gives.
-func (s *Source) openPlaceholder(p *placeholder) (isQuorum bool, err error) {
+func (s *Connector) openPlaceholder(p *placeholder) (isQuorum bool, err error) {
 	ctx, cancel := context.WithTimeout(s.loop.Context(), 5*time.Second)
 	defer cancel()
 	conn, err := s.lease.Conn(ctx)
@@ -102,13 +102,13 @@ func requeueFirst(consumer Consumer) error {
 }
 
 // renewPlaceholder is for while the queue has no subscription.
-func (s *Source) renewPlaceholder() {
+func (s *Connector) renewPlaceholder() {
 	if s.placeholder.exists() {
 		s.protectFromAutoDelete()
 	}
 }
 
-func (s *Source) dropPlaceholder() {
+func (s *Connector) dropPlaceholder() {
 	if old := s.placeholder; old.conn != nil {
 		s.loop.Work(old.close)
 		s.placeholder = placeholder{}

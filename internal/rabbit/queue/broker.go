@@ -38,11 +38,11 @@ type Broker struct {
 	exchanges         atomic.Pointer[unboundExchanges] // nil before the first config
 	routes            atomic.Pointer[routeCache]
 
-	mu      sync.Mutex
-	sources map[string]*Source // the newest of each queue id
+	mu         sync.Mutex
+	connectors map[string]*Connector // the newest of each queue id
 }
 
-// NewBroker returns a broker with no sources yet.
+// NewBroker returns a broker with no connectors yet.
 func NewBroker(parts Parts) *Broker {
 	return &Broker{
 		Parts:       parts,
@@ -50,32 +50,32 @@ func NewBroker(parts Parts) *Broker {
 		riskLogs:    rate.NewLimiter(0.1, 50),
 		moreRisks:   rate.Sometimes{Interval: time.Minute},
 		searches:    rate.NewLimiter(0.1, 20),
-		sources:     map[string]*Source{},
+		connectors:  map[string]*Connector{},
 	}
 }
 
-// NewSource implements recovery.Broker.
-func (b *Broker) NewSource(loop *recovery.Loop) recovery.Source {
-	source := newSource(b, loop)
+// NewConnector implements recovery.Broker.
+func (b *Broker) NewConnector(loop *recovery.Loop) recovery.Connector {
+	connector := newConnector(b, loop)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.sources[loop.Settings().ID()] = source
-	return source
+	b.connectors[loop.Settings().ID()] = connector
+	return connector
 }
 
-func (b *Broker) forget(source *Source) {
-	id := source.loop.Settings().ID()
+func (b *Broker) forget(connector *Connector) {
+	id := connector.loop.Settings().ID()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.sources[id] == source {
-		delete(b.sources, id)
+	if b.connectors[id] == connector {
+		delete(b.connectors, id)
 	}
 }
 
-func (b *Broker) source(id string) *Source {
+func (b *Broker) connector(id string) *Connector {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.sources[id]
+	return b.connectors[id]
 }
 
 // Configure implements recovery.Broker.
@@ -98,9 +98,9 @@ func (b *Broker) settingsByVHost() map[string][]*recovery.Settings {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	all := map[string][]*recovery.Settings{}
-	for _, source := range b.sources {
-		if source.loop.Context().Err() == nil {
-			all[source.vhostName] = append(all[source.vhostName], source.loop.Settings())
+	for _, connector := range b.connectors {
+		if connector.loop.Context().Err() == nil {
+			all[connector.vhostName] = append(all[connector.vhostName], connector.loop.Settings())
 		}
 	}
 	return all
@@ -147,20 +147,20 @@ func (b *Broker) Close() { b.Connections.Close() }
 
 // Traits is what has been found out about a queue, and empty for one that is not configured.
 func (b *Broker) Traits(id string) topology.Traits {
-	if source := b.source(id); source != nil {
-		return *source.traits()
+	if connector := b.connector(id); connector != nil {
+		return *connector.traits()
 	}
 	return topology.Traits{}
 }
 
 // RecountDead has a queue's dead letters counted at its next probe.
 func (b *Broker) RecountDead(id string) {
-	if source := b.source(id); source != nil {
-		source.recountDead.Store(true)
+	if connector := b.connector(id); connector != nil {
+		connector.recountDead.Store(true)
 	}
 }
 
 // refusesVHost reports whether a failed dial is a matter of one virtual host, on a broker that serves others.
 func (b *Broker) refusesVHost(err error) bool {
-	return pool.IsTurnedAway(err) && b.Connections.Status().Connections > 0
+	return pool.IsConnectionRefusal(err) && b.Connections.Status().Connections > 0
 }

@@ -13,7 +13,7 @@ import (
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
-// These are package pool as a source uses it. The simulation has a model of a broker behind them.
+// These are package pool as a connector uses it. The simulation has a model of a broker behind them.
 
 // Connections are those of the process. See pool.Group.
 type Connections interface {

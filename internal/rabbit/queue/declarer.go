@@ -11,11 +11,11 @@ import (
 // queue that is only seconds old does not outlive a crash, so the settler delays the acks of copies in it.
 type notingDeclarer struct {
 	topology.Declarer
-	source *Source
-	found  map[string]bool // by Inspect, so that a declare does not make them
+	connector *Connector
+	found     map[string]bool // by Inspect, so that a declare does not make them
 }
 
-func (s *Source) noting(ch topology.Declarer) topology.Declarer {
+func (s *Connector) noting(ch topology.Declarer) topology.Declarer {
 	return notingDeclarer{ch, s, map[string]bool{}}
 }
 
@@ -27,11 +27,11 @@ func (d notingDeclarer) Inspect(name string) (pool.Counts, error) {
 
 func (d notingDeclarer) DeclareQueue(name string, arguments amqp.Table) (pool.Counts, error) {
 	// A copy in the consumed queue is as safe as its original.
-	if name == d.source.name || d.found[name] {
+	if name == d.connector.name || d.found[name] {
 		return d.Declarer.DeclareQueue(name, arguments)
 	}
 	// A copy can reach the new queue before the answer reaches us.
-	d.source.settler.NoteDeclared(name, arguments)
-	defer d.source.settler.NoteDeclared(name, arguments)
+	d.connector.settler.NoteDeclared(name, arguments)
+	defer d.connector.settler.NoteDeclared(name, arguments)
 	return d.Declarer.DeclareQueue(name, arguments)
 }

@@ -146,7 +146,7 @@ func (s *subscription) rescue(ctx context.Context, d settle.Delivery) (receipt e
 		case ownQueue:
 			err = settler.Requeue(ctx, d, false)
 		case waitQueue:
-			err = settler.TryWait(ctx, d, d.Settings.WaitDelays()[0])
+			err = settler.TryWaitQueue(ctx, d, d.Settings.WaitDelays()[0])
 		case deadQueue:
 			receipt.DeadLettered, err = settler.TryDeadLetter(ctx, d, message.Failure{Error: receipt.Cause, At: time.Now()})
 		}

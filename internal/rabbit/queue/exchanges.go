@@ -11,7 +11,7 @@ import (
 )
 
 // unboundExchanges declares the exchanges that no queue binds to, in the URLs' virtual host.
-// A queue's source declares only its own.
+// A queue's connector declares only its own.
 type unboundExchanges struct {
 	exchanges []topology.Exchange
 	ctx       context.Context

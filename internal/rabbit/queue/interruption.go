@@ -76,7 +76,7 @@ func (s *session) noteProgress(sample stall.Sample) {
 }
 
 // forgetStalls is for when something else explains the lack of progress: a pause, a refusal or an outage.
-func (s *Source) forgetStalls() {
+func (s *Connector) forgetStalls() {
 	s.stalls.Forget()
 	s.progress.Reset()
 }

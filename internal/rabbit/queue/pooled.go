@@ -8,10 +8,10 @@ import (
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
-// Pooled gives a source real connections.
+// Pooled gives a connector real connections.
 func Pooled(connections *pool.Group) Connections { return group{connections} }
 
-// These give the pool's types the methods that a source asks for.
+// These give the pool's types the methods that a connector asks for.
 type (
 	group   struct{ *pool.Group }
 	vhost   struct{ *pool.Pool }

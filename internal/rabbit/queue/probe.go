@@ -10,7 +10,7 @@ import (
 
 var errConsumerLost = errors.New("the broker had lost the consumer, or sent it nothing")
 
-func (s *Source) recheckGap() time.Duration {
+func (s *Connector) recheckGap() time.Duration {
 	return min(s.loop.Health().ProbeInterval/4, 500*time.Millisecond)
 }
 

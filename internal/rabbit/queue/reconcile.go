@@ -19,12 +19,12 @@ const (
 // no signal, and counts the wait and dead queues while at it. The declares run beside the loop and
 // on the spare channel, so neither a wait for that channel nor a refusal holds consuming up.
 type reconciler struct {
-	source  *Source
-	conn    Conn
-	results chan reconciled
-	running bool
-	again   bool      // everything is to be declared once the running round ends
-	last    time.Time // when everything was declared
+	connector *Connector
+	conn      Conn
+	results   chan reconciled
+	running   bool
+	again     bool      // everything is to be declared once the running round ends
+	last      time.Time // when everything was declared
 }
 
 type reconciled struct {
@@ -36,12 +36,12 @@ type reconciled struct {
 
 func newReconciler(s *session) *reconciler {
 	s.search.beginSession()
-	return &reconciler{source: s.Source, conn: s.conn, results: make(chan reconciled, 1), last: s.began}
+	return &reconciler{connector: s.Connector, conn: s.conn, results: make(chan reconciled, 1), last: s.began}
 }
 
 // startIfDue is called at each probe, and starts early if the next would be too late.
 func (r *reconciler) startIfDue() {
-	settings := r.source.loop.Health()
+	settings := r.connector.loop.Health()
 	switch {
 	case r.running:
 	case time.Since(r.last)+settings.ProbeInterval >= settings.ReconcileInterval:
@@ -56,7 +56,7 @@ func (r *reconciler) start(what scope) {
 		r.again = r.again || what == wholeTopology
 		return
 	}
-	s := r.source
+	s := r.connector
 	s.scheduleRecounts()
 	sought := s.takeWaitQueuesToSeek()
 	if what == changedCounts && len(sought) == 0 && !s.found.NeedsRecount() {
@@ -65,7 +65,7 @@ func (r *reconciler) start(what scope) {
 	r.running = true
 	result := reconciled{scope: what, plan: s.plan(), found: s.found.Clone()}
 	for _, name := range sought {
-		result.found.Seek(name)
+		result.found.ScheduleLookup(name)
 	}
 	apply := result.plan.Recount
 	if what == wholeTopology {
@@ -80,7 +80,7 @@ func (r *reconciler) start(what scope) {
 }
 
 // scheduleRecounts marks the wait and dead queues that have been used. It must not run beside a round, whose result would undo it.
-func (s *Source) scheduleRecounts() {
+func (s *Connector) scheduleRecounts() {
 	for name, use := range s.settler.TakeUses() {
 		s.found.NoteUse(name, use)
 	}
@@ -96,7 +96,7 @@ func (s *Source) scheduleRecounts() {
 func (r *reconciler) blameIfLost() {
 	if r.running && r.conn.Err() != nil {
 		result := <-r.results
-		r.source.blameOverrun(result.err)
+		r.connector.blameOverrun(result.err)
 	}
 }
 
@@ -107,7 +107,7 @@ func (r *reconciler) finish(result reconciled) error {
 	if result.err != nil {
 		return result.err
 	}
-	s := r.source
+	s := r.connector
 	changed := !reflect.DeepEqual(s.found.Sides, result.found.Sides)
 	s.noteFound(result.found)
 	if result.scope == wholeTopology {

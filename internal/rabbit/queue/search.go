@@ -28,7 +28,7 @@ func (w *waitQueueSearch) beginSession() {
 }
 
 // takeWaitQueuesToSeek names those that may exist unknown to this process, as far as it is time to ask. The caller asks for them.
-func (s *Source) takeWaitQueuesToSeek() (names []string) {
+func (s *Connector) takeWaitQueuesToSeek() (names []string) {
 	api := s.broker.Management
 	if s.search.isNewSession {
 		s.search.isNewSession = false
@@ -56,13 +56,13 @@ func (s *Source) takeWaitQueuesToSeek() (names []string) {
 	return names
 }
 
-func (s *Source) isRepeatDue() bool {
+func (s *Connector) isRepeatDue() bool {
 	w := &s.search
 	othersMayRetry := w.othersMayRetry || s.cannotInspect
 	return othersMayRetry && !w.last.IsZero() && time.Since(w.last) >= s.loop.Health().ReconcileInterval<<w.repeats
 }
 
-func (s *Source) takeListedWaitQueues(reading *management.Reading) (names []string) {
+func (s *Connector) takeListedWaitQueues(reading *management.Reading) (names []string) {
 	if reading == s.search.reading {
 		return nil
 	}

@@ -19,7 +19,7 @@ import (
 
 // session is a queue's time on one connection, from a set-up until something is lost or must be replaced.
 type session struct {
-	*Source
+	*Connector
 	consumerChannel // the present one
 	conn            Conn
 	began           time.Time
@@ -255,7 +255,7 @@ func (s *session) leave() {
 
 // blameOverrun blames the queue for a call of its own that timed out. It ignores an exception
 // that closes the connection, since every queue on that connection sees it.
-func (s *Source) blameOverrun(err error) {
+func (s *Connector) blameOverrun(err error) {
 	if _, overran := errors.AsType[*pool.OverrunError](err); overran {
 		s.lease.Blame(err)
 	}

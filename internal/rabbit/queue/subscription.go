@@ -68,26 +68,26 @@ func (s *subscription) Ack(tag uint64) {
 	s.noteSettled(tag)
 }
 
-// Settle implements engine.Source. RabbitMQ cannot move a message, so each outcome is a confirmed publish and then an ack.
-func (s *subscription) Settle(ctx context.Context, m engine.Unacked, outcome engine.Outcome) (receipt engine.Receipt, err error) {
+// Settle implements engine.Source. RabbitMQ cannot move a message, so each of these is a confirmed publish and then an ack.
+func (s *subscription) Settle(ctx context.Context, m engine.Unacked, disposition engine.Disposition) (receipt engine.Receipt, err error) {
 	settler := s.subscriber.settler
 	d := settle.Delivery{Message: m.Message, Settings: m.Settings, Parked: m.Parked, Released: m.Released, Acker: s.acker, Tag: m.Tag}
-	switch outcome := outcome.(type) {
+	switch disposition := disposition.(type) {
 	case engine.RetryAfter:
-		err = settler.Wait(ctx, d, outcome.Delay)
+		err = settler.MoveToWaitQueue(ctx, d, disposition.Delay)
 		if settle.MustStay(err) {
 			err = fmt.Errorf("%w: %w", engine.ErrRetryInPlace, err)
 		}
 	case engine.DeadLetter:
-		receipt.DeadLettered, err = settler.DeadLetter(ctx, d, outcome.Failure)
+		receipt.DeadLettered, err = settler.DeadLetter(ctx, d, disposition.Failure)
 	case engine.Reply:
-		err = settler.Reply(ctx, d, outcome.Reply)
+		err = settler.Reply(ctx, d, disposition.Reply)
 	case engine.Requeue:
-		err = settler.Requeue(ctx, d, outcome.WithoutPriority)
+		err = settler.Requeue(ctx, d, disposition.WithoutPriority)
 	case engine.Rescue:
 		receipt, err = s.rescue(ctx, d)
 	default:
-		err = fmt.Errorf("a queue cannot settle a message by %T", outcome)
+		err = fmt.Errorf("a queue cannot settle a message by %T", disposition)
 	}
 	if err == nil {
 		s.noteSettled(m.Tag)

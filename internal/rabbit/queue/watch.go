@@ -175,7 +175,7 @@ func (s *session) adjustSubscription() error {
 }
 
 // wantsSubscription keeps a consumer through a pause where the queue would expire without one.
-func (s *Source) wantsSubscription() bool {
+func (s *Connector) wantsSubscription() bool {
 	return !s.loop.IsPaused() || s.traits().Expires && s.loop.Meter.Totals().Subscriptions > 0
 }
 

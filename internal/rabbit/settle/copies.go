@@ -17,14 +17,14 @@ import (
 // IsTooLarge reports whether a copy failed because the broker takes no message of its size.
 func IsTooLarge(err error) bool { return errors.Is(err, pool.ErrTooLarge) }
 
-// MustStay reports whether Wait failed for good, so that the message has to be retried in place.
+// MustStay reports whether MoveToWaitQueue failed for good, so that the message has to be retried in place.
 func MustStay(err error) bool {
 	return IsTooLarge(err) || errors.Is(err, errNoWaitQueue)
 }
 
-// Wait moves a message to the wait queue for delay. That queue has the delay for its TTL, and then
+// MoveToWaitQueue moves a message to the wait queue for delay. That queue has the delay for its TTL, and then
 // dead-letters the message back to its own queue.
-func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) error {
+func (s *Settler) MoveToWaitQueue(ctx context.Context, d Delivery, delay time.Duration) error {
 	ordinary := topology.WaitQueue(d.Settings, delay)
 	if d.Priority < topology.HighPriority || d.Settings.Retry.QueueType == config.TypeClassic {
 		return s.waitIn(ctx, d, ordinary, delay, stored.Copy(d.Message))
@@ -38,11 +38,11 @@ func (s *Settler) Wait(ctx context.Context, d Delivery, delay time.Duration) err
 	return s.waitIn(ctx, d, ordinary, delay, stored.CopyWithoutPriority(d.Message))
 }
 
-// waitIn publishes the copy until the broker confirms it, and then acks the original.
+// waitIn publishes the copy until the broker confirms it, and then schedules the original's ack.
 func (s *Settler) waitIn(ctx context.Context, d Delivery, wait topology.Queue, delay time.Duration, copied amqp.Publishing) error {
 	copied = stored.DueAt(copied, time.Now().Add(delay))
 	ordinary := topology.WaitQueue(d.Settings, delay)
-	return s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
+	return s.publishThenAck(ctx, d, wait.Name, func(ctx context.Context) error {
 		try := func() error {
 			// Other replicas look for the queue for high priorities only beside the ordinary one, so that is made in any case.
 			if err := s.prepareWait(ctx, ordinary); err != nil {
@@ -54,10 +54,10 @@ func (s *Settler) waitIn(ctx context.Context, d Delivery, wait topology.Queue, d
 	})
 }
 
-// TryWait is Wait for a message that can go on just as well. It tries once, briefly.
-func (s *Settler) TryWait(ctx context.Context, d Delivery, delay time.Duration) error {
+// TryWaitQueue is MoveToWaitQueue for a message that can go on just as well. It tries once, briefly.
+func (s *Settler) TryWaitQueue(ctx context.Context, d Delivery, delay time.Duration) error {
 	wait := topology.WaitQueue(d.Settings, delay)
-	return s.ackAfter(ctx, d, wait.Name, func(ctx context.Context) error {
+	return s.publishThenAck(ctx, d, wait.Name, func(ctx context.Context) error {
 		return s.briefly(ctx, d, func(ctx context.Context) error { return s.publishToWait(ctx, d, wait, stored.Copy(d.Message)) })
 	})
 }
@@ -68,7 +68,7 @@ func (s *Settler) Requeue(ctx context.Context, d Delivery, withoutPriority bool)
 	if withoutPriority {
 		fresh = stored.CopyWithoutPriority(d.Message)
 	}
-	return s.ackAfter(ctx, d, d.Settings.Name, func(ctx context.Context) error {
+	return s.publishThenAck(ctx, d, d.Settings.Name, func(ctx context.Context) error {
 		return s.briefly(ctx, d, func(ctx context.Context) error {
 			return s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
 		})

@@ -16,7 +16,7 @@ import (
 // DeadLetter ends a message as dead_letter says. A letter that can go nowhere stays unacked, and
 // shows as blocked. If it succeeds and is not done, the message comes once more, as PendingReject.
 func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Failure) (done bool, err error) {
-	how, err := s.settleAfter(ctx, d, d.Settings.DeadQueue(), func(ctx context.Context) (how settlement, err error) {
+	how, err := s.storeThenSettle(ctx, d, d.Settings.DeadQueue(), func(ctx context.Context) (how settlement, err error) {
 		try := func() (err error) {
 			how, err = s.storeDeadLetter(ctx, d, failure)
 			return err
@@ -33,7 +33,7 @@ func (s *Settler) DeadLetter(ctx context.Context, d Delivery, failure message.Fa
 
 // TryDeadLetter is DeadLetter for a message that can go on just as well. It tries once, briefly.
 func (s *Settler) TryDeadLetter(ctx context.Context, d Delivery, failure message.Failure) (done bool, err error) {
-	how, err := s.settleAfter(ctx, d, d.Settings.DeadQueue(), func(ctx context.Context) (how settlement, err error) {
+	how, err := s.storeThenSettle(ctx, d, d.Settings.DeadQueue(), func(ctx context.Context) (how settlement, err error) {
 		err = s.briefly(ctx, d, func(ctx context.Context) (err error) {
 			how, err = s.storeDeadLetter(ctx, d, failure)
 			return err

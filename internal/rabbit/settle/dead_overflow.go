@@ -49,7 +49,8 @@ func (g *overflowGuard) publish(ctx context.Context, publisher Publisher, pub po
 	if err != nil && pool.Code(err) != amqp.NotFound && pool.Code(err) != amqp.AccessRefused {
 		return err
 	}
-	if g.reader.IsLooking(before) && (maxLength != topology.NoLimit || g.withoutGrowth >= lettersToProveFull) {
+	scanning := g.reader.Observe(before)
+	if scanning && (maxLength != topology.NoLimit || g.withoutGrowth >= lettersToProveFull) {
 		return errDeadQueueRead
 	}
 	if before.Ready != g.depth {

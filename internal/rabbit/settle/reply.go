@@ -30,7 +30,7 @@ func (s *Settler) Reply(ctx context.Context, d Delivery, reply *delivery.Reply) 
 		CorrelationId: d.CorrelationID, ContentType: reply.ContentType, ContentEncoding: reply.ContentEncoding,
 		Body: reply.Body, DeliveryMode: amqp.Persistent,
 	}}
-	return s.ackAfter(ctx, d, "", func(ctx context.Context) error {
+	return s.publishThenAck(ctx, d, "", func(ctx context.Context) error {
 		began := time.Now()
 		gaveUp := false
 		giveUp := func(err error) bool {

@@ -73,8 +73,8 @@ const (
 	rejectPending // acked, for a copy that is to be rejected
 )
 
-// Settler makes one queue's copies and replies. Each method blocks, and returns nil once the
-// delivery is settled. After an error it is unacked as before. It is safe for concurrent use.
+// Settler makes one queue's copies and replies. Each method blocks, and returns nil once the copy is
+// confirmed and the original's ack is scheduled. After an error the original is unacked as before. It is safe for concurrent use.
 type Settler struct {
 	publisher    Publisher
 	meter        Meter
@@ -162,15 +162,15 @@ func (s *Settler) noteBlocked(d Delivery, reason string) {
 	s.blocked[d.Message] = s.blocked[d.Message].Continue(time.Now(), reason)
 }
 
-// ackAfter acks the delivery once publish has put its copy in the queue.
-func (s *Settler) ackAfter(ctx context.Context, d Delivery, queue string, publish func(context.Context) error) error {
-	_, err := s.settleAfter(ctx, d, queue, func(ctx context.Context) (settlement, error) { return acked, publish(ctx) })
+// publishThenAck is storeThenSettle for a delivery that is acked once publish has put its copy in the queue.
+func (s *Settler) publishThenAck(ctx context.Context, d Delivery, queue string, publish func(context.Context) error) error {
+	_, err := s.storeThenSettle(ctx, d, queue, func(ctx context.Context) (settlement, error) { return acked, publish(ctx) })
 	return err
 }
 
-// settleAfter settles the delivery as store says, if that succeeds. If the queue that may have got a
-// copy is too new to outlive a crash, the broker is told only once it would.
-func (s *Settler) settleAfter(ctx context.Context, d Delivery, queue string, store func(context.Context) (settlement, error)) (settlement, error) {
+// storeThenSettle settles the delivery as store says, if that succeeds. If the queue that may have got a
+// copy is too new to outlive a crash, the ack is sent only once it would: up to topology.DurableAfter later.
+func (s *Settler) storeThenSettle(ctx context.Context, d Delivery, queue string, store func(context.Context) (settlement, error)) (settlement, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	grace := d.grace()

@@ -116,7 +116,7 @@ func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
 			_, err := f.DeadLetter(d.Released, d, message.Failure{})
 			return err
 		},
-		"q.retry.2s": func(f *fixture, d Delivery) error { return f.Wait(d.Released, d, 2*time.Second) },
+		"q.retry.2s": func(f *fixture, d Delivery) error { return f.MoveToWaitQueue(d.Released, d, 2*time.Second) },
 	} {
 		withFixture(t, "", func(t *testing.T, f *fixture) {
 			f.fail(queue, pool.ErrNacked)
@@ -133,7 +133,9 @@ func TestNoAckUntilTheCopyIsConfirmed(t *testing.T) {
 func TestNoAckUntilANewQuorumQueueWouldOutliveACrash(t *testing.T) {
 	for keys, want := range map[string]time.Duration{"": topology.DurableAfter, "retry: {queue_type: classic}": 0} {
 		withFixture(t, keys, func(t *testing.T, f *fixture) {
-			wait := func() { expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second), nil) }
+			wait := func() {
+				expect.Equal(t, f.MoveToWaitQueue(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second), nil)
+			}
 			wait()
 			if want > 0 {
 				expect.Equal(t, []int{f.settledAfter(want - 1), f.acker.Unacked()}, []int{0, 1})
@@ -153,7 +155,7 @@ func TestAWaitQueueIsDeclaredOnceUnlessItVanishes(t *testing.T) {
 			f.fail("q.retry.2s", pool.ErrUnroutable)
 			for range 20 {
 				d := f.deliver(t, message.Properties{})
-				go func() { expect.Equal(t, f.Wait(t.Context(), d, 2*time.Second), nil) }()
+				go func() { expect.Equal(t, f.MoveToWaitQueue(t.Context(), d, 2*time.Second), nil) }()
 			}
 			expect.Equal(t, []int{f.settledAfter(time.Minute), len(f.published), len(f.declared)}, []int{20 * round, 20 * round, round})
 			expect.Equal(t, f.TakeUses()["q.retry.2s"].Vanished.IsZero(), round == 1)
@@ -163,7 +165,7 @@ func TestAWaitQueueIsDeclaredOnceUnlessItVanishes(t *testing.T) {
 
 func TestARetryStaysWhileItsWaitQueueIsRefused(t *testing.T) {
 	withFixture(t, "", func(t *testing.T, f *fixture) {
-		wait := func() error { return f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second) }
+		wait := func() error { return f.MoveToWaitQueue(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second) }
 		f.refusals = map[string]error{"q.retry.2s": forbidden}
 		expect.Equal(t, []bool{MustStay(wait()), MustStay(wait()), f.TakeUses()["q.retry.2s"].Refused}, []bool{true, true, true})
 		expect.Equal(t, []int{f.settledAfter(redeclareAfter), len(f.published), len(f.declared)}, []int{0, 0, 1})
@@ -176,7 +178,7 @@ func TestAClassicWaitQueueIsNotTrustedWithAQueueThatRefuses(t *testing.T) {
 	for keys, stays := range map[string]bool{"retry: {queue_type: classic}": true, "type: classic": false} {
 		withFixture(t, keys, func(t *testing.T, f *fixture) {
 			f.SetTraits(topology.Traits{Bounded: true})
-			expect.Equal(t, MustStay(f.Wait(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second)), stays)
+			expect.Equal(t, MustStay(f.MoveToWaitQueue(t.Context(), f.deliver(t, message.Properties{}), 2*time.Second)), stays)
 			expect.Equal(t, len(f.published) == 0, stays)
 		})
 	}
@@ -198,7 +200,7 @@ func TestWhereAPriorityWaits(t *testing.T) {
 		withFixture(t, c.keys, func(t *testing.T, f *fixture) {
 			f.refusals = map[string]error{"q.retry.2s.high": c.refusal}
 			f.fail("q.retry.2s.high", pool.ErrUnroutable)
-			expect.Equal(t, f.Wait(t.Context(), f.deliver(t, message.Properties{Priority: c.priority}), 2*time.Second), nil)
+			expect.Equal(t, f.MoveToWaitQueue(t.Context(), f.deliver(t, message.Properties{Priority: c.priority}), 2*time.Second), nil)
 			copied := f.published[0]
 			back := stored.FromDelivery("q", &amqp.Delivery{Headers: copied.Message.Headers, Priority: copied.Message.Priority})
 			if copied.Key != c.queue || copied.Message.Priority != c.kept || back.Priority != c.priority {

@@ -22,13 +22,13 @@ var errNoWaitQueue = errors.New("the wait queue cannot be used")
 
 // declaration is the outcome of the last declare of a queue that is made when first needed.
 type declaration struct {
-	form     amqp.Table // nil after a refusal
-	at       time.Time
-	vanished time.Time // when a copy has found it gone since
+	arguments amqp.Table // nil after a refusal
+	at        time.Time
+	vanished  time.Time // when a copy has found it gone since
 }
 
-func (w declaration) holds() bool {
-	return w.vanished.IsZero() && (w.form != nil || time.Since(w.at) < redeclareAfter)
+func (w declaration) isValid() bool {
+	return w.vanished.IsZero() && (w.arguments != nil || time.Since(w.at) < redeclareAfter)
 }
 
 // publishToWait tries once to put a copy in a wait queue.
@@ -47,7 +47,7 @@ func (s *Settler) publishToSideQueue(ctx context.Context, d Delivery, pub pool.P
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// After a refused declare, it is no news that the queue is missing.
-	if state := s.declarations[pub.Key]; errors.Is(err, pool.ErrUnroutable) && state.form != nil && !began.Before(state.at) {
+	if state := s.declarations[pub.Key]; errors.Is(err, pool.ErrUnroutable) && state.arguments != nil && !began.Before(state.at) {
 		state.vanished = began
 		s.declarations[pub.Key] = state
 	}
@@ -64,7 +64,7 @@ func (s *Settler) prepareWait(ctx context.Context, wait topology.Queue) error {
 	if err != nil {
 		return err
 	}
-	if state.form == nil || traits.LosesRetriesIn(state.form) {
+	if state.arguments == nil || traits.LosesRetriesIn(state.arguments) {
 		return errNoWaitQueue
 	}
 	return nil
@@ -78,7 +78,7 @@ func (s *Settler) declarationOf(name string) declaration {
 
 // ensureDeclared takes turns, so that messages that fail together cost one declare. A refusal is no error.
 func (s *Settler) ensureDeclared(ctx context.Context, q topology.Queue) (declaration, error) {
-	if state := s.declarationOf(q.Name); state.holds() {
+	if state := s.declarationOf(q.Name); state.isValid() {
 		return state, nil
 	}
 	select {
@@ -88,19 +88,19 @@ func (s *Settler) ensureDeclared(ctx context.Context, q topology.Queue) (declara
 		return declaration{}, ctx.Err()
 	}
 	before := s.declarationOf(q.Name)
-	if before.holds() {
+	if before.isValid() {
 		return before, nil
 	}
-	form, err := q.Assert(nil, func(form amqp.Table) error { return s.publisher.DeclareQueue(ctx, q.Name, form) })
+	arguments, err := q.Assert(nil, func(arguments amqp.Table) error { return s.publisher.DeclareQueue(ctx, q.Name, arguments) })
 	if err != nil && !pool.IsRefusal(err) {
 		return declaration{}, fmt.Errorf("declaring it: %w", err)
 	}
-	s.NoteDeclared(q.Name, form)
-	state := declaration{form: form, at: time.Now()}
+	s.NoteDeclared(q.Name, arguments)
+	state := declaration{arguments: arguments, at: time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.declarations[q.Name] = state
-	s.uses[q.Name] = topology.Use{Arguments: form, Refused: err != nil, Vanished: before.vanished}
+	s.uses[q.Name] = topology.Use{Arguments: arguments, Refused: err != nil, Vanished: before.vanished}
 	if err != nil {
 		signal(s.queueLost)
 	}
@@ -108,8 +108,8 @@ func (s *Settler) ensureDeclared(ctx context.Context, q topology.Queue) (declara
 }
 
 // NoteDeclared takes a declare that may have made a wait or dead queue. The broker does not say whether it has.
-func (s *Settler) NoteDeclared(name string, form amqp.Table) {
-	if topology.IsQuorum(form) {
+func (s *Settler) NoteDeclared(name string, arguments amqp.Table) {
+	if topology.IsQuorum(arguments) {
 		s.newQueues.add(name)
 	}
 }

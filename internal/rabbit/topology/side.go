@@ -87,7 +87,7 @@ func (s *Side) declare(ch Declarer, q Queue) (counts pool.Counts, err error) {
 
 // count takes the broker's answer. A count that has moved is taken again, until it stands still.
 func (s *Side) count(counts pool.Counts, isDead bool) {
-	scanning := isDead && s.reader.IsLooking(counts)
+	scanning := isDead && s.reader.Observe(counts)
 	if scanning {
 		counts.Ready = max(counts.Ready, s.ready)
 	}
@@ -128,8 +128,8 @@ type DeadReader struct {
 	since time.Time // zero while the queue has no consumer
 }
 
-// IsLooking notes the latest counts of the dead queue, and reports whether its consumer may be such a command.
-func (r *DeadReader) IsLooking(counts pool.Counts) bool {
+// Observe notes the latest counts of the dead queue, and reports whether its consumer may be such a command.
+func (r *DeadReader) Observe(counts pool.Counts) (scanning bool) {
 	if counts.Consumers == 0 {
 		r.since = time.Time{}
 		return false

@@ -46,8 +46,8 @@ func (f *Found) ScheduleRecount(name string) {
 	f.Sides[name] = side
 }
 
-// Seek has the next sync ask whether a wait queue exists.
-func (f *Found) Seek(name string) {
+// ScheduleLookup has the next sync ask whether a wait queue exists.
+func (f *Found) ScheduleLookup(name string) {
 	side := f.Sides[name]
 	side.mayExist = true
 	f.Sides[name] = side
@@ -131,7 +131,7 @@ func (p *Plan) syncSide(ch Declarer, f *Found, q Queue, whole bool) error {
 	// Whoever made this wait queue may have made the one for high priorities too.
 	high := q.Name + highSuffix
 	if wasSought && canAsk && side.Arguments != nil && hasName(p.HighWaits, high) {
-		f.Seek(high)
+		f.ScheduleLookup(high)
 	}
 	return nil
 }

@@ -48,8 +48,8 @@ type Traits struct {
 	// DeadExpiry is how long a classic dead queue lasts unless it is asked about. It is 0 where the queue
 	// seems to expire after an unknown time, and NoLimit where it does not, or asking would not help.
 	DeadExpiry time.Duration
-	// DeadSurvives is how often a dead letter is known to survive being returned: 0 where policies cannot be seen.
-	DeadSurvives int64
+	// DeadDeliveryLimit is how often a dead letter is known to survive being returned: 0 where policies cannot be seen.
+	DeadDeliveryLimit int64
 }
 
 // DeadLettering is where the broker sends a message that is rejected.
@@ -96,19 +96,19 @@ func (k Knowledge) Traits(now time.Time) Traits {
 	_, expires := q.Limit("expires")
 	_, limitsBytes := q.Limit("max-length-bytes")
 	t := Traits{
-		Type:            q.Type,
-		MayAutoDelete:   q.AutoDelete || !sure && q.Type != definitions.Quorum,
-		Expires:         expires && q.Type == definitions.Quorum,
-		SingleActive:    string(q.Arguments["x-single-active-consumer"]) == "true",
-		ConsumerTimeout: config.DefaultConsumerTimeout,
-		Bounded:         q.IsBounded(),
-		MaxLength:       maxLength(&q),
-		LimitsBytes:     limitsBytes,
-		DropsHead:       q.DropsHead(),
-		DeadLettering:   k.deadLettering(&q),
-		DeadMaxLength:   NoLimit,
-		DeadExpiry:      NoLimit,
-		DeadSurvives:    k.deadSurvives(),
+		Type:              q.Type,
+		MayAutoDelete:     q.AutoDelete || !sure && q.Type != definitions.Quorum,
+		Expires:           expires && q.Type == definitions.Quorum,
+		SingleActive:      string(q.Arguments["x-single-active-consumer"]) == "true",
+		ConsumerTimeout:   config.DefaultConsumerTimeout,
+		Bounded:           q.IsBounded(),
+		MaxLength:         maxLength(&q),
+		LimitsBytes:       limitsBytes,
+		DropsHead:         q.DropsHead(),
+		DeadLettering:     k.deadLettering(&q),
+		DeadMaxLength:     NoLimit,
+		DeadExpiry:        NoLimit,
+		DeadDeliveryLimit: k.deadDeliveryLimit(),
 	}
 	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
 		t.ConsumerTimeout = config.Milliseconds(ms)
@@ -155,7 +155,7 @@ func (k Knowledge) deadExpiry(dead *definitions.Settings) time.Duration {
 	}
 }
 
-func (k Knowledge) deadSurvives() int64 {
+func (k Knowledge) deadDeliveryLimit() int64 {
 	var dead definitions.Settings
 	listed, isListed := k.listed(k.Plan.OwnersDead)
 	switch {

@@ -1,11 +1,11 @@
-// Package queue is the source for RabbitMQ queues. It is the one owner of what they do in their own
+// Package queue is the source of messages for RabbitMQ queues. It is the one owner of what they do in their own
 // way: delivery limits, auto-delete, single active consumers and the order of redeliveries.
 //
 // It has three layers:
 //
-//   - A Source lasts as long as its queue is in the config. Package recovery opens it again and again.
+//   - A Connector lasts as long as its queue is in the config. Package recovery opens it again and again.
 //   - A session is its time on one connection: declare, subscribe, probe, and leave with care.
-//   - A subscription is one consumer. It hands deliveries to the engine, and settles them as the engine says.
+//   - A subscription is one consumer, and an engine.Source. It hands deliveries to the engine, and settles them as it says.
 package queue
 
 import (
@@ -22,8 +22,8 @@ import (
 	"amqp-supervisor/internal/recovery"
 )
 
-// Source implements recovery.Source for one queue.
-type Source struct {
+// Connector implements recovery.Connector for one queue.
+type Connector struct {
 	name       string
 	vhostName  string
 	broker     *Broker
@@ -60,9 +60,9 @@ type Source struct {
 	search       waitQueueSearch
 }
 
-func newSource(broker *Broker, loop *recovery.Loop) *Source {
+func newConnector(broker *Broker, loop *recovery.Loop) *Connector {
 	settings := loop.Settings()
-	s := &Source{name: settings.Name, vhostName: settings.VHost, broker: broker, loop: loop, engine: loop.Engine}
+	s := &Connector{name: settings.Name, vhostName: settings.VHost, broker: broker, loop: loop, engine: loop.Engine}
 	s.vhost = broker.Connections.Open(s.vhostName)
 	s.settler = settle.New(s.vhost.NewPublisher(), loop.Meter, loop.Log)
 	s.subscriber = newSubscriber(s.engine, s.settler, loop.Log)
@@ -73,7 +73,7 @@ func newSource(broker *Broker, loop *recovery.Loop) *Source {
 }
 
 // adoptSettings takes up the latest settings.
-func (s *Source) adoptSettings() {
+func (s *Connector) adoptSettings() {
 	latest := s.loop.Settings()
 	if latest == s.settings {
 		return
@@ -87,7 +87,7 @@ func (s *Source) adoptSettings() {
 }
 
 // plan returns a copy of what is to be declared now.
-func (s *Source) plan() *topology.Plan {
+func (s *Connector) plan() *topology.Plan {
 	plan := s.planned
 	if s.fatalRefusal != nil {
 		plan.Exchanges = s.lastAccepted.Exchanges
@@ -96,15 +96,15 @@ func (s *Source) plan() *topology.Plan {
 	return &plan
 }
 
-func (s *Source) traits() *topology.Traits { return s.subscriber.traits.Load() }
+func (s *Connector) traits() *topology.Traits { return s.subscriber.traits.Load() }
 
-// Open implements recovery.Source.
-func (s *Source) Open() (recovery.Session, error) {
+// Open implements recovery.Connector.
+func (s *Connector) Open() (recovery.Session, error) {
 	if s.lastConsumer.leftAt.IsZero() {
 		s.lastConsumer.leftAt = s.loop.PredecessorEnded()
 	}
 	s.renewPlaceholder()
-	session := &session{Source: s, ended: make(chan struct{})}
+	session := &session{Connector: s, ended: make(chan struct{})}
 	if err := session.open(); err != nil {
 		session.Close(err)
 		return nil, err
@@ -112,8 +112,8 @@ func (s *Source) Open() (recovery.Session, error) {
 	return session, nil
 }
 
-// UpdateState implements recovery.Source.
-func (s *Source) UpdateState() recovery.State {
+// UpdateState implements recovery.Connector.
+func (s *Connector) UpdateState() recovery.State {
 	s.progress.SettledAt(s.engine.Flow().LastSettled)
 	state := recovery.State{Link: s.link, Risks: s.risks}
 	state.Link.Stall = s.stalls.Stall()
@@ -132,8 +132,8 @@ func (s *Source) UpdateState() recovery.State {
 	return state
 }
 
-// Obstacles implements recovery.Source.
-func (s *Source) Obstacles() recovery.Obstacles {
+// Obstacles implements recovery.Connector.
+func (s *Connector) Obstacles() recovery.Obstacles {
 	connections := s.vhost.Status()
 	return recovery.Obstacles{
 		Moving:  health.Condition{Since: connections.MovingSince, Reason: connections.MovingReason},
@@ -141,8 +141,8 @@ func (s *Source) Obstacles() recovery.Obstacles {
 	}
 }
 
-// Close implements recovery.Source.
-func (s *Source) Close() {
+// Close implements recovery.Connector.
+func (s *Connector) Close() {
 	s.loop.Work(s.retiring.Wait)
 	s.dropPlaceholder()
 	s.lease.Release()

@@ -21,7 +21,7 @@ import (
 	"amqp-supervisor/test/sim"
 )
 
-// listBroker is a broker, a source and a session with no RabbitMQ behind it. Its one queue is a list
+// listBroker is a broker, a connector and a session with no RabbitMQ behind it. Its one queue is a list
 // that each session reads from the first message that is not acked, and its first session is lost.
 type listBroker struct {
 	bodies []string
@@ -33,9 +33,9 @@ type listBroker struct {
 	blocked health.Condition
 }
 
-func (b *listBroker) NewSource(loop *recovery.Loop) recovery.Source {
+func (b *listBroker) NewConnector(loop *recovery.Loop) recovery.Connector {
 	b.loop = loop
-	return listSource{b}
+	return listConnector{b}
 }
 
 func (*listBroker) Configure(*config.Config)            {}
@@ -43,15 +43,15 @@ func (*listBroker) Report() (health.BrokerReport, bool) { return health.BrokerRe
 func (*listBroker) Stop()                               {}
 func (*listBroker) Close()                              {}
 
-type listSource struct{ *listBroker }
+type listConnector struct{ *listBroker }
 
-func (listSource) UpdateState() recovery.State {
+func (listConnector) UpdateState() recovery.State {
 	return recovery.State{Link: health.Link{Tried: true, SetUp: true}}
 }
 
-func (s listSource) Obstacles() recovery.Obstacles { return recovery.Obstacles{Blocked: s.blocked} }
+func (s listConnector) Obstacles() recovery.Obstacles { return recovery.Obstacles{Blocked: s.blocked} }
 
-func (s listSource) Open() (recovery.Session, error) {
+func (s listConnector) Open() (recovery.Session, error) {
 	s.opened++
 	session := listSession(s)
 	s.sub = s.loop.Engine.Attach(session, len(s.bodies))
@@ -81,7 +81,7 @@ func (s listSession) Ack(uint64)                      { s.acked.Add(1) }
 func (listSession) Risk(*message.Message) engine.Risk { return engine.Safe }
 func (listSession) State() engine.SourceState         { return engine.Open }
 
-func (listSession) Settle(context.Context, engine.Unacked, engine.Outcome) (engine.Receipt, error) {
+func (listSession) Settle(context.Context, engine.Unacked, engine.Disposition) (engine.Receipt, error) {
 	return engine.Receipt{}, errors.ErrUnsupported
 }
 

@@ -7,10 +7,10 @@ import (
 	"amqp-supervisor/internal/observe/health"
 )
 
-// Broker makes the queues' sources, and has what they share.
+// Broker makes the queues' connectors, and has what they share.
 type Broker interface {
-	// NewSource must not block, and must not yet call the loop's Beat, Work or Sleep.
-	NewSource(*Loop) Source
+	// NewConnector must not block, and must not yet call the loop's Beat, Work or Sleep.
+	NewConnector(*Loop) Connector
 	// Configure takes what a config says beyond single queues. It must not block.
 	Configure(*config.Config)
 	// Report must not block. It is ready once its own part of the set-up has been tried.
@@ -21,10 +21,10 @@ type Broker interface {
 	Close()
 }
 
-// Source is where one queue's messages come from, such as a RabbitMQ queue. It attaches its
-// subscriptions to the loop's engine. All methods but Obstacles run on the loop's goroutine, and
-// do whatever blocks within Loop.Work or Loop.Sleep.
-type Source interface {
+// Connector reaches one queue's messages on the broker, whatever kind of queue that is. In each session it attaches
+// one or more engine.Sources to the loop's engine. All methods but Obstacles run on the loop's goroutine, and do
+// whatever blocks within Loop.Work or Loop.Sleep.
+type Connector interface {
 	// Open sets the queue up and subscribes. After an error nothing is left to close.
 	Open() (Session, error)
 	// UpdateState is called at each beat.
@@ -35,7 +35,7 @@ type Source interface {
 	Close()
 }
 
-// Session is a source's time from one Open until something is lost or must be replaced.
+// Session is a connector's time from one Open until something is lost or must be replaced.
 type Session interface {
 	// Watch calls Loop.Beat after each event, and at least once in each probe_interval. It returns why the
 	// session was lost, or nil where it should end on purpose, as when the loop's context ends.
@@ -50,7 +50,7 @@ type Refusal struct{ Err error }
 func (r Refusal) Error() string { return r.Err.Error() }
 func (r Refusal) Unwrap() error { return r.Err }
 
-// State is what a source has found out about its queue.
+// State is what a connector has found out about its queue.
 type State struct {
 	Link    health.Link
 	Risks   []health.Risk
@@ -58,7 +58,7 @@ type State struct {
 	Dead    *int // dead letters, likewise
 }
 
-// Obstacles are the facts about a source that cannot wait for its next beat.
+// Obstacles are the facts about a connector that cannot wait for its next beat.
 type Obstacles struct {
 	Moving  health.Condition // the broker's address leads to another cluster
 	Blocked health.Condition // a message waits for the broker to take its copy or reply

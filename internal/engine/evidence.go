@@ -74,8 +74,8 @@ func (e *Engine) afterHold() {
 	}
 }
 
-// settleUndecided takes up the unanswered messages, once other requests have shown how the handler is.
-func (e *Engine) settleUndecided(now time.Time) {
+// judgeUndecided takes up the unanswered messages, once other requests have shown how the handler is.
+func (e *Engine) judgeUndecided(now time.Time) {
 	at, known := e.breaker.EvidenceAt(e.expectsEvidence())
 	if !known {
 		return
@@ -90,7 +90,7 @@ func (e *Engine) settleUndecided(now time.Time) {
 		e.breaker.Conclude(&f.finding, &m.history)
 		f.finding.ChannelLost = m.sub.isLostFor(&f.result)
 		f.finding.Stopping = e.pace.stopping
-		e.settle(m, &f.result, &f.finding, now)
+		e.judgeAndAct(m, &f.result, &f.finding, now)
 	}
 	e.breaker.CloseIncident()
 }
@@ -104,10 +104,10 @@ func (e *Engine) expectsEvidence() bool {
 	return e.ledger.count(ready) > 0 || e.breaker.State() == blame.Down && e.ledger.count(readyAlone) > 0
 }
 
-// settleWithoutEvidence is for an undecided message that must go back to the broker now.
-func (e *Engine) settleWithoutEvidence(m *entry, now time.Time) {
+// judgeWithoutEvidence is for an undecided message that must go back to the broker now.
+func (e *Engine) judgeWithoutEvidence(m *entry, now time.Time) {
 	m.failure.finding.Stopping = true // the rule for a shutdown fits: it costs no attempt
-	e.settle(m, &m.failure.result, &m.failure.finding, now)
+	e.judgeAndAct(m, &m.failure.result, &m.failure.finding, now)
 	if e.ledger.count(undecided) == 0 {
 		e.breaker.CloseIncident()
 	}
