@@ -57,10 +57,12 @@ func (c *Channel) IsClosed() bool { return c.raw.IsClosed() }
 
 // Close ends the channel, which hands its unacked messages back to their queue.
 // It returns no error, because a failure means that the channel is gone already.
-func (c *Channel) Close() {
+func (c *Channel) Close() { c.closeWithin(callTimeout) }
+
+func (c *Channel) closeWithin(timeout time.Duration) {
 	c.closing.Store(true)
 	c.inbox.Load().Close()
-	_ = c.call("channel.close", callTimeout, c.raw.Close)
+	_ = c.call("channel.close", timeout, c.raw.Close)
 	c.conn.inboxes.remove(c.inbox.Load())
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -24,6 +25,12 @@ func (c *Conn) Pipeline() (*Pipeline, error) {
 	}
 	return &Pipeline{confirming}, nil
 }
+
+// A classic queue answers a close only once it has taken back the messages, which takes several seconds for 100,000.
+const pipelineCloseTimeout = time.Minute
+
+// Close is Channel.Close for a channel that may hold a whole queue.
+func (p *Pipeline) Close() { p.closeWithin(pipelineCloseTimeout) }
 
 // Err says why the channel has ended, and is nil while it is open.
 func (p *Pipeline) Err() error {

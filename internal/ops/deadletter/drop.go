@@ -6,7 +6,7 @@ import "context"
 func (s *Service) Drop(ctx context.Context, r Request) (Progress, error) {
 	return s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.indexes.forget(r.Queue.ID())
-		j.removes = true
+		j.willRemove = true
 		// With nothing to put back, this works under an alarm too, and may be what ends it.
 		if r.Filter.ChoosesAll() && r.Look == "" {
 			j.emptiesQueue = j.queue.HasDeadQueue()

@@ -28,8 +28,8 @@ type job struct {
 	cannotPublish error
 
 	// What kind of job it is.
-	imports bool // Its upload has claimed memory already, so the job reserves none in advance.
-	removes bool // It acks letters, which is cheaper on several channels.
+	imports    bool // Its upload has claimed memory already, so the job reserves none in advance.
+	willRemove bool // It acks the letters that it chooses.
 	// It is to remove every message, so it may start where letters could not be put back.
 	emptiesQueue bool
 	// It needs no ids, so it may start where there is no memory to tell the letters apart.

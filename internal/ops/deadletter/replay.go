@@ -22,7 +22,7 @@ func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Pro
 		burst := 1 + int(min(perSecond/100, maxBatchSize))
 		replayer := &replayer{target: target, pace: rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), burst)}
 		replay := &action{do: replayer.replay}
-		j.removes = true
+		j.willRemove = true
 		j.emptiesQueue = r.Filter.ChoosesAll() && j.queue.HasDeadQueue()
 		if j.emptiesQueue && r.Look == "" {
 			j.replayOfAll = replay

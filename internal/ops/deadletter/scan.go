@@ -112,7 +112,9 @@ func (s *scan) prepare(letters int) error {
 	if err := s.checkRestorable(letters); err != nil {
 		return err
 	}
-	if s.countsReturns || j.removes {
+	// Acks are cheaper on several channels, but a classic queue is slow to take letters back from several.
+	// So it is indexed, which is before the job has a plan, on one channel.
+	if s.countsReturns || j.willRemove && (j.hasPlanned || j.dropsAll) {
 		s.allowExtraChannels(letters)
 	}
 	return nil
