@@ -40,7 +40,7 @@ func textFiles(t *testing.T, tree fs.FS) []file {
 		if err != nil {
 			return err
 		}
-		if entry.IsDir() && slices.Contains(unchecked, name) {
+		if entry.IsDir() && (slices.Contains(unchecked, name) || entry.Name() == "node_modules") {
 			return fs.SkipDir
 		}
 		if !entry.Type().IsRegular() {
