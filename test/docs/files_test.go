@@ -17,7 +17,7 @@ import (
 var repository = os.DirFS("../..")
 
 // unchecked are the folders that git or a build fills, and this one, whose tests are broken on purpose.
-var unchecked = []string{".git", "bin", "dist", "examples/node/node_modules", "test/docs"}
+var unchecked = []string{".git", "bin", "dist", "test/docs"}
 
 type file struct {
 	name string

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"amqp-supervisor/internal/rabbit/topology"
+
 	"golang.org/x/time/rate"
 )
 
@@ -117,5 +119,7 @@ func (v *indexOrReplay) visit(ctx context.Context, s *scan, l letter) error {
 func (s *scan) copiesCouldDropLetters() bool {
 	traits := &s.job.traits
 	afterCrash := s.total + min(s.total, 2*maxUnconfirmed)
-	return s.countsReturns && traits.DeadMayDrop && traits.DeadMaxLength > 0 && int64(afterCrash) > traits.DeadMaxLength
+	// A limit in bytes, or one in a policy that cannot be seen, may be at any length.
+	mayPassLimit := traits.DeadMaxLength == topology.NoLimit || int64(afterCrash) > traits.DeadMaxLength
+	return s.countsReturns && traits.DeadMayDrop && mayPassLimit
 }

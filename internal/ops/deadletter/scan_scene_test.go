@@ -33,6 +33,8 @@ type setup struct {
 	owners bool
 	// policyIsKnown shows the limits to the process, as the management API does.
 	policyIsKnown bool
+	// mayDropHead shows only that no argument forbids dropping letters, as for a dead queue of format 1.
+	mayDropHead bool
 }
 
 // scene is a model broker with letters, and a process that works on them. A letter's number is its
@@ -86,8 +88,14 @@ func (s *scene) Traits(string) (traits topology.Traits) {
 		traits.DeadMaxLength = int64(s.maxLength)
 		traits.DeadMayDrop = s.dropsHead
 	}
+	if s.mayDropHead {
+		traits.DeadMaxLength = topology.NoLimit
+		traits.DeadMayDrop = true
+	}
 	return traits
 }
+
+func (s *scene) expectsDrops() bool { return s.policyIsKnown || s.mayDropHead }
 
 func (*scene) RecountDead(string) {}
 

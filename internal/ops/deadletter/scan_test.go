@@ -28,6 +28,7 @@ var setups = map[string]setup{
 	"full, reject-publish":     {letters: 6, queueSettings: queueSettings{maxLength: 5, deliveryLimit: 2}},
 	"overfull, reject-publish": {letters: 7, queueSettings: queueSettings{maxLength: 2, deliveryLimit: 2}},
 	"full, drop-head":          {letters: 6, queueSettings: queueSettings{maxLength: 6, dropsHead: true}},
+	"full, feared drop-head":   {letters: 6, mayDropHead: true, queueSettings: queueSettings{maxLength: 6, dropsHead: true}},
 	"full, known drop-head":    {letters: 6, policyIsKnown: true, queueSettings: queueSettings{maxLength: 6, dropsHead: true}},
 	"an owner's, classic":      {letters: 6, owners: true, queueSettings: queueSettings{classic: true}},
 	"an owner's":               {letters: 4, owners: true},
@@ -128,7 +129,7 @@ func (s *scene) runWithFault(c command, f fault, atCall int) (reached bool) {
 func (s *scene) checkOutcome(c command, succeeded, crashed bool) {
 	replayed, left := s.takeReplayed(), s.inDeadQueue()
 	// The manual says that the duplicates of a crash push letters out of a full queue that drops its head.
-	pushedOut := crashed && s.dropsHead && len(left) == s.maxLength && (!s.policyIsKnown || c != commands["replay all"])
+	pushedOut := crashed && s.dropsHead && len(left) == s.maxLength && (!s.expectsDrops() || c != commands["replay all"])
 	for number := range s.priority {
 		selected := (c.replays || c.drops) && !s.isForeign(number) && (!c.onlyOdd || number%2 == 1)
 		copies := count(replayed, number) + count(left, number)
@@ -144,7 +145,7 @@ func (s *scene) checkOutcome(c command, succeeded, crashed bool) {
 		}
 	}
 	// A replay of all gives up the order where copies are refused, or are known to be unsafe.
-	mayBeOutOfTurn := !c.onlyOdd && s.maxLength > 0 && (!s.dropsHead || s.policyIsKnown)
+	mayBeOutOfTurn := !c.onlyOdd && s.maxLength > 0 && (!s.dropsHead || s.expectsDrops())
 	if !slices.IsSorted(replayed) && !mayBeOutOfTurn {
 		s.Errorf("the replay is out of order: %v", replayed)
 	}
