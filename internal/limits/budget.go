@@ -32,6 +32,7 @@ type Budget struct {
 
 	mu            sync.Mutex
 	requestMemory int // in use, of the part for requests
+	passedMemory  int // of that, what went ahead of a waiting request
 	descriptors   descriptorCounts
 	waiting       []*Gate // in the order of asking
 	collecting    bool

@@ -26,10 +26,21 @@ func (b *Budget) AwaitCollection() {
 		return
 	}
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	if b.collecting {
 		b.collected.Wait()
 	}
+	b.mu.Unlock()
+	b.awaitRoomBesideGarbage()
+}
+
+// awaitRoomBesideGarbage holds any request back while garbage is in the way. With no acks the broker sends
+// no more bodies, which is the only bound on them where they cannot be parked.
+func (b *Budget) awaitRoomBesideGarbage() {
+	if !b.isCollectionDue() {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for b.isGarbageInTheWay(0) {
 		b.collected.Wait()
 	}

@@ -92,15 +92,17 @@ func (g *Gate) takeGrant() Permit {
 
 // serveWaiting grants a permit to each waiting gate that can have one, and wakes all of those but the caller's own.
 func (b *Budget) serveWaiting(caller *Gate) {
-	// A queue that waits for memory and holds none has the part for requests reserved against all behind it, so that
+	// A queue that waits for memory and holds none has that memory reserved against all behind it, so that
 	// a large request is not starved by small ones. A queue that holds some waits for its own requests, and reserves nothing.
-	reserved := false
+	reserved := 0
 	stillWaiting := b.waiting[:0]
 	for _, g := range b.waiting {
 		g.granted, g.shortage = b.acquire(g, reserved)
 		if g.shortage != None {
 			stillWaiting = append(stillWaiting, g)
-			reserved = reserved || g.shortage == Memory && g.memory == 0
+			if g.shortage == Memory && g.memory == 0 {
+				reserved = max(reserved, g.wanted)
+			}
 			continue
 		}
 		g.waiting = false

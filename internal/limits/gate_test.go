@@ -237,3 +237,34 @@ func TestOnlyLargeRequestsWaitForACollection(t *testing.T) {
 		expect.Equal(t, b.isCollectionDue(), false)
 	})
 }
+
+func TestRequestThatLeavesRoomForAWaitingOnePassesItBesideAFullBuffer(t *testing.T) {
+	b := withMemory(Unlimited)
+	b.Charge(b.BufferSize())
+	acquire(t, newGate(b), 9*mib) // it hangs
+	expect.Equal(t, shortageOf(newGate(b), 11*mib), Memory)
+	acquire(t, newGate(b), 3*mib)
+	expect.Equal(t, shortageOf(newGate(b), 2*mib), Memory) // it is free, but the waiting one would not fit beside both
+}
+
+// Where bodies cannot be parked, only this keeps the broker from sending more.
+func TestSmallRequestsWaitOnceGarbageHasFilledTheMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := withMemory(Unlimited)
+		collect := make(chan struct{})
+		b.Collect = func() { <-collect }
+		b.Charge(2 * b.Memory())
+		b.Discard(2 * b.Memory())
+		var sent atomic.Bool
+		permit := acquire(t, newGate(b), 0)
+		go func() {
+			permit.Use(0)
+			sent.Store(true)
+		}()
+		synctest.Wait()
+		expect.Equal(t, sent.Load(), false)
+		close(collect)
+		synctest.Wait()
+		expect.Equal(t, sent.Load(), true)
+	})
+}

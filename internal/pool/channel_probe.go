@@ -89,10 +89,16 @@ func (p *Pool) makeRoomForConsumer(reserved int) bool {
 func (g *Group) recheckChannelLimit() {
 	limit := &g.channelLimit
 	pause := NewBackOff(limit.firstRecheck, longestLimitRecheck)
+	timer := time.NewTimer(pause.NextBackOff())
+	defer timer.Stop()
+	recheckNow := limit.recheckNow
 	for {
 		select {
-		case <-time.After(pause.NextBackOff()):
-		case <-limit.recheckNow:
+		case <-timer.C:
+			timer.Reset(pause.NextBackOff())
+			recheckNow = limit.recheckNow
+		case <-recheckNow:
+			recheckNow = nil // once in each pause, or a limit that is raised too little would cost a probe for each queue
 		case <-g.closed.Done():
 			return
 		}
@@ -115,6 +121,7 @@ func (p *Pool) tryUnlimitedUse() (granted bool) {
 	defer g.channelLimit.mu.Unlock()
 	wanted := len(g.openConns())
 	for _, member := range g.pools() {
+		member.publisher.keepChannel() // a publisher that needed one during the probe would lose its connection
 		wanted += 2 * member.countLeases()
 	}
 	missing := max(wanted-g.countChannels().staying, 0)

@@ -74,10 +74,11 @@ func (c *confirmChannel) await(r receipt) error {
 		// An unroutable message is confirmed too, after its return. A return does not say which
 		// message it is, so it fails all that are on their way to that queue.
 		return ErrUnroutable
+	case !answered:
+		// A confirm that comes just now must not count, since its return may have come after the count above.
+		return errConfirmTimeout
 	case r.confirm.Acked():
 		return nil
-	case !answered:
-		return errConfirmTimeout
 	case c.IsClosed():
 		// The library reports a nack for each message that is unconfirmed when its channel ends.
 		return cmp.Or(c.exception(), amqp.ErrClosed)
