@@ -32,7 +32,8 @@ type dropper struct {
 }
 
 func (v *dropper) visit(ctx context.Context, s *scan, l letter) error {
-	if !v.all && !v.ids[l.ID] {
+	chosen := v.ids[l.ID] || v.all && !s.hasJumpedQueue(l)
+	if !chosen {
 		return s.keep(l)
 	}
 	// After an interruption the few chosen letters in hand stay, unless a return could lose them anyway.

@@ -3,6 +3,7 @@ package deadletter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,8 @@ import (
 
 // A slow job starts a new scan after this long, to stay clear of the broker's consumer timeout.
 const longestActing = 4 * time.Minute
+
+var errNotBack = errors.New("the broker was slow to take the letters back between two scans")
 
 // action is what a replay or an export does with each letter.
 type action struct {
@@ -47,6 +50,9 @@ func (j *job) applyOldestFirst(ctx context.Context, r Request, a *action) error 
 			return err
 		}
 	}
+	if v.missing > 0 && j.returnsAreLate {
+		return cmp.Or(a.err, fmt.Errorf("%d letters were left out, since %w; run the command again", v.missing, errNotBack))
+	}
 	return a.err
 }
 
@@ -57,6 +63,7 @@ type reorderer struct {
 	ranks       map[string]int // by id, of the letters that are still to come
 	bytesBefore []int          // by rank, the size of all older letters
 	next        int            // the rank whose turn it is
+	missing     int            // letters that a complete scan has not met
 
 	// Of the present scan, by rank.
 	buffer  map[int]letter // came before their turn
@@ -92,12 +99,16 @@ func (v *reorderer) visit(ctx context.Context, s *scan, l letter) error {
 // that were not met, which have gone from the queue.
 func (v *reorderer) advance(ctx context.Context, s *scan, complete bool) {
 	for v.next < len(v.bytesBefore) && s.mayApply(ctx, v.action) {
-		if l, buffered := v.buffer[v.next]; buffered {
+		l, buffered := v.buffer[v.next]
+		switch {
+		case buffered:
 			delete(v.buffer, v.next)
 			delete(v.ranks, l.ID)
 			s.apply(ctx, v.action, l)
-		} else if !complete || v.putBack[v.next] {
+		case !complete || v.putBack[v.next]:
 			return
+		default:
+			v.missing++
 		}
 		v.next++
 	}

@@ -84,11 +84,13 @@ func (j *job) buildIndex(ctx context.Context, f Filter, pages *pageCache) (*inde
 	x := &index{queue: j.queue.ID(), scope: f.scope(), at: time.Now()}
 	x.pages.Store(pages)
 	builder := &indexer{index: x, filter: f, causes: causes{}}
-	var v visitor = builder
+	var err error
 	if j.replayOfAll != nil {
-		v = &indexOrReplay{indexer: builder}
+		err = (&indexOrReplay{indexer: builder}).run(ctx, j)
+	} else {
+		err = j.scan(ctx, builder)
 	}
-	if err := j.scan(ctx, v); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if builder.err != nil {

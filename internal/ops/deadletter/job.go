@@ -40,6 +40,8 @@ type job struct {
 	removed      map[idHash]bool // the letters that it has taken out of the dead queue
 	lastScanTook time.Duration
 	hasPlanned   bool
+	// returnsAreLate says that a scan has ended with letters that the queue had yet to take back.
+	returnsAreLate bool
 
 	// The caller's goroutine reads these.
 	progress   tracker

@@ -33,6 +33,8 @@ type modelBroker struct {
 	replayRoom int
 	// otherReaderUntil is when another consumer, which takes nothing, leaves the dead queue.
 	otherReaderUntil time.Time
+	// losesReturns has a closed channel's letters stay away, as they do for a while from a slow broker.
+	losesReturns bool
 
 	channels  []*modelChannel
 	crashed   bool
@@ -339,7 +341,9 @@ func (ch *modelChannel) end() {
 		unacked = append(unacked, ch.unacked[tag].modelMessage)
 	}
 	*ch = modelChannel{broker: ch.broker, closed: true}
-	ch.broker.dead.takeBack(unacked)
+	if !ch.broker.losesReturns {
+		ch.broker.dead.takeBack(unacked)
+	}
 }
 
 func (*modelChannel) Divert(*memlimit.Inbox)         {}

@@ -99,6 +99,22 @@ func (s *scan) replayOutOfTurn(ctx context.Context, l letter) {
 type indexOrReplay struct {
 	*indexer
 	decided, skipsIndex bool
+	cutShort            bool // the present scan has stopped replaying
+	resumed             bool // it is not the first
+}
+
+// run takes further scans where a replay with no index outlasts longestActing.
+func (v *indexOrReplay) run(ctx context.Context, j *job) error {
+	for {
+		v.cutShort = false
+		if err := j.scan(ctx, v); err != nil || !v.cutShort {
+			return err
+		}
+		if err := j.replayOfAll.err; err != nil {
+			return err
+		}
+		v.resumed = true
+	}
 }
 
 func (v *indexOrReplay) visit(ctx context.Context, s *scan, l letter) error {
@@ -107,8 +123,16 @@ func (v *indexOrReplay) visit(ctx context.Context, s *scan, l letter) error {
 		// Each letter needs an entry in the index, and then a rank.
 		v.skipsIndex = s.copiesCouldDropLetters() || s.memory.reserve(2*s.total*entryCost) != nil
 	}
-	if !v.skipsIndex || s.fallback == nil || !s.mayApply(ctx, s.fallback) {
+	switch {
+	case !v.skipsIndex:
 		return v.indexer.visit(ctx, s, l)
+	case s.fallback == nil || !s.mayApply(ctx, s.fallback):
+		// Reading on would copy all the rest.
+		v.cutShort = true
+		s.abandoned = true
+		return s.keep(l)
+	case v.resumed && l.Failure.At.After(v.index.at):
+		return s.keep(l) // it has come since the replay began
 	}
 	s.replayOutOfTurn(ctx, l)
 	return s.err()

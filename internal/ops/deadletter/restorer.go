@@ -236,18 +236,24 @@ func (r *restorer) restoreHeld() error {
 	return r.window.drain()
 }
 
+// How long a quorum queue gets to take back the letters of a closed channel.
+const returnPatience = 5 * time.Second
+
 // close returns the unacked letters. A quorum queue takes them back only after the close has been
-// answered, so it waits a little for that, or the next scan would miss them.
+// answered, so it waits for that, or the next scan would miss them.
 func (r *restorer) close() {
 	r.reader.close()
 	if r.returned == 0 || !r.countsReturns {
 		return
 	}
-	for range 100 {
+	giveUp := time.Now().Add(returnPatience)
+	for time.Now().Before(giveUp) {
 		counts, err := r.conn.Inspect(r.queue)
-		if err != nil || counts.Ready >= r.returned+r.copies {
+		// Another reader would have taken some of them again already.
+		if err != nil || counts.Consumers > 0 || counts.Ready >= r.returned+r.copies {
 			return
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
+	r.job.returnsAreLate = true
 }

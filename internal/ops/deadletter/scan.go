@@ -38,10 +38,12 @@ type scan struct {
 	total       int // letters in the queue at countedAt
 	countedAt   time.Time
 	seen        int
+	uncounted   int // new letters that were served ahead of counted ones
 	ownInARow   int // how many of its own copies it has met since the last other letter
 	metPriority bool
 	lastPlace   int64
 	stopped     bool      // the visitor needs no more letters, though it may still be given some
+	abandoned   bool      // the visitor has ended it, although that leaves the letters in another order
 	actingSince time.Time // zero until an action has been applied
 }
 
@@ -214,7 +216,7 @@ func (s *scan) readAll(ctx context.Context, batch []received) (complete bool, er
 
 func (s *scan) shouldGoOn(ctx context.Context) bool {
 	switch {
-	case s.overfull, s.isCircling(), s.job.service.hurrying.Load():
+	case s.overfull, s.abandoned, s.isCircling(), s.job.service.hurrying.Load():
 		return false
 	case s.copiesLetters() && s.ownInARow == 0:
 		// Copies go to the end of the queue, so only a complete scan leaves the letters in the order
@@ -265,7 +267,10 @@ func (s *scan) handle(ctx context.Context, d received) error {
 	}
 	s.ownInARow = 0
 	s.metPriority = s.metPriority || l.Priority != 0
-	if !s.hasJumpedQueue(l) {
+	// A counted letter that has expired never comes. New ones must make up for it at last, or the scan would not end.
+	if s.hasJumpedQueue(l) && s.uncounted < max(s.total, maxBatchSize) {
+		s.uncounted++
+	} else {
 		s.seen++
 	}
 	switch {

@@ -3,6 +3,7 @@ package deadletter
 import (
 	"bytes"
 	"errors"
+	"io"
 	"net/url"
 	"slices"
 	"strconv"
@@ -145,5 +146,47 @@ func TestLettersThatALostChannelReturnsAreNotTakenForDuplicates(t *testing.T) {
 		expect.Equal(t, lost, true)
 		expect.Equal(t, errors.Is(err, errCrashed), true)
 		expect.Equal(t, len(s.inDeadQueue()), s.letters)
+	})
+}
+
+func TestAnExportFailsIfItsLettersAreNotBackForItsSecondScan(t *testing.T) {
+	inScene(t, setup{letters: 4, owners: true, policyIsKnown: true, queueSettings: queueSettings{deliveryLimit: 20}}, func(s *scene) {
+		_, err := s.look(s.Context()) // stamps them, so that the next scan returns them
+		expect.Equal(s.T, err, nil)
+		s.broker.losesReturns = true
+		err = s.service.Export(s.Context(), Request{Queue: s.queue}, io.Discard)
+		expect.Equal(s.T, errors.Is(err, errNotBack), true)
+	})
+}
+
+func TestASlowReplayThatMustMakeNoCopiesGoesOnMakingFew(t *testing.T) {
+	inScene(t, setup{letters: 3000, mayDropHead: true}, func(s *scene) {
+		progress, err := s.service.Replay(s.Context(), Request{Queue: s.queue}, 10)
+		expect.Equal(s.T, err, nil)
+		expect.Equal(s.T, []int{progress.Handled, progress.Chosen}, []int{s.letters, s.letters})
+		expect.Equal(s.T, slices.Sorted(slices.Values(s.takeReplayed())), s.allNumbers())
+		// Only the letters that are in hand after four minutes are copied.
+		if copies := s.broker.dead.enqueued - s.letters; copies > 2*maxBatchSize {
+			s.Errorf("%d copies", copies)
+		}
+	})
+}
+
+func TestDroppingAllEndsWhenALetterHasExpiredAndNewOnesKeepComing(t *testing.T) {
+	inScene(t, setup{letters: 9, queueSettings: queueSettings{priorities: strictPriorities}}, func(s *scene) {
+		expired := false
+		s.broker.onCall = func(int) {
+			isCounted := s.broker.dead.ready() < s.letters && slices.ContainsFunc(s.broker.channels, func(ch *modelChannel) bool { return ch.lastTag > 0 })
+			if isCounted && !expired && s.broker.calls > 12 {
+				expired = true
+				s.broker.dead.dequeue()
+			}
+			if expired {
+				s.store(len(s.priority), time.Now().Add(time.Microsecond))
+				s.broker.dispatch()
+			}
+		}
+		expect.Equal(s.T, s.run(s.Context(), commands["drop all"]), nil)
+		expect.Equal(s.T, len(s.inDeadQueue()), len(s.priority)-s.letters)
 	})
 }
