@@ -19,6 +19,8 @@ const (
 	shortestInterval = 5 * time.Second
 	// AwaitFirst waits no longer than this after the start.
 	firstReadingTimeout = time.Second
+	// AwaitFirstOf waits no longer than this after the start.
+	neededReadingTimeout = 10 * time.Second
 	// While the API fails, the last reading stands for this long.
 	staleAfter = 10 * time.Minute
 	// One slow virtual host does not hold up the others, and a hundred do not swamp the API.
@@ -38,6 +40,8 @@ type Watcher struct {
 	backoff *backoff
 	// firstRound is done when the first round of readings has ended, or after firstReadingTimeout.
 	firstRound context.Context
+	// wholeFirstRound is the same, with neededReadingTimeout.
+	wholeFirstRound context.Context
 	// connected says that the API's port has accepted a connection.
 	connected atomic.Bool
 
@@ -52,14 +56,16 @@ func Watch(ctx context.Context, current func() *config.Config, log *slog.Logger)
 	if api == nil {
 		return nil
 	}
-	firstRound, endFirstRound := context.WithTimeout(ctx, firstReadingTimeout)
-	w := &Watcher{api: api, log: log, backoff: newBackoff(), firstRound: firstRound, status: map[string]Status{}}
+	wholeFirstRound, endFirstRound := context.WithTimeout(ctx, neededReadingTimeout)
+	firstRound, release := context.WithTimeout(wholeFirstRound, firstReadingTimeout)
+	w := &Watcher{api: api, log: log, backoff: newBackoff(), firstRound: firstRound, wholeFirstRound: wholeFirstRound, status: map[string]Status{}}
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{ConnectDone: func(_, _ string, err error) {
 		if err == nil {
 			w.connected.Store(true)
 		}
 	}})
 	go func() {
+		defer release()
 		defer endFirstRound()
 		for ctx.Err() == nil {
 			w.readAll(ctx, current())
@@ -176,10 +182,19 @@ func (w *Watcher) IsFirstReadingDue(vhost string) bool {
 // AwaitFirst waits for the first try, but only until shortly after the start. Its caller has reached
 // the same host by AMQP, so a default address that has not even connected is not worth a wait.
 func (w *Watcher) AwaitFirst() {
-	if w != nil && (!w.api.IsDefault() || w.connected.Load()) {
+	if w.isWorthAWait() {
 		<-w.firstRound.Done()
 	}
 }
+
+// AwaitFirstOf is AwaitFirst with more patience, for a queue that could lose messages without its virtual host's reading.
+func (w *Watcher) AwaitFirstOf(vhost string) {
+	for w.isWorthAWait() && w.wholeFirstRound.Err() == nil && w.Status(vhost) == (Status{}) {
+		sleep(w.wholeFirstRound, 20*time.Millisecond)
+	}
+}
+
+func (w *Watcher) isWorthAWait() bool { return w != nil && (!w.api.IsDefault() || w.connected.Load()) }
 
 // NoteBrokerIsUp says that AMQP has connected, so an API that was down with its broker may be back.
 func (w *Watcher) NoteBrokerIsUp() {

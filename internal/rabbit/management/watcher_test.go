@@ -83,6 +83,19 @@ func TestShortReconcileIntervalDoesNotSwampTheAPI(t *testing.T) {
 	})
 }
 
+func TestAQueueThatNeedsItsReadingWaitsLongerButNotForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		serve(t).answer("/shop", hang)
+		began := time.Now()
+		w := watchOnFakeClock(t, parse(t, configured, "{name: r, vhost: shop}, {name: q}"))
+		w.AwaitFirstOf("/")
+		expectWholeReading(t, w.Status("/").Latest)
+		expect.Equal(t, time.Since(began) < firstReadingTimeout, true)
+		w.AwaitFirstOf("shop")
+		expect.Equal(t, time.Since(began), neededReadingTimeout)
+	})
+}
+
 func TestVirtualHostThatHangsHoldsUpNeitherTheStartNorTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		serve(t).answer("/shop", hang)

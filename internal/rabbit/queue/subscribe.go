@@ -60,15 +60,24 @@ func (s *session) mayBeginWithOne(counts *pool.Counts) bool {
 // prepareToLookAtFirst finds out whether the prefetch depends on the first message: on how often it has been returned, or on its size.
 func (s *session) prepareToLookAtFirst(counts *pool.Counts) (depends bool) {
 	if s.traits().CountsReturns() {
-		// The real delivery limit is worth a moment, since it decides what happens to the first messages.
-		s.loop.Work(s.broker.Management.AwaitFirst)
-		s.assessIfNewReading()
+		s.awaitDeliveryLimit()
 	}
 	// An ordered queue risks its order by a slow start, so it does that only where no copy can save its messages.
 	if s.traits().CountsReturns() && (!s.settings.Ordered() || s.checkCopiesMayFail(counts)) {
 		return true
 	}
 	return s.subscriber.needsSample()
+}
+
+// awaitDeliveryLimit gives the management API a moment to tell the real limit, which decides what happens to the first messages.
+func (s *session) awaitDeliveryLimit() {
+	if s.settings.Ordered() {
+		// Other queues copy a message where a low limit is only feared. An ordered one cannot, so it has no other protection.
+		s.loop.Work(func() { s.broker.Management.AwaitFirstOf(s.vhostName) })
+	} else {
+		s.loop.Work(s.broker.Management.AwaitFirst)
+	}
+	s.assessIfNewReading()
 }
 
 // checkCopiesMayFail looks for a full queue or an alarm.
@@ -128,6 +137,9 @@ func (s *session) consumeAfterFirst(handleFirst func() error) (err error) {
 }
 
 func (s *session) startConsumer(c *consumerChannel, prefetch int) (err error) {
+	if err := s.loop.Context().Err(); err != nil {
+		return err // a consumer that ends at once would only cost its messages a return
+	}
 	c.tag = s.vhost.NewTag(s.name)
 	c.inbox = s.engine.NewInbox()
 	c.channel.Divert(c.inbox)
