@@ -154,8 +154,13 @@ func TestMessageThatNothingCanPassIsAStallOfItsQueueAlone(t *testing.T) {
 
 func TestDeliveriesThatAreNeverSettledAreNoProgress(t *testing.T) {
 	s := newScene(t)
-	s.handler.Answer(func(*rig.Request) int {
-		s.awaitResubscribed(s.proxy.Cut)
+	s.handler.Answer(func(r *rig.Request) int {
+		before := len(s.proxy.QueueTags())
+		s.proxy.Cut()
+		// The last of these requests may outlive the test, so it must not be able to fail it.
+		rig.Poll(rig.Patience, func() bool {
+			return len(s.proxy.QueueTags()) > before && len(s.proxy.Consumers(s.q)) > 0 || r.Context().Err() != nil
+		})
 		return 200
 	})
 	d := s.start("")

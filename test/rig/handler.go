@@ -1,11 +1,13 @@
 package rig
 
 import (
+	"bytes"
 	"crypto/tls"
 	"io"
 	"log"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -57,7 +59,7 @@ func (h *Handler) Start() {
 	if h.TLS != nil {
 		listener = tls.NewListener(listener, h.TLS)
 	}
-	h.server = &http.Server{Handler: h, ReadHeaderTimeout: Patience, ErrorLog: log.New(io.Discard, "", 0), ConnState: func(_ net.Conn, state http.ConnState) {
+	h.server = &http.Server{Handler: h, ReadHeaderTimeout: Patience, ErrorLog: log.New(panicsOnly{}, "", 0), ConnState: func(_ net.Conn, state http.ConnState) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if state == http.StateNew {
@@ -66,6 +68,17 @@ func (h *Handler) Start() {
 	}}
 	go func(server *http.Server) { _ = server.Serve(listener) }(h.server)
 	h.stopListening = listener.Close
+}
+
+// panicsOnly drops a server's complaints, such as the failed handshakes that tests provoke. A panic is shown:
+// an answer that fails its test too late panics, and the run would fail with no word of why.
+type panicsOnly struct{}
+
+func (panicsOnly) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("panic serving")) {
+		return os.Stderr.Write(line)
+	}
+	return len(line), nil
 }
 
 // Stop closes the port and every connection.
