@@ -11,7 +11,8 @@ import (
 
 // This file gives the breaker its evidence.
 
-func (e *Engine) endRequest(r *request, result *delivery.Result, now time.Time) {
+func (e *Engine) endRequest(r *request, now time.Time) {
+	result := &r.result
 	r.stateBefore = e.breaker.State()
 	r.sharesResult = result.Each == nil && len(r.entries) > 1
 	e.breaker.End(r.try, result, r.ended)

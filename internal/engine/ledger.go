@@ -39,8 +39,8 @@ type entry struct {
 
 	// For the redelivery cache.
 	hash       uint64 // its fingerprint, once that has been asked for
-	unrecorded bool   // it has attempts or deferrals that no header records
 	cachedID   string // MadeUpID as of its last failure, which is safe to read while it is in a request
+	unrecorded bool   // it has attempts or deferrals that no header records
 	cached     bool   // the cache has all that its redelivery needs
 
 	state      state

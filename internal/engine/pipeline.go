@@ -14,19 +14,20 @@ import "time"
 func (e *Engine) deliver(r *request) {
 	for r != nil {
 		// 1. Post the messages to the handler. Only this step runs without the lock.
-		result := r.post(e.aborted, e.parts.Meter)
+		r.post(e.aborted, e.parts.Meter)
 
 		e.mu.Lock()
 		now := time.Now()
-		e.endRequest(r, &result, now)
+		e.endRequest(r, now)
 		for i, m := range r.entries {
 			// 2. Find out whose fault a failure is: the message's or the handler's.
-			own := resultOf(&result, i)
-			finding := e.observe(r, m, own, now)
+			result := r.resultFor(i)
+			finding := e.observe(r, m, result, now)
 			// 3. Ack the message, retry it, dead-letter it, or have it go again at no cost.
-			e.judgeAndAct(m, own, &finding, now)
+			e.judgeAndAct(m, result, &finding, now)
 		}
 		e.afterRequest(r, now)
+		r.recycle()
 
 		// 4. Take the messages whose turn is next, as far as window, rate limit and memory allow.
 		r = e.nextRequest(now)

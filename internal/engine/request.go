@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"amqp-supervisor/internal/engine/blame"
@@ -20,6 +21,7 @@ type request struct {
 	permit        limits.Permit
 	messageMemory int // the part of the permit that its messages need
 
+	result       delivery.Result
 	ended        time.Time
 	sharesResult bool        // one result stands for all messages of a batch
 	stateBefore  blame.State // of the breaker, just before it learnt of the end
@@ -29,9 +31,12 @@ type request struct {
 	oneMessage [1]*delivery.Message
 }
 
+var spareRequests = sync.Pool{New: func() any { return new(request) }}
+
 // newRequest is for count messages: first, and those after it in its state.
 func newRequest(setup *setup, first *entry, count int) *request {
-	r := &request{setup: setup}
+	r := spareRequests.Get().(*request)
+	r.setup = setup
 	r.entries = slices.Grow(r.oneEntry[:0], count)
 	r.messages = slices.Grow(r.oneMessage[:0], count)
 	for m := first; len(r.entries) < count; m = m.next {
@@ -41,16 +46,21 @@ func newRequest(setup *setup, first *entry, count int) *request {
 	return r
 }
 
+// recycle is for a request whose messages have all been judged.
+func (r *request) recycle() {
+	*r = request{}
+	spareRequests.Put(r)
+}
+
 // post makes the request, and gives back its memory and descriptor.
-func (r *request) post(ctx context.Context, meter Meter) delivery.Result {
+func (r *request) post(ctx context.Context, meter Meter) {
 	r.permit.Use(r.messageMemory)
-	result := r.send(ctx)
+	r.result = r.send(ctx)
 	r.ended = time.Now()
 	r.permit.Release()
-	if !result.IsUnsendable() {
-		meter.Request(r.ended.Sub(r.try.Began), &result)
+	if !r.result.IsUnsendable() {
+		meter.Request(r.ended.Sub(r.try.Began), &r.result)
 	}
-	return result
 }
 
 // send has parked bodies and headers in memory for as long as it lasts.
@@ -94,10 +104,10 @@ func unreadable(err error) delivery.Result {
 	return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Hold, Reason: err.Error()}
 }
 
-// resultOf is the result for a request's i-th message, which has its own after a 207.
-func resultOf(result *delivery.Result, i int) *delivery.Result {
-	if result.Each != nil {
-		return &result.Each[i]
+// resultFor is the result for the i-th message, which has its own after a 207.
+func (r *request) resultFor(i int) *delivery.Result {
+	if r.result.Each != nil {
+		return &r.result.Each[i]
 	}
-	return result
+	return &r.result
 }

@@ -76,5 +76,6 @@ func (c *Client) Addresses() []delivery.Address { return c.balancer.Addresses() 
 // Send makes one try, for one message or for a batch.
 func (c *Client) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	t := c.newTry(r)
+	defer t.recycle()
 	return t.traced(ctx)
 }

@@ -70,6 +70,9 @@ func (t *try) serverAnswer(ctx context.Context, address netip.Addr) (result deli
 
 // answerSays reports whether the answer's body has the words, and the request does not: a handler may echo the message, which may say anything.
 func (t *try) answerSays(words string) bool {
+	if len(t.answer.Body) < len(words) {
+		return false
+	}
 	wanted := []byte(words)
 	return bytes.Contains(t.answer.Body, wanted) && !bytes.Contains(t.buffer.Body, wanted) && !bytes.Contains(t.buffer.Header, wanted)
 }

@@ -12,7 +12,8 @@ import (
 	"amqp-supervisor/internal/handler/transport"
 )
 
-var requestBuffers = sync.Pool{New: func() any { return new(requestBuffer) }}
+// Tries are reused for the sake of their buffers.
+var spareTries = sync.Pool{New: func() any { return &try{buffer: new(requestBuffer)} }}
 
 const largestPooledBuffer = 2 << 20
 
@@ -27,8 +28,23 @@ type try struct {
 	answer   transport.Response
 }
 
-func (c *Client) newTry(r delivery.Request) try {
-	return try{Client: c, Request: r, deadline: time.Now().Add(c.queue.Handler.Timeout)}
+func (c *Client) newTry(r delivery.Request) *try {
+	t := spareTries.Get().(*try)
+	t.Client = c
+	t.Request = r
+	t.deadline = time.Now().Add(c.queue.Handler.Timeout)
+	return t
+}
+
+// recycle is for a try whose answer is no longer needed.
+func (t *try) recycle() {
+	buffer := t.buffer
+	buffer.Request = transport.Request{Target: buffer.Target, Header: buffer.Header}
+	if t.link.protocol.KeepsBody || cap(buffer.envelopes) > largestPooledBuffer {
+		buffer.envelopes = nil
+	}
+	*t = try{buffer: buffer}
+	spareTries.Put(t)
 }
 
 func (t *try) traced(ctx context.Context) delivery.Result {
@@ -51,8 +67,6 @@ func (t *try) run(ctx context.Context) delivery.Result {
 			return notSent("getting an OAuth2 token took most of handler.timeout")
 		}
 	}
-	t.buffer = requestBuffers.Get().(*requestBuffer)
-	defer t.recycleBuffer()
 	if err := t.encode(t.buffer, t.Messages, t.tracing, t.bearer); err != nil {
 		return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Dead, Reason: err.Error()}
 	}
@@ -64,15 +78,6 @@ func (t *try) run(ctx context.Context) delivery.Result {
 		result.ErrorOutput = strings.TrimSpace(strings.ToValidUTF8(t.hide(string(t.answer.ErrorOutput)), "\uFFFD"))
 	}
 	return result
-}
-
-func (t *try) recycleBuffer() {
-	d := t.buffer
-	d.Request = transport.Request{Target: d.Target, Header: d.Header}
-	if t.link.protocol.KeepsBody || cap(d.envelopes) > largestPooledBuffer {
-		d.envelopes = nil
-	}
-	requestBuffers.Put(d)
 }
 
 // post makes the request at one address, as a balance.Transport.
