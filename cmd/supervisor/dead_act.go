@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"amqp-supervisor/internal/httpapi"
@@ -124,7 +125,7 @@ func askAndDrop(ctx context.Context, c *client, s selection) error {
 		c.out.line("would drop 0")
 		return nil
 	}
-	if !c.confirm(fmt.Sprintf("Drop %d dead letters of %s for good?", counted.Total, s.queue)) {
+	if !c.confirm(fmt.Sprintf("Drop %s of %s for good?", english.Plural(counted.Total, "dead letter", ""), s.queue)) {
 		return errors.New("nothing was dropped")
 	}
 	s.params.Set("look", counted.Look)

@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"amqp-supervisor/internal/httpapi"
@@ -50,7 +51,7 @@ func printCauses(out terminal, summary *deadletter.Summary) {
 		out.line("%d smaller causes are left out; a filter narrows them down.", summary.MoreCauses)
 	}
 	if summary.Matched == summary.Total {
-		out.line("%d dead letters.", summary.Total)
+		out.line("%s.", english.Plural(summary.Total, "dead letter", ""))
 	} else {
 		out.line("%d of %d dead letters match.", summary.Matched, summary.Total)
 	}

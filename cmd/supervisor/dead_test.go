@@ -38,6 +38,11 @@ func TestFlagsBecomeTheParametersOfOneRequest(t *testing.T) {
 	}
 }
 
+func TestOneLetterIsNotPlural(t *testing.T) {
+	startDaemon(t, ok(`{"total":1,"matched":1,"done":true}`))
+	expect.Equal(t, supervisor("dead summary q").out, "1 dead letter.\n")
+}
+
 func TestListAndSummaryShowTheLastLine(t *testing.T) {
 	const progress = `{"read":1,"of":9,"done":false}`
 	const listing = `{"total":9,"matched":4,"next":"5.b","done":true,"messages":[` +
