@@ -120,15 +120,43 @@ func (c *Conn) seesMarker(marked *publishChannel) error {
 	})
 }
 
-// confirmMarker returns nil if the marker is still there. One that has gone with its channel or
+// RabbitMQ 3 takes connections a moment before it counts itself as running. Until then nobody finds its markers.
+const (
+	bootPatience = 5 * time.Second
+	bootPoll     = 100 * time.Millisecond
+)
+
+var errMarkerHidden = errors.New("the broker is still starting")
+
+// confirmMarker returns nil if the marker can be found. One that has gone with its channel or
 // its node is missing in its own cluster too.
 func (c *publishChannel) confirmMarker() error {
-	// Any reply will do. A channel does not find its own marker.
+	// Any reply shows that no alarm blocks the connection.
 	err := c.conn.unlessBlocked(context.Background(), alarmCheckTime, func() error { return c.opened.Load().setPrefetch(0) })
 	if errors.Is(err, ErrAlarm) && !c.hasEnded() {
 		return nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	for giveUp := time.Now().Add(bootPatience); time.Now().Before(giveUp); time.Sleep(bootPoll) {
+		if err := c.conn.seesMarker(c); !errors.Is(err, ErrOtherCluster) {
+			return err
+		}
+	}
+	return errMarkerHidden
+}
+
+// lookForMarker is seesMarker, but believes a no only if it is repeated after the marker's own connection has found it.
+func (p *Pool) lookForMarker(conn *Conn, marked *publishChannel) error {
+	err := conn.seesMarker(marked)
+	if errors.Is(err, ErrOtherCluster) {
+		err = marked.confirmMarker()
+		if err == nil {
+			err = conn.seesMarker(marked)
+		}
+	}
+	return p.pauseMarkersOn(err)
 }
 
 // checkSeesPublisher has a new connection look for the publisher's marker. That leaves the consumers' connections alone.
@@ -144,13 +172,7 @@ func (p *Pool) checkSeesPublisher(conn, publisher *Conn) error {
 	if err != nil {
 		return err
 	}
-	err = p.pauseMarkersOn(conn.seesMarker(marked))
-	if errors.Is(err, ErrOtherCluster) {
-		if gone := marked.confirmMarker(); gone != nil {
-			return gone
-		}
-	}
-	return err
+	return p.lookForMarker(conn, marked)
 }
 
 // checkMembersSeeMarker has every member look for the marker of a new publishing connection. The oldest
@@ -166,12 +188,8 @@ func (p *Pool) checkMembersSeeMarker(conn *Conn, members []*Conn) error {
 	var verdict error
 	for i, member := range members {
 		member.awaitUnblocked(conn.Done())
-		answer := p.pauseMarkersOn(member.seesMarker(marked))
-		if errors.Is(answer, ErrOtherCluster) {
-			if gone := marked.confirmMarker(); gone != nil {
-				return gone
-			}
-		} else if answer != nil {
+		answer := p.lookForMarker(member, marked)
+		if answer != nil && !errors.Is(answer, ErrOtherCluster) {
 			return answer
 		}
 		if i == 0 {

@@ -1,6 +1,7 @@
 package pool_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -172,4 +173,21 @@ func TestPublisherDeclaresADurableQueue(t *testing.T) {
 	}
 	rig.Check(t, s.pool.Publisher().DeclareQueue(s.ctx, s.q, arguments))
 	expect.Equal(t, s.proxy.Count(rig.ConnectionStartOk), 1)
+}
+
+// A node of RabbitMQ 3 that is still starting finds no marker, not even for the connection that has made it.
+func TestAMarkerThatNobodyFindsYetIsNoOtherCluster(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, nil)
+	s.channel()
+	var asked atomic.Int32
+	s.proxy.Filter(func(f *rig.Frame) bool {
+		at := bytes.Index(f.Payload, []byte(pool.DirectReplyPrefix))
+		if f.Method() == rig.QueueDeclare && at >= 0 && asked.Add(1) <= 2 {
+			f.Payload[at] = 'x'
+		}
+		return true
+	})
+	rig.Check(t, s.pool.Publisher().NewSender().Publish(s.ctx, pool.Publication{Key: s.q}))
+	expect.Equal(t, asked.Load(), 4)
 }
