@@ -37,7 +37,7 @@ func (a *activity) noteResult(now time.Time, result *delivery.Result) {
 		a.endFailures()
 	case result.Outcome == delivery.Later:
 		a.endFailures()
-	case result.Reach == delivery.Unanswered:
+	case result.Outcome == delivery.Retry:
 		a.failed(now, result.Reason, true)
 	}
 }

@@ -45,6 +45,7 @@ func (e *Engine) admitInTurn(now time.Time) {
 // admit makes a message ready, unless it must not go to the handler, or not yet.
 func (e *Engine) admit(m *entry, now time.Time) {
 	unfinishedDelay := e.redeliveries.restore(m)
+	m.Trouble.LastFailure = min(m.Trouble.LastFailure, now.UnixMilli()) // another replica's clock may be ahead
 	if m.Undecodable != "" {
 		result := delivery.Result{Outcome: delivery.Dead, Reason: "a message cannot be decoded", Excerpt: m.Undecodable}
 		e.activity.failed(now, result.Reason, true)
@@ -91,11 +92,35 @@ func (e *Engine) makeReady(m *entry, now time.Time) {
 	case e.memory.neverFits(m):
 		e.ledger.move(m, oversized)
 		e.SignalChange()
+	case e.breaker.Holds(&m.Trouble):
+		e.ledger.move(m, held)
 	case m.history.Isolation == blame.Alone:
 		m.aloneSince = now
 		e.ledger.move(m, readyAlone)
+	case e.breaker.Rations(&m.Trouble):
+		e.ledger.move(m, rationed)
 	default:
 		e.ledger.move(m, ready)
 	}
 	e.rescueIfItWaits(m)
+}
+
+// releaseHeld is for after an accepted request, which shows that the handler works.
+func (e *Engine) releaseHeld(now time.Time) {
+	if e.ledger.count(held) == 0 {
+		return
+	}
+	e.demand.lookahead = 0
+	for _, m := range slices.Collect(e.ledger.in(held)) {
+		if !e.breaker.Holds(&m.Trouble) {
+			e.makeReady(m, now)
+		}
+	}
+}
+
+// releaseRationed is for when messages that have failed before no longer hang.
+func (e *Engine) releaseRationed(now time.Time) {
+	for m := e.ledger.first(rationed); m != nil && !e.breaker.Rations(&m.Trouble); m = e.ledger.first(rationed) {
+		e.makeReady(m, now)
+	}
 }

@@ -117,7 +117,20 @@ func (m *entry) giveUpAt(retry *config.Retry) time.Time {
 	return time.UnixMilli(m.LaterSince).Add(retry.GiveUpAfter)
 }
 
+// isGivenUp reports whether tries with such a result have gone on for all of give_up_after.
+func (m *entry) isGivenUp(result *delivery.Result, retry *config.Retry, now time.Time) bool {
+	since := m.Trouble.Since
+	if result.Outcome == delivery.Later {
+		since = m.LaterSince
+	}
+	return since != 0 && now.Sub(time.UnixMilli(since)) >= retry.GiveUpAfter
+}
+
 func (e *Engine) giveUp(m *entry, result delivery.Result, now time.Time) {
-	result.Reason += fmt.Sprintf(", and has asked for more time than give_up_after (%s)", e.Queue().Retry.GiveUpAfter)
+	why := "has kept failing among accepted messages for longer"
+	if result.Outcome == delivery.Later {
+		why = "has asked for more time"
+	}
+	result.Reason += fmt.Sprintf(", and %s than give_up_after (%s)", why, e.Queue().Retry.GiveUpAfter)
 	e.deadLetter(m, &result, lastFailure(&result, now))
 }

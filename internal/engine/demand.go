@@ -61,7 +61,8 @@ func (e *Engine) usefulPrefetch(now time.Time) int {
 		return q.Prefetch
 	}
 	// A long hold needs only one message to probe with. But a bad one that cannot be moved away would fill that place for good.
-	if q.Ordered() || e.retriesInPlace() && e.breaker.Hold().Reached {
+	mayBeBad := e.breaker.Hold().Reached || e.breaker.State() != blame.Down
+	if q.Ordered() || e.retriesInPlace() && mayBeBad {
 		return max(q.Prefetch, e.demand.lookahead)
 	}
 	return min(max(e.demand.lookahead, 1), q.Prefetch)
@@ -74,15 +75,23 @@ func (e *Engine) lookAhead(prefetch int) {
 
 // longHoldSince is when the hold became a long one, or zero.
 func (e *Engine) longHoldSince(now time.Time) time.Time {
-	length := longHold
-	if timeout := e.constraints.AckTimeout; timeout > 0 {
-		length = min(length, timeout/2)
+	began := e.breaker.Hold().Since
+	// Other queues give their held messages to other replicas one by one, in makeWay.
+	if run := e.breaker.Run(); began.IsZero() && e.retriesInPlace() && (run.IsHold || e.ledger.count(held) > 0) {
+		began = run.Since
 	}
-	since := e.breaker.Hold().Since.Add(length)
-	if e.breaker.State() != blame.Down || now.Before(since) {
+	since := began.Add(e.longHold())
+	if began.IsZero() || now.Before(since) {
 		return time.Time{}
 	}
 	return since
+}
+
+func (e *Engine) longHold() time.Duration {
+	if timeout := e.constraints.AckTimeout; timeout > 0 {
+		return min(longHold, timeout/2)
+	}
+	return longHold
 }
 
 func (e *Engine) isPrefetchFull() bool { return e.ledger.total >= e.demand.subscribed }

@@ -33,9 +33,10 @@ func (e *Engine) observe(r *request, m *entry, result *delivery.Result, now time
 		ChannelLost:  m.sub.isLostFor(result),
 		Stopping:     e.pace.stopping,
 		PrefetchFull: !m.retriesInPlace() && e.isPrefetchFull(),
-		GivenUp:      result.Outcome == delivery.Later && m.LaterSince != 0 && !now.Before(m.giveUpAt(retry)),
+		GivenUp:      m.isGivenUp(result, retry, now),
+		KnownBad:     m.Attempts > 0 && m.Trouble.Since != 0,
 	}
-	return e.breaker.Observe(r.try, &m.history, result, situation, now)
+	return e.breaker.Observe(r.try, &m.history, &m.Trouble, result, situation, now)
 }
 
 // afterRequest follows up on what a request's end has changed for the whole queue.
@@ -50,6 +51,10 @@ func (e *Engine) afterRequest(r *request, now time.Time) {
 	if r.stateBefore == blame.Down && state != blame.Down {
 		e.afterHold()
 	}
+	if e.breaker.Run().Since.IsZero() || r.result.Each != nil {
+		e.releaseHeld(now)
+	}
+	e.releaseRationed(now)
 	windowOutgrewDemand := e.breaker.Window().Size() > float64(e.demand.requests)
 	quietIsAwaited := e.pace.paused || now.Before(e.pace.quiet.until)
 	if state != r.stateBefore || windowOutgrewDemand || quietIsAwaited && e.breaker.InFlight() == 0 {
@@ -102,7 +107,7 @@ func (e *Engine) expectsEvidence() bool {
 	if latest := e.ledger.last(sending); latest != nil && latest.request.try.Number > unanswered.Number {
 		return true
 	}
-	return e.ledger.count(ready) > 0 || e.breaker.State() == blame.Down && e.ledger.count(readyAlone) > 0
+	return e.ledger.count(ready)+e.ledger.count(rationed) > 0 || e.breaker.State() == blame.Down && e.ledger.hasReady()
 }
 
 // judgeWithoutEvidence is for an undecided message that must go back to the broker now.

@@ -43,6 +43,7 @@ func describeFlow(e *Engine) *health.Flow {
 		Holding: describeHold(e), Blocked: describeBlock(e), Narrowed: describeNarrowing(e),
 		Window: describeWindow(e), Addresses: e.setup.Load().sender.Addresses(),
 	}
+	flow.Failing.Lasting = flow.Failing.Lasting || e.ledger.count(held) > 0
 	delays := e.ledger.count(delayed)
 	if oldest := e.ledger.first(sending); oldest != nil {
 		r := oldest.request
@@ -61,9 +62,12 @@ func describeFlow(e *Engine) *health.Flow {
 
 func describeHold(e *Engine) health.Condition {
 	hold := e.breaker.Hold()
+	isAccepting := time.Since(e.activity.lastSuccess) < health.RunGap
+	if run := e.breaker.Run(); hold.Since.IsZero() && run.IsHold && !isAccepting {
+		hold = blame.Hold{Since: run.Since, Reason: run.Reason, NextProbe: run.NextProbe}
+	}
 	// With no message to probe it with, nothing more is known of the handler.
-	outdated := e.ledger.total == 0 && !time.Now().Before(hold.NextProbe.Add(health.RunGap))
-	if e.breaker.State() != blame.Down || outdated {
+	if e.ledger.total == 0 && !time.Now().Before(hold.NextProbe.Add(health.RunGap)) {
 		return health.Condition{}
 	}
 	return health.Condition{Since: hold.Since, Reason: hold.Reason}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"amqp-supervisor/internal/engine/blame"
@@ -17,6 +18,8 @@ const (
 	queued                  // for its turn in the Order
 	ready                   // for a request
 	readyAlone              // for a request with no other in flight
+	rationed                // for room in the half of the window that messages get which may hang again
+	held                    // for another message to be accepted, or for its turn as a probe
 	sending                 // for the handler's answer
 	undecided               // for evidence of whose fault its unanswered try was
 	delayed                 // for its retry in place to be due
@@ -24,6 +27,12 @@ const (
 	oversized               // for a higher memory_limit, without which its request cannot be made
 	stateCount
 )
+
+// readyStates are those in which a message may be posted, if only as a probe.
+var readyStates = []state{ready, readyAlone, rationed, held}
+
+// isBlocking reports whether a message may take up its place in the prefetch for long, although the handler has room.
+func (s state) isBlocking() bool { return s == readyAlone || s == rationed || s == held }
 
 // entry is an unacked message.
 type entry struct {
@@ -76,6 +85,12 @@ func (l *ledger) move(m *entry, to state) {
 	if to == sending {
 		m.sub.inFlight++
 	}
+	if m.state.isBlocking() {
+		m.sub.blocking--
+	}
+	if to.isBlocking() {
+		m.sub.blocking++
+	}
 	if m.state == absent {
 		l.total++
 		m.sub.unacked++
@@ -125,8 +140,12 @@ func (l *ledger) count(s state) int    { return l.lists[s].count }
 func (l *ledger) first(s state) *entry { return l.lists[s].first }
 func (l *ledger) last(s state) *entry  { return l.lists[s].last }
 
-// hasReady reports whether a message waits for nothing but a request.
-func (l *ledger) hasReady() bool { return l.count(ready)+l.count(readyAlone) > 0 }
+// hasReady reports whether any message is in one of the readyStates.
+func (l *ledger) hasReady() bool {
+	return l.count(ready)+l.count(readyAlone)+l.count(rationed)+l.count(held) > 0
+}
+
+func (m *entry) isReady() bool { return slices.Contains(readyStates, m.state) }
 
 // in yields the messages in the given states. The caller must not move any meanwhile.
 func (l *ledger) in(states ...state) iter.Seq[*entry] {

@@ -45,6 +45,7 @@ func (e *Engine) startRequests(now time.Time) {
 			go e.work(r)
 		}
 	}
+	e.makeWay(now)
 }
 
 // A worker stays this long for another request, since a new one has to grow its stack again.

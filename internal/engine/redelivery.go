@@ -19,6 +19,7 @@ const leastRecords = 1024
 // whose retries in place outlast a connection would start again, and never be dead-lettered.
 type record struct {
 	history               blame.History
+	trouble               message.Trouble
 	attempts, deferrals   int
 	laterSince, notBefore int64
 	madeUpID              string
@@ -45,10 +46,10 @@ func (c *redeliveryCache) keepHistory(m *entry) *record {
 	if m.state == delayed && time.Now().Before(m.failure.due) {
 		delay = m.failure
 	}
-	if m.history == (blame.History{}) && delay == nil {
+	if m.history == (blame.History{}) && delay == nil && m.Trouble.Strikes == 0 {
 		return nil
 	}
-	r := &record{history: m.history, delay: delay}
+	r := &record{history: m.history, trouble: m.Trouble, delay: delay}
 	c.add(m, r)
 	return r
 }
@@ -64,7 +65,7 @@ func (c *redeliveryCache) keepAll(m *entry) {
 		return
 	}
 	r := &record{
-		history: m.history, attempts: m.Attempts, deferrals: m.Deferrals,
+		history: m.history, trouble: m.Trouble, attempts: m.Attempts, deferrals: m.Deferrals,
 		laterSince: m.LaterSince, notBefore: m.NotBefore, madeUpID: m.cachedID,
 	}
 	if m.state == delayed {
@@ -90,6 +91,9 @@ func (c *redeliveryCache) restore(m *entry) *failure {
 		return nil
 	}
 	m.history = r.history
+	if r.trouble.LastFailure > m.Trouble.LastFailure {
+		m.Trouble = r.trouble
+	}
 	if r.attempts > m.Attempts || r.deferrals > m.Deferrals {
 		m.Attempts = max(r.attempts, m.Attempts)
 		m.Deferrals = max(r.deferrals, m.Deferrals)

@@ -26,7 +26,7 @@ func (e *Engine) remeasure(setup *setup) {
 	}
 	e.memory.remeasuring = true
 	var stale []measurement
-	for m := range e.ledger.in(ready, readyAlone) {
+	for m := range e.ledger.in(readyStates...) {
 		if m.isStale(setup) {
 			stale = append(stale, measurement{entry: m, message: m.Message, footprint: m.footprint})
 		}
@@ -51,7 +51,7 @@ func (m *measurement) take(setup *setup) {
 }
 
 func (e *Engine) applyMeasurement(m *entry, scratch int, setup *setup, now time.Time) {
-	if m.state != ready && m.state != readyAlone {
+	if !m.isReady() {
 		return
 	}
 	m.scratch = scratch

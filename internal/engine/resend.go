@@ -11,6 +11,7 @@ import (
 // What looks like an outage may be a run of bad messages that fills the prefetch. Only a different
 // message can tell the two apart. To get one, the engine moves a failed message to the back of its
 // queue. Where that is not possible or does not help, it asks for a larger prefetch: the lookahead.
+// make_way.go does the same for the messages that have come round again.
 
 // resend has a message go again at no cost.
 func (e *Engine) resend(m *entry, result *delivery.Result, f *blame.Finding, now time.Time) {
@@ -25,10 +26,18 @@ func (e *Engine) resend(m *entry, result *delivery.Result, f *blame.Finding, now
 	isUntried := func(m *entry) bool { return !m.history.Tried() }
 	allTried := longHold && mayBlockOthers && f.TriedBefore && !e.ledger.contains(isUntried, ready)
 	if m.retriesInPlace() {
-		if allTried && f.Outage && q.OrderBy != config.OrderByQueue {
+		if allTried && f.Outage && !result.IsRefusal() && q.OrderBy != config.OrderByQueue {
 			e.lookAhead(2 * q.Prefetch)
 		}
 		e.makeReady(m, now)
+		return
+	}
+	isHeld := e.breaker.Holds(&m.Trouble) && e.breaker.State() != blame.Down
+	if isHeld && !f.TriedBefore {
+		m.sub.lap.left++ // untried messages may end up behind it
+	}
+	if isHeld && m.sub.isCrowded() && m.sub.mayRequeue(now) {
+		e.requeue(m, Requeue{})
 		return
 	}
 	// In a long hold, the back of the queue also gives other replicas a turn at the message.
@@ -56,6 +65,7 @@ func (e *Engine) requeue(m *entry, how Requeue) {
 			e.finish(m, notCounted, now)
 			return
 		}
+		m.sub.lap.refusedAt = now
 		if e.breaker.Hold().Reached {
 			e.lookAhead(e.Queue().Prefetch)
 		}

@@ -44,7 +44,7 @@ func (e *Engine) nextRequest(now time.Time) *request {
 	r := newRequest(setup, first, count)
 	r.permit = permit
 	r.messageMemory = messageMemory
-	r.try, r.caution = e.breaker.Start(&first.history, now)
+	r.try, r.caution = e.breaker.Start(&first.history, &first.Trouble, now)
 	for _, m := range r.entries {
 		m.request = r
 		e.ledger.move(m, sending)
@@ -94,23 +94,42 @@ func (e *Engine) pick(setup *setup, now time.Time) (first *entry, count int, not
 			e.pace.wakeAt(aloneAt, now)
 		case e.breaker.InFlight() == 0:
 			return alone, 1, now
-		case e.makeWayFor(alone, setup, now):
+		case e.drainsFor(alone, setup, now):
 			return nil, 0, now
 		}
 	}
-	if first == nil || !setup.Batched() {
+	if slow := e.ledger.first(rationed); slow != nil && e.breaker.AdmitsRationed() {
+		if first == nil || !e.breaker.NextAloneAt().After(now) {
+			return slow, 1, now
+		}
+	}
+	if first == nil {
+		first, notBefore = e.pickHeld()
+		return first, 1, notBefore
+	}
+	if !setup.Batched() {
 		return first, 1, now
 	}
 	count, notBefore = e.nextBatch(setup, now)
 	return first, count, notBefore
 }
 
+// pickHeld chooses the probe for when there is no untried message to show whether the handler works.
+func (e *Engine) pickHeld() (_ *entry, notBefore time.Time) {
+	probe := e.ledger.first(held)
+	at, allowed := e.breaker.HeldProbeAt()
+	if probe == nil || !allowed || probe.history.Isolation == blame.Alone && e.breaker.InFlight() > 0 {
+		return nil, time.Time{}
+	}
+	return probe, at
+}
+
 // A request that is older than this may well go on for minutes.
 const longJob = 5 * time.Second
 
-// makeWayFor reports whether new requests are held back, so that those in flight end and a message can
+// drainsFor reports whether new requests are held back, so that those in flight end and a message can
 // go alone. Beside a long job they are not, until that message has waited for a whole timeout.
-func (e *Engine) makeWayFor(alone *entry, setup *setup, now time.Time) (holdBack bool) {
+func (e *Engine) drainsFor(alone *entry, setup *setup, now time.Time) (holdBack bool) {
 	oldest := e.ledger.first(sending).request
 	if longAt := oldest.try.Began.Add(longJob); longAt.After(now) {
 		e.pace.wakeAt(longAt, now)
@@ -120,9 +139,9 @@ func (e *Engine) makeWayFor(alone *entry, setup *setup, now time.Time) (holdBack
 }
 
 func (e *Engine) probeCandidates(yield func(*entry, *blame.History) bool) {
-	candidates := e.ledger.in(ready, readyAlone)
+	candidates := e.ledger.in(readyStates...)
 	if e.breaker.ProbesNewestFirst() {
-		candidates = e.ledger.newestFirst(readyAlone, ready)
+		candidates = e.ledger.newestFirst(readyAlone, ready, rationed, held)
 	}
 	for m := range candidates {
 		if !yield(m, &m.history) {

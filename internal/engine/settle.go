@@ -10,7 +10,7 @@ import (
 
 // judgeAndAct has package blame decide what follows from a message's try, and carries that out.
 func (e *Engine) judgeAndAct(m *entry, result *delivery.Result, finding *blame.Finding, now time.Time) {
-	action := e.breaker.Judge(finding, &m.history)
+	action := e.breaker.Judge(finding, &m.history, &m.Trouble)
 	e.report(m, result, action, now)
 	retry := &e.Queue().Retry
 	switch action {
@@ -24,13 +24,11 @@ func (e *Engine) judgeAndAct(m *entry, result *delivery.Result, finding *blame.F
 		m.history = blame.History{}
 		e.deadLetter(m, result, lastFailure(result, now))
 
-	// The handler has answered with later.
+	// The rest cost no attempt.
 	case blame.Postpone:
 		e.postpone(m, result, now)
 	case blame.GiveUp:
 		e.giveUp(m, *result, now)
-
-	// The rest cost no attempt.
 	case blame.Defer:
 		m.Deferrals++
 		e.delay(m, &failure{result: *result}, retry.Delay(m.Deferrals), notCounted, now)

@@ -46,7 +46,7 @@ func (e *Engine) HasUnacked(matches func(*message.Message) bool) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.ledger.contains(func(m *entry) bool { return matches(&m.Message.Message) },
-		gathering, queued, ready, readyAlone, sending, undecided, delayed, settling, oversized)
+		gathering, queued, ready, readyAlone, rationed, held, sending, undecided, delayed, settling, oversized)
 }
 
 // Counts are those of the unacked messages, from one subscription's point of view.
@@ -78,5 +78,5 @@ func (s *Subscription) HasWaited(long time.Duration) bool {
 	defer e.mu.Unlock()
 	now := time.Now()
 	return e.ledger.contains(func(m *entry) bool { return m.sub == s && now.Sub(m.arrived) >= long },
-		queued, ready, readyAlone, delayed, settling, oversized)
+		queued, ready, readyAlone, rationed, held, delayed, settling, oversized)
 }

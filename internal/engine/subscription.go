@@ -29,6 +29,8 @@ type Subscription struct {
 	isReleased bool
 	unacked    int
 	inFlight   int // messages in requests
+	blocking   int // messages whose state isBlocking
+	lap        lap
 }
 
 // Attach begins a subscription that delivers up to prefetch unacked messages. The caller must Drain it.
@@ -180,7 +182,7 @@ func (s *Subscription) release(now time.Time) {
 	for _, m := range s.entriesIn(gathering, queued) {
 		e.ledger.move(m, absent)
 	}
-	for _, m := range s.entriesIn(ready, readyAlone, undecided, delayed, oversized) {
+	for _, m := range s.entriesIn(ready, readyAlone, rationed, held, undecided, delayed, oversized) {
 		if m.state == undecided {
 			e.judgeWithoutEvidence(m, now)
 		} else {

@@ -60,10 +60,21 @@ type Message struct {
 	LaterSince int64 // when the handler first answered with later
 	NotBefore  int64 // the time that the handler last asked for
 
+	Trouble Trouble
+
 	// These describe a copy that the supervisor has made.
 	KeyChanged    bool     // it came under its queue's name, not under RoutingKey
 	DueAt         int64    // the end of its delay in Unix milliseconds, if a wait queue has sent it back
 	PendingReject *Failure // its attempts have ended, and it has come only to be dead-lettered
+}
+
+// Trouble is what tells a bad message from one that has met an outage. Its times are in Unix milliseconds.
+type Trouble struct {
+	LastFailure int64
+	// Since is when it first failed while the handler was shown to work for others.
+	Since int64
+	// Strikes counts the free failures since its last attempt. Between any two, another message was accepted.
+	Strikes int
 }
 
 // Failure is what a dead letter says of its last attempt.
@@ -80,6 +91,7 @@ func (m *Message) StartOver() {
 	m.LaterSince = 0
 	m.NotBefore = 0
 	m.DueAt = 0
+	m.Trouble = Trouble{}
 }
 
 // Keys lists the routing keys that the message was published with, as far as a consumer sees them.

@@ -171,6 +171,12 @@ func (b *Broker) Messages(name string) (messages []amqp.Publishing) {
 	return messages
 }
 
+// Published counts the messages and copies that queues have taken.
+func (b *Broker) Published() (count int) {
+	b.locked(func() { count = int(b.published) })
+	return count
+}
+
 // Unacked counts the deliveries that are not settled.
 func (b *Broker) Unacked() (count int) {
 	b.locked(func() {

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"io"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -141,7 +142,11 @@ func Kind(body string) string {
 }
 
 func answer(status int) delivery.Result {
-	return delivery.Result{Outcome: webhook.Classify(status, nil), Status: status, Reason: "handler answers " + strconv.Itoa(status)}
+	result := delivery.Result{Outcome: webhook.Classify(status, nil), Status: status, Reason: "handler answers " + strconv.Itoa(status)}
+	if status == http.StatusGatewayTimeout {
+		result.Reach = delivery.Unanswered
+	}
+	return result
 }
 
 var (

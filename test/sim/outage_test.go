@@ -13,7 +13,7 @@ import (
 
 // An outage, or a few long jobs, must not pass for a lack of capacity.
 
-var gatewayTimeout = delivery.Result{Reach: delivery.Unanswered, Outcome: delivery.Retry, Status: 504, Reason: "handler answers 504"}
+var gatewayTimeout = answer(504)
 
 // interrupt gives new requests the failure for a while, and lets those in flight go on.
 func interrupt(w *World, failure delivery.Result, lasts time.Duration, afterwards Script) {

@@ -154,7 +154,7 @@ func (c *checker) checkEnd() {
 // queue flowing for as long as it holds messages.
 func TestSimulationCatchesFaultyRules(t *testing.T) {
 	overlay := rig.Overlay(t,
-		rig.Edit{File: "internal/engine/blame/rules.go", Old: "(c.Outage || c.Batched)", New: "(c.Outage || c.Batched || c.HandlerDown)"},
+		rig.Edit{File: "internal/engine/blame/rules.go", Old: "isExcused || c.Batched", New: "isExcused || c.Batched || c.HandlerDown"},
 		rig.Edit{File: "internal/observe/health/verdict.go", Old: "case f.Delayed.Active() && !accepting && !f.NotDue:", New: "case false:"},
 	)
 	cmd := exec.Command("go", "test", "-count=1", "-overlay", overlay, "-run", "TestSimulation$", ".")

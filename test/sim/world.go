@@ -85,6 +85,11 @@ func (w *World) Send(bodies ...string) {
 	}
 }
 
+// SendWithPriority publishes one text body.
+func (w *World) SendWithPriority(body string, priority uint8) {
+	w.Publish(amqp.Publishing{Body: []byte(body), Priority: priority})
+}
+
 // Publish publishes to the queue.
 func (w *World) Publish(m amqp.Publishing) {
 	if err := w.Broker.Publish(w.t.Context(), pool.Publication{Key: Queue, Message: m}); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/engine/window"
+	"amqp-supervisor/internal/message"
 )
 
 // State is the handler's condition.
@@ -14,14 +15,12 @@ type State uint8
 const (
 	// Working allows as many requests as the window.
 	Working State = iota
-	// Failing follows a run of retry answers, and allows one request at a time.
-	Failing
 	// Down is a hold: it allows single probes, at growing gaps.
 	Down
 )
 
-// After this many retry answers in a row, the handler is Failing.
-const retriesToFail = 3
+// No gateway gives up on a handler sooner than this.
+const shortestGatewayTimeout = 500 * time.Millisecond
 
 // Breaker is the circuit breaker of one queue's handler. It is Working after its first Configure.
 // For each request call Start and End, and then Observe and Judge for each of its messages.
@@ -31,22 +30,26 @@ type Breaker struct {
 	// Requests are numbered from 1 as they start.
 	started     uint64
 	accepted    uint64 // the highest number with an ack or a later
-	lastRetry   uint64 // the latest that counted in retries
 	holdEndedAt uint64 // how many had started when the last hold ended
 	flakyUntil  uint64 // until this one, the handler is taken to refuse at random
 
-	inFlight       int
-	latestInFlight bool // the request that started last has not ended
-	aloneInFlight  bool
-	nextAloneAt    time.Time
-	longest        time.Duration // that accepted requests have taken lately
+	inFlight         int
+	latestInFlight   bool // the request that started last has not ended
+	aloneInFlight    bool
+	heldInFlight     bool
+	rationedInFlight int
+	retriesHang      bool // the latest request for a message that had failed before ran out of time
+	nextAloneAt      time.Time
+	longest          time.Duration // that accepted requests have taken lately
+
+	acceptedBegan time.Time // when the newest accepted request began
 
 	// Of answers other than a hold.
 	answeredAt    time.Time
 	answeredBegan time.Time // when the newest request with one began
 
 	// The failures in a row, by kind.
-	retries    int // requests that drew retry
+	run        run
 	refusals   refusals
 	unanswered unansweredRun
 	failovers  failovers
@@ -61,6 +64,10 @@ type Try struct {
 	Began  time.Time
 	Probe  bool
 
+	isHeld        bool // its message is, so it is a probe among untried messages
+	testsLoad     bool // it began while the run mayBeOverload
+	isRationed    bool
+	hasFailed     bool // its message has, before
 	goesAlone     bool // nothing else may start until it ends
 	wasIdle       bool // no other request was in flight
 	afterNoAnswer bool // a message had gone unanswered since the last answer
@@ -70,14 +77,10 @@ type Try struct {
 
 // State returns the handler's condition.
 func (b *Breaker) State() State {
-	switch {
-	case !b.hold.Since.IsZero():
-		return Down
-	case b.retries >= retriesToFail:
-		return Failing
-	default:
+	if b.hold.Since.IsZero() {
 		return Working
 	}
+	return Down
 }
 
 // InFlight counts the requests that have started and not ended.
@@ -98,12 +101,12 @@ func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
 	switch {
 	case b.aloneInFlight, b.hold.probing:
 		return false, time.Time{}
-	case state == Failing && b.latestInFlight:
-		// Failing allows one request at a time. Only the latest counts, or a long job from before would stop the queue.
-		return false, time.Time{}
 	case state != Down && now.Before(b.refusals.backoffEnd(b.inFlight)):
 		return false, b.refusals.backoffEnd(b.inFlight)
-	case state != Working:
+	case state != Down && b.run.mayBeOverload():
+		// Only the latest request counts, or a long job from before would stop the queue.
+		return !b.latestInFlight && b.inFlight < b.window.Ceiling(), time.Time{}
+	case state == Down:
 		return b.inFlight < b.window.Ceiling(), time.Time{}
 	default:
 		return b.window.Admit(b.inFlight, now)
@@ -113,24 +116,40 @@ func (b *Breaker) Admits(now time.Time) (admits bool, retryAt time.Time) {
 // NextAloneAt is when a message that must go alone may again hold up others that are ready.
 func (b *Breaker) NextAloneAt() time.Time { return b.nextAloneAt }
 
-// Start notes a request whose first message has the history h.
-func (b *Breaker) Start(h *History, now time.Time) (Try, delivery.Caution) {
+// Rations reports whether a message is likely to hang. Such messages get half of the window, so that others go on.
+func (b *Breaker) Rations(trouble *message.Trouble) bool {
+	return b.retriesHang && trouble.LastFailure != 0
+}
+
+// AdmitsRationed reports whether that half has room.
+func (b *Breaker) AdmitsRationed() bool { return b.rationedInFlight < max(int(b.window.Size())/2, 1) }
+
+// Start notes a request, by the past of its first message.
+func (b *Breaker) Start(h *History, trouble *message.Trouble, now time.Time) (Try, delivery.Caution) {
 	b.started++
 	t := Try{
 		Number:        b.started,
 		Began:         now,
 		Probe:         b.State() == Down,
+		isHeld:        b.Holds(trouble),
+		testsLoad:     b.run.mayBeOverload(),
+		isRationed:    b.Rations(trouble),
+		hasFailed:     trouble.LastFailure != 0,
 		goesAlone:     h.Isolation == Alone,
 		wasIdle:       b.inFlight == 0,
 		afterNoAnswer: b.unanswered.messages > 0,
 		inOutage:      b.unanswered.isOutage(),
 	}
 	b.inFlight++
-	t.inWindow = b.window.Start(window.Traits{Unusual: t.Probe || t.goesAlone, AfterRefusal: b.refusals.count > 0}, b.inFlight, now)
+	t.inWindow = b.window.Start(window.Traits{Unusual: t.Probe || t.isHeld || t.testsLoad || t.goesAlone, AfterRefusal: b.refusals.count > 0}, b.inFlight, now)
 	b.refusals.start(b.latestInFlight, now)
 	b.latestInFlight = true
 	b.aloneInFlight = t.goesAlone
 	b.hold.probing = t.Probe
+	b.heldInFlight = b.heldInFlight || t.isHeld
+	if t.isRationed {
+		b.rationedInFlight++
+	}
 	switch {
 	case t.Probe && !b.hold.hasStatus:
 		return t, delivery.CheckFirst
@@ -151,19 +170,48 @@ func (b *Breaker) End(t Try, r *delivery.Result, now time.Time) {
 	if t.Probe {
 		b.hold.probing = false
 	}
+	if t.isHeld {
+		b.heldInFlight = false
+		b.run.scheduleProbe(now)
+	}
+	if t.isRationed {
+		b.rationedInFlight--
+	}
 	if t.goesAlone {
 		b.aloneInFlight = false
-		if r.Reach == delivery.Unanswered {
-			b.nextAloneAt = now.Add(took) // the other messages get as much time as this one took
-		}
 	}
+	heldOthersUp := t.goesAlone || t.isRationed && (t.testsLoad || b.window.Size() <= 1)
+	if heldOthersUp && r.Reach == delivery.Unanswered {
+		b.nextAloneAt = now.Add(took) // the other messages get as much time as this one took
+	}
+	b.noteHang(t, r, took)
 	r = majorityResult(r)
 	if r.OtherAddresses {
 		b.failovers.add(t, now)
 	}
-	b.window.End(t.inWindow, b.loadSignal(t, r, took), b.inFlight, now)
+	signal := b.loadSignal(t, r, took)
+	if signal.Signal == window.TimedOut && !b.window.AcceptedSince(t.inWindow) {
+		b.run.timeouts++
+	}
+	b.window.End(t.inWindow, signal, b.inFlight, now)
 	if isAccepted(r.Outcome) {
 		b.longest = max(took, b.longest-b.longest/256) // a maximum that decays
+	}
+}
+
+// noteHang keeps track of the requests that run out of time.
+func (b *Breaker) noteHang(t Try, r *delivery.Result, took time.Duration) {
+	hung := b.ranOutOfTime(r, took)
+	if hung || t.hasFailed {
+		b.retriesHang = hung
+	}
+	// Where accepted requests have taken nearly as long, the load is the cause.
+	if !hung || !t.testsLoad || b.longest > took/2 {
+		return
+	}
+	b.run.loneTimeouts++
+	if b.run.loneTimeouts == loneTimeoutsToRuleOutLoad {
+		b.window.ForgetTimeouts()
 	}
 }
 
@@ -191,13 +239,15 @@ func (b *Breaker) loadSignal(t Try, r *delivery.Result, took time.Duration) wind
 		return window.Result{Signal: window.Accepted}
 	case r.Outcome == delivery.Later:
 		return window.Result{Signal: window.Postponed}
-	case r.Outcome == delivery.Hold && r.Reach == delivery.Answered && mayMeanOverload(r.Status):
+	case mayMeanOverload(r):
 		if r.OtherAddresses {
 			return window.Result{Signal: window.Refused} // its Retry-After is for one address only
 		}
 		return window.Result{Signal: window.Refused, RetryAfter: r.CappedRetryAfter()}
 	case b.isOverloadTimeout(t, r, took):
 		return window.Result{Signal: window.TimedOut}
+	case t.isRationed || b.run.rulesOutLoad():
+		return window.Result{Signal: window.Ignored}
 	case b.ranOutOfTime(r, took) && b.overlapped(t) && !b.window.AcceptedSince(t.inWindow):
 		// So many requests may have slowed each other down that none ends in time.
 		return window.Result{Signal: window.TimedOut}
@@ -206,9 +256,14 @@ func (b *Breaker) loadSignal(t Try, r *delivery.Result, took time.Duration) wind
 	}
 }
 
+// mayMeanOverload reports whether an answer may come of too many requests. A proxy says 502 when its backend's queue is full.
+func mayMeanOverload(r *delivery.Result) bool {
+	return r.Outcome == delivery.Hold && r.Reach == delivery.Answered && r.Status != http.StatusUnauthorized && !delivery.TurnsAway(r.Status)
+}
+
 // ranOutOfTime leaves out a 504 that comes sooner than answers do: that gateway did not wait for the handler.
 func (b *Breaker) ranOutOfTime(r *delivery.Result, took time.Duration) bool {
-	return r.TimedOut || r.Reach == delivery.Unanswered && r.Status == http.StatusGatewayTimeout && took > b.longest/2
+	return r.TimedOut || r.Reach == delivery.Unanswered && r.Status == http.StatusGatewayTimeout && took > max(b.longest/2, shortestGatewayTimeout)
 }
 
 // isOvertaken reports whether a later request has been answered. Those that begin together arrive in any order.
@@ -225,7 +280,8 @@ func (b *Breaker) isOverloadTimeout(t Try, r *delivery.Result, took time.Duratio
 func (b *Breaker) Configure(bounds window.Bounds, sameHandler bool, now time.Time) {
 	b.window.Configure(bounds, sameHandler, now)
 	if !sameHandler {
-		b.retries = 0
+		b.run = run{}
+		b.retriesHang = false
 		b.refusals = refusals{}
 		b.unanswered.end()
 		b.failovers = failovers{}

@@ -1,11 +1,13 @@
 package blame
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/engine/window"
+	"amqp-supervisor/internal/message"
 	"amqp-supervisor/test/expect"
 )
 
@@ -14,11 +16,12 @@ type bench struct {
 	Breaker
 	now       time.Time
 	histories map[string]*History
+	troubles  map[*History]*message.Trouble
 	costs     map[string]int
 }
 
 func newBench() *bench {
-	b := &bench{now: time.Unix(1e9, 0), histories: map[string]*History{}, costs: map[string]int{}}
+	b := &bench{now: time.Unix(1e9, 0), histories: map[string]*History{}, troubles: map[*History]*message.Trouble{}, costs: map[string]int{}}
 	b.pointAtAnotherHandler()
 	return b
 }
@@ -27,10 +30,14 @@ func (b *bench) pointAtAnotherHandler() {
 	b.Configure(window.Bounds{Ceiling: 8, Timeout: time.Minute}, false, b.now)
 }
 
-func (b *bench) admits() bool {
-	admits, _ := b.Admits(b.now)
-	return admits
+func (b *bench) troubleOf(h *History) *message.Trouble {
+	if b.troubles[h] == nil {
+		b.troubles[h] = new(message.Trouble)
+	}
+	return b.troubles[h]
 }
+
+func (b *bench) holds(name string) bool { return b.Holds(b.troubleOf(b.histories[name])) }
 
 // try allows each message three attempts.
 func (b *bench) try(name string, r *delivery.Result) Action {
@@ -38,14 +45,15 @@ func (b *bench) try(name string, r *delivery.Result) Action {
 		b.histories[name] = new(History)
 	}
 	h := b.histories[name]
-	t, _ := b.Start(h, b.now)
+	t, _ := b.Start(h, b.troubleOf(h), b.now)
 	b.now = b.now.Add(time.Second)
 	b.End(t, r, b.now)
-	f := b.Observe(t, h, r, Situation{AttemptsLeft: 3 - b.costs[name]}, b.now)
-	action := b.Judge(&f, h)
+	situation := Situation{AttemptsLeft: 3 - b.costs[name], KnownBad: b.costs[name] > 0 && b.troubleOf(h).Since != 0}
+	f := b.Observe(t, h, b.troubleOf(h), r, situation, b.now)
+	action := b.Judge(&f, h, b.troubleOf(h))
 	if action == AwaitEvidence {
 		b.Conclude(&f, h)
-		action = b.Judge(&f, h)
+		action = b.Judge(&f, h, b.troubleOf(h))
 	}
 	b.CloseIncident()
 	if action == Retry || action == DeadLetter {
@@ -61,10 +69,9 @@ func TestStates(t *testing.T) {
 		result  *delivery.Result
 		want    State
 	}{
-		{"a", status(500), Working}, {"b", status(500), Working}, {"c", status(500), Failing}, {"d", status(400), Failing},
-		{"e", refused, Down}, {"e", status(500), Failing}, {"f", status(200), Working},
-		{"g", timedOut, Working}, {"g", timedOut, Working}, {"h", timedOut, Down}, {"g", status(503), Down}, {"h", status(200), Working},
-		{"i", crashed, Down},
+		{"a", status(500), Working}, {"b", status(404), Working}, {"c", timedOut, Working}, {"d", timedOut, Working},
+		{"e", refused, Down}, {"e", status(500), Working}, {"e", refused, Down}, {"e", status(503), Down}, {"e", status(404), Working},
+		{"f", status(200), Working}, {"i", crashed, Down},
 	} {
 		if b.try(step.message, step.result); b.State() != step.want {
 			t.Fatalf("step %d: state %d, want %d", i, b.State(), step.want)
@@ -74,14 +81,56 @@ func TestStates(t *testing.T) {
 	expect.Equal(t, b.State(), Working)
 }
 
-func TestFailingAllowsOneRequest(t *testing.T) {
+func TestATurnedAwayMessageIsHeldUntilAnotherIsAccepted(t *testing.T) {
 	b := newBench()
-	for _, name := range []string{"a", "b", "c"} {
-		b.try(name, status(500))
+	expect.Equal(t, []Action{b.try("a", status(404)), b.try("a", status(404))}, []Action{Resend, Resend})
+	expect.Equal(t, b.holds("a"), true)
+	b.try("good", status(200))
+	expect.Equal(t, b.holds("a"), false)
+	// Once it is known to be bad, it needs no more company.
+	expect.Equal(t, []Action{b.try("a", status(404)), b.try("a", status(404)), b.try("a", status(404))}, []Action{Retry, Retry, DeadLetter})
+}
+
+func TestAKnownBadMessagePaysNothingInAnOutage(t *testing.T) {
+	b := newBench()
+	b.try("bad", status(404))
+	b.try("good", status(200))
+	expect.Equal(t, b.try("bad", status(404)), Retry)
+	b.try("a", status(404))
+	b.try("b", status(404))
+	expect.Equal(t, b.try("bad", status(404)), Resend)
+}
+
+func TestAnOutageThatComesBackChargesNobody(t *testing.T) {
+	b := newBench()
+	b.try("a", status(404))
+	b.try("b", status(404))
+	b.try("a", status(200))
+	expect.Equal(t, b.try("b", status(404)), Resend)
+}
+
+func TestOnlyALongRunOfRetryAnswersIsHeld(t *testing.T) {
+	b := newBench()
+	for i := range longRun {
+		expect.Equal(t, b.try(fmt.Sprint(i), status(500)), Retry)
+		expect.Equal(t, b.holds("0"), i == longRun-1)
 	}
-	expect.Equal(t, b.admits(), true)
-	b.Start(new(History), b.now)
-	expect.Equal(t, b.admits(), false)
+	expect.Equal(t, b.try("0", status(500)), Resend)
+	expect.Equal(t, b.try("untried", status(500)), Retry)
+}
+
+func TestTheLongestRunHoldsTheQueue(t *testing.T) {
+	for _, result := range []*delivery.Result{status(500), status(404), timedOut} {
+		b := newBench()
+		for i := range longestRun {
+			expect.Equal(t, b.State(), Working)
+			b.try(fmt.Sprint(i), result)
+		}
+		expect.Equal(t, b.try("probe", result), Resend)
+		expect.Equal(t, b.State(), Down)
+		b.try("probe", status(200))
+		expect.Equal(t, b.State(), Working)
+	}
 }
 
 func TestAMessagesOwnHoldDoesNotMakeItTwoMessages(t *testing.T) {
@@ -124,14 +173,14 @@ func TestProbesOfAHangingHandlerAreNeverCharged(t *testing.T) {
 func (b *bench) finish(t Try, h *History, r *delivery.Result) Finding {
 	b.now = b.now.Add(time.Second)
 	b.End(t, r, b.now)
-	return b.Observe(t, h, r, Situation{AttemptsLeft: 3}, b.now)
+	return b.Observe(t, h, b.troubleOf(h), r, Situation{AttemptsLeft: 3}, b.now)
 }
 
 func TestARequestIsNotOvertakenByOneThatBeganWithIt(t *testing.T) {
 	for gap, want := range map[time.Duration]bool{0: false, time.Microsecond: true} {
 		b, hung, other := newBench(), new(History), new(History)
-		first, _ := b.Start(hung, b.now)
-		second, _ := b.Start(other, b.now.Add(gap))
+		first, _ := b.Start(hung, b.troubleOf(hung), b.now)
+		second, _ := b.Start(other, b.troubleOf(other), b.now.Add(gap))
 		b.finish(second, other, status(200))
 		b.finish(first, hung, timedOut)
 		expect.Equal(t, hung.outlier, want)
@@ -140,12 +189,12 @@ func TestARequestIsNotOvertakenByOneThatBeganWithIt(t *testing.T) {
 
 func TestAFirstTryIsFreeIfTheNextGoesUnansweredToo(t *testing.T) {
 	b, good, bad := newBench(), new(History), &History{outlier: true}
-	first, _ := b.Start(good, b.now)
+	first, _ := b.Start(good, b.troubleOf(good), b.now)
 	f := b.finish(first, good, timedOut)
-	next, _ := b.Start(bad, b.now)
+	next, _ := b.Start(bad, b.troubleOf(bad), b.now)
 	b.finish(next, bad, timedOut)
 	b.Conclude(&f, good)
-	expect.Equal(t, b.Judge(&f, good), Resend)
+	expect.Equal(t, b.Judge(&f, good, b.troubleOf(good)), Resend)
 }
 
 // newBenchWithOutliers has the named messages go unanswered while others are accepted.

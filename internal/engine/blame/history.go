@@ -26,15 +26,14 @@ type History struct {
 	failureMark uint64
 	runID       uint64 // of the unansweredRun in which it last went unanswered
 	outlier     bool   // the handler has worked for other messages while it left this one unanswered
-	holds       uint8  // hold answers, each after another message was accepted
+	holds       uint8  // refusals, each after another message was accepted
 	noAnswer
 }
 
 // noAnswer is what is kept of a message's unanswered tries. Any answer to the message clears it.
 type noAnswer struct {
-	unanswered  bool
-	uncharged   uint8 // tries that have cost no attempt yet
-	movedToBack bool  // of its queue, so that another message could be tried
+	unanswered bool
+	uncharged  uint8 // tries that have cost no attempt yet
 }
 
 // Tried reports whether the message has drawn a hold or gone unanswered.
@@ -67,11 +66,9 @@ func (h *History) recordUnanswered(f *Finding, action Action) {
 	default:
 		h.uncharged = uint8(min(f.Cost, maxUncharged))
 	}
-	if action == Resend && f.NeedsComparison {
-		h.movedToBack = true
-	}
 	h.Isolation = max(h.Isolation, Unbatched)
-	if h.uncharged > 1 || charged && f.crashed || !charged && f.quickToIsolate {
+	mayHarmOthers := f.isSuspect || f.broke
+	if h.uncharged > 1 && mayHarmOthers || charged && f.crashed || !charged && f.quickToIsolate {
 		h.Isolation = Alone
 	}
 }

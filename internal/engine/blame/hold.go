@@ -12,6 +12,11 @@ const (
 	longestProbeGap = 10 * time.Second
 )
 
+// NextProbeGap follows gap, which is 0 before the first.
+func NextProbeGap(gap time.Duration) time.Duration {
+	return min(max(gap*3/2, firstProbeGap), longestProbeGap)
+}
+
 // Hold describes the time for which a handler is Down.
 type Hold struct {
 	Since     time.Time // zero unless it is Down
@@ -35,12 +40,16 @@ type hold struct {
 // Hold returns the present hold, or the zero value.
 func (b *Breaker) Hold() Hold { return b.hold.Hold }
 
+func (b *Breaker) endHold() {
+	b.hold = hold{}
+	b.holdEndedAt = b.started
+}
+
 // extend begins or prolongs the hold. The marks are the message's failureMark before and after the try.
 func (h *hold) extend(t Try, r *delivery.Result, markBefore, markAfter uint64, now time.Time) {
 	began := h.Since.IsZero()
 	if began {
 		h.Since = now
-		h.gap = firstProbeGap
 	}
 	h.Reason = r.Reason
 	h.hasStatus = r.Status != 0
@@ -52,12 +61,9 @@ func (h *hold) extend(t Try, r *delivery.Result, markBefore, markAfter uint64, n
 		h.onlyMessage = 0
 	}
 	if began || t.Probe {
+		h.gap = NextProbeGap(h.gap)
 		h.NextProbe = now.Add(h.gap)
-		h.otherProbeAt = now
-		if !mayBeAboutOneMessage(r.Status) {
-			h.otherProbeAt = now.Add(firstProbeGap)
-		}
-		h.gap = min(h.gap*3/2, longestProbeGap)
+		h.otherProbeAt = now.Add(firstProbeGap)
 		h.probes++
 	}
 	if r.RetryAfter > 0 {

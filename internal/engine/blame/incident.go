@@ -37,13 +37,14 @@ func (b *Breaker) addToIncident(f *Finding, handlerDown bool, now time.Time) {
 
 // applyIncident copies what the incident has shown so far into a finding.
 func (b *Breaker) applyIncident(f *Finding, h *History) {
-	f.Outage = b.incident.outage
+	// A request that began during an outage may have hung in it, even if that is over by now.
+	f.Outage = b.incident.outage || f.try.inOutage && !f.crashed
 	f.HandlerDown = b.incident.handlerDown
 	if f.Outage {
 		h.outlier = f.wasOutlier // as an outage begins, any request may be overtaken
 	}
 	oneByOne := max(b.longest, f.took) * time.Duration(b.incident.suspects)
-	f.quickToIsolate = (f.Outage || f.HandlerDown) && !f.Overloaded && oneByOne <= quickIsolation
+	f.quickToIsolate = f.broke && (f.crashed || !f.try.inOutage) && (f.Outage || f.HandlerDown) && oneByOne <= quickIsolation
 }
 
 // EvidenceAt is when the messages that await evidence can be judged. ok is false while that waits

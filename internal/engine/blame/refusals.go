@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// After this many hold answers in a row, requests back off: the handler has no room now.
+	// After this many refusals in a row, requests back off: the handler has no room now.
 	refusalsToBackOff = 2
 	minBackoff        = 5 * time.Millisecond
 	// A handler that answered this recently is not down at its first refusal.
@@ -22,7 +22,7 @@ const (
 	holdsToOwnFlaky = 6
 )
 
-// refusals is a run of hold answers with no other answer between them. It is no outage while the
+// refusals is a run of answers such as 503, with no other answer between them. It is no outage while the
 // handler is working on other requests.
 type refusals struct {
 	count        int
@@ -94,23 +94,23 @@ func (b *Breaker) refusesAll(result *delivery.Result, now time.Time) bool {
 	if r.since.Sub(b.answeredAt) > recentAnswer {
 		return true
 	}
-	return tooMany && (lasted > busyTime || !mayMeanOverload(result.Status))
+	return tooMany && (lasted > busyTime || result.Status == http.StatusUnauthorized)
 }
 
-// observeHold takes in a hold answer, or a request that could not be sent.
-func (b *Breaker) observeHold(f *Finding, h *History, r *delivery.Result, now time.Time) {
+// observeRefusal takes in an answer such as 503, or a request that could not be sent.
+func (b *Breaker) observeRefusal(f *Finding, h *History, r *delivery.Result, now time.Time) {
 	markBefore := h.failureMark
-	f.WasDown = b.State() == Down
+	f.Outage = b.State() == Down
 	if r.Reach == delivery.Answered {
 		othersAccepted := b.accepted > markBefore
 		if h.holds == 0 || othersAccepted {
 			h.holds = min(h.holds, 100) + 1
-			f.OwnHold = h.holds >= b.holdsToOwn(r)
+			f.Own = h.holds >= b.holdsToOwn(r)
 		}
 		h.noAnswer = noAnswer{}
 		h.failureMark = b.started
 	}
-	if !f.OwnHold {
+	if !f.Own {
 		b.refusals.add(f.try, now)
 	}
 	if b.holdsTheQueue(f, r, now) {
@@ -121,11 +121,11 @@ func (b *Breaker) observeHold(f *Finding, h *History, r *delivery.Result, now ti
 
 func (b *Breaker) holdsTheQueue(f *Finding, r *delivery.Result, now time.Time) bool {
 	switch {
-	case f.WasDown:
+	case f.Outage:
 		return true
 	case r.OtherAddresses:
 		return false
-	case f.OwnHold:
+	case f.Own:
 		return r.Status == http.StatusBadGateway // the message may have crashed the handler behind its proxy
 	default:
 		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(r, now)

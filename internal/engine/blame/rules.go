@@ -24,7 +24,7 @@ const (
 	AwaitEvidence  Action = "await evidence" // decide again once another message has shown how the handler is
 	Defer          Action = "defer"          // wait out a retry delay at no cost
 	Postpone       Action = "postpone"       // likewise, for as long as the handler asks
-	GiveUp         Action = "give up"        // dead-letter it, since it has been postponed for too long
+	GiveUp         Action = "give up"        // dead-letter it, since its free tries have gone on for too long
 	Retry          Action = "retry"
 	DeadLetter     Action = "dead-letter"
 )
@@ -64,7 +64,8 @@ type Situation struct {
 	Stopping     bool
 	// PrefetchFull says that another message can be had only by moving this one to the back of its queue.
 	PrefetchFull bool
-	GivenUp      bool // it has been answered with later for all of give_up_after
+	GivenUp      bool // it has been postponed, or has failed among accepted messages, for all of give_up_after
+	KnownBad     bool // it has been charged for a failure among accepted messages
 }
 
 // Evidence is what the breaker knows.
@@ -74,12 +75,12 @@ type Evidence struct {
 	// OtherAddresses says that the fault may lie with one of the handler's instances.
 	OtherAddresses bool
 
-	// Of a hold answer.
-	OwnHold bool // the message keeps drawing holds while others are accepted in between
-	WasDown bool // the queue was holding already
+	// Own says that the message keeps failing in this way while others are accepted in between.
+	Own bool
+	// Outage says that other messages fail too, and none has got through since.
+	Outage bool
 
 	// Of an unanswered try.
-	Outage           bool // different messages are unanswered, and none has been answered since
 	FirstTime        bool // it is the first since the message's last answer
 	FailsAgain       bool // it went alone to a handler that had answered others since its last failure
 	Pending          bool // nothing is known yet of how other messages fare
@@ -96,29 +97,18 @@ type rule struct {
 
 // rules is the table in docs/reference/answers.md. The first that applies decides.
 var rules = []rule{
-	// A tag means nothing on another channel, and the broker has the message again.
-	{func(c Case) bool { return c.ChannelLost }, ReturnToBroker},
+	{Case.isCutShort, ReturnToBroker},
 	{func(c Case) bool { return c.Outcome == delivery.Ack }, Ack},
-	// The handler may be shutting down too.
-	{func(c Case) bool { return c.Stopping && c.Outcome != delivery.Dead }, ReturnToBroker},
-
-	{func(c Case) bool { return c.Outcome == delivery.Later && c.GivenUp }, GiveUp},
+	{func(c Case) bool { return c.GivenUp && c.mayGoRoundForEver() }, GiveUp},
 	{func(c Case) bool { return c.Outcome == delivery.Later }, Postpone},
 
-	// Several messages share a status that may be about one. A 502 is how a proxy reports a crash.
-	{func(c Case) bool { return c.OwnHold && c.Status == http.StatusBadGateway && !c.NoOverlap }, Isolate},
-	{func(c Case) bool { return c.held() && (!c.OwnHold || c.WasDown) }, Resend},
+	{Case.needsEvidence, AwaitEvidence},
+	{Case.mayBeTheHandlersFault, Resend},
+	{Case.mayBeAnotherMessagesFault, Isolate},
 
-	{func(c Case) bool { return c.unanswered() && (c.Outage || c.Batched) }, Resend},
-	{func(c Case) bool { return c.Pending && !c.FailsAgain }, AwaitEvidence},
-	{func(c Case) bool { return c.OthersUnanswered || c.NeedsComparison || c.FirstTime && c.HandlerDown }, Resend},
-	{func(c Case) bool { return c.Overloaded || c.FirstTime && c.OtherAddresses }, Resend},
-
-	// From here on the handler works, and the fault is in the request.
-	{func(c Case) bool { return c.Batched && (c.held() || c.final()) }, Isolate},
-	{func(c Case) bool { return c.held() && !mayBeAboutOneMessage(c.Status) }, Defer},
+	// From here on the fault is in the message.
+	{Case.isOwnRefusal, Defer},
 	{Case.final, DeadLetter},
-	// Anything else, such as a plain 500.
 	{func(Case) bool { return true }, Retry},
 }
 
@@ -132,16 +122,42 @@ func (c Case) held() bool       { return c.Outcome == delivery.Hold }
 func (c Case) unanswered() bool { return c.Reach == delivery.Unanswered }
 func (c Case) final() bool      { return c.Outcome == delivery.Dead || c.Cost >= c.AttemptsLeft }
 
-// mayBeAboutOneMessage leaves out the hold statuses that are about load or a login.
-func mayBeAboutOneMessage(status int) bool {
-	switch status {
-	case http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusBadGateway:
-		return true
-	}
-	return status/100 == 3
+// isCutShort covers a lost channel, after which the broker has the message again, and a shutdown, which the handler may share.
+func (c Case) isCutShort() bool {
+	return c.ChannelLost || c.Stopping && c.Outcome != delivery.Ack && c.Outcome != delivery.Dead
 }
 
-// mayMeanOverload reports whether a hold status may come of too many requests. A proxy says 502 when its backend's queue is full.
-func mayMeanOverload(status int) bool {
-	return status == http.StatusBadGateway || status != http.StatusUnauthorized && !mayBeAboutOneMessage(status)
+// mayGoRoundForEver reports whether the try is free, although other messages are accepted.
+func (c Case) mayGoRoundForEver() bool {
+	return c.Outcome == delivery.Later || !c.Outage && !c.Batched && (c.isOwnRefusal() || c.Overloaded)
+}
+
+func (c Case) needsEvidence() bool { return c.Pending && !c.FailsAgain && !c.Outage && !c.Batched }
+
+func (c Case) mayBeTheHandlersFault() bool {
+	switch {
+	case c.mayBeACrashBehindAProxy(), c.unanswered() && c.Own:
+		return false
+	case c.Outage:
+		return true
+	case c.unanswered():
+		isExcused := c.FirstTime && (c.HandlerDown || c.OtherAddresses)
+		return isExcused || c.Batched || c.OthersUnanswered || c.NeedsComparison || c.Overloaded
+	default:
+		return c.held() && !c.Own
+	}
+}
+
+func (c Case) mayBeAnotherMessagesFault() bool {
+	return c.mayBeACrashBehindAProxy() || c.Batched && (c.held() || c.final())
+}
+
+// mayBeACrashBehindAProxy reports whether another request in flight may be why this one keeps drawing a 502.
+func (c Case) mayBeACrashBehindAProxy() bool {
+	return c.held() && c.Own && c.Status == http.StatusBadGateway && !c.NoOverlap
+}
+
+// isOwnRefusal is for statuses about load or a login, which never cost an attempt.
+func (c Case) isOwnRefusal() bool {
+	return c.held() && c.Own && !delivery.TurnsAway(c.Status) && c.Status != http.StatusBadGateway
 }

@@ -1,9 +1,11 @@
 package blame
 
 import (
+	"net/http"
 	"time"
 
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/message"
 )
 
 const (
@@ -13,6 +15,10 @@ const (
 	// Once a message has crashed the handler this often with no other tried in between, the others
 	// that went unanswered are out of reach, as at another replica, and no longer count.
 	crashesToStandAlone = 3
+	// Many bad messages that hang together look like an outage each time. But no outage comes back
+	// this often just for the same message, or less often for one that is known to be bad.
+	strikesToOwnOutage         = 10
+	strikesToOwnOutageKnownBad = 3
 )
 
 // unansweredRun is the requests that have got no answer since the handler's last answer other than
@@ -60,27 +66,36 @@ func (u *unansweredRun) deadLettered(crashed bool) {
 }
 
 // observeUnanswered takes in a timeout or a broken connection. Either the handler is down, or the message breaks it.
-func (b *Breaker) observeUnanswered(f *Finding, h *History, r *delivery.Result, now time.Time) {
+func (b *Breaker) observeUnanswered(f *Finding, h *History, trouble *message.Trouble, r *delivery.Result, now time.Time) {
 	t := f.try
 	took := now.Sub(t.Began)
 	f.Cost += int(h.uncharged)
 	if r.SentTwice {
 		f.Cost++
 	}
-	if !r.TimedOut {
+	ranOutOfTime := b.ranOutOfTime(r, took)
+	// A gateway that says 504 at once has not waited for the handler, so no other request can be the cause.
+	isVerdict := r.Status == http.StatusGatewayTimeout && !ranOutOfTime
+	f.broke = !ranOutOfTime && !isVerdict
+	if f.broke {
 		f.took = took
 	}
 	f.Pending = true
 	f.FirstTime = !h.unanswered
 	f.crashed = r.HandlerDown
 	f.Overloaded = b.isOverloadTimeout(t, r, took)
-	f.NeedsComparison = f.PrefetchFull && !h.movedToBack && !f.crashed && !f.Batched
+	f.NeedsComparison = f.PrefetchFull && f.FirstTime && !f.crashed && !f.Batched
 
 	// Was the handler working just before this try? Not if another message had gone unanswered: it may
 	// have been frozen. Nor during a hold, unless a crash shows that it had come back.
 	wasWorking := !t.afterNoAnswer && (!t.Probe || f.crashed)
 	newToRun := h.runID != b.unanswered.id()
 	f.FailsAgain = !f.FirstTime && newToRun && f.NoOverlap && wasWorking
+	struckOut := b.strike(f, trouble, r)
+	if struckOut && isVerdict || f.KnownBad && !h.Tried() {
+		h.outlier = true
+	}
+	f.Own = !f.Batched && (trouble.Strikes >= strikesToOwnOutage || f.KnownBad && trouble.Strikes >= strikesToOwnOutageKnownBad)
 	f.wasOutlier = h.outlier
 	if f.FailsAgain || b.isOvertaken(t) && !f.crashed && !f.Batched {
 		h.outlier = true
@@ -92,10 +107,11 @@ func (b *Breaker) observeUnanswered(f *Finding, h *History, r *delivery.Result, 
 	h.failureMark = b.started
 
 	// An outlier that merely hangs cannot be why other requests fail.
-	f.isSuspect = !r.TimedOut || !h.outlier
+	f.isSuspect = f.broke || !h.outlier
 	allDown := f.crashed && !r.OtherAddresses
 	b.addToIncident(f, allDown, now)
-	if b.incident.outage || allDown || b.State() == Down {
+	b.addToRun(f, trouble, r, h.outlier, now)
+	if allDown {
 		b.hold.extend(t, r, 0, 0, now)
 	}
 	b.applyIncident(f, h)
@@ -106,9 +122,9 @@ func (b *Breaker) isSignOfOutage(f *Finding, h *History, r *delivery.Result) boo
 	case r.OtherAddresses && b.unanswered.messages > 0:
 		return false // another address has yet to be tried
 	case h.outlier:
-		// It was expected to fail. But if it hangs while it goes alone, it may have frozen the handler, and
+		// It was expected to fail. But if it hangs and nothing passes it, it may have frozen the handler, and
 		// the next message must not pay for that. Only the first counts, or outliers alone would make an outage.
-		return r.TimedOut && f.NoOverlap && b.unanswered.messages == 0
+		return r.TimedOut && !b.isOvertaken(f.try) && b.unanswered.messages == 0
 	default:
 		return true
 	}

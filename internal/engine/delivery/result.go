@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"net/http"
 	"strconv"
 	"time"
 )
@@ -63,6 +64,16 @@ func (r *Result) CappedRetryAfter() time.Duration { return min(r.RetryAfter, Max
 
 // IsUnsendable reports whether the fault is in a message, and nothing has been learnt of the handler.
 func (r *Result) IsUnsendable() bool { return r.Reach == NotSent && r.Outcome == Dead }
+
+// IsRefusal reports whether a hold is about load, a login or a handler that is down, and so probably not about the message.
+func (r *Result) IsRefusal() bool {
+	return r.Outcome == Hold && (r.RetryAfter > 0 || !TurnsAway(r.Status))
+}
+
+// TurnsAway reports whether a status may be about one message just as well as about all, as a 404 is.
+func TurnsAway(status int) bool {
+	return status == http.StatusForbidden || status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status/100 == 3
+}
 
 // Label names what came of a request in a word: its status, or why there was none.
 func (r *Result) Label() string {

@@ -52,3 +52,9 @@ func (w *Window) forgiveFirstHang() {
 		f.reset()
 	}
 }
+
+// ForgetTimeouts is for when they have turned out not to come from load. The whole window can be used again.
+func (w *Window) ForgetTimeouts() {
+	w.abandoned = 0
+	w.failures.reset()
+}

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/window"
 	"amqp-supervisor/test/expect"
 )
@@ -216,7 +215,7 @@ func TestAHangCostsNoWindow(t *testing.T) {
 	for range 2 {
 		w.server.hangs = true
 		w.run(30 * time.Minute)
-		expect.Equal(t, c.State(), blame.Down)
+		expect.Equal(t, c.Run().Since.IsZero(), false)
 		w.server.hangs = false
 		w.run(12 * time.Minute)
 		expect.Equal(t, w.run(10*time.Minute).share() > 0.95, true)

@@ -9,6 +9,7 @@ import (
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/engine/window"
+	"amqp-supervisor/internal/message"
 )
 
 // evidenceWait is how long a client lets messages await evidence before it asks.
@@ -233,10 +234,10 @@ func (c *client) schedule() {
 }
 
 func (c *client) send(h *blame.History) {
-	t, _ := c.Start(h, c.now)
+	t, _ := c.Start(h, new(message.Trouble), c.now)
 	request := &call{began: c.now, end: func(r *delivery.Result) {
 		c.End(t, r, c.now)
-		f := c.Observe(t, h, r, blame.Situation{AttemptsLeft: 10}, c.now)
+		f := c.Observe(t, h, new(message.Trouble), r, blame.Situation{AttemptsLeft: 10}, c.now)
 		c.act(&f, h)
 		c.schedule()
 	}}
@@ -261,7 +262,7 @@ func (c *client) timeOut() {
 }
 
 func (c *client) act(f *blame.Finding, h *blame.History) {
-	switch action := c.Judge(f, h); action {
+	switch action := c.Judge(f, h, new(message.Trouble)); action {
 	case blame.Ack:
 		c.accepted++
 	case blame.Resend, blame.Defer:

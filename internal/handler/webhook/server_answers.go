@@ -13,7 +13,7 @@ import (
 const wantsTLS = "handler expects TLS; start handler.url with https://"
 
 // serverAnswers are what a proxy or a server says in the handler's place. Taken as the handler's
-// verdict, they would send a whole queue to its dead letters, or ack a message that has failed.
+// verdict, they would send a whole queue to its dead letters, ack a message that has failed, or hide one that crashes the handler.
 var serverAnswers = [...]struct {
 	status int
 	says   string // part of the body
@@ -26,12 +26,22 @@ var serverAnswers = [...]struct {
 	{400, "request was sent to an HTTP/2 only endpoint", holdFor("handler speaks only HTTP/2; set handler.protocol: http2")}, // Kestrel
 	{400, "400 The SSL certificate error", certificateRefused},                                                               // nginx
 	{400, "400 No required SSL certificate was sent", certificateRefused},                                                    // nginx
+	{503, "reset reason: connection termination", brokeOff},                                                                  // Envoy
+	{503, "reset reason: remote reset", brokeOff},                                                                            // Envoy, over HTTP/2
 	{200, "POST Content-Length of ", phpAnsweredFirst},
 }
 
 func holdFor(reason string) func(*try) delivery.Result {
 	return func(t *try) delivery.Result {
 		return delivery.Result{Outcome: delivery.Hold, Status: t.answer.Status, Reason: reason}
+	}
+}
+
+// brokeOff is for a proxy that has passed the request on, and got no answer.
+func brokeOff(t *try) delivery.Result {
+	return delivery.Result{
+		Reach: delivery.Unanswered, Outcome: delivery.Retry, Status: t.answer.Status,
+		Reason: "the proxy says that the handler broke off the request",
 	}
 }
 

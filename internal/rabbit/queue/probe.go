@@ -33,6 +33,7 @@ func (s *session) probe() (stall.Action, error) {
 	if s.sub == nil {
 		return stall.Wait, nil
 	}
+	s.sub.NoteBacklog(counts.Ready)
 	s.lastConsumer.others = max(counts.Consumers-1, 0)
 	sample := s.sub.sample()
 	sample.Ready = counts.Ready

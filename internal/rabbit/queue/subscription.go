@@ -74,7 +74,7 @@ func (s *subscription) Settle(ctx context.Context, m engine.Unacked, disposition
 	d := settle.Delivery{Message: m.Message, Settings: m.Settings, Parked: m.Parked, Released: m.Released, Acker: s.acker, Tag: m.Tag}
 	switch disposition := disposition.(type) {
 	case engine.RetryAfter:
-		err = settler.MoveToWaitQueue(ctx, d, disposition.Delay)
+		err = settler.Retry(ctx, d, disposition.Delay, s.isCrowded())
 		if settle.MustStay(err) {
 			err = fmt.Errorf("%w: %w", engine.ErrRetryInPlace, err)
 		}
@@ -94,6 +94,9 @@ func (s *subscription) Settle(ctx context.Context, m engine.Unacked, disposition
 	}
 	return receipt, err
 }
+
+// isCrowded reports whether other messages are likely to wait for a place in the prefetch.
+func (s *subscription) isCrowded() bool { return 2*s.acker.Unacked() > s.prefetch }
 
 func (s *subscription) noteSettled(tag uint64) {
 	if s.restorer != nil {

@@ -82,7 +82,7 @@ func (s *session) awaitEvent(probe *time.Timer, reconciler *reconciler) error {
 		if err != nil {
 			return err
 		}
-		if action == stall.Recheck {
+		if action == stall.Recheck || s.sub != nil && s.sub.IsBlocked() {
 			probe.Reset(s.recheckGap())
 		} else {
 			probe.Reset(s.loop.UntilTick())

@@ -22,6 +22,33 @@ func MustStay(err error) bool {
 	return IsTooLarge(err) || errors.Is(err, errNoWaitQueue)
 }
 
+// A message that has gone round its queue before it is due waits this long, so that a short queue does not spin.
+const detourPause = 20 * time.Millisecond
+
+// Retry has a message come again after delay. Beside a copy in a new quorum queue, the original has to stay
+// for some seconds. If others wait for its place, it goes to the back of its own queue instead,
+// with the time at which it is due. If it comes before then, it is retried with the rest of that time.
+func (s *Settler) Retry(ctx context.Context, d Delivery, delay time.Duration, othersWait bool) error {
+	if othersWait && s.isTooNew(ctx, d, topology.WaitQueue(d.Settings, delay)) {
+		notDue := *d.Message
+		if notDue.NotBefore == 0 {
+			notDue.NotBefore = time.Now().Add(delay).UnixMilli()
+		} else {
+			time.Sleep(detourPause)
+		}
+		if s.toOwnQueue(ctx, d, stored.Copy(&notDue)) == nil {
+			return nil
+		}
+	}
+	return s.MoveToWaitQueue(ctx, d, delay)
+}
+
+// isTooNew makes a wait queue if need be, and reports whether it may not outlive a crash yet.
+func (s *Settler) isTooNew(ctx context.Context, d Delivery, wait topology.Queue) bool {
+	err := s.briefly(ctx, d, func(ctx context.Context) error { return s.prepareWait(ctx, wait) })
+	return err == nil && s.newQueues.has(wait.Name)
+}
+
 // MoveToWaitQueue moves a message to the wait queue for delay. That queue has the delay for its TTL, and then
 // dead-letters the message back to its own queue.
 func (s *Settler) MoveToWaitQueue(ctx context.Context, d Delivery, delay time.Duration) error {
@@ -64,10 +91,13 @@ func (s *Settler) TryWaitQueue(ctx context.Context, d Delivery, delay time.Durat
 
 // Requeue swaps a message for a fresh copy at the back of its queue. It tries once, briefly.
 func (s *Settler) Requeue(ctx context.Context, d Delivery, withoutPriority bool) error {
-	fresh := stored.Copy(d.Message)
 	if withoutPriority {
-		fresh = stored.CopyWithoutPriority(d.Message)
+		return s.toOwnQueue(ctx, d, stored.CopyWithoutPriority(d.Message))
 	}
+	return s.toOwnQueue(ctx, d, stored.Copy(d.Message))
+}
+
+func (s *Settler) toOwnQueue(ctx context.Context, d Delivery, fresh amqp.Publishing) error {
 	return s.publishThenAck(ctx, d, d.Settings.Name, func(ctx context.Context) error {
 		return s.briefly(ctx, d, func(ctx context.Context) error {
 			return s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})

@@ -27,12 +27,23 @@ func Copy(m *message.Message) amqp.Publishing {
 			p.Headers[name] = value
 		}
 	}
-	for name, value := range map[string]int64{headerLaterSince: m.LaterSince, headerNotBefore: m.NotBefore} {
+	for name, value := range progressOf(m) {
 		if value != 0 {
 			p.Headers[name] = value
 		}
 	}
 	return p
+}
+
+// progressOf is the part of the record that only a message on its way has, and no dead letter.
+func progressOf(m *message.Message) map[string]int64 {
+	return map[string]int64{
+		headerLaterSince:   m.LaterSince,
+		headerNotBefore:    m.NotBefore,
+		headerLastFailure:  m.Trouble.LastFailure,
+		headerFailingSince: m.Trouble.Since,
+		headerStrikes:      int64(m.Trouble.Strikes),
+	}
 }
 
 // CopyWithoutPriority is Copy for a message that must not go ahead of others. Its priority
@@ -56,8 +67,9 @@ func DeadLetter(m *message.Message, f message.Failure) amqp.Publishing {
 	maps.Copy(p.Headers, amqp.Table{headerStatus: int64(f.Status), headerError: f.Error, headerFailedAt: f.At})
 	p.Headers[headerLetter] = letterID(rand.Text())
 	p.Headers[headerPlace] = f.At.UnixNano()
-	delete(p.Headers, headerLaterSince)
-	delete(p.Headers, headerNotBefore)
+	for name := range progressOf(m) {
+		delete(p.Headers, name)
+	}
 	return p
 }
 

@@ -106,11 +106,22 @@ func TestStoredFormat(t *testing.T) {
 func TestStoredFormatOfLater(t *testing.T) {
 	m := failed()
 	m.LaterSince, m.NotBefore = 1000, 2000
-	waiting := Copy(&m)
+	expect.Equal(t, FromDelivery("orders", &amqp.Delivery{RoutingKey: "orders", Headers: Copy(&m).Headers}).NotBefore, 2000)
+	waiting := DueAt(Copy(&m), time.UnixMilli(3000))
 	expect.Equal(t, []any{waiting.Headers["x-supervisor-later-since"], waiting.Headers["x-supervisor-not-before"]}, []any{int64(1000), int64(2000)})
 	expect.Equal(t, FromDelivery("orders", deliver(waiting, "orders")).NotBefore, 2000)
 	movedByHand := FromDelivery("orders", &amqp.Delivery{RoutingKey: "orders", Headers: waiting.Headers})
 	expect.Equal(t, []int64{movedByHand.LaterSince, movedByHand.NotBefore}, []int64{1000, 0})
+	expect.Equal(t, unstamped(t, DeadLetter(&m, failure)), storedDeadLetter())
+}
+
+func TestStoredFormatOfTrouble(t *testing.T) {
+	m := failed()
+	m.Trouble = message.Trouble{LastFailure: 2000, Since: 1000, Strikes: 3}
+	copied := Copy(&m)
+	h := copied.Headers
+	expect.Equal(t, []any{h["x-supervisor-last-failure"], h["x-supervisor-failing-since"], h["x-supervisor-strikes"]}, []any{int64(2000), int64(1000), int64(3)})
+	expect.Equal(t, FromDelivery("orders", deliver(copied, "orders")).Trouble, m.Trouble)
 	expect.Equal(t, unstamped(t, DeadLetter(&m, failure)), storedDeadLetter())
 }
 

@@ -72,12 +72,16 @@ func restore(m *message.Message) {
 	m.Attempts = integer(h[headerAttempts])
 	m.Deferrals = integer(h[headerDeferrals])
 	restorePriority(m)
-	// A retry that an operator has moved back by hand has no x-death, and goes at once.
-	if h["x-death"] != nil {
+	// A retry that an operator has moved out of its wait queue has no x-death, and goes at once.
+	movedByHand := h[headerDue] != nil && h["x-death"] == nil
+	if !movedByHand {
 		m.DueAt, _ = message.AsInt64(h[headerDue])
 		m.NotBefore, _ = message.AsInt64(h[headerNotBefore])
 	}
 	m.LaterSince, _ = message.AsInt64(h[headerLaterSince])
+	m.Trouble.LastFailure, _ = message.AsInt64(h[headerLastFailure])
+	m.Trouble.Since, _ = message.AsInt64(h[headerFailingSince])
+	m.Trouble.Strikes = integer(h[headerStrikes])
 	m.Redelivered = true
 	m.Headers = make(message.Headers, len(h))
 	for name, value := range h {
