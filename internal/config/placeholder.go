@@ -6,11 +6,8 @@ import (
 	"strings"
 )
 
-// The placeholders of a handler's URL, besides those that start with HeaderPrefix.
-const (
-	PlaceholderRoutingKey = "routing_key"
-	PlaceholderType       = "type"
-)
+// PlaceholderType is the one placeholder of a handler's URL that is no selector.
+const PlaceholderType = "type"
 
 // Other braces, such as those of JSON in a query, are plain text.
 var looksLikePlaceholder = regexp.MustCompile(`\{([A-Za-z][\w-]*(?::[^{}]*)?)\}`)
@@ -37,7 +34,7 @@ func (u URL) splitTarget() (parts []TargetPart, unknown []string) {
 		from := 0
 		for _, at := range looksLikePlaceholder.FindAllStringSubmatchIndex(written, -1) {
 			name := written[at[2]:at[3]]
-			if name != PlaceholderRoutingKey && name != PlaceholderType && !namesHeader(name) {
+			if name != PlaceholderType && !isSelector(name) {
 				unknown = append(unknown, written[at[0]:at[1]])
 				continue
 			}

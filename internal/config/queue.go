@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -26,11 +25,7 @@ const (
 	ProtocolHTTP2   = "http2"
 	ProtocolFastCGI = "fastcgi"
 
-	OrderByRoutingKey = "routing_key"
-	OrderByQueue      = "queue"
-
-	// HeaderPrefix starts a value that names one of a message's headers.
-	HeaderPrefix = "header:"
+	OrderByQueue = "queue"
 )
 
 // Queue is one consumed queue and its handler.
@@ -47,8 +42,10 @@ type Queue struct {
 	MaxConcurrency       int           `key:"max_concurrency" default:"256" min:"1" max:"65535" doc:"The ceiling of concurrency: auto."`
 	Prefetch             int           `key:"prefetch" min:"1" max:"65535" doc:"Unacked messages held; by default 4 x the requests in flight x batch size, cut to 256 but never below one batch for each request."`
 	RateLimit            float64       `key:"rate_limit" min:"0" doc:"Requests a second from this process; 0 means no limit."`
-	OrderBy              string        `key:"order_by" doc:"routing_key, header:NAME or queue: messages of one key go one at a time."`
-	IDFrom               string        `key:"id_from" doc:"header:NAME: the id of a message that has no message_id."`
+	OrderBy              string        `key:"order_by" doc:"routing_key, header:NAME, body:PATH or queue: messages of one key go one at a time."`
+	IDFrom               string        `key:"id_from" doc:"header:NAME, body:PATH or routing_key: the id of a message that has no message_id."`
+	FairBy               string        `key:"fair_by" doc:"routing_key, header:NAME or body:PATH: keys take turns, and one that floods or fails holds up no other."`
+	PerKey               PerKey        `key:"per_key" doc:"Limits for each key of fair_by, in each process."`
 	ExpectEvery          time.Duration `key:"expect_every" min:"0s" doc:"With no message for this long, the queue is silent, which is degraded; 0s means never."`
 	Batch                Batch         `key:"batch" doc:"Several messages in one request."`
 	Reply                bool          `key:"reply" doc:"Publish the handler's 2xx answer to the message's reply_to."`
@@ -60,6 +57,8 @@ type Queue struct {
 
 	// PrefetchIsDerived says that the file sets no prefetch.
 	PrefetchIsDerived bool
+	// BodySelectors are all its selectors of the form body:PATH.
+	BodySelectors []string
 	// VHostIsDerived says that the file sets no vhost.
 	VHostIsDerived bool
 	// Elsewhere says that the queue is outside the URLs' virtual host.
@@ -71,6 +70,12 @@ type Binding struct {
 	Exchange   string    `key:"exchange" doc:"The exchange to bind to."`
 	RoutingKey string    `key:"routing_key" doc:"The key or pattern."`
 	Arguments  Arguments `key:"arguments" doc:"Declared as written."`
+}
+
+// PerKey limits each key of fair_by.
+type PerKey struct {
+	Concurrency int     `key:"concurrency" min:"0" max:"65535" doc:"The most requests in flight for one key; 0 means no limit."`
+	RateLimit   float64 `key:"rate_limit" min:"0" doc:"Requests a second for one key; 0 means no limit."`
 }
 
 // Batch puts several messages in one request.
@@ -86,12 +91,12 @@ type Retry struct {
 	QueueType   string          `key:"queue_type" default:"quorum" enum:"quorum,classic" doc:"The type of new wait queues; classic only for a broker that has no other."`
 	Delays      []time.Duration `key:"delays" min:"1ms" max:"8760h" doc:"The wait after each failed attempt; the last repeats. By default 2s, 30s and 5m, or 2m in place of 5m where retries wait unacked."`
 	MaxAttempts int             `key:"max_attempts" default:"10" min:"1" max:"2147483647" doc:"Attempts before the message is dead-lettered."`
-	GiveUpAfter time.Duration   `key:"give_up_after" default:"24h" min:"1ms" doc:"How long a message may go on being answered with later."`
+	GiveUpAfter time.Duration   `key:"give_up_after" default:"24h" min:"1ms" doc:"How long a message may go on being answered with later, or refused while others are accepted."`
 }
 
 // Handler is the webhook that receives a queue's messages.
 type Handler struct {
-	URL                URL               `key:"url" doc:"Where messages are posted, http or https. Its path and query may hold {routing_key}, {type} and {header:NAME}."`
+	URL                URL               `key:"url" doc:"Where messages are posted, http or https. Its path and query may hold {routing_key}, {type}, {header:NAME} and {body:PATH}."`
 	Protocol           string            `key:"protocol" default:"http1" enum:"http1,http2,fastcgi" doc:"What the handler speaks."`
 	Socket             string            `key:"socket" doc:"A Unix socket to connect to, instead of the URL's host."`
 	Script             string            `key:"script" doc:"With protocol: fastcgi, the script to run, by its path on the server."`
@@ -149,8 +154,14 @@ func (q *Queue) DeadQueue() string {
 	return q.OwnersDeadQueue
 }
 
-// IDHeader is the header that holds the id of a message with no message_id, or empty.
-func (q *Queue) IDHeader() string { return strings.TrimPrefix(q.IDFrom, HeaderPrefix) }
+// IsFair reports whether the keys of fair_by take turns.
+func (q *Queue) IsFair() bool { return q.FairBy != "" }
+
+// Lanes is the number of queues in which a fair queue sets messages aside.
+const Lanes = 8
+
+// Lane is the name of one of those, counted from 0.
+func (q *Queue) Lane(index int) string { return fmt.Sprintf("%s.set-aside.%d", q.SidePrefix, index+1) }
 
 // WaitQueue is the name of the queue in which messages wait for delay. The delay is written
 // in the largest unit that divides it, so that 60s and 1m name the same queue.
@@ -205,7 +216,7 @@ func (q *Queue) WaitDelays() []time.Duration {
 	return slices.Compact(slices.Sorted(slices.Values(q.Retry.Delays)))
 }
 
-// SideQueues names the wait queues and the dead queue.
+// SideQueues names the wait queues, the dead queue and the lanes.
 func (q *Queue) SideQueues() []string {
 	var names []string
 	for _, delay := range q.WaitDelays() {
@@ -213,6 +224,11 @@ func (q *Queue) SideQueues() []string {
 	}
 	if q.HasDeadQueue() {
 		names = append(names, q.DeadQueue())
+	}
+	if q.IsFair() {
+		for i := range Lanes {
+			names = append(names, q.Lane(i))
+		}
 	}
 	return names
 }

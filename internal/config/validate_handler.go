@@ -62,7 +62,7 @@ func (r *report) checkPlaceholders(path string, u URL) {
 }
 
 // It does not repeat the name, which may be part of a secret query.
-const notAPlaceholder = "has a name in braces that is no placeholder; write {routing_key}, {type} or {header:NAME}, or %7B and %7D for braces"
+const notAPlaceholder = "has a name in braces that is no placeholder; write {routing_key}, {type}, {header:NAME} or {body:PATH}, or %7B and %7D for braces"
 
 func (r *report) validateProtocol(path string, h *Handler) {
 	switch fastCGI := h.Protocol == ProtocolFastCGI; {

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"math"
-	"slices"
 	"strings"
 	"time"
 )
@@ -26,6 +25,7 @@ func (r *report) validateQueue(path string, q *Queue) {
 		r.checkArgumentsSize(at+".arguments", binding.Arguments)
 	}
 	r.validatePrefetch(path, q)
+	r.validateSelectors(path, q)
 	r.validateCombinations(path, q)
 	if q.Retry.Delays == nil {
 		q.Retry.Delays = q.defaultDelays()
@@ -80,18 +80,7 @@ func (r *report) validatePrefetch(path string, q *Queue) {
 	}
 }
 
-func namesHeader(value string) bool {
-	name, found := strings.CutPrefix(value, HeaderPrefix)
-	return found && name != "" && name == strings.TrimSpace(name)
-}
-
 func (r *report) validateCombinations(path string, q *Queue) {
-	if !namesHeader(q.OrderBy) && !slices.Contains([]string{"", OrderByRoutingKey, OrderByQueue}, q.OrderBy) {
-		r.add(path+".order_by", "%q is not a key; write routing_key, header:NAME or queue", q.OrderBy)
-	}
-	if q.IDFrom != "" && !namesHeader(q.IDFrom) {
-		r.add(path+".id_from", "%q is not a header; write header:NAME", q.IDFrom)
-	}
 	switch at := path + ".dead_queue"; {
 	case q.OwnersDeadQueue == "":
 	case !q.Rejects():

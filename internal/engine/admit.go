@@ -2,14 +2,11 @@ package engine
 
 import (
 	"slices"
-	"strings"
 	"time"
 
-	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/engine/order"
-	"amqp-supervisor/internal/message"
 )
 
 // newOrder is the one place that chooses among the orders.
@@ -18,16 +15,6 @@ func newOrder(orderBy string) order.Order[*entry] {
 		return new(order.FIFO[*entry])
 	}
 	return order.NewByKey(func(m *entry) string { return m.key })
-}
-
-func orderKey(orderBy string, m *message.Message) string {
-	if header, byHeader := strings.CutPrefix(orderBy, config.HeaderPrefix); byHeader {
-		return m.Headers.Text(header)
-	}
-	if orderBy == config.OrderByRoutingKey {
-		return m.RoutingKey
-	}
-	return ""
 }
 
 // admitInTurn takes up every message that its order lets go, whether or not a request can start now.
@@ -97,7 +84,7 @@ func (e *Engine) makeReady(m *entry, now time.Time) {
 	case m.history.Isolation == blame.Alone:
 		m.aloneSince = now
 		e.ledger.move(m, readyAlone)
-	case e.breaker.Rations(&m.Trouble):
+	case e.breaker.Rations(&m.Trouble) && m.ticket == nil: // a key that hangs is slowed by itself
 		e.ledger.move(m, rationed)
 	default:
 		e.ledger.move(m, ready)

@@ -55,10 +55,7 @@ func (e *Engine) Demand() int {
 func (e *Engine) usefulPrefetch(now time.Time) int {
 	q := e.Queue()
 	if e.longHoldSince(now).IsZero() {
-		if q.PrefetchMayFollow() && !e.constraints.FixedPrefetch {
-			return q.PrefetchFor(e.demand.requests)
-		}
-		return q.Prefetch
+		return min(e.prefetchForRequests()+e.floodDepth(), math.MaxUint16)
 	}
 	// A long hold needs only one message to probe with. But a bad one that cannot be moved away would fill that place for good.
 	mayBeBad := e.breaker.Hold().Reached || e.breaker.State() != blame.Down
@@ -66,6 +63,28 @@ func (e *Engine) usefulPrefetch(now time.Time) int {
 		return max(q.Prefetch, e.demand.lookahead)
 	}
 	return min(max(e.demand.lookahead, 1), q.Prefetch)
+}
+
+func (e *Engine) prefetchForRequests() int {
+	q := e.Queue()
+	if q.PrefetchMayFollow() && !e.constraints.FixedPrefetch {
+		return q.PrefetchFor(e.demand.requests)
+	}
+	return q.Prefetch
+}
+
+// LaneDemand is the prefetch for each lane. One lane alone has to keep the handler busy.
+func (e *Engine) LaneDemand() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.longHoldSince(time.Now()).IsZero() {
+		return 1
+	}
+	prefetch := min(e.prefetchForRequests(), 2*e.demand.requests*e.Queue().Batch.Size)
+	if e.memory.maxPrefetch != 0 {
+		return min(prefetch, max(e.memory.maxPrefetch/4, 1))
+	}
+	return prefetch
 }
 
 func (e *Engine) lookAhead(prefetch int) {
@@ -76,6 +95,9 @@ func (e *Engine) lookAhead(prefetch int) {
 // longHoldSince is when the hold became a long one, or zero.
 func (e *Engine) longHoldSince(now time.Time) time.Time {
 	began := e.breaker.Hold().Since
+	if e.isHoldingForKeys() {
+		return time.Time{}
+	}
 	// Other queues give their held messages to other replicas one by one, in makeWay.
 	if run := e.breaker.Run(); began.IsZero() && e.retriesInPlace() && (run.IsHold || e.ledger.count(held) > 0) {
 		began = run.Since

@@ -78,6 +78,8 @@ type Engine struct {
 	activity      activity
 	log           messageLog
 	rescues       int // in progress
+	floods        floodSearch
+	picked        []*entry // reused by pick
 }
 
 // New returns an engine with no subscription yet.
@@ -116,8 +118,9 @@ func (e *Engine) Configure(q *config.Queue) {
 		e.breaker.Configure(bounds, sameHandler, now)
 		e.demand.followWindow(e.breaker.Window().Size(), q.Ceiling(), now)
 		e.pace.setRate(q.RateLimit)
+		e.configureTurns(q, sameHandler, now)
 		e.redeliveries.prefetch = q.Prefetch
-		e.log.idHeader = q.IDHeader()
+		e.log.idFrom = q.IDFrom
 	})
 }
 

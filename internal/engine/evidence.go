@@ -15,6 +15,7 @@ func (e *Engine) endRequest(r *request, now time.Time) {
 	result := &r.result
 	r.stateBefore = e.breaker.State()
 	r.sharesResult = result.Each == nil && len(r.entries) > 1
+	e.endTurns(r, now)
 	e.breaker.End(r.try, result, r.ended)
 	e.activity.lastActive = now
 	e.log.errorOutput(r.entries[0], result, now)
@@ -34,6 +35,7 @@ func (e *Engine) observe(r *request, m *entry, result *delivery.Result, now time
 		Stopping:     e.pace.stopping,
 		PrefetchFull: !m.retriesInPlace() && e.isPrefetchFull(),
 		GivenUp:      m.isGivenUp(result, retry, now),
+		ProbesItsKey: m.ticket != nil && result.IsRefusal() && e.ledger.turns.IsProbe(m.ticket),
 		KnownBad:     m.Attempts > 0 && m.Trouble.Since != 0,
 	}
 	return e.breaker.Observe(r.try, &m.history, &m.Trouble, result, situation, now)

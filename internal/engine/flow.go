@@ -44,6 +44,9 @@ func describeFlow(e *Engine) *health.Flow {
 		Window: describeWindow(e), Addresses: e.setup.Load().sender.Addresses(),
 	}
 	flow.Failing.Lasting = flow.Failing.Lasting || e.ledger.count(held) > 0
+	if turns := e.ledger.turns; turns != nil {
+		flow.HeldKeys = turns.Held()
+	}
 	delays := e.ledger.count(delayed)
 	if oldest := e.ledger.first(sending); oldest != nil {
 		r := oldest.request
@@ -65,6 +68,12 @@ func describeHold(e *Engine) health.Condition {
 	isAccepting := time.Since(e.activity.lastSuccess) < health.RunGap
 	if run := e.breaker.Run(); hold.Since.IsZero() && run.IsHold && !isAccepting {
 		hold = blame.Hold{Since: run.Since, Reason: run.Reason, NextProbe: run.NextProbe}
+	}
+	if turns := e.ledger.turns; hold.Since.IsZero() && turns != nil && !isAccepting {
+		if key := turns.HeldSince(); key.Active() {
+			key.Detail = fmt.Sprintf("key %.64q", key.Detail)
+			return key
+		}
 	}
 	// With no message to probe it with, nothing more is known of the handler.
 	if e.ledger.total == 0 && !time.Now().Before(hold.NextProbe.Add(health.RunGap)) {
@@ -130,7 +139,7 @@ func describeBlock(e *Engine) health.Condition {
 
 func describeOversized(e *Engine, m *entry) health.Condition {
 	name := fmt.Sprintf("routing key %.64q", m.RoutingKey)
-	if id := m.PublishersID(e.Queue().IDHeader()); id != "" {
+	if id := m.PublishersID(e.Queue().IDFrom); id != "" {
 		name = fmt.Sprintf("message %.64q", id)
 	}
 	share := e.memory.share

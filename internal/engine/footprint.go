@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"io"
+	"strings"
 
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/limits/memlimit"
@@ -34,7 +35,10 @@ type footprint struct {
 
 // weigh charges a new message to its queue's share. It needs no lock.
 func (m *entry) weigh(share *memlimit.Share, body *memlimit.Body, setup *setup) {
-	m.chargeMemory(entryCost + len(m.Body))
+	m.chargeMemory(entryCost + len(m.Body) + len(m.key))
+	for _, value := range m.BodyValues {
+		m.chargeMemory(len(value.Text))
+	}
 	m.size = len(m.Body)
 	m.headerSize = m.Headers.MemorySize()
 	if body != nil {
@@ -45,11 +49,11 @@ func (m *entry) weigh(share *memlimit.Share, body *memlimit.Body, setup *setup) 
 	}
 	m.scratch = setup.sender.Scratch(&m.Message, m.size, m.readBody)
 	m.measuredFor = setup
-	m.keepOrParkHeaders(share, setup.IDHeader())
+	m.keepOrParkHeaders(share, setup.IDFrom)
 }
 
 // keepOrParkHeaders parks large headers for which there is no room. Only the one with the id stays, for the log.
-func (m *entry) keepOrParkHeaders(share *memlimit.Share, idHeader string) {
+func (m *entry) keepOrParkHeaders(share *memlimit.Share, idFrom string) {
 	if m.headerSize < leastParkedHeaders {
 		m.chargeMemory(m.headerSize)
 		return
@@ -61,8 +65,8 @@ func (m *entry) keepOrParkHeaders(share *memlimit.Share, idHeader string) {
 	}
 	m.fingerprint() // while it has them all
 	kept := message.Headers{}
-	if id, has := m.Headers[idHeader]; has {
-		kept[idHeader] = id
+	if name, isHeader := strings.CutPrefix(idFrom, message.HeaderPrefix); isHeader {
+		kept[name] = m.Headers[name]
 	}
 	m.Headers = kept
 }
@@ -117,10 +121,9 @@ func (m *entry) batchSize(setup *setup) int {
 	return size
 }
 
-// requestMemory is what count messages, from first on, need for their request. After a reload it is not known until they are remeasured.
-func requestMemory(setup *setup, first *entry, count int) (size int, known bool) {
-	m := first
-	for range count {
+// requestMemory is what messages need for their request. After a reload it is not known until they are remeasured.
+func requestMemory(setup *setup, entries []*entry) (size int, known bool) {
+	for _, m := range entries {
 		if m.isStale(setup) {
 			return 0, false
 		}
@@ -131,7 +134,6 @@ func requestMemory(setup *setup, first *entry, count int) (size int, known bool)
 		if m.parkedHeaders != nil {
 			size += 2 * m.headerSize // they are read, and then decoded
 		}
-		m = m.next
 	}
 	if size < leastMessageMemory {
 		return 0, true

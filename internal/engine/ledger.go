@@ -7,6 +7,7 @@ import (
 
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/fair"
 )
 
 // state is what an unacked message waits for. docs/internals/architecture.md draws the moves.
@@ -40,7 +41,8 @@ type entry struct {
 	footprint
 	sub         *Subscription
 	tag         uint64
-	key         string // of order_by
+	key         string               // of order_by or fair_by
+	ticket      *fair.Ticket[*entry] // nil without fair_by
 	arrived     time.Time
 	history     blame.History
 	lastTry     lastTry
@@ -75,10 +77,14 @@ type ledger struct {
 		count       int
 	}
 	total int
+	turns *fair.Turns[*entry] // has the ready messages by key; nil without fair_by
 }
 
 // move is the only place where a message changes state.
 func (l *ledger) move(m *entry, to state) {
+	if l.turns != nil {
+		l.moveTicket(m, to)
+	}
 	if m.state == sending {
 		m.sub.inFlight--
 	}
@@ -104,6 +110,37 @@ func (l *ledger) move(m *entry, to state) {
 		m.free()
 	} else {
 		l.link(m)
+	}
+}
+
+func (l *ledger) moveTicket(m *entry, to state) {
+	if m.state == absent {
+		m.ticket = l.turns.Join(m.key, m, m.Priority, m.sub.isLane)
+	}
+	if m.state == ready {
+		l.turns.Dequeue(m.ticket)
+	}
+	if to == ready {
+		l.turns.Enqueue(m.ticket)
+	}
+	if to == absent {
+		l.turns.Leave(m.ticket)
+	}
+}
+
+// setTurns begins or ends fair_by. The messages that are here share the empty key.
+func (l *ledger) setTurns(turns *fair.Turns[*entry]) {
+	l.turns = turns
+	for s := range stateCount {
+		for m := range l.in(s) {
+			m.ticket = nil
+			if turns != nil {
+				m.ticket = turns.Join("", m, m.Priority, m.sub.isLane)
+			}
+			if turns != nil && s == ready {
+				turns.Enqueue(m.ticket)
+			}
+		}
 	}
 }
 

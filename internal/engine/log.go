@@ -15,10 +15,10 @@ import (
 
 // messageLog makes the lines that say what became of single messages. It is guarded by the engine's lock.
 type messageLog struct {
-	mode     func() string   // log.messages
-	aborted  context.Context // requests that are cut short at a shutdown are not worth a sample
-	idHeader string
-	pending  []slog.Record
+	mode    func() string   // log.messages
+	aborted context.Context // requests that are cut short at a shutdown are not worth a sample
+	idFrom  string
+	pending []slog.Record
 
 	failureSamples     *rate.Limiter
 	deadLetterSamples  *rate.Limiter
@@ -96,7 +96,7 @@ func (l *messageLog) shortOfDescriptors(inFlight int, now time.Time) {
 
 // idOf names the message. The journal, which needs no token, leaves out every line with this key.
 func (l *messageLog) idOf(m *entry) slog.Attr {
-	return slog.String("message_id", cmp.Or(m.PublishersID(l.idHeader), m.MadeUpID))
+	return slog.String("message_id", cmp.Or(m.PublishersID(l.idFrom), m.MadeUpID))
 }
 
 // add leaves out the result's Excerpt, in which a handler may echo the body.

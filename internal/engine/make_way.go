@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"time"
-
-	"amqp-supervisor/internal/engine/blame"
-)
+import "time"
 
 // Messages that cannot be posted for now can fill a prefetch, and keep those behind them from the handler. So they
 // go to the back of their queue. One lap of that brings every message past the engine. Another
@@ -25,8 +21,15 @@ type lap struct {
 	left      int // moves
 	backlog   int // when it began
 	moves     int
+	isDue     bool // for a lane, whose backlog changes mostly by the messages that block it
 	lastMove  time.Time
 	refusedAt time.Time
+}
+
+func (l *lap) noteMove(now time.Time) {
+	l.left--
+	l.moves++
+	l.lastMove = now
 }
 
 func (l *lap) hasRested(perMove, least time.Duration, now time.Time) bool {
@@ -39,10 +42,12 @@ func (s *Subscription) NoteBacklog(backlog int) {
 		l := &s.lap
 		l.left = min(l.left, backlog)
 		isUnderWay := l.left > 0 && s.isBlocked()
-		mayFindMore := backlog != l.backlog && l.hasRested(restPerMove, 0, now)
+		hasChanged := l.isDue || backlog != l.backlog && (!s.isLane || l.moves == 0)
+		mayFindMore := hasChanged && l.hasRested(restPerMove, 0, now)
 		if !isUnderWay && (mayFindMore || l.hasRested(longRestPerMove, leastLongRest, now)) {
 			*l = lap{left: backlog, backlog: backlog, lastMove: now, refusedAt: l.refusedAt}
 		}
+		s.moveWaitingKeys(now)
 	})
 }
 
@@ -59,7 +64,11 @@ func (s *Subscription) isCrowded() bool { return 2*s.unacked > s.prefetch }
 func (s *Subscription) isBlocked() bool { return 2*s.blocking > s.prefetch }
 
 func (s *Subscription) mayRequeue(now time.Time) bool {
-	return !s.isReleased && !s.Ordered() && !s.engine.retriesInPlace() && now.Sub(s.lap.refusedAt) >= refusalRest
+	return !s.Ordered() && !s.engine.retriesInPlace() && s.hasRestedFromRefusal(now)
+}
+
+func (s *Subscription) hasRestedFromRefusal(now time.Time) bool {
+	return !s.isReleased && now.Sub(s.lap.refusedAt) >= refusalRest
 }
 
 // makeWay moves messages that block their subscription to the back of its queue.
@@ -67,14 +76,12 @@ func (e *Engine) makeWay(now time.Time) {
 	if e.ledger.count(readyAlone)+e.ledger.count(rationed)+e.ledger.count(held) == 0 {
 		return
 	}
-	if e.pace.stopping || e.pace.paused || e.breaker.State() == blame.Down {
+	if !e.mayMove() {
 		return
 	}
 	for _, s := range e.subscriptions {
 		for s.lap.left > 0 && s.isBlocked() && s.mayRequeue(now) {
-			s.lap.left--
-			s.lap.moves++
-			s.lap.lastMove = now
+			s.lap.noteMove(now)
 			// With its priority, a message would be first again.
 			m := s.firstBlocking()
 			e.requeue(m, Requeue{WithoutPriority: m.Priority > 0})

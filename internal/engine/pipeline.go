@@ -46,6 +46,7 @@ func (e *Engine) startRequests(now time.Time) {
 		}
 	}
 	e.makeWay(now)
+	e.setAsideFloods(now)
 }
 
 // A worker stays this long for another request, since a new one has to grow its stack again.

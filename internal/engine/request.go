@@ -8,6 +8,7 @@ import (
 
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/fair"
 	"amqp-supervisor/internal/limits"
 )
 
@@ -18,6 +19,7 @@ type request struct {
 	setup         *setup
 	try           blame.Try
 	caution       delivery.Caution
+	turns         *fair.Turns[*entry] // in which it has started, if any
 	permit        limits.Permit
 	messageMemory int // the part of the permit that its messages need
 
@@ -33,14 +35,12 @@ type request struct {
 
 var spareRequests = sync.Pool{New: func() any { return new(request) }}
 
-// newRequest is for count messages: first, and those after it in its state.
-func newRequest(setup *setup, first *entry, count int) *request {
+func newRequest(setup *setup, entries []*entry) *request {
 	r := spareRequests.Get().(*request)
 	r.setup = setup
-	r.entries = slices.Grow(r.oneEntry[:0], count)
-	r.messages = slices.Grow(r.oneMessage[:0], count)
-	for m := first; len(r.entries) < count; m = m.next {
-		r.entries = append(r.entries, m)
+	r.entries = append(r.oneEntry[:0], entries...)
+	r.messages = slices.Grow(r.oneMessage[:0], len(entries))
+	for _, m := range entries {
 		r.messages = append(r.messages, &m.Message)
 	}
 	return r

@@ -75,7 +75,7 @@ type Unacked struct {
 	Released context.Context
 }
 
-// Disposition is what Settle is to do with a message: Reply, RetryAfter, DeadLetter, Requeue or Rescue.
+// Disposition is what Settle is to do with a message: Reply, RetryAfter, DeadLetter, Requeue, SetAside or Rescue.
 type Disposition interface{ isDisposition() }
 
 // Reply sends the handler's answer to the requester.
@@ -90,6 +90,10 @@ type DeadLetter struct{ Failure message.Failure }
 // Requeue puts the message behind those that wait with the broker. It gives up soon if it cannot.
 type Requeue struct{ WithoutPriority bool }
 
+// SetAside moves the message to a lane: a place at the source from which it comes again through a
+// subscription of AttachLane. Messages of one key should share a lane. It gives up soon if it cannot.
+type SetAside struct{ Key string }
+
 // Rescue takes a message out of Risk, as by swapping it for a fresh copy before a delivery limit drops it.
 // It gives up soon if it cannot.
 type Rescue struct{}
@@ -98,6 +102,7 @@ func (Reply) isDisposition()      {}
 func (RetryAfter) isDisposition() {}
 func (DeadLetter) isDisposition() {}
 func (Requeue) isDisposition()    {}
+func (SetAside) isDisposition()   {}
 func (Rescue) isDisposition()     {}
 
 // ErrRetryInPlace says that the source has nowhere to keep a retry, so the engine has to.
@@ -108,12 +113,26 @@ type Receipt struct {
 	// DeadLettered is set once the message is a dead letter. A Rescue can end so, and a DeadLetter
 	// may not yet: the message then comes once more, with PendingReject.
 	DeadLettered bool
+	InLane       bool   // after SetAside, which may have moved the message to the back of its queue for now
 	Cause        string // of a dead letter that the source has decided on
 }
 
 // Constraints are what a queue's source has found out about it. The zero value has none.
 type Constraints struct {
-	RetriesInPlace bool          // a copy of a failed message would not be safe
-	FixedPrefetch  bool          // a new prefetch costs too much to follow the window
+	RetriesInPlace bool // a copy of a failed message would not be safe
+	FixedPrefetch  bool // a new prefetch costs too much to follow the window
+	Lanes          Lanes
 	AckTimeout     time.Duration // the broker takes back a message that stays unacked for this long
 }
+
+// Lanes says whether a source can SetAside.
+type Lanes uint8
+
+const (
+	// NoLanes cannot.
+	NoLanes Lanes = iota
+	// LanesOnDemand makes its lanes once Status says WantsLanes.
+	LanesOnDemand
+	// LanesOpen can.
+	LanesOpen
+)

@@ -20,6 +20,8 @@ type Status struct {
 	// Lookahead is the prefetch that it takes to reach past messages that keep failing, or 0.
 	Lookahead int
 	Holding   bool
+	// WantsLanes says that there is a flood to set aside.
+	WantsLanes bool
 	// LongHoldSince is when a hold had lasted so long that other replicas should get the messages. It is zero until then.
 	LongHoldSince time.Time
 }
@@ -35,6 +37,7 @@ func (e *Engine) Status() Status {
 		Rescues:       e.rescues,
 		Requests:      e.demand.requests,
 		Lookahead:     e.demand.lookahead,
+		WantsLanes:    e.ledger.turns != nil && e.ledger.turns.HasFloods(),
 		Holding:       e.breaker.State() == blame.Down,
 		LongHoldSince: e.longHoldSince(time.Now()),
 	}
@@ -49,7 +52,7 @@ func (e *Engine) HasUnacked(matches func(*message.Message) bool) bool {
 		gathering, queued, ready, readyAlone, rationed, held, sending, undecided, delayed, settling, oversized)
 }
 
-// Counts are those of the unacked messages, from one subscription's point of view.
+// Counts are those of the unacked messages, from one subscription's point of view. Lanes are not among the others.
 type Counts struct {
 	Own    int
 	Others int
@@ -62,9 +65,13 @@ func (s *Subscription) Counts() Counts {
 	e := s.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	counts := Counts{Own: s.unacked, Others: e.ledger.total - s.unacked}
+	counts := Counts{Own: s.unacked}
 	for _, other := range e.subscriptions {
-		if other != s && !other.isReleased {
+		if other == s || other.isLane {
+			continue
+		}
+		counts.Others += other.unacked
+		if !other.isReleased {
 			counts.OthersAtWork += other.unacked
 		}
 	}

@@ -2,11 +2,14 @@ package engine
 
 import (
 	"context"
+	"io"
 	"slices"
 	"time"
 
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/fair"
 	"amqp-supervisor/internal/engine/order"
+	"amqp-supervisor/internal/message/selector"
 )
 
 // Subscription is the engine's side of one Source. An engine takes messages from any number at once, as while an
@@ -15,6 +18,7 @@ type Subscription struct {
 	engine   *Engine
 	source   Source
 	prefetch int
+	isLane   bool
 	orderBy  string // as the config said when it began
 	order    order.Order[*entry]
 
@@ -37,6 +41,21 @@ type Subscription struct {
 func (e *Engine) Attach(source Source, prefetch int) *Subscription {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.demand.subscribed = prefetch
+	e.pace.quiet = quietSearch{}
+	return e.attach(source, prefetch)
+}
+
+// AttachLane is Attach for messages that have been set aside. It goes beside the queue's own subscription.
+func (e *Engine) AttachLane(source Source, prefetch int) *Subscription {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := e.attach(source, prefetch)
+	s.isLane = true
+	return s
+}
+
+func (e *Engine) attach(source Source, prefetch int) *Subscription {
 	// Subscriptions share the order, since a key may still be in a request of an earlier one.
 	if orderBy := e.Queue().OrderBy; orderBy != e.orderBy {
 		e.orderBy = orderBy
@@ -46,8 +65,6 @@ func (e *Engine) Attach(source Source, prefetch int) *Subscription {
 	s.drained, s.markDrained = context.WithCancel(context.Background())
 	s.released, s.markReleased = context.WithCancel(context.Background())
 	e.subscriptions = append(e.subscriptions, s)
-	e.demand.subscribed = prefetch
-	e.pace.quiet = quietSearch{}
 	return s
 }
 
@@ -82,14 +99,21 @@ func (s *Subscription) Receive(d *Delivery) (taken bool) {
 		s.enqueue(m)
 	}
 	e.startRequests(now)
+	e.passHeldKey(m, now)
 	return true
 }
 
 // newEntry does all the work on a message that needs no lock. The entry keeps the results.
 func (s *Subscription) newEntry(d *Delivery, now time.Time) *entry {
 	setup := s.engine.setup.Load()
-	m := &entry{sub: s, tag: d.Tag, key: orderKey(s.orderBy, &d.Message), arrived: now, hash: d.fingerprint}
+	m := &entry{sub: s, tag: d.Tag, arrived: now, hash: d.fingerprint}
 	m.Message.Message = d.Message
+	selector.ReadBody(setup.Queue, &m.Message.Message, func() io.Reader { return readBody(d.Message.Body, d.Body) })
+	if s.Ordered() {
+		m.key = m.Select(s.orderBy)
+	} else if setup.IsFair() {
+		m.key = fair.KeyName(m.Select(setup.FairBy))
+	}
 	if share := s.engine.memory.share; share != nil {
 		m.weigh(share, d.Body, setup)
 	}

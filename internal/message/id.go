@@ -6,20 +6,21 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
-// PublishersID is the message id or, where there is none, the id in the header idHeader. It may be empty.
-func (m *Message) PublishersID(idHeader string) string {
-	if m.MessageID != "" || idHeader == "" {
+// PublishersID is the message id or, where there is none, the id that the selector idFrom finds. It may be empty.
+func (m *Message) PublishersID(idFrom string) string {
+	if m.MessageID != "" || idFrom == "" {
 		return m.MessageID
 	}
-	return m.Headers.id(idHeader)
+	return fitForID(m.selectID(idFrom))
 }
 
 // ID is PublishersID, or else one made up on first use and kept over retries.
-func (m *Message) ID(idHeader string) string {
-	if id := m.PublishersID(idHeader); id != "" {
+func (m *Message) ID(idFrom string) string {
+	if id := m.PublishersID(idFrom); id != "" {
 		return id
 	}
 	if m.MadeUpID == "" {
@@ -28,18 +29,28 @@ func (m *Message) ID(idHeader string) string {
 	return m.MadeUpID
 }
 
-// id is a header as text that is no longer than a message id. Handlers drop a message whose id they
-// have seen, so a long one is hashed and not cut, and a flag, a time or a table is no id.
-func (h Headers) id(name string) string {
-	var id string
-	switch value := h[name].(type) {
+// selectID takes no flag, time or table, since handlers drop a message whose id they have seen.
+func (m *Message) selectID(selector string) string {
+	name, isHeader := strings.CutPrefix(selector, HeaderPrefix)
+	if !isHeader {
+		if value, _ := m.BodyValue(selector); value.IsFlag {
+			return ""
+		}
+		return m.Select(selector)
+	}
+	switch value := m.Headers[name].(type) {
 	case string, []byte:
-		id = h.Text(name)
+		return m.Headers.Text(name)
 	default:
 		if n, isInteger := AsInt64(value); isInteger {
 			return strconv.FormatInt(n, 10)
 		}
+		return ""
 	}
+}
+
+// fitForID makes text no longer than a message id. A long one is hashed and not cut, so that it stays unique.
+func fitForID(id string) string {
 	if !utf8.ValidString(id) {
 		id = base64.StdEncoding.EncodeToString([]byte(id))
 	}

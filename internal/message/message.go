@@ -2,7 +2,11 @@
 // has been through. It knows no broker: package stored converts it to and from AMQP.
 package message
 
-import "time"
+import (
+	"bytes"
+	"io"
+	"time"
+)
 
 // MaxShortString is the most bytes of a property, a routing key or a header's name.
 const MaxShortString = 255
@@ -48,6 +52,8 @@ type Message struct {
 	Properties
 	Headers Headers // the publisher's own
 	Body    []byte
+	// BodyValues are those that selectors have asked for.
+	BodyValues []BodyValue
 
 	Attempts    int    // that have failed
 	Deferrals   int    // retry delays that it waited out at no cost
@@ -93,6 +99,9 @@ func (m *Message) StartOver() {
 	m.DueAt = 0
 	m.Trouble = Trouble{}
 }
+
+// OpenBody reads Body from its start.
+func (m *Message) OpenBody() io.Reader { return bytes.NewReader(m.Body) }
 
 // Keys lists the routing keys that the message was published with, as far as a consumer sees them.
 func (m *Message) Keys() []string {

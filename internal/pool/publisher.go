@@ -18,6 +18,9 @@ import (
 // MaxPublishes is how many messages one Sender may have on their way.
 const MaxPublishes = 16
 
+// MaxBulkPublishes is how many it may have besides those, if they are Bulk.
+const MaxBulkPublishes = 512
+
 // DirectReplyPrefix starts the routing keys that the broker takes for a requester's address.
 const DirectReplyPrefix = "amq.rabbitmq.reply-to."
 
@@ -38,6 +41,8 @@ type Publication struct {
 	Parked *memlimit.Body
 	// Optional accepts that the queue may be gone.
 	Optional bool
+	// Bulk is one of very many, which must not hold up the others.
+	Bulk bool
 	// Headroom is how many bytes the broker may yet add to the headers.
 	Headroom int
 }
@@ -130,18 +135,22 @@ func (p *Publisher) whyItBorrows() error {
 // a queue whose copies are not confirmed holds up no other.
 type Sender struct {
 	*Publisher
-	semaphore chan struct{}
+	semaphore     chan struct{}
+	bulkSemaphore chan struct{}
 }
 
 // NewSender returns a sender, which needs no closing.
 func (p *Publisher) NewSender() *Sender {
-	return &Sender{Publisher: p, semaphore: make(chan struct{}, MaxPublishes)}
+	return &Sender{Publisher: p, semaphore: make(chan struct{}, MaxPublishes), bulkSemaphore: make(chan struct{}, MaxBulkPublishes)}
 }
 
 // Publish returns nil only once the broker has confirmed the message as routed, unless it is
 // Optional. During an alarm it waits until that is over or ctx ends. After an error the
 // message may yet arrive.
 func (s *Sender) Publish(ctx context.Context, pub Publication) error {
+	if pub.Bulk {
+		return s.send(ctx, s.bulkSemaphore, pub)
+	}
 	if !pub.Optional || !strings.HasPrefix(pub.Key, DirectReplyPrefix) {
 		return s.send(ctx, s.semaphore, pub)
 	}

@@ -31,6 +31,22 @@ func (s *Supervisor) Report() health.Report {
 	return report
 }
 
+// mostKeys is how many failing keys Keys lists, and how many others.
+const mostKeys = 20
+
+// Keys describes the busiest and the failing keys of a queue's fair_by.
+func (s *Supervisor) Keys(id string) (health.KeysReport, error) {
+	l := s.view.Load().byID[id]
+	if l == nil {
+		return health.KeysReport{}, ErrUnknownQueue
+	}
+	report := health.KeysReport{FairBy: l.Settings().FairBy, Keys: l.Engine.Keys(mostKeys)}
+	if link := l.state.Load().Link; link.Backlog != nil {
+		report.SetAside = &link.SetAside
+	}
+	return report, nil
+}
+
 // facts puts together what the connector, the engine and the supervisor know.
 func (l *Loop) facts(state *State) health.Facts {
 	facts := health.Facts{Link: state.Link, Flow: l.Engine.Flow()}
@@ -55,6 +71,7 @@ func (l *Loop) report(state *State, facts *health.Facts, verdict health.Verdict)
 		Status: verdict.Status, Handler: settings.Handler.URL.String(), DeadQueue: settings.DeadQueue(),
 		Unacked: facts.Unacked, Window: facts.Window, Addresses: facts.Addresses, LastDelivery: facts.LastDelivery,
 		Totals: l.Meter.Totals(), Responses: l.Meter.Responses(),
+		FairBy: settings.FairBy, SetAside: facts.SetAside, HeldKeys: facts.HeldKeys,
 		Risks: state.Risks, Waiting: state.Waiting, Dead: state.Dead,
 	}
 	if last := l.Meter.LastSuccess(); !last.IsZero() {

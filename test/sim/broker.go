@@ -85,6 +85,20 @@ func (b *Broker) Publish(_ context.Context, pub pool.Publication) error {
 	return nil
 }
 
+// Store is Publish with no wait for a confirm.
+func (b *Broker) Store(name string, m amqp.Publishing) {
+	b.locked(func() {
+		b.instances[string(m.Body)]++
+		b.store(b.queues[name], m)
+	})
+}
+
+// Has reports whether a queue exists.
+func (b *Broker) Has(name string) (exists bool) {
+	b.locked(func() { exists = b.queues[name] != nil })
+	return exists
+}
+
 func (b *Broker) store(q *queue, p amqp.Publishing) *stored {
 	b.published++
 	m := &stored{Publishing: p, number: b.published}

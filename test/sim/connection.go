@@ -211,7 +211,7 @@ func (ch *channel) Ack(tag uint64, multiple bool) error {
 func (*channel) Divert(*memlimit.Inbox) {}
 
 func (ch *channel) Consume(name, _ string, prefetch int) (rabbitqueue.Consumer, error) {
-	deliveries := make(chan amqp.Delivery, 1024) // more than any prefetch here
+	deliveries := make(chan amqp.Delivery, 2048) // more than any prefetch here
 	return &subscription{ch: ch, deliveries: deliveries}, ch.call(func() {
 		ch.queue, ch.deliveries = ch.broker.queues[name], deliveries
 		ch.startConsumer(prefetch)

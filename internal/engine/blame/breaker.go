@@ -63,6 +63,8 @@ type Try struct {
 	Number uint64
 	Began  time.Time
 	Probe  bool
+	// The engine sets these two under fair_by, before End. A key that is failing already says nothing of the handler.
+	ByKey, KeyIsFailing bool
 
 	isHeld        bool // its message is, so it is a probe among untried messages
 	testsLoad     bool // it began while the run mayBeOverload
@@ -151,7 +153,7 @@ func (b *Breaker) Start(h *History, trouble *message.Trouble, now time.Time) (Tr
 		b.rationedInFlight++
 	}
 	switch {
-	case t.Probe && !b.hold.hasStatus:
+	case t.Probe && !b.hold.HasStatus:
 		return t, delivery.CheckFirst
 	case h.unanswered:
 		return t, delivery.NewConnection
@@ -239,9 +241,11 @@ func (b *Breaker) loadSignal(t Try, r *delivery.Result, took time.Duration) wind
 		return window.Result{Signal: window.Accepted}
 	case r.Outcome == delivery.Later:
 		return window.Result{Signal: window.Postponed}
+	case t.KeyIsFailing:
+		return window.Result{Signal: window.Ignored}
 	case mayMeanOverload(r):
-		if r.OtherAddresses {
-			return window.Result{Signal: window.Refused} // its Retry-After is for one address only
+		if r.OtherAddresses || t.ByKey {
+			return window.Result{Signal: window.Refused} // its Retry-After is for one address or key only
 		}
 		return window.Result{Signal: window.Refused, RetryAfter: r.CappedRetryAfter()}
 	case b.isOverloadTimeout(t, r, took):

@@ -22,15 +22,15 @@ type Hold struct {
 	Since     time.Time // zero unless it is Down
 	Reason    string
 	NextProbe time.Time
+	HasStatus bool // the latest result had one
 	Reached   bool // a request may have got to the handler, so a message may be the cause
 }
 
 type hold struct {
 	Hold
-	probing   bool
-	probes    int
-	gap       time.Duration
-	hasStatus bool // the latest result had one
+	probing bool
+	probes  int
+	gap     time.Duration
 	// While only one message has drawn the hold, that message may be all that is wrong. onlyMessage is
 	// then its History.failureMark, and any other message may probe sooner, at otherProbeAt.
 	onlyMessage  uint64
@@ -52,7 +52,7 @@ func (h *hold) extend(t Try, r *delivery.Result, markBefore, markAfter uint64, n
 		h.Since = now
 	}
 	h.Reason = r.Reason
-	h.hasStatus = r.Status != 0
+	h.HasStatus = r.Status != 0
 	h.Reached = h.Reached || r.Reach != delivery.NotSent
 	sameMessage := began || markBefore != 0 && markBefore == h.onlyMessage
 	if sameMessage && r.Reach == delivery.Answered {
@@ -93,7 +93,7 @@ func NextProbe[M any](b *Breaker, candidates iter.Seq2[M, *History]) (chosen M, 
 			break
 		}
 	}
-	if b.hold.onlyMessage != 0 && best.failureMark != b.hold.onlyMessage {
+	if best != nil && b.hold.onlyMessage != 0 && best.failureMark != b.hold.onlyMessage {
 		return chosen, b.hold.otherProbeAt
 	}
 	return chosen, b.hold.NextProbe

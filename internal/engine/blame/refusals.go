@@ -83,7 +83,7 @@ func (b *Breaker) holdsToOwn(r *delivery.Result) uint8 {
 }
 
 // refusesAll reports whether the run of refusals is an outage.
-func (b *Breaker) refusesAll(result *delivery.Result, now time.Time) bool {
+func (b *Breaker) refusesAll(t Try, result *delivery.Result, now time.Time) bool {
 	r := &b.refusals
 	tooMany := r.count > int(b.holdsToOwn(result))
 	lasted := now.Sub(r.since)
@@ -92,7 +92,7 @@ func (b *Breaker) refusesAll(result *delivery.Result, now time.Time) bool {
 		return tooMany && b.accepted > 0 && lasted > max(2*b.longest, busyTime)
 	}
 	if r.since.Sub(b.answeredAt) > recentAnswer {
-		return true
+		return tooMany || !t.ByKey
 	}
 	return tooMany && (lasted > busyTime || result.Status == http.StatusUnauthorized)
 }
@@ -109,6 +109,14 @@ func (b *Breaker) observeRefusal(f *Finding, h *History, r *delivery.Result, now
 		}
 		h.noAnswer = noAnswer{}
 		h.failureMark = b.started
+	}
+	if f.try.ByKey && r.Reach == delivery.Answered {
+		if f.try.KeyIsFailing {
+			return
+		}
+		ofTheKey := *r
+		ofTheKey.RetryAfter = 0
+		r = &ofTheKey
 	}
 	if !f.Own {
 		b.refusals.add(f.try, now)
@@ -128,6 +136,6 @@ func (b *Breaker) holdsTheQueue(f *Finding, r *delivery.Result, now time.Time) b
 	case f.Own:
 		return r.Status == http.StatusBadGateway // the message may have crashed the handler behind its proxy
 	default:
-		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(r, now)
+		return r.Reach == delivery.NotSent || r.RetryAfter > 0 || b.refusesAll(f.try, r, now)
 	}
 }

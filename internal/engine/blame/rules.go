@@ -65,6 +65,7 @@ type Situation struct {
 	// PrefetchFull says that another message can be had only by moving this one to the back of its queue.
 	PrefetchFull bool
 	GivenUp      bool // it has been postponed, or has failed among accepted messages, for all of give_up_after
+	ProbesItsKey bool // all messages of its key of fair_by are refused, and it stands for them
 	KnownBad     bool // it has been charged for a failure among accepted messages
 }
 
@@ -144,7 +145,7 @@ func (c Case) mayBeTheHandlersFault() bool {
 		isExcused := c.FirstTime && (c.HandlerDown || c.OtherAddresses)
 		return isExcused || c.Batched || c.OthersUnanswered || c.NeedsComparison || c.Overloaded
 	default:
-		return c.held() && !c.Own
+		return c.held() && (!c.Own || c.ProbesItsKey)
 	}
 }
 
@@ -154,7 +155,7 @@ func (c Case) mayBeAnotherMessagesFault() bool {
 
 // mayBeACrashBehindAProxy reports whether another request in flight may be why this one keeps drawing a 502.
 func (c Case) mayBeACrashBehindAProxy() bool {
-	return c.held() && c.Own && c.Status == http.StatusBadGateway && !c.NoOverlap
+	return c.held() && c.Own && c.Status == http.StatusBadGateway && !c.NoOverlap && !c.ProbesItsKey
 }
 
 // isOwnRefusal is for statuses about load or a login, which never cost an attempt.

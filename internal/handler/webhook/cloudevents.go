@@ -30,7 +30,7 @@ var attributeName = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
 
 // toCloudEvent keeps the attributes of a message that is an event already, in structured
 // or binary mode, and derives them for any other.
-func toCloudEvent(m *delivery.Message, c content, idHeader string) cloudEvent {
+func toCloudEvent(m *delivery.Message, c content, idFrom string) cloudEvent {
 	event, isEvent := fromStructured(c)
 	if !isEvent {
 		event = cloudEvent{attributes: prefixedAttributes(m), contentType: c.contentType, data: c.body}
@@ -55,7 +55,7 @@ func toCloudEvent(m *delivery.Message, c content, idHeader string) cloudEvent {
 	maps.DeleteFunc(a, func(name, value string) bool { return !isValidAttribute(name, value) })
 	a["specversion"] = "1.0"
 	if a["id"] == "" {
-		a["id"] = m.ID(idHeader)
+		a["id"] = m.ID(idFrom)
 	}
 	a["source"] = cmp.Or(a["source"], "/exchanges/"+url.PathEscape(cmp.Or(m.Exchange, "amq.default")))
 	a["type"] = cmp.Or(a["type"], m.Type, m.RoutingKey, "amqp.message")

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/message/coding"
 )
 
 // content is a message's body as the handler gets it. The message itself never changes, so retries
@@ -59,25 +60,12 @@ func isJSONType(contentType string) bool {
 	return strings.HasSuffix(media, "/json") || strings.HasSuffix(media, "+json")
 }
 
-// codings are the content encodings that transform a body, unlike a charset: HTTP's own, and others that publishers use.
-var codings = []string{
-	"aes128gcm", "br", "compress", "dcb", "dcz", "deflate", "exi", "gzip", "pack200-gzip", "x-compress", "x-gzip", "zstd",
-	"base64", "bzip2", "lz4", "lzma", "snappy", "xz", "zip", "zlib",
-}
-
-// encodingParts splits an AMQP content encoding. Spring writes "gzip:UTF-8" or "gzip, UTF-8".
-func encodingParts(encoding string) []string {
-	return strings.FieldsFunc(encoding, func(r rune) bool { return strings.ContainsRune(",:; \t", r) })
-}
-
-func isCoding(part string) bool { return slices.Contains(codings, strings.ToLower(part)) }
-
 // httpCodings is the Content-Encoding for an AMQP content encoding. That often holds a charset or
 // "binary", to which servers answer 415.
 func httpCodings(encoding string) string {
 	if encoding == "" || strings.EqualFold(encoding, "identity") { // HTTP's own word for no coding
 		return strings.ToLower(encoding)
 	}
-	parts := slices.DeleteFunc(encodingParts(encoding), func(part string) bool { return !isCoding(part) })
+	parts := slices.DeleteFunc(coding.Split(encoding), func(part string) bool { return !coding.Transforms(part) })
 	return strings.ToLower(strings.Join(parts, ", "))
 }

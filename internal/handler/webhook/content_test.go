@@ -11,6 +11,7 @@ import (
 
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/message/coding"
 	"amqp-supervisor/test/expect"
 )
 
@@ -87,8 +88,8 @@ func TestABodyThatCannotBeUnpackedIsTheMessagesFault(t *testing.T) {
 	c := newClient(t, nowhere, "handler: {decompress: true}")
 	good := packed(gzip.NewWriter, []byte("body"))
 	// Members of a gzip stream add up.
-	largest := bytes.Repeat(packed(gzip.NewWriter, make([]byte, MaxUnpackedSize/64)), 64)
-	if content, err := c.contentOf(items(published("", "gzip", largest))[0]); len(content.body) != MaxUnpackedSize {
+	largest := bytes.Repeat(packed(gzip.NewWriter, make([]byte, coding.MaxUnpackedSize/64)), 64)
+	if content, err := c.contentOf(items(published("", "gzip", largest))[0]); len(content.body) != coding.MaxUnpackedSize {
 		t.Errorf("the largest: %v", err)
 	}
 	for says, bodies := range map[string][][]byte{

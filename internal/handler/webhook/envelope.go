@@ -9,6 +9,7 @@ import (
 
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/message/selector"
 )
 
 // The most that an attempt adds to the unchanging part of an envelope, with the array's punctuation.
@@ -23,11 +24,12 @@ func (c *Client) BatchSize(item *delivery.Message) int {
 }
 
 func (c *Client) encodeForBatch(item *delivery.Message) delivery.Encoded {
+	selector.ReadBody(c.queue, &item.Message, item.OpenBody)
 	content, err := c.contentOf(item)
 	if err != nil {
 		return delivery.Encoded{By: c, Size: int(c.queue.Batch.MaxBytes) + 1} // so it goes alone, and fails alone
 	}
-	start := appendEnvelopeStart(make([]byte, 0, envelopeRoom(len(content.body))), &item.Message, content, c.queue.IDHeader())
+	start := appendEnvelopeStart(make([]byte, 0, envelopeRoom(len(content.body))), &item.Message, content, c.queue.IDFrom)
 	encoded := delivery.Encoded{By: c, Size: len(start) + envelopeEndSize}
 	// A prefetch of unpacked bodies could be a thousand times as large as its messages.
 	if !content.unpacked {
@@ -44,7 +46,7 @@ func (c *Client) appendBatch(out []byte, items []*delivery.Message) ([]byte, err
 		if item.Encoded.By == delivery.Sender(c) && item.Encoded.Start != nil {
 			out = append(out, item.Encoded.Start...)
 		} else if content, err := c.contentOf(item); err == nil {
-			out = appendEnvelopeStart(out, &item.Message, content, c.queue.IDHeader())
+			out = appendEnvelopeStart(out, &item.Message, content, c.queue.IDFrom)
 		} else {
 			return out, err
 		}
@@ -59,11 +61,11 @@ func appendEnvelopeEnd(out []byte, item *delivery.Message) []byte {
 }
 
 // appendEnvelopeStart appends the part of an envelope that is the same at every attempt.
-func appendEnvelopeStart(out []byte, m *message.Message, c content, idHeader string) []byte {
+func appendEnvelopeStart(out []byte, m *message.Message, c content, idFrom string) []byte {
 	out = message.AppendJSONString(append(out, `{"queue":`...), m.Queue)
 	out = message.AppendJSONString(append(out, `,"exchange":`...), m.Exchange)
 	out = message.AppendJSONString(append(out, `,"routing_key":`...), m.RoutingKey)
-	if id := m.PublishersID(idHeader); idHeader != "" && id != "" {
+	if id := m.PublishersID(idFrom); idFrom != "" && id != "" {
 		out = message.AppendJSONString(append(out, `,"id":`...), id)
 	}
 	properties := m.Properties

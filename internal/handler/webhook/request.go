@@ -64,7 +64,7 @@ func (c *Client) encode(d *requestBuffer, items []*delivery.Message, tracing tra
 		return err
 	}
 	if len(c.signingKeys) > 0 {
-		d.Header = appendSignature(d.Header, c.signingKeys, webhookID(items, c.queue.IDHeader(), c.queue.Batched()), time.Now(), d.Body)
+		d.Header = appendSignature(d.Header, c.signingKeys, webhookID(items, c.queue.IDFrom, c.queue.Batched()), time.Now(), d.Body)
 	}
 	if bearer != "" {
 		d.Header = d.Header.With("Authorization", "Bearer "+bearer)
@@ -78,14 +78,14 @@ func (c *Client) encodeMessage(d *requestBuffer, m *delivery.Message) error {
 	if err != nil {
 		return err
 	}
-	idHeader := c.queue.IDHeader()
+	idFrom := c.queue.IDFrom
 	codings := httpCodings(content.encoding)
 	switch c.queue.Handler.Format {
 	case config.FormatJSON:
-		d.envelopes = appendEnvelopeEnd(appendEnvelopeStart(d.envelopes[:0], &m.Message, content, idHeader), m)
+		d.envelopes = appendEnvelopeEnd(appendEnvelopeStart(d.envelopes[:0], &m.Message, content, idFrom), m)
 		c.setBody(d, d.envelopes, "application/json", "")
 	case config.FormatCloudEvents:
-		event := toCloudEvent(m, content, idHeader)
+		event := toCloudEvent(m, content, idFrom)
 		d.Header = event.appendHeaders(d.Header, c.queue.Handler.Headers)
 		c.setBody(d, event.data, cmp.Or(event.contentType, c.queue.Handler.DefaultContentType), codings)
 	default:
@@ -98,7 +98,7 @@ func (c *Client) encodeMessage(d *requestBuffer, m *delivery.Message) error {
 	if content.encoding != codings {
 		d.Header = appendEncoded(d.Header, "X-Amqp-Content-Encoding", content.encoding)
 	}
-	d.Header = appendMessageHeaders(d.Header, m, idHeader)
+	d.Header = appendMessageHeaders(d.Header, m, idFrom)
 	return nil
 }
 
@@ -111,12 +111,12 @@ func (c *Client) setBody(d *requestBuffer, body []byte, contentType, codings str
 	}
 }
 
-func appendMessageHeaders(head transport.Header, m *delivery.Message, idHeader string) transport.Header {
+func appendMessageHeaders(head transport.Header, m *delivery.Message, idFrom string) transport.Header {
 	head = appendEncoded(head, "X-Amqp-Exchange", m.Exchange)
 	head = appendEncoded(head, "X-Amqp-Routing-Key", m.RoutingKey)
 	head = head.WithNumber("X-Amqp-Attempt", m.Attempts+1).With("X-Amqp-Redelivered", strconv.FormatBool(m.Redelivered))
 	for _, optional := range [...][2]string{
-		{"X-Amqp-Message-Id", m.MessageID}, {"Idempotency-Key", m.PublishersID(idHeader)}, {"X-Amqp-Correlation-Id", m.CorrelationID},
+		{"X-Amqp-Message-Id", m.MessageID}, {"Idempotency-Key", m.PublishersID(idFrom)}, {"X-Amqp-Correlation-Id", m.CorrelationID},
 		{"X-Amqp-Reply-To", m.ReplyTo}, {"X-Amqp-Type", m.Type}, {"X-Amqp-App-Id", m.AppID}, {"X-Amqp-User-Id", m.UserID},
 	} {
 		if optional[1] != "" {

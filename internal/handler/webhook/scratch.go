@@ -6,6 +6,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/message/coding"
 )
 
 // Scratch is the memory that a request for a message takes, beyond the message itself.
@@ -28,20 +29,16 @@ func envelopeRoom(size int) int { return base64.StdEncoding.EncodedLen(size) + 3
 
 // measureUnpacking returns the body's unpacked size, and the memory that unpack takes for all layers. It keeps none of the data.
 func measureUnpacking(m *delivery.Message, packed int, body func() io.Reader) (size, scratch int) {
-	layers := layersOf(encodingsOf(m.ContentEncoding, m.Headers))
+	layers := coding.Layers(coding.Applied(m.ContentEncoding, m.Headers))
 	size = packed
 	for depth := range layers {
-		var err error
-		in := body()
-		for _, layer := range layers[:depth+1] {
-			in, err = layer.open(in)
-			if err != nil {
-				return 0, scratch
-			}
+		in, err := coding.Open(body(), layers[:depth+1])
+		if err != nil {
+			return 0, scratch
 		}
-		unpacked, err := io.Copy(io.Discard, io.LimitReader(in, int64(MaxUnpackedSize-scratch)+1))
+		unpacked, err := io.Copy(io.Discard, io.LimitReader(in, int64(coding.MaxUnpackedSize-scratch)+1))
 		size = int(unpacked)
-		if err != nil || scratch+size > MaxUnpackedSize {
+		if err != nil || scratch+size > coding.MaxUnpackedSize {
 			return 0, scratch + unpackedAtOnce // unpack gets no further either
 		}
 		scratch += size

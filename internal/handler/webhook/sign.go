@@ -16,10 +16,10 @@ import (
 
 // webhookID is the id as it is sent, since that is what the handler verifies. A batch has
 // the same id whatever the order of its members.
-func webhookID(items []*delivery.Message, idHeader string, batched bool) string {
+func webhookID(items []*delivery.Message, idFrom string, batched bool) string {
 	ids := make([]string, len(items))
 	for i, item := range items {
-		ids[i] = string(percentEncode(nil, item.ID(idHeader), false))
+		ids[i] = string(percentEncode(nil, item.ID(idFrom), false))
 	}
 	if !batched {
 		return ids[0]

@@ -30,14 +30,10 @@ func appendTarget(out []byte, parts []config.TargetPart, m *delivery.Message) ([
 }
 
 func placeholderValue(placeholder string, m *delivery.Message) string {
-	switch placeholder {
-	case config.PlaceholderRoutingKey:
-		return m.RoutingKey
-	case config.PlaceholderType:
+	if placeholder == config.PlaceholderType {
 		return m.Type
-	default:
-		return m.Headers.Text(strings.TrimPrefix(placeholder, config.HeaderPrefix))
 	}
+	return m.Select(placeholder)
 }
 
 func whyInvalid(value string) string {

@@ -69,7 +69,7 @@ func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Sp
 		// Invalid UTF-8 would fail the export of every span in the same batch.
 		attributes = append(attributes,
 			attribute.String("messaging.rabbitmq.destination.routing_key", string(percentEncode(nil, first.RoutingKey, false))),
-			attribute.String("messaging.message.id", string(percentEncode(nil, first.PublishersID(c.queue.IDHeader()), false))),
+			attribute.String("messaging.message.id", string(percentEncode(nil, first.PublishersID(c.queue.IDFrom), false))),
 			attribute.Int("supervisor.attempt", first.Attempts+1))
 	}
 	return c.tracer.Start(ctx, "process "+c.queue.Name,

@@ -10,6 +10,7 @@ import (
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/handler/balance"
 	"amqp-supervisor/internal/handler/transport"
+	"amqp-supervisor/internal/message/selector"
 )
 
 // Tries are reused for the sake of their buffers.
@@ -48,6 +49,10 @@ func (t *try) recycle() {
 }
 
 func (t *try) traced(ctx context.Context) delivery.Result {
+	for _, m := range t.Messages {
+		// The engine has read them on arrival, but a reload may have added a selector since.
+		selector.ReadBody(t.queue, &m.Message, m.OpenBody)
+	}
 	spanContext, span := t.startSpan(t.Messages)
 	t.tracing = traceHeadersOf(spanContext)
 	result := t.run(ctx)

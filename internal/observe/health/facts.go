@@ -51,6 +51,8 @@ type Link struct {
 	Listening   time.Time
 	ExpectEvery time.Duration // 0 where the queue may be quiet for any time
 	Backlog     *int          // nil where the broker has not said, or will not say
+	SetAside    int           // the part of Backlog that is in lanes
+	LanesStuck  Condition     // messages that are set aside do not come back
 	Waiting     int           // in wait queues, at the last count
 	Returning   int           // retries that are due, and that the queue has yet to take back
 	// RefusesRetries says that the queue can be too full for them, which AMQP does not show.
@@ -58,6 +60,7 @@ type Link struct {
 	SingleActive   bool
 	// These are added to the reason of any state.
 	Postponed  string // what a pause or a reload has yet to do
+	Unfair     string // why fair_by can set nothing aside
 	Difference string // between the queue and the config
 }
 
@@ -76,6 +79,7 @@ type Flow struct {
 	Delayed       Condition // every unacked message waits for a retry in place, or behind one
 	NotDue        bool      // Delayed is only because the handler answered later, and no other message waits
 	Failing       Failures
+	HeldKeys      int // of fair_by
 	Window        Window
 	Addresses     []delivery.Address
 	Narrowed      string // how memory_limit cuts the prefetch; added to the reason of any state

@@ -50,6 +50,9 @@ type QueueReport struct {
 	Handler   string `json:"handler"`
 	Unacked   int    `json:"unacked"`
 	Waiting   *int   `json:"waiting"` // in wait queues; nil where there are none, or they are not counted yet
+	FairBy    string `json:"fair_by,omitempty"`
+	SetAside  int    `json:"set_aside"` // the part of the backlog that fair_by has moved to lanes
+	HeldKeys  int    `json:"held_keys"`
 	Dead      *int   `json:"dead"`
 	DeadQueue string `json:"dead_queue,omitempty"` // where its dead letters are, if that is known
 	Totals    Totals `json:"totals"`

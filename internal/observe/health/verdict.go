@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/delivery"
 )
@@ -69,12 +71,19 @@ const (
 // Judge gives the one state that best explains a queue: a cause hides its symptoms.
 func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 	verdict := judgeState(now, cfg, &f)
-	for _, remark := range [...]string{f.Postponed, f.Difference, f.Narrowed} {
+	for _, remark := range [...]string{f.Postponed, f.Difference, f.Narrowed, f.Unfair, describeHeldKeys(f.HeldKeys)} {
 		if remark != "" {
 			verdict.Reason += "; " + remark
 		}
 	}
 	return verdict
+}
+
+func describeHeldKeys(count int) string {
+	if count == 0 {
+		return ""
+	}
+	return english.Plural(count, "key of fair_by is held", "keys of fair_by are held")
 }
 
 func ok(state State, c Condition) Verdict       { return Verdict{state, OK, c} }
@@ -119,6 +128,8 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 		return degraded(Connecting, f.Opening)
 	case f.Blocked.Active() && now.Sub(f.Blocked.Since) >= blockedGrace:
 		return degraded(Blocked, f.Blocked)
+	case f.LanesStuck.Active():
+		return degraded(Blocked, f.LanesStuck)
 	case f.NotDue && !accepting && !f.Holding.Active():
 		return ok(Idle, f.Delayed)
 	case f.Delayed.Active() && !accepting && !f.NotDue:
@@ -147,7 +158,7 @@ func judgeActivity(now time.Time, cfg config.Health, f *Facts) Verdict {
 	case f.InFlight > 0:
 		return flowing("waiting for the handler to answer")
 	case f.Unacked > 0:
-		return flowing("messages wait for their turn under rate_limit, batch.wait or the window, or are being settled")
+		return flowing("messages wait for their turn under a rate limit, batch.wait or the window, or are being settled")
 	case f.isOnStandby():
 		return ok(Standby, Condition{Since: f.Subscribed, Reason: "single active consumer, and another one may be active"})
 	case f.ExpectEvery > 0 && now.After(silentSince):

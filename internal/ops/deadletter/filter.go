@@ -20,7 +20,7 @@ type Criterion struct {
 	compile func(values []string, now time.Time) (test, error)
 }
 
-type test func(l letter, idHeader string) bool
+type test func(l letter, idFrom string) bool
 
 const byCause = "cause"
 
@@ -31,8 +31,8 @@ var Criteria = []Criterion{
 		for _, id := range ids {
 			wanted[id] = true
 		}
-		return func(l letter, idHeader string) bool {
-			return wanted[l.ID] || wanted[l.PublishersID(idHeader)] || wanted[l.MadeUpID]
+		return func(l letter, idFrom string) bool {
+			return wanted[l.ID] || wanted[l.PublishersID(idFrom)] || wanted[l.MadeUpID]
 		}, nil
 	}},
 	{byCause, "a cause's `ID`, from dead summary", nil},
@@ -130,8 +130,8 @@ func each(compile func(value string, now time.Time) (test, error)) func([]string
 }
 
 func allOf(tests []test) test {
-	return func(l letter, idHeader string) bool {
-		return !slices.ContainsFunc(tests, func(t test) bool { return !t(l, idHeader) })
+	return func(l letter, idFrom string) bool {
+		return !slices.ContainsFunc(tests, func(t test) bool { return !t(l, idFrom) })
 	}
 }
 
@@ -206,7 +206,7 @@ func (f Filter) scope() string {
 	return values.Encode()
 }
 
-func (f Filter) inScope(l letter, idHeader string) bool { return allOf(f.tests)(l, idHeader) }
+func (f Filter) inScope(l letter, idFrom string) bool { return allOf(f.tests)(l, idFrom) }
 
 func (f Filter) namesCauses() bool { return len(f.given[byCause]) > 0 }
 

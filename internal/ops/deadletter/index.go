@@ -112,7 +112,7 @@ type indexer struct {
 
 func (v *indexer) visit(_ context.Context, s *scan, l letter) error {
 	v.index.total++
-	if v.err == nil && v.filter.inScope(l, s.job.queue.IDHeader()) {
+	if v.err == nil && v.filter.inScope(l, s.job.queue.IDFrom) {
 		v.err = v.add(s.job, l)
 	}
 	if v.err != nil {
@@ -134,7 +134,7 @@ func (v *indexer) add(j *job, l letter) error {
 	v.index.bytes += cost
 	v.index.entries = append(v.index.entries, e)
 	if pages := v.index.pages.Load(); pages != nil && v.filter.admits(e.cause) {
-		return pages.offer(e, l, j.queue.IDHeader())
+		return pages.offer(e, l, j.queue.IDFrom)
 	}
 	return nil
 }

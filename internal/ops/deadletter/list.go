@@ -161,9 +161,9 @@ func (x *index) list(f Filter, page Page, size int) (_ Listing, missing []entry)
 	return listing, missing
 }
 
-func show(l letter, cause *Cause, idHeader string) Letter {
+func show(l letter, cause *Cause, idFrom string) Letter {
 	shown := Letter{
-		ID: l.ID, Cause: cause.ID, Exchange: l.Exchange, RoutingKey: l.RoutingKey, Attempts: l.Attempts, MessageID: l.PublishersID(idHeader),
+		ID: l.ID, Cause: cause.ID, Exchange: l.Exchange, RoutingKey: l.RoutingKey, Attempts: l.Attempts, MessageID: l.PublishersID(idFrom),
 		Status: l.Failure.Status, Error: l.Failure.Error, FailedAt: presentable(l.Failure.At),
 		Properties: l.AppendProperties(nil), Headers: l.Headers.AppendJSON(nil),
 		Size: len(l.Body), Truncated: len(l.Body) > PreviewSize,

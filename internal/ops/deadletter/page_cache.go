@@ -40,13 +40,13 @@ func (l *Letter) memorySize() int {
 }
 
 // offer fails if there is no memory even for the page.
-func (c *pageCache) offer(e entry, l letter, idHeader string) error {
+func (c *pageCache) offer(e entry, l letter, idFrom string) error {
 	tooOld := !c.from.IsZero() && e.second < c.from.Unix()
 	tooNew := c.cutoff != nil && e.compare(*c.cutoff) >= 0
 	if tooOld || tooNew {
 		return nil
 	}
-	shown := show(l, e.cause, idHeader)
+	shown := show(l, e.cause, idFrom)
 	c.letters[e.id] = cachedLetter{shown, e}
 	c.bytes += shown.memorySize()
 	// Trimming sorts, so it waits until there is much to trim.
@@ -107,7 +107,7 @@ type pageLoader struct {
 
 func (v *pageLoader) visit(_ context.Context, s *scan, l letter) error {
 	if e, wanted := v.wanted[l.ID]; wanted && v.err == nil {
-		v.err = v.pages.offer(e, l, s.job.queue.IDHeader())
+		v.err = v.pages.offer(e, l, s.job.queue.IDFrom)
 	}
 	return s.keep(l)
 }

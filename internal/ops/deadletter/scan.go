@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"amqp-supervisor/internal/message/selector"
 	"amqp-supervisor/internal/rabbit/stored"
 )
 
@@ -322,6 +323,7 @@ func (s *scan) decode(d received) (letter, error) {
 		read = stored.FromRejected
 	}
 	l := letter{read(s.job.queue.Name, &d.Delivery), d.handle}
+	selector.ReadBody(s.job.queue, &l.Message, l.OpenBody) // for id_from
 	if !l.Stamped {
 		// It sorts after the stamped letters of its second, which were ahead of it when they got their stamps.
 		s.lastPlace = max(s.lastPlace+1, time.Now().UnixNano())

@@ -58,6 +58,10 @@ func (s *Connector) assess() {
 	s.setTraits(traits)
 	s.link.RefusesRetries = traits.RefusesWhenFull() && !traits.NoWaitQueues && len(s.planned.Waits) > 0
 	s.link.SingleActive = traits.SingleActive
+	s.link.Unfair = ""
+	if traits.WhyNoLanes != "" {
+		s.link.Unfair = "fair_by reaches only as far as the prefetch: " + traits.WhyNoLanes
+	}
 	s.link.Difference = ""
 	if s.found.Difference != nil {
 		s.link.Difference = "it differs from the config: " + pool.Describe(s.found.Difference)

@@ -123,6 +123,10 @@ func (s *Connector) UpdateState() recovery.State {
 		return state
 	}
 	state.Link.Waiting = s.depths.Waiting
+	state.Link.SetAside = s.depths.SetAside
+	if ready := s.link.Backlog; ready != nil {
+		state.Link.Backlog = new(*ready + s.depths.SetAside)
+	}
 	if len(s.planned.Waits) > 0 {
 		state.Waiting = new(s.depths.Waiting + s.link.Returning)
 	}

@@ -157,7 +157,7 @@ func (s *subscription) rescue(ctx context.Context, d settle.Delivery) (receipt e
 	s.subscriber.slowStart.noteFailedRescue()
 	if s.subscriber.logLimit.Allow() {
 		s.subscriber.log.Warn("a message nears the queue's delivery limit and cannot be copied; it stays here, and each restart brings it nearer",
-			"returns", d.Returns, "message_id", d.PublishersID(d.Settings.IDHeader()), "error", pool.Describe(err))
+			"returns", d.Returns, "message_id", d.PublishersID(d.Settings.IDFrom), "error", pool.Describe(err))
 	}
 	return engine.Receipt{}, err
 }

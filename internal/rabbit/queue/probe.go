@@ -29,6 +29,7 @@ func (s *session) probe() (stall.Action, error) {
 	s.setTraits(*s.traits()) // whether it is full depends on the backlog
 	if counts.Consumers > 1 || counts.Consumers > 0 && s.sub == nil || s.stalls.Standby() {
 		s.search.othersMayRetry = true
+		s.search.othersMaySetAside = true
 	}
 	if s.sub == nil {
 		return stall.Wait, nil

@@ -13,16 +13,19 @@ const searchDoublings = 5
 // waitQueueSearch paces the asking for wait queues that another replica has made, which are to be counted too.
 // Asking for one that is missing costs an error in the broker's log, so after the first search it is done rarely.
 type waitQueueSearch struct {
-	othersMayRetry bool // another process may have consumed the queue since the last search
-	isNewSession   bool
-	last           time.Time
-	repeats        int
-	reading        *management.Reading // the last one that was gone through
+	othersMayRetry    bool // another process may have consumed the queue since the last search
+	othersMaySetAside bool // likewise, since the last search for lanes
+	lastForLanes      time.Time
+	isNewSession      bool
+	last              time.Time
+	repeats           int
+	reading           *management.Reading // the last one that was gone through
 }
 
 // beginSession starts over: others may have had the queue meanwhile, and the last session's round may be lost.
 func (w *waitQueueSearch) beginSession() {
 	w.othersMayRetry = true
+	w.othersMaySetAside = true
 	w.isNewSession = true
 	w.reading = nil
 }
@@ -49,11 +52,30 @@ func (s *Connector) takeWaitQueuesToSeek() (names []string) {
 			names = append(names, wait.Name)
 		}
 	}
+	names = append(names, s.lanesToSeek(again)...)
 	if names != nil {
 		s.search.last = time.Now()
 		s.search.othersMayRetry = false
 	}
 	return names
+}
+
+// lanesToSeek names the first lane, which leads to the others, unless it is known to exist.
+func (s *Connector) lanesToSeek(again bool) []string {
+	if len(s.planned.Lanes) == 0 {
+		return nil
+	}
+	first := s.planned.Lanes[0].Name
+	side, asked := s.found.Sides[first]
+	// A replica may have made the lanes and then died, so a fair queue does not let its search slow down.
+	w := &s.search
+	isFairAndDue := s.planned.SetsAside && w.othersMaySetAside && time.Since(w.lastForLanes) >= s.loop.Health().ReconcileInterval
+	if side.Arguments != nil || asked && !again && !isFairAndDue {
+		return nil
+	}
+	w.lastForLanes = time.Now()
+	w.othersMaySetAside = false
+	return []string{first}
 }
 
 func (s *Connector) isRepeatDue() bool {
@@ -68,7 +90,7 @@ func (s *Connector) takeListedWaitQueues(reading *management.Reading) (names []s
 	}
 	s.search.reading = reading
 	s.search.last = time.Now()
-	for _, wait := range slices.Concat(s.planned.Waits, s.planned.HighWaits) {
+	for _, wait := range slices.Concat(s.planned.Waits, s.planned.HighWaits, s.planned.Lanes) {
 		if _, listed := reading.Queues[wait.Name]; listed && s.found.Sides[wait.Name].Arguments == nil {
 			names = append(names, wait.Name)
 		}

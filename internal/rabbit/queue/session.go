@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
@@ -25,6 +26,8 @@ type session struct {
 	began           time.Time
 	ended           chan struct{}
 	firstConsume    firstConsume
+	lanes           [config.Lanes]lane
+	madeLanes       bool
 	cancelled       bool // the broker has cancelled the consumer
 
 	replaced           sync.WaitGroup // earlier channels, which are working off their messages
@@ -171,6 +174,7 @@ func (s *session) Close(cause error) {
 	if s.sub != nil && !s.channel.IsClosed() && !s.cancelled {
 		s.prepareToLeave()
 	}
+	s.closeLanes()
 	close(s.ended)
 	s.leave()
 	if s.tag != "" {

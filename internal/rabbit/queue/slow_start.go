@@ -103,6 +103,12 @@ func (s *slowStart) update(q *config.Queue, status engine.Status) (limit int) {
 	return s.limit
 }
 
+func (s *slowStart) currentLimit() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.limit
+}
+
 func (s *slowStart) reset(limit int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

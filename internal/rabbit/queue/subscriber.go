@@ -26,6 +26,8 @@ type subscriber struct {
 	logLimit  *rate.Limiter
 	traits    atomic.Pointer[topology.Traits]
 	slowStart slowStart
+	lanes     laneChooser
+	lanesOpen bool
 	order     *redeliveryOrder // nil unless the queue is ordered and may be a quorum queue
 }
 
@@ -40,7 +42,26 @@ func newSubscriber(e *engine.Engine, settler *settle.Settler, log *slog.Logger) 
 func (s *subscriber) setTraits(traits topology.Traits) {
 	s.traits.Store(&traits)
 	s.settler.SetTraits(traits)
+	s.setConstraints()
+}
+
+func (s *subscriber) setLanesOpen(open bool) {
+	if open != s.lanesOpen {
+		s.lanesOpen = open
+		s.setConstraints()
+	}
+}
+
+func (s *subscriber) setConstraints() {
+	traits := s.traits.Load()
+	lanes := engine.LanesOnDemand
+	if traits.WhyNoLanes != "" {
+		lanes = engine.NoLanes
+	} else if s.lanesOpen {
+		lanes = engine.LanesOpen
+	}
 	s.engine.SetConstraints(engine.Constraints{
+		Lanes:          lanes,
 		RetriesInPlace: traits.NoWaitQueues || traits.Full,
 		FixedPrefetch:  traits.SingleActive, // a new consumer would queue up behind a standby
 		AckTimeout:     traits.ConsumerTimeout,
@@ -90,6 +111,15 @@ func (s *subscriber) updatePrefetch() prefetches {
 	return prefetches{useful, s.engine.FitInMemory(useful)}
 }
 
+// lanePrefetch is that of each lane. A policy can give lanes a delivery limit, so they share the slow start.
+func (s *subscriber) lanePrefetch() int {
+	prefetch := s.engine.LaneDemand()
+	if limit := s.slowStart.currentLimit(); limit > 0 {
+		return min(prefetch, limit)
+	}
+	return prefetch
+}
+
 // needsSample reports whether the prefetch depends on a size of messages that is not known yet.
 func (s *subscriber) needsSample() bool { return !s.mustRestoreOrder() && s.engine.NeedsSample() }
 
@@ -106,14 +136,7 @@ func (s *subscriber) noteFirstSize(first *amqp.Delivery, inbox *memlimit.Inbox) 
 
 // attach starts on a channel's deliveries, whose large bodies are in inbox. The caller must drain the subscription.
 func (s *subscriber) attach(ch acker.Channel, deliveries iter.Seq[*amqp.Delivery], prefetch int, inbox *memlimit.Inbox) *subscription {
-	sub := &subscription{
-		subscriber: s,
-		channel:    ch,
-		acker:      acker.New(ch, ackGroup(s.engine.Queue(), prefetch, s.engine.Status().Requests)),
-		prefetch:   prefetch,
-		began:      time.Now(),
-		ended:      make(chan struct{}),
-	}
+	sub := s.newSubscription(ch, prefetch)
 	sub.Subscription = s.engine.Attach(sub, prefetch)
 	s.updateOrder()
 	if s.order != nil {
@@ -124,6 +147,26 @@ func (s *subscriber) attach(ch acker.Channel, deliveries iter.Seq[*amqp.Delivery
 	}
 	go sub.forward(deliveries, inbox)
 	return sub
+}
+
+// attachLane is attach for a lane.
+func (s *subscriber) attachLane(ch acker.Channel, deliveries iter.Seq[*amqp.Delivery], prefetch int, inbox *memlimit.Inbox) *subscription {
+	sub := s.newSubscription(ch, prefetch)
+	sub.isLane = true
+	sub.Subscription = s.engine.AttachLane(sub, prefetch)
+	go sub.forward(deliveries, inbox)
+	return sub
+}
+
+func (s *subscriber) newSubscription(ch acker.Channel, prefetch int) *subscription {
+	return &subscription{
+		subscriber: s,
+		channel:    ch,
+		acker:      acker.New(ch, ackGroup(s.engine.Queue(), prefetch, s.engine.Status().Requests)),
+		prefetch:   prefetch,
+		began:      time.Now(),
+		ended:      make(chan struct{}),
+	}
 }
 
 // ackGroup is how many acks may wait for each other: a third of the prefetch that no request

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"sync/atomic"
@@ -25,6 +26,7 @@ type subscription struct {
 	acker      *acker.Acker
 	restorer   *orderRestorer // nil where the order is not restored
 	prefetch   int
+	isLane     bool
 	began      time.Time
 	deliveries atomic.Uint64
 	ended      chan struct{} // closed when no more deliveries will come
@@ -44,7 +46,7 @@ func (s *subscription) forward(deliveries iter.Seq[*amqp.Delivery], inbox *memli
 		s.deliveries.Add(1)
 		delivery := engine.Delivery{Message: stored.FromDelivery(queue, raw), Tag: raw.DeliveryTag, Body: body, Requeued: raw.Redelivered}
 		// What comes after a release says nothing about the next subscription's slow start.
-		if s.receive(&delivery) {
+		if s.receive(&delivery) && !s.isLane {
 			s.subscriber.slowStart.noteDelivery(raw.Redelivered, s.acker)
 		}
 	}
@@ -53,6 +55,18 @@ func (s *subscription) forward(deliveries iter.Seq[*amqp.Delivery], inbox *memli
 	}
 	s.End()
 	close(s.ended)
+	if s.isLane {
+		s.subscriber.engine.SignalChange() // the session waits only for its own subscription to end
+	}
+}
+
+func (s *subscription) hasEnded() bool {
+	select {
+	case <-s.ended:
+		return true
+	default:
+		return false
+	}
 }
 
 func (s *subscription) receive(d *engine.Delivery) (taken bool) {
@@ -84,6 +98,8 @@ func (s *subscription) Settle(ctx context.Context, m engine.Unacked, disposition
 		err = settler.Reply(ctx, d, disposition.Reply)
 	case engine.Requeue:
 		err = settler.Requeue(ctx, d, disposition.WithoutPriority)
+	case engine.SetAside:
+		receipt.InLane, err = s.setAside(ctx, d, disposition.Key)
 	case engine.Rescue:
 		receipt, err = s.rescue(ctx, d)
 	default:
@@ -93,6 +109,16 @@ func (s *subscription) Settle(ctx context.Context, m engine.Unacked, disposition
 		s.noteSettled(m.Tag)
 	}
 	return receipt, err
+}
+
+var errNoLane = errors.New("no lane is being consumed")
+
+func (s *subscription) setAside(ctx context.Context, d settle.Delivery, key string) (inLane bool, err error) {
+	lane, found := s.subscriber.lanes.choose(key)
+	if !found {
+		return false, errNoLane
+	}
+	return s.subscriber.settler.SetAside(ctx, d, d.Settings.Lane(lane))
 }
 
 // isCrowded reports whether other messages are likely to wait for a place in the prefetch.

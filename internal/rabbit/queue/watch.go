@@ -44,6 +44,9 @@ func (s *session) watch() error {
 		if err == nil {
 			s.assessIfNewReading()
 			err = s.adjustSubscription()
+			if err == nil {
+				s.adjustLanes(reconciler)
+			}
 			s.loop.Beat()
 		}
 		if errors.Is(err, pool.ErrNoChannel) {
@@ -76,7 +79,10 @@ func (s *session) awaitEvent(probe *time.Timer, reconciler *reconciler) error {
 	case <-s.settler.QueueLost():
 		reconciler.start(changedCounts)
 	case result := <-reconciler.results:
-		return reconciler.finish(result)
+		if err := reconciler.finish(result); err != nil {
+			return err
+		}
+		s.observeLanes()
 	case <-probe.C:
 		action, err := s.probe()
 		if err != nil {
@@ -90,6 +96,7 @@ func (s *session) awaitEvent(probe *time.Timer, reconciler *reconciler) error {
 		if err := s.repair(action); err != nil {
 			return err
 		}
+		s.recountActiveLanes()
 		reconciler.startIfDue()
 	}
 	return nil

@@ -107,10 +107,14 @@ func (s *Settler) toOwnQueue(ctx context.Context, d Delivery, fresh amqp.Publish
 
 // briefly is for a copy that is not worth a long wait, since the original can go on just as well.
 func (s *Settler) briefly(ctx context.Context, d Delivery, publish func(context.Context) error) error {
+	return s.within(ctx, d.grace(), publish)
+}
+
+func (s *Settler) within(ctx context.Context, patience time.Duration, publish func(context.Context) error) error {
 	if alarm := s.publisher.Alarm(); alarm != "" {
 		return fmt.Errorf("%w (%s)", pool.ErrAlarm, alarm)
 	}
-	ctx, cancel := context.WithTimeout(ctx, d.grace())
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return publish(ctx)
 }

@@ -81,6 +81,7 @@ type Settler struct {
 	log          *slog.Logger
 	logLimit     *rate.Limiter
 	publishSlots chan struct{} // bounds the copies that are on their way
+	bulkSlots    chan struct{} // likewise, for those that are set aside
 	queueLost    chan struct{}
 	declaring    chan struct{} // held to declare a queue
 	traits       atomic.Pointer[topology.Traits]
@@ -103,7 +104,8 @@ func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
 	s := &Settler{
 		publisher: publisher, meter: meter, log: log, logLimit: rate.NewLimiter(rate.Every(10*time.Second), 5),
 		publishSlots: make(chan struct{}, pool.MaxPublishes), queueLost: make(chan struct{}, 1), declaring: make(chan struct{}, 1),
-		blocked: map[*message.Message]health.Condition{}, declarations: map[string]declaration{}, uses: map[string]topology.Use{},
+		bulkSlots: make(chan struct{}, pool.MaxBulkPublishes),
+		blocked:   map[*message.Message]health.Condition{}, declarations: map[string]declaration{}, uses: map[string]topology.Use{},
 	}
 	s.newQueues.lifetime = topology.DurableAfter
 	s.refusing.lifetime = refusalLifetime
@@ -131,7 +133,8 @@ func (s *Settler) TakeUses() (uses map[string]topology.Use) {
 	return uses
 }
 
-func (s *Settler) noteUse(queue string) {
+// NoteUse has a side queue counted, by way of TakeUses.
+func (s *Settler) NoteUse(queue string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, noted := s.uses[queue]; !noted {
@@ -196,9 +199,13 @@ func (s *Settler) clearBlocked(d Delivery) {
 }
 
 func (s *Settler) publishOnce(ctx context.Context, d Delivery, pub pool.Publication) error {
+	slots := s.publishSlots
+	if pub.Bulk {
+		slots = s.bulkSlots
+	}
 	select {
-	case s.publishSlots <- struct{}{}:
-		defer func() { <-s.publishSlots }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -43,7 +43,7 @@ func (s *Settler) publishToWait(ctx context.Context, d Delivery, wait topology.Q
 func (s *Settler) publishToSideQueue(ctx context.Context, d Delivery, pub pool.Publication) error {
 	began := time.Now()
 	err := s.publishOnce(ctx, d, pub)
-	s.noteUse(pub.Key)
+	s.NoteUse(pub.Key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// After a refused declare, it is no news that the queue is missing.

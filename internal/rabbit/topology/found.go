@@ -29,8 +29,8 @@ type Found struct {
 	declared bool   // the broker accepts that declare
 }
 
-// Depths counts the messages in a queue's wait queues and its dead queue.
-type Depths struct{ Waiting, Dead int }
+// Depths counts the messages in a queue's wait queues, its dead queue and its lanes.
+type Depths struct{ Waiting, Dead, SetAside int }
 
 // Refusal is the first part of the plan that the broker turned down, or nil.
 func (f *Found) Refusal() error { return cmp.Or(f.routingRefusal, f.sideRefusal) }

@@ -41,6 +41,11 @@ func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 			read = append(read, b.Exchange)
 			write = append(write, p.Queue.Name)
 		}
+		for _, lane := range p.Lanes {
+			if p.SetsAside {
+				read = append(read, lane.Name)
+			}
+		}
 		if p.Dead != nil {
 			read = append(read, p.Dead.Name)
 		}

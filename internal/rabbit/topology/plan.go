@@ -39,6 +39,7 @@ const (
 	fallbackDeadRole // takes what a dead-letter exchange may not keep
 	waitRole
 	highWaitRole
+	laneRole
 )
 
 func (q Queue) isDead() bool { return q.role == deadRole || q.role == fallbackDeadRole }
@@ -49,7 +50,7 @@ func (q Queue) IsFallback() bool { return q.role == fallbackDeadRole }
 
 // WhenMade is the remark that `supervisor check` adds to a queue that is not made at the start, and else empty.
 func (q Queue) WhenMade() string {
-	if q.role == waitRole || q.role == highWaitRole {
+	if q.role == waitRole || q.role == highWaitRole || q.role == laneRole {
 		return ", when first needed"
 	}
 	return ""
@@ -64,11 +65,14 @@ type Binding struct {
 
 // Plan is all that one consumed queue needs.
 type Plan struct {
-	Exchanges  []Exchange
-	Queue      Queue
-	Bindings   []Binding
-	Waits      []Queue // each is made when a message first needs it
-	HighWaits  []Queue // likewise
+	Exchanges []Exchange
+	Queue     Queue
+	Bindings  []Binding
+	Waits     []Queue // each is made when a message first needs it
+	HighWaits []Queue // likewise
+	// Lanes are where fair_by sets messages aside. Any queue may have some left, but only one that SetsAside makes them.
+	Lanes      []Queue
+	SetsAside  bool
 	Dead       *Queue
 	OwnersDead string // the queue behind the dead-letter exchange, where the config names it
 	Rejects    bool   // dead letters are published to the queue's dead-letter exchange
@@ -118,9 +122,11 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 	if q.HasDeadQueue() {
 		plan.Dead = new(DeadQueue(q))
 	}
+	plan.Lanes = lanes(q)
+	plan.SetsAside = q.IsFair()
 	plan.OwnersDead = q.OwnersDeadQueue
 	plan.Rejects = q.Rejects()
-	plan.Publishes = len(plan.Waits) > 0 || q.DeadLetter == config.DeadLetterQueue || q.OwnersDeadQueue != "" || q.Reply
+	plan.Publishes = len(plan.Waits) > 0 || q.DeadLetter == config.DeadLetterQueue || q.OwnersDeadQueue != "" || q.Reply || q.IsFair()
 	return plan
 }
 
@@ -131,13 +137,17 @@ func with(base, more amqp.Table) amqp.Table {
 	return sum
 }
 
-// SideQueues lists the dead queue, the wait queues and those for high priorities. Where there is
+// SideQueues lists the dead queue, the wait queues, those for high priorities, and the lanes if it makes any. Where there is
 // room for only some, the dead queue matters most: retries can wait in place.
 func (p *Plan) SideQueues() (sides []Queue) {
 	if p.Dead != nil {
 		sides = []Queue{*p.Dead}
 	}
-	return slices.Concat(sides, p.Waits, p.HighWaits)
+	sides = slices.Concat(sides, p.Waits, p.HighWaits)
+	if p.SetsAside {
+		sides = append(sides, p.Lanes...)
+	}
+	return sides
 }
 
 // WaitAndDeadQueues lists the side queues that a queue cannot do without.

@@ -27,6 +27,9 @@ type Side struct {
 	reader   DeadReader
 }
 
+// Ready is the broker's latest count.
+func (s Side) Ready() int { return s.ready }
+
 // Two deletions further apart than this are taken for an operator's doing.
 const longestExpiry = time.Hour
 

@@ -45,6 +45,23 @@ func DeadQueue(q *config.Queue) Queue {
 	return sideQueue(cmp.Or(q.Type, q.Retry.QueueType), r, q.DeadQueue(), classicVariants, quorumVariants)
 }
 
+// All lanes of all queues share these, which nothing changes.
+var (
+	classicLane = []amqp.Table{{typeArgument: config.TypeClassic, "x-overflow": "reject-publish"}}
+	quorumLane  = []amqp.Table{{typeArgument: config.TypeQuorum, "x-overflow": "reject-publish", "x-delivery-limit": int64(math.MaxInt32)}}
+)
+
+// lanes is empty where their names would be too long.
+func lanes(q *config.Queue) (all []Queue) {
+	if len(q.Lane(config.Lanes-1)) > config.MaxNameLength {
+		return nil
+	}
+	for i := range config.Lanes {
+		all = append(all, sideQueue(cmp.Or(q.Type, q.Retry.QueueType), laneRole, q.Lane(i), classicLane, quorumLane))
+	}
+	return all
+}
+
 // sideQueue takes the variants of the arguments for each queue type, with the one to declare first.
 func sideQueue(kind string, r role, name string, classic, quorum []amqp.Table) Queue {
 	variants := slices.Concat(quorum, classic)

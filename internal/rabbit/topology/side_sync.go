@@ -71,10 +71,13 @@ func (p *Plan) Recount(ch Declarer, f *Found) error { return p.syncSides(ch, f, 
 // syncSides goes over all side queues in use or, unless whole, only those that are due.
 func (p *Plan) syncSides(ch Declarer, f *Found, whole bool) error {
 	planned := p.SideQueues()
-	maps.DeleteFunc(f.Sides, func(name string, _ Side) bool { return !hasName(planned, name) })
+	maps.DeleteFunc(f.Sides, func(name string, _ Side) bool { return !hasName(planned, name) && !hasName(p.Lanes, name) })
 	var depths Depths
 	var refusal error
 	for _, q := range planned {
+		if q.role == laneRole {
+			continue
+		}
 		sync := p.syncSide
 		if q.IsFallback() {
 			sync = countFallback
@@ -91,6 +94,10 @@ func (p *Plan) syncSides(ch Declarer, f *Found, whole bool) error {
 		if q.role != highWaitRole {
 			refusal = cmp.Or(refusal, side.Refusal)
 		}
+	}
+	var err error
+	if depths.SetAside, err = p.syncLanes(ch, f, whole); err != nil {
+		return err
 	}
 	f.Depths = depths
 	f.sideRefusal = refusal

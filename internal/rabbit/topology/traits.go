@@ -42,8 +42,9 @@ type Traits struct {
 
 	DeadLettering DeadLettering
 
-	NoWaitQueues  bool // they are refused, or would lose messages
-	DeadMayDrop   bool // the dead queue may drop its oldest letter for a new one
+	NoWaitQueues  bool   // they are refused, or would lose messages
+	WhyNoLanes    string // empty where fair_by may set messages aside
+	DeadMayDrop   bool   // the dead queue may drop its oldest letter for a new one
 	DeadMaxLength int64
 	// DeadExpiry is how long a classic dead queue lasts unless it is asked about. It is 0 where the queue
 	// seems to expire after an unknown time, and NoLimit where it does not, or asking would not help.
@@ -115,6 +116,7 @@ func (k Knowledge) Traits(now time.Time) Traits {
 	}
 	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
 	t.NoWaitQueues = k.lacksWaitQueues(&t, now)
+	t.WhyNoLanes = k.whyNoLanes(&t)
 	if k.Plan.Dead != nil {
 		dead := k.Side(*k.Plan.Dead)
 		mayBeBounded := dead.IsBounded() || k.Definitions == nil

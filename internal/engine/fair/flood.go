@@ -1,0 +1,76 @@
+package fair
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	// Setting aside fewer messages of a key than this gains nothing.
+	leastFlood = 4
+	// A key counts as a flood for this long, and then for as long as much of it is set aside.
+	floodTime    = time.Second
+	muchSetAside = 256
+)
+
+// Movable counts the waiting messages that have not been set aside before.
+func (t *Turns[M]) Movable() int { return t.movable }
+
+// FindFloods takes the keys from which the most messages have come for floods, until the others have at most room waiting.
+func (t *Turns[M]) FindFloods(room int, now time.Time) {
+	var candidates []*key[M]
+	others := 0
+	for _, k := range t.keys {
+		if _, isFlood := t.floods[k]; isFlood {
+			continue
+		}
+		others += k.line.movable
+		if k.line.movable >= leastFlood {
+			candidates = append(candidates, k)
+		}
+	}
+	slices.SortFunc(candidates, func(a, b *key[M]) int { return cmp.Or(b.arrivals-a.arrivals, cmp.Compare(a.name, b.name)) })
+	for _, k := range candidates {
+		if others <= room {
+			break
+		}
+		others -= k.line.movable
+		k.floodsUntil = now.Add(floodTime)
+		t.floods[k] = struct{}{}
+	}
+}
+
+// HasFloods reports whether any key is one.
+func (t *Turns[M]) HasFloods() bool { return len(t.floods) > 0 }
+
+// Excess lists the messages that are to be set aside, so that all floods together keep about keep here.
+func (t *Turns[M]) Excess(keep int, now time.Time) (excess []M) {
+	quota := max(keep/max(len(t.floods), 1), 1)
+	for k := range t.floods {
+		if now.After(k.floodsUntil) && k.setAside < muchSetAside {
+			delete(t.floods, k)
+			continue
+		}
+		over := k.line.movable - quota
+		found := len(excess)
+		for ticket := k.line.last; over > 0; ticket = ticket.prev {
+			if !ticket.wasAside {
+				excess = append(excess, ticket.Message)
+				over--
+			}
+		}
+		slices.Reverse(excess[found:]) // oldest first
+	}
+	return excess
+}
+
+// NoteSetAside counts a message that has been.
+func (ticket *Ticket[M]) NoteSetAside() { ticket.key.setAside++ }
+
+// LimitSetAside takes the number of all messages that are set aside. Other replicas take their share of them, which no key's count shows.
+func (t *Turns[M]) LimitSetAside(total int) {
+	for _, k := range t.keys {
+		k.setAside = min(k.setAside, total)
+	}
+}

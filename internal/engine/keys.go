@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"time"
+
+	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine/blame"
+	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/engine/fair"
+	"amqp-supervisor/internal/observe/health"
+)
+
+// This file tells package fair about requests and their results. set_aside.go acts on what it finds.
+
+func (e *Engine) configureTurns(q *config.Queue, sameHandler bool, now time.Time) {
+	switch {
+	case !q.IsFair() && e.ledger.turns != nil:
+		e.ledger.setTurns(nil)
+	case !q.IsFair():
+	case e.ledger.turns == nil:
+		e.ledger.setTurns(fair.New[*entry]())
+	case !sameHandler:
+		e.ledger.turns.ForgetFailures(now)
+		e.lapLanes()
+	}
+	if q.IsFair() {
+		e.ledger.turns.SetLimits(fair.Limits{Concurrency: q.PerKey.Concurrency, RateLimit: q.PerKey.RateLimit}, now)
+	}
+}
+
+// keyAllows is for a message that goes out of turn. If only time is in the way, it sets the timer.
+func (e *Engine) keyAllows(m *entry, now time.Time) bool {
+	if m.ticket == nil {
+		return true
+	}
+	allowed, notBefore := e.ledger.turns.Allows(m.ticket)
+	if allowed && notBefore.After(now) {
+		e.pace.wakeAt(notBefore, now)
+		return false
+	}
+	return allowed
+}
+
+func (e *Engine) startTurns(r *request, now time.Time) {
+	r.turns = e.ledger.turns
+	if r.turns == nil {
+		return
+	}
+	for _, m := range r.entries {
+		r.turns.Start(m.ticket, r.try.Number, now)
+	}
+}
+
+func (e *Engine) endTurns(r *request, now time.Time) {
+	if r.turns == nil || r.turns != e.ledger.turns {
+		return
+	}
+	r.try.ByKey = true
+	r.try.KeyIsFailing = r.entries[0].ticket.IsFailing()
+	share := r.ended.Sub(r.try.Began) / time.Duration(len(r.entries))
+	for i, m := range r.entries {
+		result := r.resultFor(i)
+		forKey := fair.Result{Verdict: verdictOf(result), Reason: result.Reason, Took: share, RetryAfter: result.CappedRetryAfter()}
+		if released := r.turns.End(m.ticket, r.try.Number, forKey, now); released {
+			e.lapLanes()
+		}
+	}
+}
+
+func verdictOf(result *delivery.Result) fair.Verdict {
+	switch {
+	case result.Outcome == delivery.Ack || result.Outcome == delivery.Later:
+		return fair.Accepted
+	case result.Reach == delivery.NotSent || result.Outcome == delivery.Dead:
+		return fair.Neutral
+	case result.IsRefusal():
+		return fair.Refused
+	case result.TimedOut:
+		return fair.TimedOut
+	default:
+		return fair.Failed
+	}
+}
+
+// isHoldingForKeys reports whether the queue's hold may only be that of all the keys that are here. Others must then still get in.
+func (e *Engine) isHoldingForKeys() bool {
+	return e.ledger.turns != nil && e.breaker.State() == blame.Down && e.breaker.Hold().HasStatus
+}
+
+// Keys lists up to most of the failing keys of fair_by, and as many of the busiest others.
+func (e *Engine) Keys(most int) []health.Key {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	keys := []health.Key{}
+	if turns := e.ledger.turns; turns != nil {
+		keys = append(keys, turns.Report(most, time.Now())...)
+	}
+	return keys
+}

@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"time"
+
+	"amqp-supervisor/internal/engine/blame"
+)
+
+// Keys can take turns only among the messages that are here. So when some keys fill the prefetch, their excess
+// is set aside in the source's lanes, and the messages behind it come in. Each lane is a subscription of its own.
+
+const (
+	// The prefetch is this much deeper than the requests need. That is room for the moves that are on their
+	// way, and so it bounds how many messages a crash repeats.
+	floodDepth = 700
+	// Messages that the handler takes sooner than this are not worth a move.
+	worthMovingAfter = 250 * time.Millisecond
+	// Those that wait this long in a prefetch that is not full are moved too, or no other replica could have them.
+	hoardingAfter  = 10 * time.Second
+	floodSearchGap = 20 * time.Millisecond
+)
+
+type floodSearch struct{ at time.Time }
+
+func (e *Engine) floodDepth() int {
+	if e.ledger.turns == nil || e.constraints.Lanes == NoLanes || !e.Queue().PrefetchIsDerived {
+		return 0
+	}
+	return floodDepth
+}
+
+// mayMove reports whether moving messages can bring any nearer to the handler.
+func (e *Engine) mayMove() bool {
+	return !e.pace.stopping && !e.pace.paused && (e.breaker.State() != blame.Down || e.isHoldingForKeys())
+}
+
+// setAsideFloods moves what the keys that flood have beyond their share of the prefetch.
+func (e *Engine) setAsideFloods(now time.Time) {
+	turns := e.ledger.turns
+	if turns == nil || e.constraints.Lanes == NoLanes || !e.mayMove() {
+		return
+	}
+	keep := min(e.prefetchForRequests(), e.demand.subscribed/3)
+	e.findFloods(keep, now)
+	if !turns.HasFloods() {
+		return
+	}
+	excess := turns.Excess(keep, now)
+	if e.constraints.Lanes == LanesOnDemand {
+		e.SignalChange()
+		return
+	}
+	for _, m := range excess {
+		if m.sub.hasRestedFromRefusal(now) {
+			e.setAside(m)
+		}
+	}
+}
+
+func (e *Engine) findFloods(keep int, now time.Time) {
+	turns := e.ledger.turns
+	if turns.Movable() <= keep {
+		return
+	}
+	room := keep
+	patience := hoardingAfter
+	if 2*turns.Movable() > e.demand.subscribed {
+		room = e.demand.subscribed / 3
+		patience = worthMovingAfter
+	}
+	due := e.ledger.first(ready).arrived.Add(patience)
+	if again := e.floods.at.Add(floodSearchGap); again.After(due) {
+		due = again
+	}
+	if due.After(now) {
+		e.pace.wakeAt(due, now)
+		return
+	}
+	e.floods.at = now
+	turns.FindFloods(room, now)
+}
+
+// setAside moves a message to a lane. If the source cannot, the message goes on here.
+func (e *Engine) setAside(m *entry) {
+	ticket := m.ticket
+	e.settleAtSource(m, SetAside{Key: ticket.Key()}, func(receipt Receipt, err error, now time.Time) {
+		if err != nil {
+			m.sub.lap.refusedAt = now
+			e.makeReady(m, now)
+			return
+		}
+		if receipt.InLane {
+			ticket.NoteSetAside()
+		}
+		if !ticket.IsHeld(now) {
+			e.lapLanes() // it may be behind a held key's
+		}
+		e.finish(m, notCounted, now)
+	})
+}
+
+// lapLanes is for when a lane may have messages that can go, behind some that cannot.
+func (e *Engine) lapLanes() {
+	for _, s := range e.subscriptions {
+		s.lap.isDue = true
+	}
+}
+
+// passHeldKey moves a message whose key is held to the back of its lane, as part of a lap. One stays, as the key's probe.
+func (e *Engine) passHeldKey(m *entry, now time.Time) {
+	s := m.sub
+	if m.ticket == nil || m.state != ready || s.lap.left == 0 || !m.ticket.IsHeld(now) || m.ticket.IsLastInLine() {
+		return
+	}
+	switch {
+	case !s.isCrowded() || !e.mayMove() || !s.hasRestedFromRefusal(now):
+	case e.constraints.Lanes == LanesOpen:
+		s.lap.noteMove(now)
+		e.setAside(m)
+	case s.mayRequeue(now):
+		s.lap.noteMove(now)
+		e.requeue(m, Requeue{WithoutPriority: m.Priority > 0})
+	}
+}
+
+// moveWaitingKeys goes through a subscription's messages that wait for their key's turn.
+func (s *Subscription) moveWaitingKeys(now time.Time) {
+	e := s.engine
+	if e.ledger.turns == nil || !e.mayMove() {
+		return
+	}
+	for _, m := range s.entriesIn(ready) {
+		// A fresh copy keeps a message clear of the AckTimeout, and gives another replica a turn at a held key.
+		waited := now.Sub(m.arrived)
+		nearsTimeout := e.constraints.AckTimeout > 0 && waited >= e.constraints.AckTimeout/2
+		isStale := nearsTimeout || waited >= e.longHold() && m.ticket.IsHeld(now) && m.ticket.IsLastInLine()
+		if isStale && s.mayRequeue(now) {
+			e.requeue(m, Requeue{})
+		} else {
+			e.passHeldKey(m, now)
+		}
+	}
+}
+
+// NoteSetAside takes the number of messages in all lanes.
+func (e *Engine) NoteSetAside(count int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if turns := e.ledger.turns; turns != nil {
+		turns.LimitSetAside(count)
+	}
+}

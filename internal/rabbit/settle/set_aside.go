@@ -1,0 +1,27 @@
+package settle
+
+import (
+	"context"
+	"time"
+
+	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/stored"
+)
+
+// Hundreds of moves are on their way at once, and each that is given up on may be a duplicate. So they get longer than other optional copies.
+const setAsidePatience = 10 * time.Second
+
+// SetAside moves a message to a lane. It tries once. Beside a copy in a new quorum queue the original would
+// have to stay for some seconds, so a message that has yet to go round its own queue does that instead.
+func (s *Settler) SetAside(ctx context.Context, d Delivery, lane string) (inLane bool, err error) {
+	target := lane
+	if s.newQueues.has(lane) && !d.Redelivered && d.Priority == 0 && !s.traits.Load().Bounded {
+		target = d.Settings.Name
+	}
+	pub := pool.Publication{Key: target, Message: stored.Copy(d.Message), Headroom: brokerHeadroom, Bulk: true}
+	err = s.publishThenAck(ctx, d, target, func(ctx context.Context) error {
+		return s.within(ctx, setAsidePatience+d.grace(), func(ctx context.Context) error { return s.publishOnce(ctx, d, pub) })
+	})
+	s.NoteUse(lane)
+	return target == lane, err
+}
