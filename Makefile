@@ -1,4 +1,4 @@
-.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-php bench-transports bounds
+.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-transports bounds
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
@@ -57,6 +57,9 @@ bench: ## Measure rate, CPU, memory and latency; BENCH_PEER names a peer's launc
 
 bench-handlers: ## Measure the use made of six handlers; ONLY=gunicorn or ONLY=/ours picks runs
 	$(BENCHMARK) 'Handlers/$(ONLY)'
+
+bench-tenants: ## Measure what bad messages and floods cost the others; ONLY=Flood/quorum picks runs
+	$(BENCHMARK) 'Tenants/$(ONLY)'
 
 bench-php: ## Measure php-fpm reached directly and through nginx
 	$(BENCHMARK) PHP

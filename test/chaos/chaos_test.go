@@ -43,6 +43,7 @@ queues:
   - {name: %[3]splain, concurrency: 16, bindings: [{exchange: load, routing_key: to.%[3]splain}]}
   - {name: %[3]sbatched, type: quorum, batch: {size: 20}, concurrency: 2, bindings: [{exchange: load, routing_key: to.%[3]sbatched}]}
   - {name: %[3]sordered, type: classic, order_by: "header:key", concurrency: 16, single_active_consumer: true, bindings: [{exchange: load, routing_key: to.%[3]sordered}]}
+  - {name: %[3]sfair, type: quorum, fair_by: "header:tenant", concurrency: 8, prefetch: 48, bindings: [{exchange: load, routing_key: to.%[3]sfair}]}
   - {name: %[3]stheirs, declare: false, dead_letter: reject, concurrency: 16}
 `
 
@@ -69,7 +70,7 @@ func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run
 	setQueuePolicy(t, roomyPolicy)
 	r.makeExistingQueues(t, prefix)
 	suite.Broker.AddUser(t, "/", user, "secret", ".*", ".*", ".*")
-	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered", r.theirs)
+	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered", prefix+"fair", r.theirs)
 	// Only the first replica can see policies, and has a memory limit.
 	for i, env := range [][]string{{"SUPERVISOR_BROKER__MANAGEMENT__URL=" + suite.Broker.ManagementURL(), "SUPERVISOR_MEMORY_LIMIT=64MiB"}, nil} {
 		r.proxies[i] = rig.NewProxy(t, suite.Broker.Addr)

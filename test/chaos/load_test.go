@@ -162,6 +162,14 @@ func bodyOf(number int) []byte {
 	return []byte(strings.Repeat(" ", padding) + strconv.Itoa(number))
 }
 
+// tenantOf has two tenants flood, beside many quiet ones.
+func tenantOf(number int) int64 {
+	if number%7 == 0 {
+		return int64(2 + number%101)
+	}
+	return int64(number % 5 / 4)
+}
+
 // unbookedBody is that of a message that the handler knows, and that is never counted as lost.
 func (l *load) unbookedBody(queue string) (body string) {
 	l.locked(func() {
@@ -186,7 +194,8 @@ func (l *load) publishWindow(ctx context.Context, ch *amqp.Channel, returns chan
 	confirms := map[int]*amqp.DeferredConfirmation{}
 	for number := first; number < first+count; number++ {
 		confirm, err := ch.PublishWithDeferredConfirm(exchange, routingKey(l.queues[number%len(l.queues)]), true, false, amqp.Publishing{
-			Body: bodyOf(number), ContentType: "application/json", DeliveryMode: amqp.Persistent, Headers: amqp.Table{"key": int64(number % 61)},
+			Body: bodyOf(number), ContentType: "application/json", DeliveryMode: amqp.Persistent,
+			Headers: amqp.Table{"key": int64(number % 61), "tenant": tenantOf(number)},
 		})
 		if err != nil {
 			break

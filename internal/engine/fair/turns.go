@@ -21,6 +21,8 @@ const (
 	longestName = 128
 	// What any message costs its key, so that instant ones take turns too.
 	leastCost = time.Millisecond
+	// A key that has had no message here starts this many usual ones ahead of the others.
+	headStart = 3
 	// A timer that fires late may be made up for by this much.
 	rateSlack = 10 * time.Millisecond
 )
@@ -49,9 +51,10 @@ type Turns[M any] struct {
 	due     keyHeap[M] // keys that may have a request now
 	resting keyHeap[M] // keys that may have one at a later time
 	// clock is the handler time that a key has used if it has always had messages waiting. New keys start from there.
-	clock    time.Duration
-	ranks    uint64
-	tickedAt time.Time
+	clock     time.Duration
+	usualCost time.Duration // of a message, lately
+	ranks     uint64
+	tickedAt  time.Time
 
 	floods  map[*key[M]]struct{}
 	movable int // waiting messages that may be set aside
@@ -104,7 +107,8 @@ func (t *Turns[M]) Join(name string, m M, priority uint8, wasAside bool) *Ticket
 		k.idleAt = nil
 	}
 	if k.tickets == 0 {
-		k.used = max(k.used, t.clock) // time without messages earns no credit
+		// Time without messages earns no credit, but for enough to go before the keys that always have some.
+		k.used = max(k.used, t.clock-headStart*t.usualCost)
 	}
 	if k.tickets == 0 && k.pace.isHeld() {
 		t.held++
@@ -248,6 +252,7 @@ func (t *Turns[M]) End(ticket *Ticket[M], request uint64, result Result, now tim
 	k.leaveHeap()
 	cost := result.Took + leastCost
 	k.used += cost
+	t.usualCost += (cost - t.usualCost) / 8
 	t.clock += cost / time.Duration(t.due.Len()+1)
 	k.rates.add(result, now)
 

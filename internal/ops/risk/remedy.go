@@ -19,7 +19,10 @@ func overridingPolicy(q *queue, p *definitions.Policy) string {
 	e := q.evidence
 	name := "supervisor-" + q.Name
 	pattern := "^" + regexp.QuoteMeta(q.Name) + "$"
-	if q.isOurs() {
+	if q.role == lane {
+		name = "supervisor-" + e.Config.Name + "-set-aside"
+		pattern = "^" + regexp.QuoteMeta(e.Config.SidePrefix) + `\.set-aside\.[0-9]+$`
+	} else if q.isOurs() {
 		name = "supervisor-" + e.Config.Name + "-retry-and-dead"
 		pattern = "^" + regexp.QuoteMeta(e.Config.SidePrefix) + `\.(dead|retry\..+)$`
 	}
@@ -65,8 +68,8 @@ func (q *queue) argumentRemedy(r *rule, name string) string {
 	return remedy
 }
 
-// isOurs reports whether the queue is a wait or dead queue that the supervisor makes.
-func (q *queue) isOurs() bool { return q.role&(wait|ourDead) != 0 }
+// isOurs reports whether the queue is a wait queue, dead queue or lane that the supervisor makes.
+func (q *queue) isOurs() bool { return q.role&(wait|ourDead|lane) != 0 }
 
 func (q *queue) harmless(definition definitions.Table) definitions.Table {
 	kept := definitions.Table{}

@@ -33,6 +33,7 @@ const (
 	wait
 	ourDead
 	ownersDead // the config's dead_queue
+	lane
 
 	dead = ourDead | ownersDead
 )
@@ -65,6 +66,14 @@ func (e *Evidence) queues() []*queue {
 			queues = append(queues, e.newQueue(high, wait))
 		}
 	}
+	// Likewise for the lanes. Without fair_by, only those count that are left from before.
+	var judged []*definitions.Policy
+	for _, planned := range e.Plan.Lanes {
+		if settings := e.Side(planned); (e.Plan.SetsAside || e.Exists(planned)) && !slices.Equal(settings.Policies, judged) {
+			judged = settings.Policies
+			queues = append(queues, e.newQueue(settings, lane))
+		}
+	}
 	// A queue that rejects makes its own dead queue only for letters that its exchange would drop.
 	if q := e.Plan.Dead; q != nil && (!q.IsFallback() || e.Exists(*q) || queues[0].rejectRisk() != nil) {
 		queues = append(queues, e.newQueue(e.Side(*q), ourDead))
@@ -81,7 +90,7 @@ func Find(e Evidence, now time.Time) (risks []health.Risk) {
 	for _, q := range queues {
 		risks = slices.Concat(risks, q.settingRisks(), q.autoDeleteRisk())
 	}
-	risks = slices.Concat(risks, queues[0].rejectRisk(), e.classicWaits(), e.refusals(), e.observedRisks(now))
+	risks = slices.Concat(risks, queues[0].rejectRisk(), queues[0].bypassRisk(), e.classicWaits(), e.refusals(), e.observedRisks(now))
 	for i := range risks {
 		risks[i].Queue = e.Config.Qualify(risks[i].Queue)
 	}
@@ -103,6 +112,18 @@ func (q *queue) autoDeleteRisk() []health.Risk {
 	return []health.Risk{{
 		Queue: q.Name, Loses: true, Remedy: "have its owner declare it without auto-delete",
 		Effect: "it is an auto-delete queue, so a shutdown or a lost connection of its last consumer deletes it with its messages",
+	}}
+}
+
+// bypassRisk is for a limit of the consumed queue, which no longer sees a message that is set aside.
+func (q *queue) bypassRisk() []health.Risk {
+	_, hasTTL := q.Limit("message-ttl")
+	if !q.evidence.Plan.SetsAside || !hasTTL && !q.IsBounded() {
+		return nil
+	}
+	return []health.Risk{{
+		Queue: q.Name, Effect: "its limit on age or length does not apply to what fair_by sets aside",
+		Remedy: "to bound the lanes, give them a policy with max-length, which they take with reject-publish",
 	}}
 }
 

@@ -39,7 +39,11 @@ var rules = []rule{
 		"the queue is deleted with the retries that wait in it"},
 	{"expires", dead, always, loses,
 		"the queue is deleted with its dead letters"},
+	{"expires", lane, always, loses,
+		"the lane is deleted with what is set aside in it, as while the supervisor is down"},
 
+	{"message-ttl", lane, always, losesUnlessCaught,
+		"what is set aside is dropped at that age"},
 	{"message-ttl", consumed, always, losesUnlessCaught,
 		"a message is dropped once it has waited that long, as while the handler is down"},
 	{"message-ttl", wait, isBelowArgument, delays,
@@ -47,7 +51,7 @@ var rules = []rule{
 	{"message-ttl", dead, always, losesUnlessCaught,
 		"dead letters are dropped at that age"},
 
-	{"max-length max-length-bytes", consumed, dropsHead, losesUnlessCaught,
+	{"max-length max-length-bytes", consumed | lane, dropsHead, losesUnlessCaught,
 		"once the queue is full, each new message drops the oldest"},
 	{"max-length max-length-bytes", wait, dropsHead, delays,
 		"once the queue is full, retries come back early, and wait out the rest of their delay in the supervisor"},
@@ -61,7 +65,7 @@ var rules = []rule{
 	{"overflow", wait, both(isQuorum, dropsHead), loses,
 		"retries return at most once, so one is lost if its queue is full, missing or without a leader just then"},
 
-	{"delivery-limit", consumed, allowsNoReturn, losesUnlessCaught,
+	{"delivery-limit", consumed | lane, allowsNoReturn, losesUnlessCaught,
 		"a message is dropped at its first return, as at any restart"},
 	{"delivery-limit", consumed, both(hasGap, isLow), delays,
 		"a message that restarts have returned nearly that often is copied, or dead-lettered if it must keep its order"},
