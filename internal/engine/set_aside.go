@@ -64,8 +64,12 @@ func (e *Engine) findFloods(keep int, now time.Time) {
 	}
 	room := keep
 	patience := hoardingAfter
-	if 2*turns.Movable() > e.demand.subscribed {
-		room = e.demand.subscribed / 3
+	crowd := e.demand.subscribed / 2
+	if turns.HasFloods() {
+		crowd = e.demand.subscribed / 4 // the moves need the rest
+	}
+	if turns.Movable() > crowd {
+		room = e.demand.subscribed / 8
 		patience = worthMovingAfter
 	}
 	due := e.ledger.first(ready).arrived.Add(patience)
@@ -89,8 +93,8 @@ func (e *Engine) setAside(m *entry) {
 			e.makeReady(m, now)
 			return
 		}
-		if receipt.InLane {
-			ticket.NoteSetAside()
+		if receipt.InLane && m.ticket == ticket { // unless a reload has ended fair_by meanwhile
+			e.ledger.turns.NoteSetAside(ticket)
 		}
 		if !ticket.IsHeld(now) {
 			e.lapLanes() // it may be behind a held key's

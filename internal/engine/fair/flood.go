@@ -9,7 +9,7 @@ import (
 const (
 	// Setting aside fewer messages of a key than this gains nothing.
 	leastFlood = 4
-	// A key counts as a flood for this long, and then for as long as much of it is set aside.
+	// A key counts as a flood for this long, and then for as long as it has a part in a backlog of this many in the lanes.
 	floodTime    = time.Second
 	muchSetAside = 256
 )
@@ -48,11 +48,15 @@ func (t *Turns[M]) HasFloods() bool { return len(t.floods) > 0 }
 func (t *Turns[M]) Excess(keep int, now time.Time) (excess []M) {
 	quota := max(keep/max(len(t.floods), 1), 1)
 	for k := range t.floods {
-		if now.After(k.floodsUntil) && k.setAside < muchSetAside {
+		if now.After(k.floodsUntil) && (k.setAside == 0 || t.setAside < muchSetAside) {
 			delete(t.floods, k)
 			continue
 		}
 		over := k.line.movable - quota
+		// A key that its lane supplies keeps nothing else. That keeps its order, and lets one ack cover many moves.
+		if k.setAside > 0 && !k.pace.isFailing() {
+			over = k.line.movable
+		}
 		found := len(excess)
 		for ticket := k.line.last; over > 0; ticket = ticket.prev {
 			if !ticket.wasAside {
@@ -66,10 +70,14 @@ func (t *Turns[M]) Excess(keep int, now time.Time) (excess []M) {
 }
 
 // NoteSetAside counts a message that has been.
-func (ticket *Ticket[M]) NoteSetAside() { ticket.key.setAside++ }
+func (t *Turns[M]) NoteSetAside(ticket *Ticket[M]) {
+	ticket.key.setAside++
+	t.setAside++
+}
 
 // LimitSetAside takes the number of all messages that are set aside. Other replicas take their share of them, which no key's count shows.
 func (t *Turns[M]) LimitSetAside(total int) {
+	t.setAside = total
 	for _, k := range t.keys {
 		k.setAside = min(k.setAside, total)
 	}

@@ -56,9 +56,10 @@ type Turns[M any] struct {
 	ranks     uint64
 	tickedAt  time.Time
 
-	floods  map[*key[M]]struct{}
-	movable int // waiting messages that may be set aside
-	held    int // keys with a message here
+	floods   map[*key[M]]struct{}
+	setAside int // of all keys
+	movable  int // waiting messages that may be set aside
+	held     int // keys with a message here
 }
 
 // New returns turns with no keys yet.
@@ -116,6 +117,7 @@ func (t *Turns[M]) Join(name string, m M, priority uint8, wasAside bool) *Ticket
 	k.tickets++
 	if wasAside {
 		k.setAside = max(k.setAside-1, 0)
+		t.setAside = max(t.setAside-1, 0)
 	} else {
 		k.arrivals++
 	}
