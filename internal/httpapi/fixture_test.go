@@ -121,6 +121,7 @@ type fakeSupervisor struct {
 	mu     sync.Mutex
 	report health.Report
 	paused []string
+	keys   health.KeysReport
 }
 
 func (s *fakeSupervisor) add(name string, status health.Status) {
@@ -142,11 +143,15 @@ func (s *fakeSupervisor) Report() health.Report {
 }
 
 func (s *fakeSupervisor) Queue(name string) (*config.Queue, error) {
-	if !slices.ContainsFunc(s.Report().Queues, func(q health.QueueReport) bool { return q.Name == name }) {
+	queues := s.Report().Queues
+	i := slices.IndexFunc(queues, func(q health.QueueReport) bool { return q.Name == name })
+	if i < 0 {
 		return nil, fmt.Errorf("no queue %q", name)
 	}
-	return &config.Queue{Name: name}, nil
+	return &config.Queue{Name: name, VHost: "home", FairBy: queues[i].FairBy}, nil
 }
+
+func (s *fakeSupervisor) Keys(string) (health.KeysReport, error) { return s.keys, nil }
 
 func (s *fakeSupervisor) SetPaused(name string, paused bool) error {
 	s.paused = append(s.paused, fmt.Sprint(name, " ", paused))

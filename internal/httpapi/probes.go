@@ -52,7 +52,7 @@ func (a *API) healthz(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if query.Has("queue") {
-		i := slices.IndexFunc(report.Queues, func(q health.QueueReport) bool { return q.Name == query.Get("queue") })
+		i := a.findQueue(report.Queues, query.Get("queue"))
 		if i < 0 {
 			respond(w, http.StatusNotFound, Problem{"no such queue"})
 			return
@@ -86,7 +86,28 @@ func (a *API) overview(w http.ResponseWriter, r *http.Request) {
 	if a.hasToken(r) {
 		events = a.Journal.Events
 	}
+	report := a.reportFor(r)
+	if query := r.URL.Query(); query.Has("queue") {
+		i := a.findQueue(report.Queues, query.Get("queue"))
+		if i < 0 {
+			respond(w, http.StatusNotFound, Problem{"no such queue"})
+			return
+		}
+		report.Queues = report.Queues[i : i+1]
+	}
 	respond(w, http.StatusOK, Overview{
-		Report: a.reportFor(r), Version: a.Version, Admin: a.AdminToken() != "", Config: a.Config(), Events: events(),
+		Report: report, Version: a.Version, Admin: a.AdminToken() != "", Config: a.Config(), Events: events(),
+	})
+}
+
+// findQueue gives a queue's index, or -1. It also takes NAME@VHOST for one in the URLs' virtual host,
+// since the Helm chart cannot know which that is.
+func (a *API) findQueue(queues []health.QueueReport, name string) int {
+	if i := slices.IndexFunc(queues, func(q health.QueueReport) bool { return q.Name == name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(queues, func(q health.QueueReport) bool {
+		settings, err := a.Supervisor.Queue(q.Name)
+		return err == nil && settings.Name+"@"+settings.VHost == name
 	})
 }

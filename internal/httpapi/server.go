@@ -29,6 +29,7 @@ type Supervisor interface {
 	Report() health.Report
 	Queue(name string) (*config.Queue, error)
 	SetPaused(name string, paused bool) error
+	Keys(name string) (health.KeysReport, error)
 }
 
 // ConfigStatus says how the running config relates to its file.
@@ -87,6 +88,7 @@ func (a *API) routes() http.Handler {
 		r.Use(a.requireToken)
 		r.Post("/pause", a.withQueue(a.setPaused(true)))
 		r.Post("/resume", a.withQueue(a.setPaused(false)))
+		r.Get("/keys", a.withQueue(a.listKeys))
 		r.Get("/dead", a.withQueue(a.listDead))
 		r.Get("/dead/summary", a.withQueue(a.summarizeDead))
 		r.Get("/dead/export", a.withQueue(a.exportDead))

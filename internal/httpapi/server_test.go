@@ -143,6 +143,21 @@ func TestPublicRoutes(t *testing.T) {
 	})
 }
 
+func TestOverviewOfOneQueueAnswersWhateverItsStatus(t *testing.T) {
+	withServer(t, func(t *testing.T, f *fixture) {
+		f.queues.add("mail", health.Failed)
+		f.queues.add("orders@home", health.OK)
+		for asked, want := range map[string]string{"mail": "mail", "mail@home": "mail", "orders@home": "orders@home"} {
+			got := f.callWithoutToken("GET /api/v1/queues?queue=" + url.QueryEscape(asked))
+			expect.Equal(t, got.status, http.StatusOK)
+			queues := decode[Overview](t, got.body).Queues
+			expect.Equal(t, len(queues), 1)
+			expect.Equal(t, queues[0].Name, want)
+		}
+		expect.Equal(t, f.callWithoutToken("GET /api/v1/queues?queue=mail@away").status, http.StatusNotFound)
+	})
+}
+
 func TestEveryFileOfThePageIsServedAndNoFolderIsListed(t *testing.T) {
 	withServer(t, func(t *testing.T, f *fixture) {
 		err := fs.WalkDir(page, "page", func(path string, entry fs.DirEntry, err error) error {
