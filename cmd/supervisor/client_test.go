@@ -18,7 +18,7 @@ import (
 )
 
 var adminCommands = []string{
-	"pause q", "resume q", "dead list q", "dead summary q", "dead export q", "dead replay q", "dead drop q --all --yes", "dead import q -",
+	"pause q", "resume q", "keys q", "dead list q", "dead summary q", "dead export q", "dead replay q", "dead drop q --all --yes", "dead import q -",
 }
 
 func TestRefusalExitsWith1AndSaysWhy(t *testing.T) {
@@ -88,7 +88,7 @@ func TestStatusPutsTheWorstQueueFirst(t *testing.T) {
 		overview.Broker = health.BrokerReport{Connections: 2, Policies: health.PolicyCheck{Configured: true, Error: "401"}}
 		overview.Queues = []health.QueueReport{{
 			QueueHealth: health.QueueHealth{Name: "mail", State: health.Flowing, Reason: "fine", Since: minuteAgo, Backlog: new(3), InFlight: 2},
-			Status:      health.OK, Dead: new(0), Risks: []health.Risk{risk},
+			Status:      health.OK, Dead: new(0), SetAside: 2, Risks: []health.Risk{risk},
 			Window:    health.Window{Auto: true, Size: 12, Ceiling: 256, Reason: "it keeps up", ChangedAt: minuteAgo},
 			Addresses: []delivery.Address{{Address: "10.0.0.1", InFlight: 2}, {Address: "10.0.0.2", LeftOut: true, Reason: "refused"}},
 		}, {
@@ -107,6 +107,8 @@ needs a restart: http.listen
 QUEUE   STATE    FOR   BACKLOG  IN FLIGHT  WAITING  DEAD  REASON
 orders  stalled  1m0s  -        0          -        -     a\tb\x1b
 mail    flowing  1m0s  3        2          -        0     fine
+
+mail: fair_by has set aside 2 of the backlog
 
 mail: window 12 of 256, it keeps up (1m0s ago)
 mail: address 10.0.0.1 is in use, 2 in flight

@@ -54,7 +54,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRun(), newCheck(), newImport(), newSend(), newHealthcheck(), newStatus(), newPause(), newResume(), newDead(), newVersion())
+	root.AddCommand(newRun(), newCheck(), newImport(), newSend(), newHealthcheck(), newStatus(), newKeys(), newPause(), newResume(), newDead(), newVersion())
 	return root
 }
 

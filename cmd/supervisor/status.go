@@ -113,6 +113,7 @@ func printStatus(out terminal, o *httpapi.Overview) {
 			since(q.Since), count(q.Backlog), q.InFlight, count(q.Waiting), count(q.Dead), printable(q.Reason))
 	}
 	table.Flush()
+	printSetAside(out, o.Queues)
 	printPacing(out, o.Queues)
 	var risks []health.Risk
 	for i := range o.Queues {
@@ -121,6 +122,16 @@ func printStatus(out terminal, o *httpapi.Overview) {
 	if len(risks) > 0 {
 		out.line("")
 		printRisks(out, risks)
+	}
+}
+
+func printSetAside(out terminal, queues []health.QueueReport) {
+	separate := sync.OnceFunc(func() { out.line("") })
+	for i := range queues {
+		if q := &queues[i]; q.SetAside > 0 {
+			separate()
+			out.line("%s: fair_by has set aside %d of the backlog", q.Name, q.SetAside)
+		}
 	}
 }
 

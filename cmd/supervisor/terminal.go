@@ -1,12 +1,14 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"golang.org/x/term"
 )
@@ -29,6 +31,26 @@ func printable(text string) string {
 		}
 	}
 	return out.String()
+}
+
+// printJSON also escapes the characters that JSON allows and a terminal would act on.
+func printJSON[T any](out terminal, value T) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var text strings.Builder
+	for _, r := range string(encoded) {
+		if unicode.IsGraphic(r) {
+			text.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&text, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintln(out, text.String())
+	return err
 }
 
 // isTerminal takes a command's input or one of its outputs.
