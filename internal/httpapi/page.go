@@ -20,7 +20,7 @@ func mountPage(r chi.Router) {
 		w.Header().Set("Content-Security-Policy", pagePolicy)
 		http.ServeFileFS(w, r, page, "page/index.html")
 	})
-	for _, folder := range []string{"/page", "/page/dead"} {
+	for _, folder := range []string{"/page", "/page/dead", "/page/keys"} {
 		r.Method(http.MethodGet, folder+"/{file}", http.FileServerFS(page))
 	}
 }

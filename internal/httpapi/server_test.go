@@ -19,7 +19,7 @@ import (
 func adminRoutes(f *fixture) (routes []string) {
 	public := map[string]bool{
 		"GET /healthz": true, "GET /readyz": true, "GET /metrics": true, "GET /api/v1/queues": true,
-		"GET /": true, "GET /page/{file}": true, "GET /page/dead/{file}": true,
+		"GET /": true, "GET /page/{file}": true, "GET /page/dead/{file}": true, "GET /page/keys/{file}": true,
 	}
 	err := chi.Walk(f.api.routes().(chi.Routes), func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		if route := method + " " + path; !public[route] {

@@ -2,7 +2,7 @@
 
 import {askToken, forgetToken, savedToken} from './token.js';
 
-const OVERVIEW_TIMEOUT = 5000;
+const POLL_TIMEOUT = 5000;
 const PAUSE_TIMEOUT = 10_000;
 
 async function checked(response) {
@@ -20,7 +20,7 @@ function authorization(token) {
 /** The overview, with `now` by the daemon's clock: the browser's may be off. */
 export async function fetchOverview() {
   const headers = authorization(savedToken()); // with it, reasons and events name the message that they are about
-  const response = await checked(await fetch('api/v1/queues', {headers, signal: AbortSignal.timeout(OVERVIEW_TIMEOUT)}));
+  const response = await checked(await fetch('api/v1/queues', {headers, signal: AbortSignal.timeout(POLL_TIMEOUT)}));
   return {...await response.json(), now: Date.parse(response.headers.get('Date')), received: performance.now()};
 }
 
@@ -35,5 +35,7 @@ export async function admin(method, queue, path, {accept = 'application/json', b
     forgetToken();
   }
 }
+
+export const fetchKeys = async queue => (await admin('GET', queue, 'keys', {timeout: POLL_TIMEOUT})).json();
 
 export const setPaused = (queue, paused) => admin('POST', queue, paused ? 'pause' : 'resume', {timeout: PAUSE_TIMEOUT});

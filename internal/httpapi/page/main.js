@@ -1,9 +1,10 @@
-// Joins the polling and the address to the two views.
+// Joins the polling and the address to the views.
 
 import {mayLeave} from './dead/leaving.js';
 import {noteOverview, noteUnreachable, showDeadLetters} from './dead/view.js';
 import {$} from './dom.js';
 import {showEvents} from './events.js';
+import {markKeysStale, refreshKeys, showKeys} from './keys/view.js';
 import {poll} from './poll.js';
 import {focusQueue, showQueues} from './queues.js';
 import {addressOf, currentRoute} from './route.js';
@@ -22,16 +23,18 @@ function showLists() {
 }
 
 function followAddress() {
-  const route = currentRoute(), left = shown.queue;
-  if (route.queue !== left && !mayLeave(shown)) return;
+  const route = currentRoute(), left = shown;
+  if ((route.queue !== left.queue || route.view !== left.view) && !mayLeave(left)) return;
   shown = route;
-  for (const part of document.querySelectorAll('[data-view]')) part.hidden = part.dataset.view !== (route.queue ? 'dead' : 'queues');
-  $('#dead-back').href = addressOf({}, {filter: filter.value});
-  showDeadLetters(route);
+  for (const part of document.querySelectorAll('[data-view]')) part.hidden = part.dataset.view !== route.view;
+  for (const back of document.querySelectorAll('.back')) back.href = addressOf({}, {filter: filter.value});
+  const routeFor = view => route.view === view ? route : {queue: null, params: new URLSearchParams()};
+  showDeadLetters(routeFor('dead'));
+  showKeys(routeFor('keys'));
   if (route.queue) return;
   filter.value = route.params.get('filter') ?? '';
   showLists();
-  if (left) focusQueue(left);
+  if (left.queue) focusQueue(left);
 }
 
 filter.oninput = () => {
@@ -52,7 +55,9 @@ poll(overview => steadily(() => {
   latest = overview;
   showLists();
   noteOverview(overview);
+  refreshKeys();
 }), error => steadily(() => {
   showUnreachable(error, latest);
   noteUnreachable();
+  markKeysStale();
 }));

@@ -2,6 +2,7 @@
 
 import {setPaused} from './api.js';
 import {$, clone, keyedList, setAttribute, setText, setTime, toast, visible} from './dom.js';
+import {fairnessOf} from './fairness.js';
 import {age, clock, figure} from './format.js';
 import {pacingOf} from './pacing.js';
 import {refresh} from './poll.js';
@@ -24,14 +25,15 @@ export function showQueues(overview, matches) {
   $('#no-match').hidden = rows.some(row => row.shown);
 }
 
-export function focusQueue(name) {
-  const address = addressOf({queue: name});
-  Array.from(document.querySelectorAll('.view')).find(link => link.hash === address)?.focus();
+/** Focuses the link that leads to a route's view. */
+export function focusQueue({queue, view}) {
+  const address = addressOf({queue, view});
+  Array.from(document.querySelectorAll('.queue a')).find(link => link.hash === address)?.focus();
 }
 
 function createRow(name) {
   const node = clone('#queue-template'), samples = [];
-  const toggle = $('.toggle', node), view = $('.view', node), showPacing = pacingOf(node);
+  const toggle = $('.toggle', node), view = $('.view', node), showPacing = pacingOf(node), showFairness = fairnessOf(node, name);
   let lastRank;
   setText($('.name', node), name);
   view.ariaLabel = `Dead letters of ${visible(name)}`;
@@ -43,6 +45,7 @@ function createRow(name) {
     setAttribute(node, 'data-tone', toneOf(queue));
     showWords(node, queue, now);
     showPacing(queue, now);
+    showFairness(queue, admin);
     showFigures(node, queue, samples);
 
     const paused = queue.state === 'paused', action = paused ? 'Resume' : 'Pause';

@@ -5,7 +5,7 @@ const HINTS = new Map([
   ['stalled', 'The supervisor is trying to repair this. If it lasts, check the queue on the broker and restart the process.'],
   ['refused', 'Make the config agree with the queue on the broker, or grant the permission. It is tried again by itself.'],
   ['moving', 'The broker’s address now leads to another cluster. The supervisor moves there by itself once the old one is drained, so stop publishing to that one.'],
-  ['blocked', 'Check the broker for a memory or disk alarm. Messages go on once it takes copies again.'],
+  ['blocked', 'Check the broker for a memory or disk alarm, and any queue that the reason names. Messages go on by themselves once that is mended.'],
   ['holding', 'Check that the handler is up, and its URL and credentials. Messages stay queued and use no attempts.'],
   ['failing', 'Read the handler’s log. Failed messages use up their attempts; a pause stops that.'],
   ['connecting', 'This should pass within seconds. If not, check the broker and the network.'],

@@ -39,7 +39,7 @@ addEventListener('beforeunload', event => {
 
 addEventListener('keydown', event => {
   const route = currentRoute();
-  if (event.key !== 'Escape' || !route.queue || $('dialog[open]') || event.target.matches('input:not([type=checkbox])')) return;
+  if (event.key !== 'Escape' || route.view !== 'dead' || $('dialog[open]') || event.target.matches('input:not([type=checkbox])')) return;
   event.preventDefault(); // or the same key would close the question
   if (runningJob()) askToStop('Stop');
   else if (route.params.has('letter')) go(route, {letter: null});
