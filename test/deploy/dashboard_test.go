@@ -124,6 +124,8 @@ func TestDashboardCountsEachMessageOnceOverReplicas(t *testing.T) {
 	}{
 		"Backlog":           {`queue_backlog_messages{`, "40x10", `{queue="orders@shop/eu"}`, 40},
 		"Waiting":           {`queue_waiting_messages{`, "40x10", `{queue="orders@shop/eu"}`, 40},
+		"Set aside":         {`queue_set_aside_messages{`, "40x10", `{queue="orders@shop/eu"}`, 40},
+		"Held keys":         {`queue_held_keys{`, "2x10", `{queue="orders@shop/eu"}`, 2},
 		"Dead letters":      {`queue_dead_messages{`, "40x10", `{queue="orders@shop/eu"}`, 40},
 		"Queues in trouble": {`queue_state{state="holding",`, "1x10", `{}`, 1},
 		"Queues at risk":    {`queue_risks{loses_messages="true",`, "3x10", `{}`, 1},

@@ -26,7 +26,9 @@ var (
 	addressInFlight = describe("handler_address_requests_in_flight",
 		"Requests that one of the handler's several addresses has yet to answer.", "queue", "address")
 	unacked        = describe("queue_unacked_messages", "Messages that this process holds.", "queue")
-	backlog        = describe("queue_backlog_messages", "Messages ready on the broker; absent while unknown.", "queue")
+	backlog        = describe("queue_backlog_messages", "Messages ready on the broker, with those set aside; absent while unknown.", "queue")
+	setAside       = describe("queue_set_aside_messages", "The part of the backlog that fair_by has moved to lanes.", "queue")
+	heldKeys       = describe("queue_held_keys", "Keys of fair_by that this process holds, and only probes.", "queue")
 	waiting        = describe("queue_waiting_messages", "Messages in the wait queues.", "queue")
 	dead           = describe("queue_dead_messages", "Messages in the dead queue.", "queue")
 	state          = describe("queue_state", "1 for the queue's state, else 0.", "queue", "state")
@@ -56,6 +58,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for i := range report.Queues {
 		q := &report.Queues[i]
 		s.queueState(q)
+		s.fairness(q)
 		s.queueTotals(q)
 		s.handler(q)
 	}
@@ -102,6 +105,16 @@ func (s scrape) queueState(q *health.QueueReport) {
 	}
 	s.gauge(risks, losing, q.Name, "true")
 	s.gauge(risks, float64(len(q.Risks))-losing, q.Name, "false")
+}
+
+func (s scrape) fairness(q *health.QueueReport) {
+	if q.FairBy == "" && q.SetAside == 0 { // lanes still drain after fair_by is removed
+		return
+	}
+	s.gauge(heldKeys, float64(q.HeldKeys), q.Name)
+	if q.Backlog != nil {
+		s.gauge(setAside, float64(q.SetAside), q.Name)
+	}
 }
 
 func (s scrape) queueTotals(q *health.QueueReport) {

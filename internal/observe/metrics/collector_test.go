@@ -24,6 +24,12 @@ func TestAScrapeShowsTheReport(t *testing.T) {
 			Window:      health.Window{Size: 0.5, Ceiling: 8, Cause: "refusals", ChangedAt: time.Unix(9, 0)},
 			Addresses:   []delivery.Address{{Address: "a", LeftOut: true}},
 			Responses:   map[string]uint64{"503": 6},
+		}, {
+			QueueHealth: health.QueueHealth{Name: "fair", Backlog: &ready}, FairBy: "routing_key", SetAside: 6, HeldKeys: 2,
+		}, {
+			QueueHealth: health.QueueHealth{Name: "uncounted"}, FairBy: "routing_key",
+		}, {
+			QueueHealth: health.QueueHealth{Name: "draining", Backlog: &ready}, SetAside: 3,
 		}},
 	}
 	response := httptest.NewRecorder()
@@ -42,12 +48,16 @@ func TestAScrapeShowsTheReport(t *testing.T) {
 		`concurrency_window_changed_timestamp_seconds{cause="refusals",queue="q"} 9`,
 		`handler_address_up{address="a",queue="q"} 0`, `handler_responses_total{queue="q",status="503"} 6`,
 		`last_success_timestamp_seconds{queue="q"} 1.5`,
+		`queue_set_aside_messages{queue="fair"} 6`, `queue_held_keys{queue="fair"} 2`, `queue_set_aside_messages{queue="draining"} 3`,
 	} {
 		if !strings.Contains(scraped, "\nsupervisor_"+sample+"\n") {
 			t.Errorf("no %s", sample)
 		}
 	}
-	for _, unknown := range []string{"queue_waiting_messages", "queue_dead_messages", "policies_checked"} {
+	for _, unknown := range []string{
+		"queue_waiting_messages", "queue_dead_messages", "policies_checked",
+		`queue_set_aside_messages{queue="q"}`, `queue_held_keys{queue="q"}`, `queue_set_aside_messages{queue="uncounted"}`,
+	} {
 		if strings.Contains(scraped, unknown) {
 			t.Errorf("%s is there, although the report does not know it", unknown)
 		}
