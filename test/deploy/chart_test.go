@@ -90,6 +90,29 @@ func TestChartSendsKEDAToTheQueuesVirtualHost(t *testing.T) {
 	}
 }
 
+func TestChartHasKEDACountWhatIsSetAside(t *testing.T) {
+	const overview = "http://shop-supervisor.prod.svc:8080/api/v1/queues?queue="
+	for _, c := range []struct{ config, id, asked string }{
+		{"queues: [{name: q}]", "q", ""},
+		{"queues: [{name: q, fair_by: routing_key}]", "q", "q"},
+		{"queues: [{name: a&b, vhost: shop/eu, fair_by: routing_key}]", "a&b", "a%26b%40shop%2Feu"},
+		{"defaults: {fair_by: routing_key}, queues: [{name: q}]", "q", "q"},
+		{"defaults: {fair_by: routing_key}, queues: [{name: q, fair_by: ''}]", "q", ""},
+	} {
+		values := "config: {" + c.config + "}\nkeda: {enabled: true, urlSecret: {name: url}, backlog: {" + c.id + ": 2000000}}"
+		m := parseManifest(t, output(t, helm(t, []string{"template", "--namespace", "prod", "shop"}, values)))
+		var got []string
+		for _, trigger := range m.find(t, "ScaledObject").Spec.Triggers {
+			got = append(got, trigger.Type, trigger.Metadata["url"], trigger.Metadata["valueLocation"], trigger.Metadata["targetValue"])
+		}
+		want := "rabbitmq"
+		if c.asked != "" {
+			want += " metrics-api " + overview + c.asked + " queues.0.backlog 2000000"
+		}
+		equal(t, "the triggers for "+c.config, strings.Join(strings.Fields(strings.Join(got, " ")), " "), want)
+	}
+}
+
 func TestChartRefusesAQueueThatKEDACouldNotFind(t *testing.T) {
 	for queues, want := range map[string]string{
 		"{name: q, vhost: a}, {name: q, vhost: b}": "write one of q@a, q@b",

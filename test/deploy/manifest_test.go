@@ -43,7 +43,10 @@ type object struct {
 			Metadata metadata
 			Spec     pod
 		}
-		Triggers []struct{ Metadata map[string]string }
+		Triggers []struct {
+			Type     string
+			Metadata map[string]string
+		}
 	}
 }
 

@@ -56,6 +56,7 @@ keda:
   enabled: false
   minReplicas: 1 # never 0: nothing would declare the queues or report on them
   maxReplicas: 10
-  backlog: {} # NAME or NAME@VHOST: ready messages for each replica
+  backlog: {} # NAME or NAME@VHOST: ready messages for each replica, with those that fair_by has set aside
   # KEDA asks the broker itself, at the amqp:// or amqps:// URL in this Secret, login included.
+  # For a queue with fair_by, it also asks this chart's Service.
   urlSecret: {name: "", key: url}

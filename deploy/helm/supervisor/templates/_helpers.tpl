@@ -46,7 +46,7 @@ labels:
 {{- end -}}
 
 {{/*
-The name and vhost of the queue with an id, as JSON. The URLs' virtual host may be in a Secret,
+The name, vhost, full id and fair_by of the queue with an id, as JSON. The URLs' virtual host may be in a Secret,
 so a bare name also stands for the only queue of that name.
 */}}
 {{- define "supervisor.queue" -}}
@@ -58,7 +58,8 @@ so a bare name also stands for the only queue of that name.
   {{- $given := ternary $defaults.vhost .vhost (kindIs "invalid" .vhost) -}}
   {{- $vhost := ternary "" (toString $given) (kindIs "invalid" $given) -}}
   {{- $id := ternary $name (printf "%s@%s" $name $vhost) (empty $vhost) -}}
-  {{- $_ := set $byID $id (dict "name" $name "vhost" $vhost) -}}
+  {{- $fairBy := ternary $defaults.fair_by .fair_by (kindIs "invalid" .fair_by) -}}
+  {{- $_ := set $byID $id (dict "name" $name "vhost" $vhost "id" $id "fairBy" $fairBy) -}}
   {{- if eq $name $.id }}{{ $namesakes = append $namesakes $id }}{{ end -}}
 {{- end -}}
 {{- if hasKey $byID .id -}}

@@ -38,5 +38,13 @@ spec:
         {{- end }}
         {{- /* Helm holds numbers as floats, and would print a million as 1e+06. */}}
         value: {{ int64 $backlog | quote }}
+    {{- /* A trigger on a lane would fail until the first flood has made it. The supervisor's backlog includes the lanes. */}}
+    {{- if $queue.fairBy }}
+    - type: metrics-api
+      metadata:
+        url: {{ printf "http://%s.%s.svc:8080/api/v1/queues?queue=%s" $name $.Release.Namespace (urlquery $queue.id) | quote }}
+        valueLocation: queues.0.backlog
+        targetValue: {{ int64 $backlog | quote }}
+    {{- end }}
     {{- end }}
 {{- end }}
