@@ -53,10 +53,6 @@ func (t *Turns[M]) Excess(keep int, now time.Time) (excess []M) {
 			continue
 		}
 		over := k.line.movable - quota
-		// A key that its lane supplies keeps nothing else. That keeps its order, and lets one ack cover many moves.
-		if k.setAside > 0 && !k.pace.isFailing() {
-			over = k.line.movable
-		}
 		found := len(excess)
 		for ticket := k.line.last; over > 0; ticket = ticket.prev {
 			if !ticket.wasAside {
