@@ -20,8 +20,8 @@ func TestIDFromAHeader(t *testing.T) {
 	} {
 		for _, h := range headers {
 			m := Message{Headers: h}
-			expect.Equal(t, m.PublishersID("id"), want)
-			expect.Equal(t, strings.HasPrefix(m.ID("id"), "msg_"), want == "")
+			expect.Equal(t, m.PublishersID("header:id"), want)
+			expect.Equal(t, strings.HasPrefix(m.ID("header:id"), "msg_"), want == "")
 			expect.Equal(t, m.MessageID, "")
 		}
 	}
@@ -29,7 +29,7 @@ func TestIDFromAHeader(t *testing.T) {
 
 func TestMessageIDGoesBeforeTheHeader(t *testing.T) {
 	m := Message{Properties: Properties{MessageID: "m-1"}, Headers: Headers{"id": "task-1", "": "nameless"}}
-	expect.Equal(t, m.ID("id"), "m-1")
+	expect.Equal(t, m.ID("header:id"), "m-1")
 	m.MessageID = ""
 	expect.Equal(t, m.PublishersID(""), "")
 }

@@ -156,18 +156,3 @@ func TestHangsAndGatewayTimeoutsForAllAreAnOutage(t *testing.T) {
 		})
 	}
 }
-
-func TestRunOfRetryAnswersGoesOneAtATime(t *testing.T) {
-	s := newScene(t)
-	s.handler.Always(500)
-	d := s.start(queue("retry: {delays: [1h]}"))
-	s.Send(s.q, "a", "b", "c")
-	d.AwaitQueue(s.q, "past three failures", retried(3))
-	release := s.handler.Stall()
-	s.Send(s.q, rig.Numbers(20)...)
-	equal(t, "requests in flight", d.AwaitQueue(s.q, "with all 20", unacked(20)).InFlight, 1)
-	s.handler.AwaitRequests(4)
-	defer s.handler.Stall()(200)
-	release(200)
-	d.AwaitQueue(s.q, "at its full concurrency", func(q *health.QueueReport) bool { return q.InFlight == 8 })
-}

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -16,6 +17,8 @@ type scenario struct {
 	batch, maxAttempts    int
 	concurrency, prefetch string
 	priorities            bool
+	isFair, hasRun        bool
+	perKey                int
 	messages              []amqp.Publishing
 	bad                   []string    // the kinds of message that are never accepted
 	conditions            []Condition // that the handler passes through
@@ -24,7 +27,7 @@ type scenario struct {
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func draw(random *rand.Rand) *scenario {
+func draw(random *rand.Rand, isPinned bool) *scenario {
 	s := &scenario{
 		kind: pick(random, "classic", "quorum"), orderBy: pick(random, "", "", "queue", "header:key"), mode: pick(random, "broker", "broker", "memory"),
 		batch: 1, maxAttempts: pick(random, 1, 2, 3, 5),
@@ -66,7 +69,31 @@ func draw(random *rand.Rand) *scenario {
 		}
 		s.messages = append(s.messages, m)
 	}
+	if s.orderBy == "" && !isPinned {
+		s.drawTenants(random, mix != 1)
+	}
 	return s
+}
+
+// drawTenants adds fair_by, a flood and a run of bad messages, each to some scenarios. Pinned seeds get none.
+func (s *scenario) drawTenants(random *rand.Rand, mayBeBad bool) {
+	insert := func(kind string, count int, key string) {
+		at := random.IntN(len(s.messages))
+		for range count {
+			m := amqp.Publishing{Body: fmt.Append(nil, kind, " ", len(s.messages)), Headers: amqp.Table{"key": key}}
+			s.messages = slices.Insert(s.messages, at, m)
+		}
+	}
+	if s.isFair = random.IntN(2) == 0; s.isFair {
+		s.perKey = pick(random, 0, 0, 1, 3)
+		insert("good", pick(random, 0, 150), "flood")
+	}
+	if mayBeBad && s.mode == "broker" && random.IntN(3) == 0 {
+		kind := pick(random, "500", "404", "504")
+		s.hasRun = true
+		s.bad = append(s.bad, kind)
+		insert(kind, pick(random, 3, 15, 40), pick(random, "a", "run"))
+	}
 }
 
 func (s *scenario) drawPace(random *rand.Rand) {
@@ -78,6 +105,9 @@ func (s *scenario) keys() string {
 		s.kind, s.concurrency, s.prefetch, s.batch, timeout, s.mode, s.maxAttempts)
 	if s.orderBy != "" {
 		keys += ", order_by: '" + s.orderBy + "'"
+	}
+	if s.isFair {
+		keys += fmt.Sprintf(", fair_by: 'header:key', per_key: {concurrency: %d}", s.perKey)
 	}
 	if s.priorities {
 		keys += ", arguments: {x-max-priority: 9}"

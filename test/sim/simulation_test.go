@@ -25,7 +25,7 @@ const bound = 30 * time.Minute
 // goroutines that wake at the same instant. SIM_TRIES=1 lists what the handler saw.
 func TestSimulation(t *testing.T) {
 	for seed := range rig.Must(strconv.ParseUint(cmp.Or(os.Getenv("SIM_SEEDS"), "300"), 10, 64))(t) {
-		playSeed(t, seed)
+		playSeed(t, seed, false)
 	}
 }
 
@@ -33,24 +33,28 @@ func TestSimulation(t *testing.T) {
 // the freeze follows a crash. In the others the frozen handler then goes down.
 func TestAGoodMessageDoesNotPayForAFreeze(t *testing.T) {
 	for _, seed := range []uint64{7359, 9463, 14504, 15809} {
-		playSeed(t, seed)
+		playSeed(t, seed, true)
 	}
 }
 
 // A good message is in flight at a crash, and goes again alone just as an outage begins. It pays for both tries.
-func TestAnOutageThatLooksLikeASecondCrashIsAGuess(t *testing.T) { playSeed(t, 5946) }
+func TestAnOutageThatLooksLikeASecondCrashIsAGuess(t *testing.T) { playSeed(t, 5946, true) }
 
-func playSeed(t *testing.T, seed uint64) {
+func playSeed(t *testing.T, seed uint64, isPinned bool) {
 	t.Run(fmt.Sprint(seed), func(t *testing.T) {
 		t.Parallel()
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := draw(random)
+		s := draw(random, isPinned)
 		t.Log(s)
 		Run(t, s.keys(), func(t *testing.T, w *World) {
 			c := &checker{T: t, World: w, scenario: s}
 			w.Broker.OnAck, w.Handler.OnTry = c.checkAck, c.checkOrder
 			c.losses = s.play(w, random, c.pass)
 			for end := time.Now().Add(bound); time.Now().Before(end) && len(c.unfinished()) > 0; {
+				// A run ends only where other messages show that it is no outage.
+				if s.hasRun {
+					w.Send("good after " + time.Now().Format(time.TimeOnly))
+				}
 				c.pass(10 * time.Second)
 			}
 			c.checkEnd()

@@ -40,28 +40,31 @@ func TestWhichQueuesAPolicyPutsAtRisk(t *testing.T) {
 		policies      []string
 		want          string // a ! marks a loss
 	}{
-		"none":                    {"", "4", nil, ""},
-		"expires":                 {"", "4", []string{all(`"expires": 1`)}, "q! q.retry.30s! q.dead!"},
-		"a short ttl":             {"", "4", []string{all(`"message-ttl": 1`)}, "q! q.dead! q.retry.30s"},
-		"a ttl above the delay":   {"", "4", []string{all(`"message-ttl": 60000, "dead-letter-exchange": "x"`)}, "q.dead!"},
-		"a length":                {"", "4", []string{all(`"max-length": 5`)}, "q! q.retry.30s q.dead"},
-		"drop-head beats quorum":  {bounded, "4", []string{all(`"overflow": "drop-head"`)}, "q! q! q.retry.30s!"},
-		"but not classic":         {"type: classic", "4", []string{all(`"overflow": "drop-head", "max-length": 5`)}, "q! q.retry.30s! q.retry.30s q.dead"},
-		"a delivery limit":        {"type: quorum", "4", []string{all(`"delivery-limit": 5`)}, "q.dead! q"},
-		"no limit":                {"type: quorum", "4", []string{all(`"delivery-limit": -1`)}, ""},
-		"no limit, on version 3":  {"type: quorum", "3.13.7", []string{all(`"delivery-limit": -1`)}, "q! q.dead!"},
-		"a short timeout":         {"", "4", []string{all(`"consumer-timeout": 1000`)}, "q"},
-		"a key of another type":   {"type: classic", "4", []string{all(`"expires": 1, "delivery-limit": 5`)}, "q.retry.30s!"},
-		"a key new to classic":    {"type: classic", "3.13.7", []string{all(`"expires": 1, "queue-leader-locator": "balanced"`)}, "q.retry.30s!"},
-		"for one type":            {"", "4", []string{`{"pattern": "", "apply-to": "classic_queues", "definition": {"expires": 1}}`}, "q!"},
-		"for exchanges":           {"", "4", []string{`{"pattern": "", "apply-to": "exchanges", "definition": {"expires": 1}}`}, ""},
-		"a lookahead":             {"", "4", []string{`{"pattern": "^(?!q\\.)", "definition": {"expires": 1}}`}, "q!"},
-		"only high priorities":    {"", "4", []string{`{"pattern": "high$", "definition": {"expires": 1}}`}, "q.retry.30s.high!"},
-		"outranked":               {"", "4", []string{all(`"expires": 1`), `{"pattern": "\\.", "priority": 1, "definition": {}}`}, "q!"},
-		"an operator's on top":    {"", "4", []string{"operator " + all(`"expires": 1`), `{"pattern": "", "priority": 1, "definition": {}}`}, "q! q.retry.30s! q.dead!"},
-		"a tie protects nothing":  {"", "4", []string{all(`"message-ttl": 60000`), all(`"dead-letter-exchange": "x"`)}, "q! q.dead!"},
-		"nor does a tied refusal": {"", "4", []string{all(`"max-length": 5`), all(`"overflow": "reject-publish"`)}, "q! q.retry.30s q.dead"},
-		"reject with no exchange": {"dead_letter: reject", "4", nil, "q"},
+		"none":                       {"", "4", nil, ""},
+		"expires":                    {"", "4", []string{all(`"expires": 1`)}, "q! q.retry.30s! q.dead!"},
+		"expires, with lanes":        {"fair_by: routing_key", "4", []string{all(`"expires": 1`)}, "q! q.retry.30s! q.set-aside.1! q.dead!"},
+		"a policy for one lane":      {"fair_by: routing_key", "4", []string{`{"pattern": "aside.3$", "definition": {"message-ttl": 1}}`}, "q.set-aside.3!"},
+		"a length that lanes bypass": {bounded + ", fair_by: routing_key", "4", nil, "q"},
+		"a short ttl":                {"", "4", []string{all(`"message-ttl": 1`)}, "q! q.dead! q.retry.30s"},
+		"a ttl above the delay":      {"", "4", []string{all(`"message-ttl": 60000, "dead-letter-exchange": "x"`)}, "q.dead!"},
+		"a length":                   {"", "4", []string{all(`"max-length": 5`)}, "q! q.retry.30s q.dead"},
+		"drop-head beats quorum":     {bounded, "4", []string{all(`"overflow": "drop-head"`)}, "q! q! q.retry.30s!"},
+		"but not classic":            {"type: classic", "4", []string{all(`"overflow": "drop-head", "max-length": 5`)}, "q! q.retry.30s! q.retry.30s q.dead"},
+		"a delivery limit":           {"type: quorum", "4", []string{all(`"delivery-limit": 5`)}, "q.dead! q"},
+		"no limit":                   {"type: quorum", "4", []string{all(`"delivery-limit": -1`)}, ""},
+		"no limit, on version 3":     {"type: quorum", "3.13.7", []string{all(`"delivery-limit": -1`)}, "q! q.dead!"},
+		"a short timeout":            {"", "4", []string{all(`"consumer-timeout": 1000`)}, "q"},
+		"a key of another type":      {"type: classic", "4", []string{all(`"expires": 1, "delivery-limit": 5`)}, "q.retry.30s!"},
+		"a key new to classic":       {"type: classic", "3.13.7", []string{all(`"expires": 1, "queue-leader-locator": "balanced"`)}, "q.retry.30s!"},
+		"for one type":               {"", "4", []string{`{"pattern": "", "apply-to": "classic_queues", "definition": {"expires": 1}}`}, "q!"},
+		"for exchanges":              {"", "4", []string{`{"pattern": "", "apply-to": "exchanges", "definition": {"expires": 1}}`}, ""},
+		"a lookahead":                {"", "4", []string{`{"pattern": "^(?!q\\.)", "definition": {"expires": 1}}`}, "q!"},
+		"only high priorities":       {"", "4", []string{`{"pattern": "high$", "definition": {"expires": 1}}`}, "q.retry.30s.high!"},
+		"outranked":                  {"", "4", []string{all(`"expires": 1`), `{"pattern": "\\.", "priority": 1, "definition": {}}`}, "q!"},
+		"an operator's on top":       {"", "4", []string{"operator " + all(`"expires": 1`), `{"pattern": "", "priority": 1, "definition": {}}`}, "q! q.retry.30s! q.dead!"},
+		"a tie protects nothing":     {"", "4", []string{all(`"message-ttl": 60000`), all(`"dead-letter-exchange": "x"`)}, "q! q.dead!"},
+		"nor does a tied refusal":    {"", "4", []string{all(`"max-length": 5`), all(`"overflow": "reject-publish"`)}, "q! q.retry.30s q.dead"},
+		"reject with no exchange":    {"dead_letter: reject", "4", nil, "q"},
 	} {
 		var got []string
 		for _, r := range Find(evidence(t, c.keys, c.version, c.policies...), time.Time{}) {
@@ -94,6 +97,13 @@ func TestDeliveryLimitInForce(t *testing.T) {
 	}
 	tied := evidence(t, "type: quorum", "4", all(`"delivery-limit": 500`), all(`"expires": 1`))
 	expect.Equal(t, tied.Traits(time.Time{}).DeliveryLimit, 20)
+}
+
+func TestLanesAreNotUsedWhereAPolicyCouldDropFromThem(t *testing.T) {
+	for definition, used := range map[string]bool{`"max-length": 5`: true, `"message-ttl": 1`: false, `"max-length": 5, "overflow": "drop-head"`: false} {
+		traits := evidence(t, "fair_by: routing_key, type: quorum", "4", all(definition)).Traits(time.Time{})
+		expect.Equal(t, traits.WhyNoLanes == "", used)
+	}
 }
 
 func TestTheManualHasEveryKeyOfTheRules(t *testing.T) {
