@@ -1,8 +1,7 @@
 // Package order decides when a delivered message may go to the handler.
 //
 // The engine takes all that Next gives, after each delivery and each result, and posts it in that order as requests
-// become free. So an order decides only by what it holds back. One that is to choose at the last moment, as
-// among tenants, must hold back all but about as many messages as can be in requests; Done tells it when to give more.
+// become free. So an order decides only by what it holds back.
 package order
 
 import "slices"
