@@ -119,7 +119,7 @@ func (m *entry) giveUpAt(retry *config.Retry) time.Time {
 
 // isGivenUp reports whether tries with such a result have gone on for all of give_up_after.
 func (m *entry) isGivenUp(result *delivery.Result, retry *config.Retry, now time.Time) bool {
-	since := m.Trouble.Since
+	since := m.Trouble.FailingSince
 	if result.Outcome == delivery.Later {
 		since = m.LaterSince
 	}

@@ -95,7 +95,8 @@ func (e *Engine) lookAhead(prefetch int) {
 // longHoldSince is when the hold became a long one, or zero.
 func (e *Engine) longHoldSince(now time.Time) time.Time {
 	began := e.breaker.Hold().Since
-	if e.isHoldingForKeys() {
+	// Once the probes of many different keys have failed, it is the handler.
+	if e.mayBeHoldOfKeys() && !e.breaker.Hold().AtLongestGap {
 		return time.Time{}
 	}
 	// Other queues give their held messages to other replicas one by one, in makeWay.

@@ -117,9 +117,10 @@ func (e *Engine) Configure(q *config.Queue) {
 		bounds := window.Bounds{Ceiling: q.Ceiling(), Auto: q.Concurrency == config.Auto, Timeout: q.Handler.Timeout}
 		e.breaker.Configure(bounds, sameHandler, now)
 		e.demand.followWindow(e.breaker.Window().Size(), q.Ceiling(), now)
+		e.breaker.RetriesInPlace = e.retriesInPlace()
 		e.pace.setRate(q.RateLimit)
 		e.configureTurns(q, sameHandler, now)
-		e.redeliveries.prefetch = q.Prefetch
+		e.redeliveries.prefetch = q.Prefetch + e.floodDepth()
 		e.log.idFrom = q.IDFrom
 	})
 }
@@ -128,7 +129,12 @@ func (e *Engine) Configure(q *config.Queue) {
 func (e *Engine) Queue() *config.Queue { return e.setup.Load().Queue }
 
 // SetConstraints applies them from now on.
-func (e *Engine) SetConstraints(c Constraints) { e.update(func(time.Time) { e.constraints = c }) }
+func (e *Engine) SetConstraints(c Constraints) {
+	e.update(func(time.Time) {
+		e.constraints = c
+		e.breaker.RetriesInPlace = e.retriesInPlace()
+	})
+}
 
 // SetPaused stops or resumes the start of requests, at once.
 func (e *Engine) SetPaused(paused bool) { e.update(func(time.Time) { e.pace.paused = paused }) }

@@ -35,8 +35,11 @@ func (e *Engine) observe(r *request, m *entry, result *delivery.Result, now time
 		Stopping:     e.pace.stopping,
 		PrefetchFull: !m.retriesInPlace() && e.isPrefetchFull(),
 		GivenUp:      m.isGivenUp(result, retry, now),
-		ProbesItsKey: m.ticket != nil && result.IsRefusal() && e.ledger.turns.IsProbe(m.ticket),
-		KnownBad:     m.Attempts > 0 && m.Trouble.Since != 0,
+		KnownBad:     m.Attempts > 0 && m.Trouble.FailingSince != 0,
+	}
+	if m.ticket != nil && result.IsRefusal() && m.ticket.IsDown() {
+		situation.KeyIsDown = true
+		situation.ProbesItsKey = e.ledger.turns.Held() <= mostHeldKeys
 	}
 	return e.breaker.Observe(r.try, &m.history, &m.Trouble, result, situation, now)
 }
@@ -109,7 +112,7 @@ func (e *Engine) expectsEvidence() bool {
 	if latest := e.ledger.last(sending); latest != nil && latest.request.try.Number > unanswered.Number {
 		return true
 	}
-	return e.ledger.count(ready)+e.ledger.count(rationed) > 0 || e.breaker.State() == blame.Down && e.ledger.hasReady()
+	return e.firstInTurn() != nil || e.ledger.count(rationed) > 0 || e.breaker.State() == blame.Down && e.ledger.hasReady()
 }
 
 // judgeWithoutEvidence is for an undecided message that must go back to the broker now.

@@ -12,6 +12,9 @@ import (
 
 // This file tells package fair about requests and their results. set_aside.go acts on what it finds.
 
+// With more held keys than this here, their probes have to wait with the broker.
+const mostHeldKeys = 100
+
 func (e *Engine) configureTurns(q *config.Queue, sameHandler bool, now time.Time) {
 	switch {
 	case !q.IsFair() && e.ledger.turns != nil:
@@ -21,10 +24,10 @@ func (e *Engine) configureTurns(q *config.Queue, sameHandler bool, now time.Time
 		e.ledger.setTurns(fair.New[*entry]())
 	case !sameHandler:
 		e.ledger.turns.ForgetFailures(now)
-		e.lapLanes()
 	}
 	if q.IsFair() {
-		e.ledger.turns.SetLimits(fair.Limits{Concurrency: q.PerKey.Concurrency, RateLimit: q.PerKey.RateLimit}, now)
+		limits := fair.Limits{Concurrency: q.PerKey.Concurrency, RateLimit: q.PerKey.RateLimit, Delayed: max(q.Prefetch/2, 1)}
+		e.ledger.turns.SetLimits(limits, now)
 	}
 }
 
@@ -60,10 +63,11 @@ func (e *Engine) endTurns(r *request, now time.Time) {
 	share := r.ended.Sub(r.try.Began) / time.Duration(len(r.entries))
 	for i, m := range r.entries {
 		result := r.resultFor(i)
-		forKey := fair.Result{Verdict: verdictOf(result), Reason: result.Reason, Took: share, RetryAfter: result.CappedRetryAfter()}
-		if released := r.turns.End(m.ticket, r.try.Number, forKey, now); released {
-			e.lapLanes()
+		forKey := fair.Result{
+			Verdict: verdictOf(result), Reason: result.Reason, Took: share, RetryAfter: result.CappedRetryAfter(),
+			Window: int(e.breaker.Window().Size()),
 		}
+		r.turns.End(m.ticket, r.try.Number, forKey, now)
 	}
 }
 
@@ -82,8 +86,8 @@ func verdictOf(result *delivery.Result) fair.Verdict {
 	}
 }
 
-// isHoldingForKeys reports whether the queue's hold may only be that of all the keys that are here. Others must then still get in.
-func (e *Engine) isHoldingForKeys() bool {
+// mayBeHoldOfKeys reports whether the queue's hold may only be that of all the keys that are here. Others must then still get in.
+func (e *Engine) mayBeHoldOfKeys() bool {
 	return e.ledger.turns != nil && e.breaker.State() == blame.Down && e.breaker.Hold().HasStatus
 }
 

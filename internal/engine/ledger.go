@@ -83,7 +83,7 @@ type ledger struct {
 // move is the only place where a message changes state.
 func (l *ledger) move(m *entry, to state) {
 	if l.turns != nil {
-		l.moveTicket(m, to)
+		l.moveTicket(m, m.state, to)
 	}
 	if m.state == sending {
 		m.sub.inFlight--
@@ -113,12 +113,18 @@ func (l *ledger) move(m *entry, to state) {
 	}
 }
 
-func (l *ledger) moveTicket(m *entry, to state) {
-	if m.state == absent {
+func (l *ledger) moveTicket(m *entry, from, to state) {
+	if from == absent {
 		m.ticket = l.turns.Join(m.key, m, m.Priority, m.sub.isLane)
 	}
-	if m.state == ready {
+	if from == ready {
 		l.turns.Dequeue(m.ticket)
+	}
+	if from == delayed {
+		l.turns.AddDelayed(m.ticket, -1)
+	}
+	if to == delayed {
+		l.turns.AddDelayed(m.ticket, 1)
 	}
 	if to == ready {
 		l.turns.Enqueue(m.ticket)
@@ -128,17 +134,14 @@ func (l *ledger) moveTicket(m *entry, to state) {
 	}
 }
 
-// setTurns begins or ends fair_by. The messages that are here share the empty key.
+// setTurns begins or ends fair_by. The messages that are here keep the key that they came with, if any.
 func (l *ledger) setTurns(turns *fair.Turns[*entry]) {
 	l.turns = turns
 	for s := range stateCount {
 		for m := range l.in(s) {
 			m.ticket = nil
 			if turns != nil {
-				m.ticket = turns.Join("", m, m.Priority, m.sub.isLane)
-			}
-			if turns != nil && s == ready {
-				turns.Enqueue(m.ticket)
+				l.moveTicket(m, absent, s)
 			}
 		}
 	}

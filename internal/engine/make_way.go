@@ -18,16 +18,16 @@ const (
 
 // lap is one pass over the messages that wait at a subscription's source.
 type lap struct {
-	left      int // moves
-	backlog   int // when it began
-	moves     int
-	isDue     bool // for a lane, whose backlog changes mostly by the messages that block it
-	lastMove  time.Time
-	refusedAt time.Time
+	movesLeft  int
+	moves      int
+	lastMove   time.Time
+	backlog    int  // when it began
+	keyStarves bool // since it began, a key has run out of messages here that has more in a lane
+	refusedAt  time.Time
 }
 
 func (l *lap) noteMove(now time.Time) {
-	l.left--
+	l.movesLeft--
 	l.moves++
 	l.lastMove = now
 }
@@ -40,31 +40,57 @@ func (l *lap) hasRested(perMove, least time.Duration, now time.Time) bool {
 func (s *Subscription) NoteBacklog(backlog int) {
 	s.engine.update(func(now time.Time) {
 		l := &s.lap
-		l.left = min(l.left, backlog)
-		isUnderWay := l.left > 0 && s.isBlocked()
-		hasChanged := l.isDue || backlog != l.backlog && (!s.isLane || l.moves == 0)
-		mayFindMore := hasChanged && l.hasRested(restPerMove, 0, now)
-		if !isUnderWay && (mayFindMore || l.hasRested(longRestPerMove, leastLongRest, now)) {
-			*l = lap{left: backlog, backlog: backlog, lastMove: now, refusedAt: l.refusedAt}
+		l.movesLeft = min(l.movesLeft, backlog)
+		if s.needsNewLap(backlog, now) {
+			*l = lap{movesLeft: backlog, backlog: backlog, lastMove: now, refusedAt: l.refusedAt}
 		}
-		s.moveWaitingKeys(now)
+		if !s.isLane || l.moves == 0 && l.movesLeft > 0 {
+			s.engine.moveWaitingKeys(now)
+		}
 	})
 }
 
-// IsBlocked reports whether new messages may wait behind some that cannot be posted. NoteBacklog is then worth calling more often.
-func (s *Subscription) IsBlocked() bool {
+func (s *Subscription) needsNewLap(backlog int, now time.Time) bool {
+	l := &s.lap
+	if isUnderWay := l.movesLeft > 0 && s.isClogged(); isUnderWay {
+		return false
+	}
+	mayFindMore := backlog != l.backlog
+	if s.isLane {
+		mayFindMore = l.keyStarves // its backlog changes mostly by the very messages that are in the way
+	}
+	return mayFindMore && l.hasRested(restPerMove, 0, now) || l.hasRested(longRestPerMove, leastLongRest, now)
+}
+
+// IsClogged reports whether new messages may wait behind some that cannot be posted. NoteBacklog is then worth calling more often.
+func (s *Subscription) IsClogged() bool {
 	s.engine.mu.Lock()
 	defer s.engine.mu.Unlock()
-	return s.isBlocked() && s.mayRequeue(time.Now())
+	return s.isClogged() && s.mayRequeue(time.Now())
 }
 
 // isCrowded reports whether more messages are likely to wait at the source. Acks that are on their way keep the prefetch from being quite full.
 func (s *Subscription) isCrowded() bool { return 2*s.unacked > s.prefetch }
 
-func (s *Subscription) isBlocked() bool { return 2*s.blocking > s.prefetch }
+func (s *Subscription) isClogged() bool { return 2*s.blocking > s.prefetch }
 
 func (s *Subscription) mayRequeue(now time.Time) bool {
 	return !s.Ordered() && !s.engine.retriesInPlace() && s.hasRestedFromRefusal(now)
+}
+
+func (m *entry) hasLane() bool { return m.ticket != nil && m.sub.engine.constraints.Lanes == LanesOpen }
+
+func (m *entry) mayMoveBack(now time.Time) bool {
+	return m.sub.mayRequeue(now) || m.hasLane() && m.sub.hasRestedFromRefusal(now)
+}
+
+// moveBack takes a message out of the way: to its key's lane if there is one, or else to the back of its queue.
+func (e *Engine) moveBack(m *entry, how Requeue) {
+	if m.hasLane() {
+		e.setAside(m)
+	} else {
+		e.requeue(m, how)
+	}
 }
 
 func (s *Subscription) hasRestedFromRefusal(now time.Time) bool {
@@ -80,11 +106,14 @@ func (e *Engine) makeWay(now time.Time) {
 		return
 	}
 	for _, s := range e.subscriptions {
-		for s.lap.left > 0 && s.isBlocked() && s.mayRequeue(now) {
+		for s.lap.movesLeft > 0 && s.isClogged() {
+			m := s.firstBlocking()
+			if !m.mayMoveBack(now) {
+				break
+			}
 			s.lap.noteMove(now)
 			// With its priority, a message would be first again.
-			m := s.firstBlocking()
-			e.requeue(m, Requeue{WithoutPriority: m.Priority > 0})
+			e.moveBack(m, Requeue{WithoutPriority: m.Priority > 0})
 		}
 	}
 	e.offerToOtherReplicas(now)
@@ -103,12 +132,12 @@ func (s *Subscription) firstBlocking() *entry {
 // That also keeps them clear of the source's AckTimeout.
 func (e *Engine) offerToOtherReplicas(now time.Time) {
 	for _, blocked := range [...]state{held, rationed} {
-		for m := e.ledger.first(blocked); m != nil && m.sub.mayRequeue(now); m = e.ledger.first(blocked) {
+		for m := e.ledger.first(blocked); m != nil && m.mayMoveBack(now); m = e.ledger.first(blocked) {
 			if due := m.arrived.Add(e.longHold()); due.After(now) {
 				e.pace.wakeAt(due, now)
 				break
 			}
-			e.requeue(m, Requeue{})
+			e.moveBack(m, Requeue{})
 		}
 	}
 }

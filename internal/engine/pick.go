@@ -13,7 +13,7 @@ func (e *Engine) pick(setup *setup, now time.Time) (_ []*entry, notBefore time.T
 		e.pace.wakeAt(turns.Tick(now), now)
 	}
 	if e.breaker.State() == blame.Down {
-		return e.pickOne(blame.NextProbe(&e.breaker, e.probeCandidates))
+		return e.pickOne(e.holdProbe(now))
 	}
 	first := e.firstInTurn()
 	if alone := e.firstAllowed(readyAlone, now); alone != nil && e.ledger.count(undecided) == 0 {
@@ -34,7 +34,7 @@ func (e *Engine) pick(setup *setup, now time.Time) (_ []*entry, notBefore time.T
 	}
 	switch {
 	case first == nil:
-		return e.pickOne(e.heldProbe(now))
+		return e.pickOne(e.heldProbe(now), now)
 	case setup.Batched():
 		return e.pickBatch(setup, now)
 	default:
@@ -75,16 +75,27 @@ func (e *Engine) firstAllowed(s state, now time.Time) *entry {
 }
 
 // heldProbe is for when there is no untried message to show whether the handler works.
-func (e *Engine) heldProbe(now time.Time) (_ *entry, notBefore time.Time) {
+func (e *Engine) heldProbe(now time.Time) *entry {
 	at, allowed := e.breaker.HeldProbeAt()
-	if !allowed {
-		return nil, at
+	if !allowed || e.ledger.count(held) == 0 {
+		return nil
+	}
+	if at.After(now) {
+		e.pace.wakeAt(at, now)
+		return nil
 	}
 	probe := e.firstAllowed(held, now)
-	if probe != nil && probe.history.Isolation == blame.Alone && e.breaker.InFlight() > 0 {
-		return nil, at
+	if probe != nil && e.breaker.ProbesNewestHeld() {
+		for m := range e.ledger.in(held) {
+			if m.Trouble.LastFailure > probe.Trouble.LastFailure && e.keyAllows(m, now) {
+				probe = m
+			}
+		}
 	}
-	return probe, at
+	if probe != nil && probe.history.Isolation == blame.Alone && e.breaker.InFlight() > 0 {
+		return nil
+	}
+	return probe
 }
 
 // A request that is older than this may well go on for minutes.
@@ -101,15 +112,31 @@ func (e *Engine) drainsFor(alone *entry, setup *setup, now time.Time) (holdBack 
 	return now.Sub(alone.aloneSince) >= setup.Handler.Timeout
 }
 
-func (e *Engine) probeCandidates(yield func(*entry, *blame.History) bool) {
+// holdProbe chooses the next probe of a hold. Keys that are failing already have a pace of their own, so they delay no other key's.
+func (e *Engine) holdProbe(now time.Time) (_ *entry, notBefore time.Time) {
+	probe, at := blame.NextProbe(&e.breaker, e.probeCandidates(false, now))
+	if !e.mayBeHoldOfKeys() || probe != nil && !at.After(now) {
+		return probe, at
+	}
+	ofFailingKey, _ := blame.NextProbe(&e.breaker, e.probeCandidates(true, now))
+	keyAt := e.breaker.Hold().NextKeyProbe
+	if ofFailingKey != nil && (probe == nil || keyAt.Before(at)) {
+		return ofFailingKey, keyAt
+	}
+	return probe, at
+}
+
+func (e *Engine) probeCandidates(ofFailingKeys bool, now time.Time) iter.Seq2[*entry, *blame.History] {
 	candidates := e.ledger.in(readyStates...)
 	if e.breaker.ProbesNewestFirst() {
 		candidates = e.ledger.newestFirst(readyAlone, ready, rationed, held)
 	}
-	now := time.Now()
-	for m := range candidates {
-		if e.keyAllows(m, now) && !yield(m, &m.history) {
-			return
+	return func(yield func(*entry, *blame.History) bool) {
+		for m := range candidates {
+			isOfFailingKey := e.mayBeHoldOfKeys() && m.ticket.IsFailing()
+			if isOfFailingKey == ofFailingKeys && e.keyAllows(m, now) && !yield(m, &m.history) {
+				return
+			}
 		}
 	}
 }
@@ -133,7 +160,9 @@ func (e *Engine) pickBatch(setup *setup, now time.Time) (_ []*entry, notBefore t
 		}
 	}
 	noMoreCanCome := len(e.picked) >= e.picked[0].sub.prefetch
-	if noMoreCanCome || e.ledger.count(undecided) > 0 {
+	// A failing key has its batch to itself, and the other keys must not wait for that to fill.
+	goesApart := e.picked[0].ticket != nil && e.picked[0].ticket.IsFailing()
+	if noMoreCanCome || goesApart || e.ledger.count(undecided) > 0 {
 		return e.picked, now
 	}
 	return e.picked, oldest.Add(setup.Batch.Wait)

@@ -20,6 +20,14 @@ func (e *Engine) resend(m *entry, result *delivery.Result, f *blame.Finding, now
 		e.delayAfterFailure(m, result, 0, notCounted, now)
 		return
 	}
+	isHeld := e.breaker.Holds(&m.Trouble) && e.breaker.State() != blame.Down
+	if isHeld && !f.TriedBefore {
+		m.sub.lap.movesLeft++ // untried messages may end up behind it
+	}
+	if isHeld && m.sub.isCrowded() && m.mayMoveBack(now) {
+		e.moveBack(m, Requeue{})
+		return
+	}
 	q := e.Queue()
 	longHold := !e.longHoldSince(now).IsZero()
 	mayBlockOthers := e.isPrefetchFull() && f.Reach != delivery.NotSent
@@ -30,14 +38,6 @@ func (e *Engine) resend(m *entry, result *delivery.Result, f *blame.Finding, now
 			e.lookAhead(2 * q.Prefetch)
 		}
 		e.makeReady(m, now)
-		return
-	}
-	isHeld := e.breaker.Holds(&m.Trouble) && e.breaker.State() != blame.Down
-	if isHeld && !f.TriedBefore {
-		m.sub.lap.left++ // untried messages may end up behind it
-	}
-	if isHeld && m.sub.isCrowded() && m.sub.mayRequeue(now) {
-		e.requeue(m, Requeue{})
 		return
 	}
 	// In a long hold, the back of the queue also gives other replicas a turn at the message.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"amqp-supervisor/internal/engine/blame"
@@ -31,7 +32,7 @@ func (e *Engine) floodDepth() int {
 
 // mayMove reports whether moving messages can bring any nearer to the handler.
 func (e *Engine) mayMove() bool {
-	return !e.pace.stopping && !e.pace.paused && (e.breaker.State() != blame.Down || e.isHoldingForKeys())
+	return !e.pace.stopping && !e.pace.paused && (e.breaker.State() != blame.Down || e.mayBeHoldOfKeys())
 }
 
 // setAsideFloods moves what the keys that flood have beyond their share of the prefetch.
@@ -96,61 +97,61 @@ func (e *Engine) setAside(m *entry) {
 		if receipt.InLane && m.ticket == ticket { // unless a reload has ended fair_by meanwhile
 			e.ledger.turns.NoteSetAside(ticket)
 		}
-		if !ticket.IsHeld(now) {
-			e.lapLanes() // it may be behind a held key's
-		}
 		e.finish(m, notCounted, now)
 	})
 }
 
-// lapLanes is for when a lane may have messages that can go, behind some that cannot.
-func (e *Engine) lapLanes() {
-	for _, s := range e.subscriptions {
-		s.lap.isDue = true
-	}
-}
-
-// passHeldKey moves a message whose key is held to the back of its lane, as part of a lap. One stays, as the key's probe.
-func (e *Engine) passHeldKey(m *entry, now time.Time) {
+// passSlowKey moves a message that its key will not take for long to the back of its lane, as part of a lap.
+func (e *Engine) passSlowKey(m *entry, now time.Time) {
 	s := m.sub
-	if m.ticket == nil || m.state != ready || s.lap.left == 0 || !m.ticket.IsHeld(now) || m.ticket.IsLastInLine() {
+	if m.ticket == nil || m.state != ready || s.lap.movesLeft == 0 || !s.isCrowded() {
 		return
 	}
-	switch {
-	case !s.isCrowded() || !e.mayMove() || !s.hasRestedFromRefusal(now):
-	case e.constraints.Lanes == LanesOpen:
+	if e.mayMove() && m.mayMoveBack(now) && e.ledger.turns.IsInTheWay(m.ticket, max(s.prefetch/4, 1), now) {
 		s.lap.noteMove(now)
-		e.setAside(m)
-	case s.mayRequeue(now):
-		s.lap.noteMove(now)
-		e.requeue(m, Requeue{WithoutPriority: m.Priority > 0})
+		e.moveBack(m, Requeue{WithoutPriority: m.Priority > 0})
 	}
 }
 
-// moveWaitingKeys goes through a subscription's messages that wait for their key's turn.
-func (s *Subscription) moveWaitingKeys(now time.Time) {
-	e := s.engine
+// moveWaitingKeys goes through the messages that wait for their key's turn.
+func (e *Engine) moveWaitingKeys(now time.Time) {
 	if e.ledger.turns == nil || !e.mayMove() {
 		return
 	}
-	for _, m := range s.entriesIn(ready) {
-		// A fresh copy keeps a message clear of the AckTimeout, and gives another replica a turn at a held key.
-		waited := now.Sub(m.arrived)
-		nearsTimeout := e.constraints.AckTimeout > 0 && waited >= e.constraints.AckTimeout/2
-		isStale := nearsTimeout || waited >= e.longHold() && m.ticket.IsHeld(now) && m.ticket.IsLastInLine()
-		if isStale && s.mayRequeue(now) {
-			e.requeue(m, Requeue{})
-		} else {
-			e.passHeldKey(m, now)
+	for _, m := range slices.Collect(e.ledger.in(ready)) {
+		switch {
+		case !e.hasWaitedTooLong(m, now):
+			e.passSlowKey(m, now)
+		case e.ledger.turns.IsInTheWay(m.ticket, 1, now) && m.mayMoveBack(now):
+			e.moveBack(m, Requeue{})
+		case m.sub.hasRestedFromRefusal(now):
+			e.requeue(m, Requeue{}) // from where it soon comes again, to be its key's probe
 		}
 	}
 }
 
-// NoteSetAside takes the number of messages in all lanes.
-func (e *Engine) NoteSetAside(count int) {
+// hasWaitedTooLong reports whether a message should be swapped for a copy. That keeps it clear of the AckTimeout,
+// gives another replica a turn at a held key, and lets a subscription that has been replaced come to its end.
+func (e *Engine) hasWaitedTooLong(m *entry, now time.Time) bool {
+	waited := now.Sub(m.arrived)
+	if timeout := e.constraints.AckTimeout; timeout > 0 && waited >= timeout/2 {
+		return true
+	}
+	return waited >= e.longHold() && (m.sub.hasEnded || m.ticket.IsHeld(now))
+}
+
+// NoteLaneBacklog takes the number of messages in all lanes.
+func (e *Engine) NoteLaneBacklog(count int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if turns := e.ledger.turns; turns != nil {
-		turns.LimitSetAside(count)
+	if turns := e.ledger.turns; turns != nil && turns.NoteLaneBacklog(count) {
+		for _, s := range e.subscriptions {
+			s.lap.keyStarves = true
+		}
 	}
+}
+
+func (e *Engine) wantsLanes() bool {
+	turns := e.ledger.turns
+	return turns != nil && (turns.HasFloods() || slices.ContainsFunc(e.subscriptions, (*Subscription).isClogged))
 }

@@ -24,7 +24,7 @@ func (e *Engine) judgeAndAct(m *entry, result *delivery.Result, finding *blame.F
 		m.history = blame.History{}
 		e.deadLetter(m, result, lastFailure(result, now))
 
-	// The rest cost no attempt.
+	// The others cost no attempt.
 	case blame.Postpone:
 		e.postpone(m, result, now)
 	case blame.GiveUp:

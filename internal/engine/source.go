@@ -129,10 +129,10 @@ type Constraints struct {
 type Lanes uint8
 
 const (
-	// NoLanes cannot.
+	// NoLanes is a source that cannot set messages aside.
 	NoLanes Lanes = iota
-	// LanesOnDemand makes its lanes once Status says WantsLanes.
+	// LanesOnDemand is one that opens its lanes once Status says WantsLanes.
 	LanesOnDemand
-	// LanesOpen can.
+	// LanesOpen is one that can do so now.
 	LanesOpen
 )

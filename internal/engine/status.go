@@ -19,8 +19,10 @@ type Status struct {
 	Requests int
 	// Lookahead is the prefetch that it takes to reach past messages that keep failing, or 0.
 	Lookahead int
-	Holding   bool
-	// WantsLanes says that there is a flood to set aside.
+	// FloodDepth is the part of the Demand that is room for setting messages aside.
+	FloodDepth int
+	Holding    bool
+	// WantsLanes says that there are messages to set aside.
 	WantsLanes bool
 	// LongHoldSince is when a hold had lasted so long that other replicas should get the messages. It is zero until then.
 	LongHoldSince time.Time
@@ -37,7 +39,8 @@ func (e *Engine) Status() Status {
 		Rescues:       e.rescues,
 		Requests:      e.demand.requests,
 		Lookahead:     e.demand.lookahead,
-		WantsLanes:    e.ledger.turns != nil && e.ledger.turns.HasFloods(),
+		WantsLanes:    e.wantsLanes(),
+		FloodDepth:    e.floodDepth(),
 		Holding:       e.breaker.State() == blame.Down,
 		LongHoldSince: e.longHoldSince(time.Now()),
 	}

@@ -52,6 +52,8 @@ func (e *Engine) AttachLane(source Source, prefetch int) *Subscription {
 	defer e.mu.Unlock()
 	s := e.attach(source, prefetch)
 	s.isLane = true
+	s.lap.lastMove = time.Now()
+	s.lap.keyStarves = true // nothing is known of the keys in it
 	return s
 }
 
@@ -99,7 +101,7 @@ func (s *Subscription) Receive(d *Delivery) (taken bool) {
 		s.enqueue(m)
 	}
 	e.startRequests(now)
-	e.passHeldKey(m, now)
+	e.passSlowKey(m, now)
 	return true
 }
 

@@ -33,7 +33,7 @@ func (m *Message) ID(idFrom string) string {
 func (m *Message) selectID(selector string) string {
 	name, isHeader := strings.CutPrefix(selector, HeaderPrefix)
 	if !isHeader {
-		if value, _ := m.BodyValue(selector); value.IsFlag {
+		if value, _ := m.BodyValue(selector); value.IsBool {
 			return ""
 		}
 		return m.Select(selector)

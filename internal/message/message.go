@@ -77,8 +77,8 @@ type Message struct {
 // Trouble is what tells a bad message from one that has met an outage. Its times are in Unix milliseconds.
 type Trouble struct {
 	LastFailure int64
-	// Since is when it first failed while the handler was shown to work for others.
-	Since int64
+	// FailingSince is when it first failed while the handler was shown to work for others.
+	FailingSince int64
 	// Strikes counts the free failures since its last attempt. Between any two, another message was accepted.
 	Strikes int
 }

@@ -13,7 +13,7 @@ const (
 type BodyValue struct {
 	Selector string
 	Text     string // empty if it is missing, or no scalar
-	IsFlag   bool
+	IsBool   bool
 }
 
 // Select is a selector's value as text, and empty if that is missing. Values of the body must have been read: see package selector.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
@@ -40,7 +41,11 @@ func TestHandlerOutageUsesNoAttempts(t *testing.T) {
 			d := s.start(queue("type: quorum, concurrency: 4, retry: {max_attempts: 1}"))
 			began := time.Now()
 			s.Send(s.q, rig.Numbers(100)...)
-			report := d.AwaitQueue(s.q, "probing", held(9))
+			tries := uint64(9)
+			if delivery.TurnsAway(status) {
+				tries = 105 // each message gets one before the probes
+			}
+			report := d.AwaitQueue(s.q, "probing", held(tries))
 			equal(t, "state", report.State, health.Holding)
 			equal(t, "gaps between probes", time.Since(began) >= time.Second, true)
 			equal(t, "/healthz", d.Status("/healthz"), 200)

@@ -26,7 +26,7 @@ func TestUrgentMessageThatDrawsAHoldBlocksNobody(t *testing.T) {
 		t.Run("prefetch "+prefetch, func(t *testing.T) {
 			s := newScene(t)
 			s.Declare(s.q, amqp.Table{"x-max-priority": int64(5)})
-			s.handler.Answer(failing("urgent", 404))
+			s.handler.Answer(failing("urgent", 503))
 			// The hold is a long one after half the timeout, which the broker knows nothing of.
 			d := s.start(queue("declare: false, arguments: {x-consumer-timeout: 2000}, prefetch: " + prefetch))
 			s.Publish(s.q, urgent("urgent"))

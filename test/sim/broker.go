@@ -21,15 +21,16 @@ type Broker struct {
 	// OnAck sees each acked message, with how many instances of it remain. It runs under the broker's lock.
 	OnAck func(body string, copies int)
 
-	mu        sync.Mutex
-	queues    map[string]*queue
-	instances map[string]int // by body, in any queue
-	channels  []*channel     // open ones
-	conn      *conn
-	published uint64
-	refusal   error
-	events    []string
-	tags      int
+	mu          sync.Mutex
+	queues      map[string]*queue
+	instances   map[string]int // by body, in any queue
+	channels    []*channel     // open ones
+	conn        *conn
+	published   uint64
+	refusal     error
+	events      []string
+	tags        int
+	maxChannels int // 0 for any number
 }
 
 type queue struct {
@@ -218,6 +219,9 @@ func (b *Broker) note(event string) { b.locked(func() { b.events = append(b.even
 
 // Refuse makes every declare fail with err, until it is nil again.
 func (b *Broker) Refuse(err error) { b.locked(func() { b.refusal = err }) }
+
+// LimitChannels has further channels refused while so many are open.
+func (b *Broker) LimitChannels(most int) { b.locked(func() { b.maxChannels = most }) }
 
 // CloseChannels closes every channel with an exception.
 func (b *Broker) CloseChannels() {

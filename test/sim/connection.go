@@ -90,6 +90,9 @@ func (c leasedConn) Channel() (rabbitqueue.Channel, error) {
 	if err := c.Err(); err != nil {
 		return nil, err
 	}
+	if c.broker.maxChannels > 0 && len(c.broker.channels) >= c.broker.maxChannels {
+		return nil, pool.ErrNoChannel
+	}
 	ch := &channel{broker: c.broker, unacked: map[uint64]sent{}, closes: make(chan *amqp.Error, 1)}
 	c.broker.channels = append(c.broker.channels, ch)
 	return ch, nil

@@ -197,7 +197,7 @@ func TestWhatIsSetAsideDrainsWithoutFairBy(t *testing.T) {
 		expect.Equal(t, w.After(3*time.Second).SetAside > 0, true)
 		w.Reload(twentyWorkers + ", type: classic")
 		untilAccepted(t, w, 6000)
-		w.After(10 * time.Second)
+		w.After(time.Minute)
 		for lane := range 8 {
 			expect.Equal(t, w.Broker.Counts(fmt.Sprint(Queue, ".set-aside.", lane+1)).Consumers, 0)
 		}

@@ -135,6 +135,26 @@ func TestBadMessagesAmongGoodOnesGetOneTryWhileOthersWait(t *testing.T) {
 	})
 }
 
+func TestAGoodMessageWithBadLuckDoesNotWaitForEveryHeldOne(t *testing.T) {
+	Run(t, twentyWorkers, func(t *testing.T, w *World) {
+		w.Send(Numbered("404", 60)...)
+		w.After(2 * time.Minute)
+		w.Handler.Set(Erring)
+		w.Send("good")
+		w.After(time.Second)
+		w.Handler.Set(Working)
+		expectWithin(t, "the good message", untilAccepted(t, w, 1), 15*time.Second)
+	})
+}
+
+func TestAnOrderedQueueGetsPastALongRunOfRetryAnswers(t *testing.T) {
+	Run(t, "order_by: queue, retry: {max_attempts: 2}", func(t *testing.T, w *World) {
+		w.Send(append(Numbered("500", 30), "good")...)
+		untilAccepted(t, w, 1)
+		expect.Equal(t, len(w.Dead()), 30)
+	})
+}
+
 func TestAMessageThatAloneIsRefusedIsGivenUp(t *testing.T) {
 	Run(t, "retry: {give_up_after: 2m, delays: [5s]}", func(t *testing.T, w *World) {
 		w.Send("429")

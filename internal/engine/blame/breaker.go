@@ -25,6 +25,9 @@ const shortestGatewayTimeout = 500 * time.Millisecond
 // Breaker is the circuit breaker of one queue's handler. It is Working after its first Configure.
 // For each request call Start and End, and then Observe and Judge for each of its messages.
 type Breaker struct {
+	// RetriesInPlace says that failed messages cannot make way for others. The engine keeps it up to date.
+	RetriesInPlace bool
+
 	window window.Window
 
 	// Requests are numbered from 1 as they start.

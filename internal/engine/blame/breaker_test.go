@@ -48,7 +48,7 @@ func (b *bench) try(name string, r *delivery.Result) Action {
 	t, _ := b.Start(h, b.troubleOf(h), b.now)
 	b.now = b.now.Add(time.Second)
 	b.End(t, r, b.now)
-	situation := Situation{AttemptsLeft: 3 - b.costs[name], KnownBad: b.costs[name] > 0 && b.troubleOf(h).Since != 0}
+	situation := Situation{AttemptsLeft: 3 - b.costs[name], KnownBad: b.costs[name] > 0 && b.troubleOf(h).FailingSince != 0}
 	f := b.Observe(t, h, b.troubleOf(h), r, situation, b.now)
 	action := b.Judge(&f, h, b.troubleOf(h))
 	if action == AwaitEvidence {

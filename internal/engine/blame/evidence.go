@@ -52,7 +52,7 @@ func (b *Breaker) Observe(t Try, h *History, trouble *message.Trouble, r *delive
 		b.observeUnanswered(&f, h, trouble, r, now)
 	case r.IsRefusal():
 		b.observeRefusal(&f, h, r, now)
-	case f.held():
+	case f.drewHold():
 		b.observeTurnedAway(&f, h, trouble, r, now)
 	case f.Outcome == delivery.Retry:
 		b.observeAnswer(t, h, now)
@@ -78,7 +78,7 @@ func (b *Breaker) observeAnswer(t Try, h *History, now time.Time) {
 	if t.Began.After(b.answeredBegan) {
 		b.answeredBegan = t.Began
 	}
-	if t.Probe && b.run.messages < longestRun {
+	if t.Probe && !b.run.isTooLong() {
 		b.endHold()
 	}
 }
@@ -106,7 +106,7 @@ func (b *Breaker) Judge(f *Finding, h *History, trouble *message.Trouble) Action
 	}
 	failsAmongAccepted := f.Own && !f.Outage || f.unanswered() && (h.outlier || f.Own) && action.costsAttempts() || f.Overloaded && !f.FirstTime
 	if failsAmongAccepted && !f.Batched {
-		trouble.Since = cmp.Or(trouble.Since, f.ended.UnixMilli())
+		trouble.FailingSince = cmp.Or(trouble.FailingSince, f.ended.UnixMilli())
 	}
 	// Outside an outage, a message that got no answer is judged by how its next try fares, which must not wait.
 	mustGoOn := f.unanswered() && !f.Outage && action != AwaitEvidence || action == Isolate

@@ -49,7 +49,7 @@ func (h *History) record(f *Finding, action Action) {
 		h.Isolation = max(h.Isolation, Unbatched)
 	case f.unanswered():
 		h.recordUnanswered(f, action)
-	case f.held() && h.Isolation == Alone:
+	case f.drewHold() && h.Isolation == Alone:
 		// It may crash the handler behind a proxy, so it goes on alone.
 	case action.costsAttempts() || action == Defer:
 		*h = History{} // after its delay, a hold has to be shown to be its own again

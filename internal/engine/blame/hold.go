@@ -10,6 +10,7 @@ import (
 const (
 	firstProbeGap   = 250 * time.Millisecond
 	longestProbeGap = 10 * time.Second
+	keyProbeGap     = time.Second
 )
 
 // NextProbeGap follows gap, which is 0 before the first.
@@ -22,8 +23,11 @@ type Hold struct {
 	Since     time.Time // zero unless it is Down
 	Reason    string
 	NextProbe time.Time
-	HasStatus bool // the latest result had one
-	Reached   bool // a request may have got to the handler, so a message may be the cause
+	// NextKeyProbe is for the keys of fair_by that were failing already, all together.
+	NextKeyProbe time.Time
+	AtLongestGap bool // so many probes have failed
+	HasStatus    bool // the latest result had one
+	Reached      bool // a request may have got to the handler, so a message may be the cause
 }
 
 type hold struct {
@@ -62,6 +66,7 @@ func (h *hold) extend(t Try, r *delivery.Result, markBefore, markAfter uint64, n
 	}
 	if began || t.Probe {
 		h.gap = NextProbeGap(h.gap)
+		h.AtLongestGap = h.gap == longestProbeGap
 		h.NextProbe = now.Add(h.gap)
 		h.otherProbeAt = now.Add(firstProbeGap)
 		h.probes++

@@ -112,6 +112,7 @@ func (b *Breaker) observeRefusal(f *Finding, h *History, r *delivery.Result, now
 	}
 	if f.try.ByKey && r.Reach == delivery.Answered {
 		if f.try.KeyIsFailing {
+			b.hold.NextKeyProbe = now.Add(keyProbeGap)
 			return
 		}
 		ofTheKey := *r

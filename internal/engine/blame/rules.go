@@ -65,7 +65,8 @@ type Situation struct {
 	// PrefetchFull says that another message can be had only by moving this one to the back of its queue.
 	PrefetchFull bool
 	GivenUp      bool // it has been postponed, or has failed among accepted messages, for all of give_up_after
-	ProbesItsKey bool // all messages of its key of fair_by are refused, and it stands for them
+	KeyIsDown    bool // different messages of its key of fair_by are refused, and none is accepted
+	ProbesItsKey bool // and it is to stay here, for that key's next try
 	KnownBad     bool // it has been charged for a failure among accepted messages
 }
 
@@ -119,7 +120,7 @@ func Decide(c Case) Action {
 	return rules[first].then
 }
 
-func (c Case) held() bool       { return c.Outcome == delivery.Hold }
+func (c Case) drewHold() bool   { return c.Outcome == delivery.Hold }
 func (c Case) unanswered() bool { return c.Reach == delivery.Unanswered }
 func (c Case) final() bool      { return c.Outcome == delivery.Dead || c.Cost >= c.AttemptsLeft }
 
@@ -145,20 +146,20 @@ func (c Case) mayBeTheHandlersFault() bool {
 		isExcused := c.FirstTime && (c.HandlerDown || c.OtherAddresses)
 		return isExcused || c.Batched || c.OthersUnanswered || c.NeedsComparison || c.Overloaded
 	default:
-		return c.held() && (!c.Own || c.ProbesItsKey)
+		return c.drewHold() && (!c.Own || c.ProbesItsKey)
 	}
 }
 
 func (c Case) mayBeAnotherMessagesFault() bool {
-	return c.mayBeACrashBehindAProxy() || c.Batched && (c.held() || c.final())
+	return c.mayBeACrashBehindAProxy() || c.Batched && (c.drewHold() || c.final())
 }
 
 // mayBeACrashBehindAProxy reports whether another request in flight may be why this one keeps drawing a 502.
 func (c Case) mayBeACrashBehindAProxy() bool {
-	return c.held() && c.Own && c.Status == http.StatusBadGateway && !c.NoOverlap && !c.ProbesItsKey
+	return c.drewHold() && c.Own && c.Status == http.StatusBadGateway && !c.NoOverlap && !c.KeyIsDown
 }
 
-// isOwnRefusal is for statuses about load or a login, which never cost an attempt.
+// isOwnRefusal is for statuses about load or a login, which never cost an attempt. Nor does a 502 that a whole key draws.
 func (c Case) isOwnRefusal() bool {
-	return c.held() && c.Own && !delivery.TurnsAway(c.Status) && c.Status != http.StatusBadGateway
+	return c.drewHold() && c.Own && !delivery.TurnsAway(c.Status) && (c.Status != http.StatusBadGateway || c.KeyIsDown)
 }

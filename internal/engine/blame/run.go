@@ -31,16 +31,19 @@ type Run struct {
 
 type run struct {
 	Run
-	messages     int           // different ones, apart from those that are known to be bad
-	timeouts     int           // that may come from too many requests
-	loneTimeouts int           // since then, with requests going one at a time
-	gap          time.Duration // between probes
+	messages       int           // different ones, apart from those that are known to be bad
+	againstHandler int           // of those, the ones whose key of fair_by was not failing already
+	probedNewest   bool          // the latest probe was of the newest held message
+	timeouts       int           // that may come from too many requests
+	loneTimeouts   int           // since then, with requests going one at a time
+	gap            time.Duration // between probes
 }
 
 // Run returns the present run.
 func (b *Breaker) Run() Run { return b.run.Run }
 
-func (r *run) isOutage() bool { return r.messages > 1 }
+func (r *run) isOutage() bool  { return r.messages > 1 }
+func (r *run) isTooLong() bool { return r.againstHandler >= longestRun }
 
 // mayBeOverload reports whether the handler may be working off requests that have timed out.
 func (r *run) mayBeOverload() bool { return r.timeouts > 1 && !r.rulesOutLoad() }
@@ -59,9 +62,16 @@ func (b *Breaker) acceptedSince(trouble *message.Trouble) bool {
 
 // Holds reports whether a message has to wait for another to be accepted, and may only be a probe.
 func (b *Breaker) Holds(trouble *message.Trouble) bool {
-	hasFailed := trouble.Strikes > 0 || trouble.LastFailure != 0 && b.run.messages >= longRun
+	hasFailed := trouble.Strikes > 0 || trouble.LastFailure != 0 && b.holdsRetries()
 	return hasFailed && !b.acceptedSince(trouble)
 }
+
+// holdsRetries leaves out retries in place. No untried message could pass those, so nothing would ever end the run.
+func (b *Breaker) holdsRetries() bool { return b.run.messages >= longRun && !b.RetriesInPlace }
+
+// ProbesNewestHeld says whether the next probe should be the message that has joined the held ones last. Every
+// other one is, so that a good message with bad luck does not wait for the turns of many bad ones.
+func (b *Breaker) ProbesNewestHeld() bool { return !b.run.probedNewest }
 
 // HeldProbeAt is when a held message may next be tried. ok is false while one is.
 func (b *Breaker) HeldProbeAt() (at time.Time, ok bool) { return b.run.NextProbe, !b.heldInFlight }
@@ -84,13 +94,20 @@ func (b *Breaker) addToRun(f *Finding, trouble *message.Trouble, r *delivery.Res
 	}
 	if isNewToRun && !expected {
 		run.messages++
+		if !f.try.KeyIsFailing {
+			run.againstHandler++
+		}
 	}
+	run.probedNewest = f.try.isHeld && !run.probedNewest
 	run.Reason = r.Reason
-	run.IsHold = run.IsHold && (f.held() || f.unanswered())
-	trouble.LastFailure = now.UnixMilli()
+	run.IsHold = run.IsHold && (f.drewHold() || f.unanswered())
+	// A probe keeps its time, which then tells the latest message to have joined the held ones.
+	if isNewToRun || !f.try.isHeld {
+		trouble.LastFailure = now.UnixMilli()
+	}
 
 	b.refusals = refusals{}
-	if run.messages >= longestRun {
+	if run.isTooLong() {
 		b.hold.extend(f.try, r, 0, 0, now)
 	} else if f.try.Probe && !f.crashed {
 		b.endHold()
@@ -100,7 +117,7 @@ func (b *Breaker) addToRun(f *Finding, trouble *message.Trouble, r *delivery.Res
 // observeRetry takes in an answer such as a 500.
 func (b *Breaker) observeRetry(f *Finding, trouble *message.Trouble, r *delivery.Result, now time.Time) {
 	f.Own = f.KnownBad || trouble.LastFailure != 0 && b.acceptedSince(trouble)
-	f.Outage = b.Holds(trouble) && b.run.messages >= longRun || b.run.messages >= longestRun
+	f.Outage = b.Holds(trouble) && b.holdsRetries() || b.run.isTooLong()
 	b.addToRun(f, trouble, r, f.Own, now)
 }
 

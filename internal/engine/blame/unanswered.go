@@ -75,8 +75,8 @@ func (b *Breaker) observeUnanswered(f *Finding, h *History, trouble *message.Tro
 	}
 	ranOutOfTime := b.ranOutOfTime(r, took)
 	// A gateway that says 504 at once has not waited for the handler, so no other request can be the cause.
-	isVerdict := r.Status == http.StatusGatewayTimeout && !ranOutOfTime
-	f.broke = !ranOutOfTime && !isVerdict
+	isQuick504 := r.Status == http.StatusGatewayTimeout && !ranOutOfTime
+	f.broke = !ranOutOfTime && !isQuick504
 	if f.broke {
 		f.took = took
 	}
@@ -92,7 +92,7 @@ func (b *Breaker) observeUnanswered(f *Finding, h *History, trouble *message.Tro
 	newToRun := h.runID != b.unanswered.id()
 	f.FailsAgain = !f.FirstTime && newToRun && f.NoOverlap && wasWorking
 	struckOut := b.strike(f, trouble, r)
-	if struckOut && isVerdict || f.KnownBad && !h.Tried() {
+	if struckOut && isQuick504 || f.KnownBad && !h.Tried() {
 		h.outlier = true
 	}
 	f.Own = !f.Batched && (trouble.Strikes >= strikesToOwnOutage || f.KnownBad && trouble.Strikes >= strikesToOwnOutageKnownBad)

@@ -11,10 +11,12 @@ const failingWeight = 4
 
 // key is all that is known of one value of fair_by.
 type key[M any] struct {
-	name    string
-	tickets int           // its messages that are here, waiting or not
-	idleAt  *list.Element // in Turns.idle, while it has none
-	line    line[M]
+	name         string
+	tickets      int           // its messages that are here, waiting or not
+	idleAt       *list.Element // in Turns.idle, while it has none
+	line         line[M]
+	waitingSince time.Time // since when its line has not been empty
+	delayed      int       // of its messages here, those that wait for a retry
 
 	inFlight       int // requests
 	startedRequest uint64
@@ -24,8 +26,9 @@ type key[M any] struct {
 	pace           pace
 	rates          rates
 
-	arrivals    int // since it last had no message here
-	setAside    int // by this process, less those that have come back to it
+	arrivals    int  // since it last had no message here
+	setAside    int  // by this process, less those that have come back to it
+	isStarved   bool // it has been found with messages set aside and none here, and none has come since
 	floodsUntil time.Time
 
 	heap      *keyHeap[M] // nil while it is in none

@@ -15,8 +15,9 @@ const (
 	unusedToRecover = 4
 	// A hold that is shorter is more likely a quota than an outage.
 	lastingHold = 2 * time.Second
-	// With more held keys than this here, their messages have to wait with the broker.
-	mostHeldKeys = 100
+	// After this many other failures in a row, a key gets only this part of the window.
+	failuresToSlow = 3
+	slowedShare    = 4
 )
 
 // Verdict is what a result says of a key.
@@ -41,12 +42,14 @@ type Result struct {
 	Reason     string
 	Took       time.Duration // the message's share of the request
 	RetryAfter time.Duration
+	Window     int // the queue's
 }
 
 // pace is how one key's failures limit it. The zero value does not.
 type pace struct {
-	failures  int // in a row
-	refusals  int // in a row
+	failures  int  // in a row
+	refusals  int  // in a row
+	isDown    bool // those are enough for a hold, and it has had more than one message meanwhile
 	reason    string
 	limit     float64 // on requests in flight; 0 for none
 	heldSince time.Time
@@ -73,7 +76,11 @@ func (p *pace) end(r Result, inFlight int, now time.Time) {
 		return
 	case Failed:
 		p.refusals = 0
+		p.isDown = false
 		p.endHold()
+		if p.failures+1 >= failuresToSlow {
+			p.limit = float64(max(inFlight, r.Window/slowedShare, 1))
+		}
 	case TimedOut:
 		p.limit = float64(max(inFlight, 1))
 	case Refused:
@@ -90,6 +97,7 @@ func (p *pace) end(r Result, inFlight int, now time.Time) {
 func (p *pace) accept(inFlight int, now time.Time) {
 	p.failures = 0
 	p.refusals = 0
+	p.isDown = false
 	if p.limit > 0 {
 		p.limit += growthPerAccepted
 	}
@@ -124,18 +132,11 @@ func (p *pace) endHold() {
 // IsFailing reports whether the ticket's key has been failing, so that another failure says nothing of the handler.
 func (ticket *Ticket[M]) IsFailing() bool { return ticket.key.pace.isFailing() }
 
-// IsProbe reports whether a refused message stands for others of its key, and so should stay for the key's next try.
-func (t *Turns[M]) IsProbe(ticket *Ticket[M]) bool {
-	k := ticket.key
-	hasOthers := k.tickets > 1 || k.setAside > 0
-	return k.pace.refusals >= refusalsToHold && hasOthers && t.held <= mostHeldKeys
-}
+// IsDown reports whether the ticket's key is refused as a whole, and not just in one message.
+func (ticket *Ticket[M]) IsDown() bool { return ticket.key.pace.isDown }
 
-// IsHeld reports whether the ticket's key has been held for so long that its messages should make way.
+// IsHeld reports whether the ticket's key has been held for longer than a quota would explain.
 func (ticket *Ticket[M]) IsHeld(now time.Time) bool { return ticket.key.pace.isHeldForLong(now) }
-
-// IsLastInLine reports whether no other message of its key waits here.
-func (ticket *Ticket[M]) IsLastInLine() bool { return ticket.key.line.length <= 1 }
 
 // ForgetFailures is for a new handler.
 func (t *Turns[M]) ForgetFailures(now time.Time) {

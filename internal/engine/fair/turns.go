@@ -36,10 +36,12 @@ func KeyName(value string) string {
 	return fmt.Sprintf("%s…%x", strings.ToValidUTF8(value[:longestName/2], ""), hash[:8])
 }
 
-// Limits are per_key. Zero means none.
+// Limits are for each key. Zero means none.
 type Limits struct {
 	Concurrency int
 	RateLimit   float64
+	// Delayed is how many of its messages may wait for a retry in the process, before its others get no more turns.
+	Delayed int
 }
 
 // Turns has the waiting messages of each key. It is not safe for concurrent use.
@@ -116,6 +118,7 @@ func (t *Turns[M]) Join(name string, m M, priority uint8, wasAside bool) *Ticket
 	}
 	k.tickets++
 	if wasAside {
+		k.isStarved = false
 		k.setAside = max(k.setAside-1, 0)
 		t.setAside = max(t.setAside-1, 0)
 	} else {
@@ -151,6 +154,7 @@ func (t *Turns[M]) Enqueue(ticket *Ticket[M]) {
 		t.movable++
 	}
 	if k.line.length == 1 {
+		k.waitingSince = t.tickedAt
 		t.schedule(k, t.tickedAt)
 	}
 }
@@ -167,6 +171,12 @@ func (t *Turns[M]) Dequeue(ticket *Ticket[M]) {
 	}
 }
 
+// AddDelayed counts a message as it begins to wait for a retry in the process, or with -1 as it ends.
+func (t *Turns[M]) AddDelayed(ticket *Ticket[M], change int) {
+	ticket.key.delayed += change
+	t.schedule(ticket.key, t.tickedAt)
+}
+
 // schedule puts a key into the heap where it now belongs, if any.
 func (t *Turns[M]) schedule(k *key[M], now time.Time) {
 	k.leaveHeap()
@@ -174,6 +184,7 @@ func (t *Turns[M]) schedule(k *key[M], now time.Time) {
 	k.rank = t.ranks
 	switch {
 	case k.line.length == 0 || t.isAtLimit(k):
+	case t.limits.Delayed > 0 && k.delayed >= t.limits.Delayed:
 	case k.restsUntil().After(now):
 		heap.Push(&t.resting, k)
 	default:
@@ -248,8 +259,8 @@ func (t *Turns[M]) Start(ticket *Ticket[M], request uint64, now time.Time) {
 	t.schedule(k, now)
 }
 
-// End is for each message of a request, one after the other. It reports whether the key's hold has ended.
-func (t *Turns[M]) End(ticket *Ticket[M], request uint64, result Result, now time.Time) (released bool) {
+// End is for each message of a request, one after the other.
+func (t *Turns[M]) End(ticket *Ticket[M], request uint64, result Result, now time.Time) {
 	k := ticket.key
 	k.leaveHeap()
 	cost := result.Took + leastCost
@@ -264,14 +275,14 @@ func (t *Turns[M]) End(ticket *Ticket[M], request uint64, result Result, now tim
 		k.inFlight--
 		k.pace.end(result, k.inFlight, now)
 	}
-	released = wasHeld && !k.pace.isHeld()
-	if released {
+	hasOthers := k.tickets > 1 || k.setAside > 0
+	k.pace.isDown = k.pace.isDown || k.pace.refusals >= refusalsToHold && hasOthers
+	if wasHeld && !k.pace.isHeld() {
 		t.held--
 	} else if !wasHeld && k.pace.isHeld() {
 		t.held++
 	}
 	t.schedule(k, now)
-	return released
 }
 
 func latest(a, b time.Time) time.Time {

@@ -6,13 +6,13 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 	"unicode/utf8"
 
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/message/coding"
 	"amqp-supervisor/test/expect"
 )
 
@@ -143,8 +143,8 @@ func FuzzRequest(f *testing.F) {
 					t.Errorf("the type %q: %v", values[0], err)
 				}
 			case "Content-Encoding":
-				for coding := range strings.SplitSeq(values[0], ", ") {
-					expect.Equal(t, slices.Contains(codings, coding), true)
+				for part := range strings.SplitSeq(values[0], ", ") {
+					expect.Equal(t, coding.Transforms(part) && part == strings.ToLower(part), true)
 				}
 			case "X-Amqp-Timestamp":
 				_, err := time.Parse(time.RFC3339, values[0])

@@ -32,14 +32,14 @@ func ReadBody(q *config.Queue, m *message.Message, open func() io.Reader) {
 		}
 		value := message.BodyValue{Selector: selector}
 		if body, err := coding.Open(open(), layers); err == nil {
-			value.Text, value.IsFlag = scalarAt(body, strings.TrimPrefix(selector, message.BodyPrefix))
+			value.Text, value.IsBool = scalarAt(body, strings.TrimPrefix(selector, message.BodyPrefix))
 		}
 		m.BodyValues = append(m.BodyValues, value)
 	}
 }
 
 // scalarAt reads no further than the value. It is empty where the path leads to nothing else.
-func scalarAt(body io.Reader, path string) (text string, isFlag bool) {
+func scalarAt(body io.Reader, path string) (text string, isBool bool) {
 	limited := &io.LimitedReader{R: body, N: coding.MaxUnpackedSize}
 	decoder := jx.Decode(limited, bufferSize)
 	for step := range strings.SplitSeq(path, ".") {

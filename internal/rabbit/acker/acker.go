@@ -50,6 +50,7 @@ type Acker struct {
 	revoked atomic.Bool
 
 	holding   sync.WaitGroup // settlements that finishAfter has yet to let go
+	heldBack  atomic.Int32   // how many those are
 	abandoned chan struct{}  // closed when those are of no more use
 
 	mu       sync.Mutex
@@ -114,7 +115,9 @@ func (a *Acker) finishAfter(delay time.Duration, tag uint64, how settlement) {
 		a.finish(tag, how)
 		return
 	}
+	a.heldBack.Add(1)
 	a.holding.Go(func() {
+		defer a.heldBack.Add(-1)
 		select {
 		case <-time.After(delay):
 			a.finish(tag, how)
@@ -122,6 +125,9 @@ func (a *Acker) finishAfter(delay time.Duration, tag uint64, how settlement) {
 		}
 	})
 }
+
+// HeldBack counts the settlements that wait out the delay of AckAfter or RejectAfter.
+func (a *Acker) HeldBack() int { return int(a.heldBack.Load()) }
 
 // Unacked counts the deliveries that take up the prefetch, including those whose ack has yet to be sent.
 func (a *Acker) Unacked() int {

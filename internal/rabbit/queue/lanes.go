@@ -10,11 +10,14 @@ import (
 )
 
 // A lane is a queue in which fair_by sets messages aside. All are made at the first flood. A session
-// consumes each that exists, on a channel of its own, for as long as it consumes the queue itself.
-// Without fair_by, it consumes a lane only until that is empty.
+// consumes each on a channel of its own, while any has messages or there are some to set aside.
 
-// After a lane could not be consumed, the next try waits this long.
-const laneRetryGap = 2 * time.Second
+const (
+	// After a lane could not be consumed, the next try waits this long.
+	laneRetryGap = 2 * time.Second
+	// Empty lanes are consumed for this much longer, since a flood may come in waves.
+	laneLinger = 30 * time.Second
+)
 
 // lane is a session's consumer of one.
 type lane struct {
@@ -32,24 +35,40 @@ func (s *session) adjustLanes(reconciler *reconciler) {
 	if s.sub == nil {
 		return
 	}
-	if !s.madeLanes && s.traits().WhyNoLanes == "" && !reconciler.running && s.engine.Status().WantsLanes {
+	wantsLanes := s.planned.SetsAside && s.traits().WhyNoLanes == "" && s.engine.Status().WantsLanes
+	if wantsLanes && !s.madeLanes && !reconciler.running {
 		s.madeLanes = true
 		for _, planned := range s.planned.Lanes {
 			s.found.NoteUse(planned.Name, topology.Use{})
 		}
 		reconciler.start(changedCounts)
 	}
-	anyOpen := false
-	for i := range s.planned.Lanes {
-		s.adjustLane(i)
-		isOpen := s.lanes[i].sub != nil
-		s.subscriber.lanes.setOpen(i, isOpen)
-		anyOpen = anyOpen || isOpen
+	if wantsLanes || s.planned.SetsAside && s.found.Depths.SetAside > 0 {
+		s.lanesNeededAt = time.Now()
 	}
-	s.subscriber.setLanesOpen(anyOpen)
+	takesMore := time.Since(s.lanesNeededAt) < laneLinger
+	// Under a limit on channels, one empty lane has to do. Those with messages go first.
+	isLimited := takesMore && s.vhost.Status().ChannelLimit != ""
+	anyOpen := false
+	for _, withMessages := range [...]bool{true, false} {
+		for i := range s.planned.Lanes {
+			if s.hasMessages(i) == withMessages {
+				s.adjustLane(i, withMessages || takesMore && (!isLimited || i == 0))
+				isOpen := s.lanes[i].sub != nil
+				s.subscriber.lanes.setOpen(i, isOpen)
+				anyOpen = anyOpen || isOpen
+			}
+		}
+	}
+	s.subscriber.setLanesOpen(takesMore && anyOpen)
 }
 
-func (s *session) adjustLane(i int) {
+func (s *session) hasMessages(lane int) bool {
+	sub := s.lanes[lane].sub
+	return s.found.Sides[s.planned.Lanes[lane].Name].Ready() > 0 || sub != nil && sub.acker.Unacked() > 0
+}
+
+func (s *session) adjustLane(i int, wanted bool) {
 	l := &s.lanes[i]
 	name := s.planned.Lanes[i].Name
 	side := s.found.Sides[name]
@@ -57,8 +76,7 @@ func (s *session) adjustLane(i int) {
 		s.closeLane(l)
 		s.settler.NoteUse(name) // which has it counted, and made again if it is gone
 	}
-	wanted := side.Arguments != nil && (s.planned.SetsAside || side.Ready() > 0)
-	if !wanted {
+	if !wanted || side.Arguments == nil {
 		s.closeLane(l)
 		return
 	}
@@ -128,11 +146,13 @@ func (s *session) closeLanes() {
 	s.link.LanesStuck = health.Condition{}
 }
 
-// recountActiveLanes is called at each probe. A lane that delivers may have been filled by another replica.
+// recountActiveLanes is called at each probe. Another replica may fill any lane, and then die.
 func (s *session) recountActiveLanes() {
-	for i := range s.lanes {
-		if l := &s.lanes[i]; l.sub != nil && (l.sub.deliveries.Load() != l.deliveries || l.sub.acker.Unacked() > 0) {
-			s.settler.NoteUse(l.name)
+	othersSetAside := s.planned.SetsAside && s.lastConsumer.others > 0
+	for i, planned := range s.planned.Lanes {
+		exists := s.found.Sides[planned.Name].Arguments != nil
+		if exists && othersSetAside || s.lanes[i].sub != nil {
+			s.settler.NoteUse(planned.Name)
 		}
 	}
 }
@@ -145,7 +165,7 @@ func (s *session) observeLanes() {
 	now := time.Now()
 	patience := s.loop.Health().StallAfter
 	s.link.LanesStuck = health.Condition{}
-	s.engine.NoteSetAside(s.found.Depths.SetAside)
+	s.engine.NoteLaneBacklog(s.found.Depths.SetAside)
 	for i, planned := range s.planned.Lanes {
 		l := &s.lanes[i]
 		ready := s.found.Sides[planned.Name].Ready()

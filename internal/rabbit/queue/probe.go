@@ -17,6 +17,9 @@ func (s *Connector) recheckGap() time.Duration {
 // probe asks about the queue on the consumer's own channel, so an answer also shows that channel to be alive.
 func (s *session) probe() (stall.Action, error) {
 	if s.cannotInspect {
+		if s.sub != nil {
+			s.sub.NoteBacklog(0)
+		}
 		return s.probeWithoutAsking(), nil
 	}
 	var counts pool.Counts

@@ -37,7 +37,7 @@ func (s *subscription) prepareRenewal(mayEnd bool) renewal {
 	forOtherReplicas := s.predatesLongHold(status) && mayReturn()
 	againstAutoDelete := s.risksAutoDelete()
 	// A smaller window alone is no reason to return messages.
-	holdsTooMany := want < s.prefetch && (longHold || s.prefetch > q.PrefetchFor(q.Ceiling()))
+	holdsTooMany := want < s.prefetch && (longHold || s.prefetch > q.PrefetchFor(q.Ceiling())+status.FloodDepth)
 	switch {
 	case s.isArriving() && want <= s.prefetch, forOtherReplicas && !idle:
 		return keep // for a moment

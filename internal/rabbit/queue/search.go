@@ -60,13 +60,19 @@ func (s *Connector) takeWaitQueuesToSeek() (names []string) {
 	return names
 }
 
-// lanesToSeek names the first lane, which leads to the others, unless it is known to exist.
-func (s *Connector) lanesToSeek(again bool) []string {
+// lanesToSeek names the first lane, which leads to the others. A fair queue asks for all once, in case some were deleted.
+func (s *Connector) lanesToSeek(again bool) (names []string) {
 	if len(s.planned.Lanes) == 0 {
 		return nil
 	}
 	first := s.planned.Lanes[0].Name
 	side, asked := s.found.Sides[first]
+	if !asked && s.planned.SetsAside {
+		for _, lane := range s.planned.Lanes {
+			names = append(names, lane.Name)
+		}
+		return names
+	}
 	// A replica may have made the lanes and then died, so a fair queue does not let its search slow down.
 	w := &s.search
 	isFairAndDue := s.planned.SetsAside && w.othersMaySetAside && time.Since(w.lastForLanes) >= s.loop.Health().ReconcileInterval

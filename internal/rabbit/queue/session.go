@@ -27,6 +27,7 @@ type session struct {
 	ended           chan struct{}
 	firstConsume    firstConsume
 	lanes           [config.Lanes]lane
+	lanesNeededAt   time.Time
 	madeLanes       bool
 	cancelled       bool // the broker has cancelled the consumer
 

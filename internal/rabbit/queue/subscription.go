@@ -88,7 +88,7 @@ func (s *subscription) Settle(ctx context.Context, m engine.Unacked, disposition
 	d := settle.Delivery{Message: m.Message, Settings: m.Settings, Parked: m.Parked, Released: m.Released, Acker: s.acker, Tag: m.Tag}
 	switch disposition := disposition.(type) {
 	case engine.RetryAfter:
-		err = settler.Retry(ctx, d, disposition.Delay, s.isCrowded())
+		err = settler.Retry(ctx, d, disposition.Delay, s.isShortOfPrefetch())
 		if settle.MustStay(err) {
 			err = fmt.Errorf("%w: %w", engine.ErrRetryInPlace, err)
 		}
@@ -121,8 +121,10 @@ func (s *subscription) setAside(ctx context.Context, d settle.Delivery, key stri
 	return s.subscriber.settler.SetAside(ctx, d, d.Settings.Lane(lane))
 }
 
-// isCrowded reports whether other messages are likely to wait for a place in the prefetch.
-func (s *subscription) isCrowded() bool { return 2*s.acker.Unacked() > s.prefetch }
+// isShortOfPrefetch reports whether acks that are held back take places for which other messages probably wait.
+func (s *subscription) isShortOfPrefetch() bool {
+	return 4*s.acker.HeldBack() > s.prefetch && 4*s.acker.Unacked() > 3*s.prefetch
+}
 
 func (s *subscription) noteSettled(tag uint64) {
 	if s.restorer != nil {

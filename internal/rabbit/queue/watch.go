@@ -88,7 +88,7 @@ func (s *session) awaitEvent(probe *time.Timer, reconciler *reconciler) error {
 		if err != nil {
 			return err
 		}
-		if action == stall.Recheck || s.sub != nil && s.sub.IsBlocked() {
+		if action == stall.Recheck || s.sub != nil && s.sub.IsClogged() {
 			probe.Reset(s.recheckGap())
 		} else {
 			probe.Reset(s.loop.UntilTick())

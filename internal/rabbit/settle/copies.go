@@ -26,10 +26,10 @@ func MustStay(err error) bool {
 const detourPause = 20 * time.Millisecond
 
 // Retry has a message come again after delay. Beside a copy in a new quorum queue, the original has to stay
-// for some seconds. If others wait for its place, it goes to the back of its own queue instead,
+// for some seconds. If too many do so already, it goes to the back of its own queue instead,
 // with the time at which it is due. If it comes before then, it is retried with the rest of that time.
-func (s *Settler) Retry(ctx context.Context, d Delivery, delay time.Duration, othersWait bool) error {
-	if othersWait && s.isTooNew(ctx, d, topology.WaitQueue(d.Settings, delay)) {
+func (s *Settler) Retry(ctx context.Context, d Delivery, delay time.Duration, tooManyStay bool) error {
+	if tooManyStay && d.Priority == 0 && s.isTooNew(ctx, d, topology.WaitQueue(d.Settings, delay)) {
 		notDue := *d.Message
 		if notDue.NotBefore == 0 {
 			notDue.NotBefore = time.Now().Add(delay).UnixMilli()

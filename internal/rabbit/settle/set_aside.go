@@ -11,8 +11,10 @@ import (
 // Hundreds of moves are on their way at once, and each that is given up on may be a duplicate. So they get longer than other optional copies.
 const setAsidePatience = 10 * time.Second
 
-// SetAside moves a message to a lane. It tries once. Beside a copy in a new quorum queue the original would
-// have to stay for some seconds, so a message that has yet to go round its own queue does that instead.
+// SetAside moves a message to a lane. It tries once.
+//
+// A new quorum lane may not outlive a crash, so the originals of its first copies cannot be acked for some
+// seconds. They would stop the queue. Meanwhile each message therefore goes to the back of its own queue, once.
 func (s *Settler) SetAside(ctx context.Context, d Delivery, lane string) (inLane bool, err error) {
 	target := lane
 	if s.newQueues.has(lane) && !d.Redelivered && d.Priority == 0 && !s.traits.Load().Bounded {

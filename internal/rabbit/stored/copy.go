@@ -41,7 +41,7 @@ func progressOf(m *message.Message) map[string]int64 {
 		headerLaterSince:   m.LaterSince,
 		headerNotBefore:    m.NotBefore,
 		headerLastFailure:  m.Trouble.LastFailure,
-		headerFailingSince: m.Trouble.Since,
+		headerFailingSince: m.Trouble.FailingSince,
 		headerStrikes:      int64(m.Trouble.Strikes),
 	}
 }

@@ -117,7 +117,7 @@ func TestStoredFormatOfLater(t *testing.T) {
 
 func TestStoredFormatOfTrouble(t *testing.T) {
 	m := failed()
-	m.Trouble = message.Trouble{LastFailure: 2000, Since: 1000, Strikes: 3}
+	m.Trouble = message.Trouble{LastFailure: 2000, FailingSince: 1000, Strikes: 3}
 	copied := Copy(&m)
 	h := copied.Headers
 	expect.Equal(t, []any{h["x-supervisor-last-failure"], h["x-supervisor-failing-since"], h["x-supervisor-strikes"]}, []any{int64(2000), int64(1000), int64(3)})

@@ -80,7 +80,7 @@ func restore(m *message.Message) {
 	}
 	m.LaterSince, _ = message.AsInt64(h[headerLaterSince])
 	m.Trouble.LastFailure, _ = message.AsInt64(h[headerLastFailure])
-	m.Trouble.Since, _ = message.AsInt64(h[headerFailingSince])
+	m.Trouble.FailingSince, _ = message.AsInt64(h[headerFailingSince])
 	m.Trouble.Strikes = integer(h[headerStrikes])
 	m.Redelivered = true
 	m.Headers = make(message.Headers, len(h))
