@@ -31,14 +31,15 @@ func (a *activity) delivered(now time.Time, wasEmpty bool) {
 }
 
 func (a *activity) noteResult(now time.Time, result *delivery.Result) {
-	switch {
-	case result.Outcome == delivery.Ack:
+	switch result.Outcome {
+	case delivery.Ack:
 		a.lastSuccess = now
 		a.endFailures()
-	case result.Outcome == delivery.Later:
+	case delivery.Later:
 		a.endFailures()
-	case result.Outcome == delivery.Retry:
+	case delivery.Retry:
 		a.failed(now, result.Reason, true)
+	case delivery.Hold, delivery.Dead:
 	}
 }
 

@@ -56,7 +56,7 @@ func describeFlow(e *Engine) *health.Flow {
 		if longest, known := e.breaker.Longest(); known {
 			flow.UsualTime = 2 * longest
 		}
-	} else if delays > 0 && flow.Unacked == delays+e.ledger.count(queued) {
+	} else if delays > 0 && flow.Unacked == delays+countBehindDelays(e) {
 		flow.Delayed = describeDelay(e)
 		flow.NotDue = isOnlyNotDue(e)
 	}
@@ -91,10 +91,18 @@ func describeWindow(e *Engine) health.Window {
 	}
 }
 
+// countBehindDelays counts the messages that may be waiting for a retry in place of their key.
+func countBehindDelays(e *Engine) int {
+	if e.firstInTurn() == nil {
+		return e.ledger.count(queued) + e.ledger.count(ready)
+	}
+	return e.ledger.count(queued)
+}
+
 // isOnlyNotDue reports whether every delay is one that the handler asked for, and holds no other message up.
 func isOnlyNotDue(e *Engine) bool {
 	hasFailed := func(m *entry) bool { return m.failure.result.Outcome != delivery.Later }
-	return !e.ledger.contains(hasFailed, delayed) && e.ledger.count(queued) == 0 && !e.isPrefetchFull()
+	return !e.ledger.contains(hasFailed, delayed) && countBehindDelays(e) == 0 && !e.isPrefetchFull()
 }
 
 // describeDelay names the retry in place that keeps the most messages waiting, or else the next.

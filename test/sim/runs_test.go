@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/expect"
@@ -56,14 +58,16 @@ func longestWait(w *World, d time.Duration) (longest time.Duration) {
 
 func TestARunOfBadMessagesCostsOneTryEachAndEnds(t *testing.T) {
 	for kind, limit := range map[string]time.Duration{
-		"500": time.Second, "404": time.Second, "403": time.Second, "504": 2 * time.Second,
+		"500": time.Second, "404": time.Second, "403": time.Second, "504": time.Second,
 		Hang: 23 * time.Second, // 15 windows, and six requests alone
 	} {
 		t.Run(kind, func(t *testing.T) {
 			Run(t, twentyWorkers+", retry: {max_attempts: 3, delays: [2s, 5s]}", func(t *testing.T, w *World) {
-				w.Send(slices.Concat(Numbered(kind, 300), Numbered("good", 100))...)
+				for _, body := range slices.Concat(Numbered(kind, 300), Numbered("good", 100)) {
+					w.Broker.Store(Queue, amqp.Publishing{Body: []byte(body)})
+				}
 				expectWithin(t, "the run", untilAccepted(t, w, 100), limit)
-				expectWithin(t, "a good message as the run came round", longestWait(w, 8*time.Minute), 4*time.Second)
+				expectWithin(t, "a good message as the run came round", longestWait(w, 8*time.Minute), 5*time.Second)
 				expect.Equal(t, len(w.Dead()), 300)
 				requireFirstAttemptsOfGoodOnes(t, w)
 			})

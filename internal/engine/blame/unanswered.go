@@ -95,6 +95,9 @@ func (b *Breaker) observeUnanswered(f *Finding, h *History, trouble *message.Tro
 	if struckOut && isQuick504 || f.KnownBad && !h.Tried() {
 		h.outlier = true
 	}
+	if struckOut && isQuick504 {
+		f.Pending = false // how other requests fare could add nothing
+	}
 	f.Own = !f.Batched && (trouble.Strikes >= strikesToOwnOutage || f.KnownBad && trouble.Strikes >= strikesToOwnOutageKnownBad)
 	f.wasOutlier = h.outlier
 	if f.FailsAgain || b.isOvertaken(t) && !f.crashed && !f.Batched {
