@@ -43,7 +43,7 @@ queues:
   - {name: %[3]splain, concurrency: 16, bindings: [{exchange: load, routing_key: to.%[3]splain}]}
   - {name: %[3]sbatched, type: quorum, batch: {size: 20}, concurrency: 2, bindings: [{exchange: load, routing_key: to.%[3]sbatched}]}
   - {name: %[3]sordered, type: classic, order_by: "header:key", concurrency: 16, single_active_consumer: true, bindings: [{exchange: load, routing_key: to.%[3]sordered}]}
-  - {name: %[3]sfair, type: quorum, fair_by: "header:tenant", concurrency: 8, prefetch: 48, bindings: [{exchange: load, routing_key: to.%[3]sfair}]}
+  - {name: %[3]sfair, type: quorum, fair_by: "header:tenant", per_key: {rate_limit: 150}, prefetch: 32, bindings: [{exchange: load, routing_key: to.%[3]sfair}]}
   - {name: %[3]stheirs, declare: false, dead_letter: reject, concurrency: 16}
 `
 
@@ -51,6 +51,7 @@ queues:
 type run struct {
 	*load
 	theirs   string // the queue that someone else has made
+	fair     string
 	random   *rand.Rand
 	client   *rig.Client
 	binary   rig.Binary
@@ -67,10 +68,11 @@ func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run
 	prefix := fmt.Sprintf("run%d.", runs.Add(1)) // an earlier run may have left messages behind
 	r := &run{random: rand.New(rand.NewPCG(uint64(seed), 0)), client: rig.NewClient(t, suite.Broker.URL()), binary: binary}
 	r.theirs = prefix + "theirs"
+	r.fair = prefix + "fair"
 	setQueuePolicy(t, roomyPolicy)
 	r.makeExistingQueues(t, prefix)
 	suite.Broker.AddUser(t, "/", user, "secret", ".*", ".*", ".*")
-	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered", prefix+"fair", r.theirs)
+	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered", r.fair, r.theirs)
 	// Only the first replica can see policies, and has a memory limit.
 	for i, env := range [][]string{{"SUPERVISOR_BROKER__MANAGEMENT__URL=" + suite.Broker.ManagementURL(), "SUPERVISOR_MEMORY_LIMIT=64MiB"}, nil} {
 		r.proxies[i] = rig.NewProxy(t, suite.Broker.Addr)
@@ -168,6 +170,7 @@ func TestChaos(t *testing.T) {
 	if b.lost > 0 {
 		t.Fatalf("%d messages are lost, by queue: %v", b.lost, r.lostByQueue())
 	}
+	r.client.AwaitDepth(r.fair+".set-aside.1", 0) // which also shows that there was a flood
 	for _, queue := range r.queues {
 		r.client.AwaitConsumers(queue, len(r.replicas))
 	}
