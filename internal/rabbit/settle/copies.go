@@ -22,7 +22,7 @@ func MustStay(err error) bool {
 	return IsTooLarge(err) || errors.Is(err, errNoWaitQueue)
 }
 
-// A message that has gone round its queue before it is due waits this long, so that a short queue does not spin.
+// A message that has gone round its queue already, in place of a side queue that is too new, waits this long, so that a short queue does not spin.
 const detourPause = 20 * time.Millisecond
 
 // Retry has a message come again after delay. Beside a copy in a new quorum queue, the original has to stay

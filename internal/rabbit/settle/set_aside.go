@@ -14,11 +14,14 @@ const setAsidePatience = 10 * time.Second
 // SetAside moves a message to a lane. It tries once.
 //
 // A new quorum lane may not outlive a crash, so the originals of its first copies cannot be acked for some
-// seconds. They would stop the queue. Meanwhile each message therefore goes to the back of its own queue, once.
+// seconds. They would stop the queue. Meanwhile each message therefore goes to the back of its own queue.
 func (s *Settler) SetAside(ctx context.Context, d Delivery, lane string) (inLane bool, err error) {
 	target := lane
-	if s.newQueues.has(lane) && !d.Redelivered && d.Priority == 0 && !s.traits.Load().Bounded {
+	if s.newQueues.has(lane) && d.Priority == 0 && !s.traits.Load().Bounded {
 		target = d.Settings.Name
+		if d.Redelivered {
+			time.Sleep(detourPause)
+		}
 	}
 	pub := pool.Publication{Key: target, Message: stored.Copy(d.Message), Headroom: brokerHeadroom, Bulk: true}
 	err = s.publishThenAck(ctx, d, target, func(ctx context.Context) error {
