@@ -85,6 +85,10 @@ func printTopology(out terminal, h *checkedHost) {
 		for _, side := range plan.WaitAndDeadQueues() {
 			out.line("  queue %s%s%s", side.Name, describe(false, side.Arguments), side.WhenMade())
 		}
+		if plan.SetsAside {
+			first := plan.Lanes[0]
+			out.line("  queues %s to .%d%s%s", first.Name, len(plan.Lanes), describe(false, first.Arguments), first.WhenMade())
+		}
 		if plan.Dead != nil && plan.Dead.IsFallback() {
 			out.line("  queue %s%s, when a dead letter first needs it", plan.Dead.Name, describe(false, plan.Dead.Arguments))
 		}

@@ -29,6 +29,12 @@ Permissions, for rabbitmqctl set_permissions:
 	expect.Lacks(t, got.out, "hunter2", "Virtual host")
 }
 
+func TestCheckShowsTheLanesOfAFairQueue(t *testing.T) {
+	inTempDir(t)
+	writeFile(t, "app.yaml", sharedHandler+"queues: [{name: q, fair_by: 'body:tenant'}]")
+	supervisor("check -c app.yaml").expectSuccess(t, "  queues q.set-aside.1 to .8 {", `q\.set-aside\.8)$'`)
+}
+
 func TestCheckListsEveryProblemOfAnInvalidConfig(t *testing.T) {
 	inTempDir(t)
 	writeFile(t, "app.yaml", "queues: [{name: q, concurency: 2}]")
