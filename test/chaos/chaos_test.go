@@ -193,7 +193,7 @@ func TestChaos(t *testing.T) {
 func TestCheckerCatchesABuildThatAcksEarly(t *testing.T) {
 	overlay := rig.Overlay(t,
 		rig.Edit{File: "internal/rabbit/queue/subscription.go", Old: "s.acker.Expect(raw.DeliveryTag)", New: "_ = s.channel.Ack(raw.DeliveryTag, false)"},
-		rig.Edit{File: "internal/rabbit/acker/acker.go", Old: "{ a.finish(tag, acked) }", New: "{}"},
+		rig.Edit{File: "internal/rabbit/acker/acker.go", Old: "finish(tag uint64, how settlement) {", New: "finish(tag uint64, how settlement) {\nreturn"},
 	)
 	r := newRun(t, rig.Must(rig.Build(t.TempDir(), "-overlay", overlay))(t), 1, 200*time.Millisecond)
 	r.play(2000, []fault{sigkill, sigkill})
