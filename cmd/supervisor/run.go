@@ -18,10 +18,16 @@ import (
 	"amqp-supervisor/internal/limits/memlimit"
 )
 
-// The live heap is a megabyte or two, so the collector would run hundreds of times a second.
+// ballastSize is for the collector. The live heap is a megabyte or two, so the collector would run hundreds of times a second.
 // Untouched ballast spaces it out and takes no memory itself. Unlike a higher GOGC, it does
 // not multiply the cost of large messages.
-const ballastSize = 4 << 20
+func ballastSize(memoryLimit int) int {
+	const usual = 8 << 20
+	if memoryLimit == 0 {
+		return usual
+	}
+	return min(usual, memoryLimit/32) // it counts against Go's soft limit
+}
 
 // configFlag is the file or folder that run, check and send read.
 type configFlag struct{ flag string }
@@ -51,7 +57,6 @@ func newRun() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run", Short: "Run the daemon", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			defer runtime.KeepAlive(make([]byte, ballastSize))
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
 			ctx := untilSignal()
@@ -62,9 +67,11 @@ func newRun() *cobra.Command {
 				return err
 			}
 			// load has checked memory_limit. Only run also checks the container's limit, since check may run elsewhere.
-			if err := memlimit.Check(memlimit.InForce(int(cfg.MemoryLimit)), cfg.Queues); err != nil {
+			limit := memlimit.InForce(int(cfg.MemoryLimit))
+			if err := memlimit.Check(limit, cfg.Queues); err != nil {
 				return err
 			}
+			defer runtime.KeepAlive(make([]byte, ballastSize(limit)))
 			options := daemon.Options{Path: file.path(), Env: config.Environ(os.Environ()), Log: os.Stderr, Reload: reload}
 			options.Version, options.Commit = versionAndCommit()
 			if err := daemon.Run(ctx, options, cfg, fileState); err != nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/topology"
@@ -47,6 +48,12 @@ func (s *session) adjustLanes(reconciler *reconciler) {
 		s.lanesNeededAt = time.Now()
 	}
 	takesMore := time.Since(s.lanesNeededAt) < laneLinger
+	if s.lanes == nil && !takesMore && s.found.Depths.SetAside == 0 {
+		return // most queues never have any
+	}
+	if s.lanes == nil {
+		s.lanes = make([]lane, config.Lanes)
+	}
 	// Under a limit on channels, one empty lane has to do. Those with messages go first.
 	isLimited := takesMore && s.vhost.Status().ChannelLimit != ""
 	anyOpen := false
@@ -151,7 +158,7 @@ func (s *session) recountActiveLanes() {
 	othersSetAside := s.planned.SetsAside && s.lastConsumer.others > 0
 	for i, planned := range s.planned.Lanes {
 		exists := s.found.Sides[planned.Name].Arguments != nil
-		if exists && othersSetAside || s.lanes[i].sub != nil {
+		if exists && othersSetAside || s.lanes != nil && s.lanes[i].sub != nil {
 			s.settler.NoteUse(planned.Name)
 		}
 	}
@@ -159,7 +166,7 @@ func (s *session) recountActiveLanes() {
 
 // observeLanes takes new counts, and replaces a consumer that the broker seems to have lost.
 func (s *session) observeLanes() {
-	if s.sub == nil {
+	if s.sub == nil || s.lanes == nil {
 		return
 	}
 	now := time.Now()

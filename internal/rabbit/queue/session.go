@@ -10,7 +10,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
@@ -26,7 +25,7 @@ type session struct {
 	began           time.Time
 	ended           chan struct{}
 	firstConsume    firstConsume
-	lanes           [config.Lanes]lane
+	lanes           []lane // nil until one has messages or is wanted
 	lanesNeededAt   time.Time
 	madeLanes       bool
 	cancelled       bool // the broker has cancelled the consumer
