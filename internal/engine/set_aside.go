@@ -124,7 +124,7 @@ func (e *Engine) moveWaitingKeys(now time.Time) {
 			e.passSlowKey(m, now)
 		case e.ledger.turns.IsInTheWay(m.ticket, 1, now) && m.mayMoveBack(now):
 			e.moveBack(m, Requeue{})
-		case m.sub.hasRestedFromRefusal(now):
+		case m.sub.hasRestedFromRefusal(now) && !e.constraints.RetriesInPlace:
 			e.requeue(m, Requeue{}) // from where it soon comes again, to be its key's probe
 		}
 	}

@@ -169,3 +169,15 @@ func TestEveryMessageEndsUnderReloadsCutsAndOutages(t *testing.T) {
 		})
 	}
 }
+
+// Each copy would push the oldest message out of such a queue.
+func TestAHeldKeysMessagesAreNotCopiedIntoAFullQueue(t *testing.T) {
+	Run(t, fairClassicQueue+", arguments: {x-max-length: 20}", func(t *testing.T, w *World) {
+		w.Handler.Set(Busy)
+		sendAs(w, "good", "down", 20)
+		w.After(10 * time.Second)
+		before := w.Broker.Published()
+		w.After(2 * time.Minute)
+		expect.Equal(t, w.Broker.Published(), before)
+	})
+}
