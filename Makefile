@@ -28,8 +28,9 @@ test-unit: ## Run the tests that need no broker or other server
 test-upgrade: ## Check that this build takes over the queues and messages of each release
 	go test -tags long -race -count=1 -parallel 6 -timeout 10m ./test/upgrade
 
+# Cached findings name files by their full paths, so each checkout has a cache of its own.
 lint: ## Run golangci-lint and go vet
-	"$$(scripts/tool.sh golangci-lint)" run ./...
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" "$$(scripts/tool.sh golangci-lint)" run --allow-parallel-runners ./...
 	go vet -tags long ./...
 
 chaos: ## Draw faults under load; CHAOS_SEED, CHAOS_MESSAGES and CHAOS_FAULTS size the run
