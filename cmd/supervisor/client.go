@@ -119,7 +119,7 @@ func readRefusal(resp *http.Response) (body json.RawMessage, _ error) {
 func refusal(status int, reason string) error {
 	switch {
 	case status == http.StatusUnauthorized:
-		return errors.New("the admin token is missing or wrong; set SUPERVISOR_ADMIN_TOKEN to the daemon's http.admin_token")
+		return errors.New("the admin token is missing or wrong; set SUPERVISOR_ADMIN_TOKEN to the daemon's http.admin_token, or to one of its http.admin_tokens")
 	case reason != "":
 		return errors.New(reason)
 	default:

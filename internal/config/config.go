@@ -30,6 +30,8 @@ type HTTP struct {
 	Listen         string `key:"listen" default:":8080" doc:"The address to listen on."`
 	AdminToken     Secret `key:"admin_token" doc:"The bearer token of the admin routes; without one they are off."`
 	AdminTokenFile string `key:"admin_token_file" doc:"A file with the admin token."`
+
+	AdminTokens map[string]Secret `key:"admin_tokens" doc:"More admin tokens, by name. The log says which one acted."`
 }
 
 // Health sets how flow is watched and judged.

@@ -19,6 +19,7 @@ func (r *report) validate(cfg *Config) {
 		r.add("http.listen", "%q is not an address; write :8080 or 127.0.0.1:8080", cfg.HTTP.Listen)
 	}
 	r.readSecret("http.admin_token_file", cfg.HTTP.AdminTokenFile, &cfg.HTTP.AdminToken)
+	r.validateAdminTokens(&cfg.HTTP)
 	r.validateExchanges(cfg.Exchanges)
 	cfg.Exchanges = r.shareExchanges(cfg.Exchanges)
 	if cfg.Defaults.Name != "" {

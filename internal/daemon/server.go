@@ -15,8 +15,8 @@ func (d *daemon) newServer(ctx context.Context, events *journal.Journal) *http.S
 	server := (&httpapi.API{
 		Version: d.Version, Supervisor: d.supervisor, DeadLetters: d.deadLetters,
 		Metrics: d.metrics.Handler(d.supervisor.Report), Journal: events, Log: d.log,
-		Config:     func() httpapi.ConfigStatus { return *d.status.Load() },
-		AdminToken: func() config.Secret { return d.current.Load().HTTP.AdminToken },
+		Config:      func() httpapi.ConfigStatus { return *d.status.Load() },
+		AdminTokens: func() map[string]config.Secret { return d.current.Load().HTTP.Tokens() },
 	}).Server()
 	server.BaseContext = func(net.Listener) context.Context { return ctx } // a replay ends when shutdown begins
 	return server

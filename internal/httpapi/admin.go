@@ -1,11 +1,8 @@
 package httpapi
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/go-chi/chi/v5"
 
@@ -17,32 +14,6 @@ type PauseResult struct {
 	Queue  string `json:"queue"`
 	Paused bool   `json:"paused"`
 	Note   string `json:"note"`
-}
-
-const adminRoutesOff = "the admin routes are off; to turn them on, set http.admin_token or http.admin_token_file in the daemon's config"
-
-// hasToken reports whether a request carries the admin token.
-func (a *API) hasToken(r *http.Request) bool {
-	token := a.AdminToken().Reveal()
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Hashes are compared, so that the time taken does not give away the token's length either.
-	want := sha256.Sum256([]byte(token))
-	got := sha256.Sum256([]byte(given))
-	return token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(want[:], got[:]) == 1
-}
-
-func (a *API) requireToken(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case a.AdminToken() == "":
-			respond(w, http.StatusForbidden, Problem{adminRoutesOff})
-		case !a.hasToken(r):
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			respond(w, http.StatusUnauthorized, Problem{"the admin token is missing or wrong; send Authorization: Bearer TOKEN"})
-		default:
-			next.ServeHTTP(w, r)
-		}
-	})
 }
 
 type queueHandler func(http.ResponseWriter, *http.Request, *config.Queue)

@@ -37,6 +37,7 @@ type fixture struct {
 	queues  *fakeSupervisor
 	letters *fakeLetters
 	token   config.Secret
+	named   map[string]config.Secret
 }
 
 func withServer(t *testing.T, test func(t *testing.T, f *fixture)) {
@@ -47,9 +48,11 @@ func withServer(t *testing.T, test func(t *testing.T, f *fixture)) {
 		events := new(journal.Journal)
 		f.api = &API{
 			Version: "1.2.3", Supervisor: f.queues, DeadLetters: f.letters, Journal: events, Log: slog.New(events.Handler()),
-			Metrics:    http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "supervisor_up 1") }),
-			Config:     func() ConfigStatus { return ConfigStatus{NeedsRestart: []string{"http.listen"}} },
-			AdminToken: func() config.Secret { return f.token },
+			Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "supervisor_up 1") }),
+			Config:  func() ConfigStatus { return ConfigStatus{NeedsRestart: []string{"http.listen"}} },
+			AdminTokens: func() map[string]config.Secret {
+				return (&config.HTTP{AdminToken: f.token, AdminTokens: f.named}).Tokens()
+			},
 		}
 		f.client = &http.Client{Transport: memnet.Serve(t, f.api.Server())}
 		test(t, f)

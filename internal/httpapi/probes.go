@@ -96,7 +96,7 @@ func (a *API) overview(w http.ResponseWriter, r *http.Request) {
 		report.Queues = report.Queues[i : i+1]
 	}
 	respond(w, http.StatusOK, Overview{
-		Report: report, Version: a.Version, Admin: a.AdminToken() != "", Config: a.Config(), Events: events(),
+		Report: report, Version: a.Version, Admin: a.isAdminOn(), Config: a.Config(), Events: events(),
 	})
 }
 

@@ -64,7 +64,7 @@ type API struct {
 	Metrics     http.Handler
 	Journal     *journal.Journal
 	Config      func() ConfigStatus
-	AdminToken  func() config.Secret
+	AdminTokens func() map[string]config.Secret // by name; none is empty
 	Log         *slog.Logger
 }
 
@@ -83,9 +83,10 @@ func (a *API) routes() http.Handler {
 	r.Get("/healthz", a.healthz)
 	r.Get("/readyz", a.readyz)
 	r.Method(http.MethodGet, "/metrics", a.Metrics)
-	r.Get("/api/v1/queues", a.overview)
+	logRefusals := a.newRefusalLog()
+	r.With(logRefusals).Get("/api/v1/queues", a.overview)
 	r.Route("/api/v1/queues/{name}", func(r chi.Router) {
-		r.Use(a.requireToken)
+		r.Use(logRefusals, a.requireToken, a.logActions)
 		r.Post("/pause", a.withQueue(a.setPaused(true)))
 		r.Post("/resume", a.withQueue(a.setPaused(false)))
 		r.Get("/keys", a.withQueue(a.listKeys))
