@@ -23,7 +23,7 @@ queue orders {"x-queue-type":"quorum"}
   bound to shop by "order.#"
   queue orders.retry.1m {`, "  queue orders.dead {", `
 Permissions, for rabbitmqctl set_permissions:
-  configure '^(orders|orders\.dead|orders\.retry\.1m|orders\.retry\.1m\.high|shop)$'
+  configure '^(orders|orders\.dead|orders\.retry\..+|shop)$'
   write     '^(amq\.default|orders)$'
   read      '^(`, `warning: queue "orders": handler.timeout (30s) outlasts`, "Policies were not checked", "The config is valid.\n")
 	expect.Lacks(t, got.out, "hunter2", "Virtual host")

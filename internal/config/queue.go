@@ -163,13 +163,17 @@ const Lanes = 8
 // Lane is the name of one of those, counted from 0.
 func (q *Queue) Lane(index int) string { return fmt.Sprintf("%s.set-aside.%d", q.SidePrefix, index+1) }
 
+// WaitInfix stands between the prefix and the delay in a wait queue's name.
+const WaitInfix = ".retry."
+
 // WaitQueue is the name of the queue in which messages wait for delay. The delay is written
 // in the largest unit that divides it, so that 60s and 1m name the same queue.
 func (q *Queue) WaitQueue(delay time.Duration) string {
-	return q.SidePrefix + ".retry." + inLargestUnit(delay)
+	return q.SidePrefix + WaitInfix + InLargestUnit(delay)
 }
 
-func inLargestUnit(delay time.Duration) string {
+// InLargestUnit writes a delay as the name of its wait queue has it.
+func InLargestUnit(delay time.Duration) string {
 	switch {
 	case delay%time.Hour == 0:
 		return fmt.Sprintf("%dh", delay/time.Hour)

@@ -34,7 +34,7 @@ func TestLeastPermissionsAreEnough(t *testing.T) {
 	least := regexp.MustCompile(`configure +'(.*)'\n +write +'(.*)'\n +read +'(.*)'`).FindStringSubmatch(out)
 	user := s.addUser("secret", least[1], least[2], least[3])
 	s.handler.Always(500)
-	d := s.start(config + "\n" + as(user))
+	d := s.start(strings.Replace(config, "50ms", "60ms", 1) + "\n" + as(user)) // they hold for another delay too
 
 	// The broker would refuse a copy with another user's id.
 	s.Route(s.q+".x", "order.1", amqp.Publishing{Body: []byte("m"), UserId: "guest"})

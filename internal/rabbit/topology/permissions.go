@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"amqp-supervisor/internal/config"
 )
 
 // The name under which permissions know the default exchange.
@@ -13,7 +15,7 @@ const defaultExchange = "amq.default"
 // Permissions are the three patterns of rabbitmqctl set_permissions.
 type Permissions struct{ Configure, Write, Read string }
 
-// LeastPermissions allows the plans and exchanges, and nothing else.
+// LeastPermissions allows the plans and exchanges, and wait queues of any delay, so that it still holds when a delay is changed.
 func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 	var configure, write, read []string
 	// To declare something that forwards to an exchange takes reading it and writing to that exchange.
@@ -64,17 +66,30 @@ func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 			declare(e.Name, e.Arguments, "alternate-exchange")
 		}
 	}
-	return Permissions{Configure: pattern(configure), Write: pattern(write), Read: pattern(read)}
+	wider := waitQueuePatterns(plans)
+	return Permissions{Configure: pattern(configure, wider), Write: pattern(write, wider), Read: pattern(read, wider)}
 }
 
-func pattern(names []string) string {
+// waitQueuePatterns gives for the name of each wait queue a pattern that leaves its delay open.
+func waitQueuePatterns(plans []Plan) map[string]string {
+	patterns := map[string]string{}
+	for i := range plans {
+		for _, wait := range slices.Concat(plans[i].Waits, plans[i].HighWaits) {
+			prefix := wait.Name[:strings.LastIndex(wait.Name, config.WaitInfix)]
+			patterns[wait.Name] = regexp.QuoteMeta(prefix+config.WaitInfix) + ".+"
+		}
+	}
+	return patterns
+}
+
+// pattern matches the names, each exactly or else by its wider pattern.
+func pattern(names []string, wider map[string]string) string {
 	if len(names) == 0 {
 		return "^$"
 	}
-	slices.Sort(names)
-	names = slices.Compact(names)
 	for i, name := range names {
-		names[i] = regexp.QuoteMeta(name)
+		names[i] = cmp.Or(wider[name], regexp.QuoteMeta(name))
 	}
-	return "^(" + strings.Join(names, "|") + ")$"
+	slices.Sort(names)
+	return "^(" + strings.Join(slices.Compact(names), "|") + ")$"
 }

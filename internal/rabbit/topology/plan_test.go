@@ -88,7 +88,7 @@ func TestLeastPermissions(t *testing.T) {
 		bare + ", declare: false, reply: true": {`^$`, `^(amq\.default)$`, `^(a\.b)$`},
 		bare + ", arguments: {x-dead-letter-exchange: dlx}":         {`^(a\.b)$`, `^(dlx)$`, `^(a\.b)$`},
 		bare + ", bindings: [{exchange: shop}, {exchange: theirs}]": {`^(a\.b|shop)$`, `^(a\.b)$`, `^(a\.b|shop|theirs)$`},
-		"declare: false, side_prefix: 'p+', retry: {delays: [1s]}":  {`^(p\+\.dead|p\+\.retry\.1s|p\+\.retry\.1s\.high)$`, `^(amq\.default)$`, `^(a\.b|p\+\.dead|p\+\.retry\.1s|p\+\.retry\.1s\.high)$`},
+		"declare: false, side_prefix: 'p+', retry: {delays: [1s]}":  {`^(p\+\.dead|p\+\.retry\..+)$`, `^(amq\.default)$`, `^(a\.b|p\+\.dead|p\+\.retry\..+)$`},
 	} {
 		p, _ := plan(t, keys)
 		expect.Equal(t, LeastPermissions([]Plan{p}, nil), want)
