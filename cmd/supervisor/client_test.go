@@ -89,6 +89,7 @@ func TestStatusPutsTheWorstQueueFirst(t *testing.T) {
 		overview.Queues = []health.QueueReport{{
 			QueueHealth: health.QueueHealth{Name: "mail", State: health.Flowing, Reason: "fine", Since: minuteAgo, Backlog: new(3), InFlight: 2},
 			Status:      health.OK, Dead: new(0), SetAside: 2, Risks: []health.Risk{risk},
+			Waiting: new(5), WaitingByDelay: []health.WaitingFor{{Delay: "2s", Messages: 1}, {Delay: "30s"}, {Delay: "5m", Messages: 4}},
 			Window:    health.Window{Auto: true, Size: 12, Ceiling: 256, Reason: "it keeps up", ChangedAt: minuteAgo},
 			Addresses: []delivery.Address{{Address: "10.0.0.1", InFlight: 2}, {Address: "10.0.0.2", LeftOut: true, Reason: "refused"}},
 		}, {
@@ -106,7 +107,9 @@ needs a restart: http.listen
 
 QUEUE   STATE    FOR   BACKLOG  IN FLIGHT  WAITING  DEAD  REASON
 orders  stalled  1m0s  -        0          -        -     a\tb\x1b
-mail    flowing  1m0s  3        2          -        0     fine
+mail    flowing  1m0s  3        2          5        0     fine
+
+mail: waiting 1 for 2s, 4 for 5m
 
 mail: fair_by has set aside 2 of the backlog
 

@@ -113,6 +113,7 @@ func printStatus(out terminal, o *httpapi.Overview) {
 			since(q.Since), count(q.Backlog), q.InFlight, count(q.Waiting), count(q.Dead), printable(q.Reason))
 	}
 	table.Flush()
+	printWaiting(out, o.Queues)
 	printSetAside(out, o.Queues)
 	printPacing(out, o.Queues)
 	var risks []health.Risk
@@ -122,6 +123,22 @@ func printStatus(out terminal, o *httpapi.Overview) {
 	if len(risks) > 0 {
 		out.line("")
 		printRisks(out, risks)
+	}
+}
+
+func printWaiting(out terminal, queues []health.QueueReport) {
+	separate := sync.OnceFunc(func() { out.line("") })
+	for i := range queues {
+		var parts []string
+		for _, part := range queues[i].WaitingByDelay {
+			if part.Messages > 0 {
+				parts = append(parts, fmt.Sprintf("%d for %s", part.Messages, part.Delay))
+			}
+		}
+		if len(parts) > 0 {
+			separate()
+			out.line("%s: waiting %s", queues[i].Name, strings.Join(parts, ", "))
+		}
 	}
 }
 

@@ -56,6 +56,8 @@ type State struct {
 	Risks   []health.Risk
 	Waiting *int // retries with the broker; nil where they have no queue, or have not been counted
 	Dead    *int // dead letters, likewise
+
+	WaitingByDelay []health.WaitingFor // the parts of Waiting
 }
 
 // Obstacles are the facts about a connector that cannot wait for its next beat.

@@ -72,7 +72,7 @@ func (l *Loop) report(state *State, facts *health.Facts, verdict health.Verdict)
 		Unacked: facts.Unacked, Window: facts.Window, Addresses: facts.Addresses, LastDelivery: facts.LastDelivery,
 		Totals: l.Meter.Totals(), Responses: l.Meter.Responses(),
 		FairBy: settings.FairBy, SetAside: facts.SetAside, HeldKeys: facts.HeldKeys,
-		Risks: state.Risks, Waiting: state.Waiting, Dead: state.Dead,
+		Risks: state.Risks, Waiting: state.Waiting, WaitingByDelay: state.WaitingByDelay, Dead: state.Dead,
 	}
 	if last := l.Meter.LastSuccess(); !last.IsZero() {
 		report.LastSuccess = new(last.UTC())

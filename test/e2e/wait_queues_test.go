@@ -67,6 +67,7 @@ func TestWaitQueuesOfOtherProcessesAreCounted(t *testing.T) {
 			earlier.Stop()
 			later := s.start(c.config + queue(keys) + seldomReconciling)
 			s.awaitCounts(later, 2, 0)
+			equal(t, "the waiting by delay", fmt.Sprint(later.Queue(s.q).WaitingByDelay), "[{1h 2} {2h 0}]")
 			equal(t, "whether it asks about a missing one", s.proxy.Probes(s.q+".retry.2h") > 0, c.asksInVain)
 		})
 	}

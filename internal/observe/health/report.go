@@ -58,11 +58,19 @@ type QueueReport struct {
 	Totals    Totals `json:"totals"`
 	Risks     []Risk `json:"risks,omitempty"`
 
+	WaitingByDelay []WaitingFor `json:"waiting_by_delay"` // the parts of Waiting, shortest delay first; nil where that is
+
 	LastDelivery time.Time `json:"-"`
 
 	Window    Window             `json:"window"`
 	Addresses []delivery.Address `json:"addresses,omitempty"` // where the handler's name has several
 	Responses map[string]uint64  `json:"responses"`           // by status, since the process began
+}
+
+// WaitingFor counts the messages in the wait queues of one delay.
+type WaitingFor struct {
+	Delay    string `json:"delay"`
+	Messages int    `json:"messages"`
 }
 
 // Window is how many requests may be in flight, and why.

@@ -30,6 +30,7 @@ var (
 	setAside       = describe("queue_set_aside_messages", "The part of the backlog that fair_by has moved to lanes.", "queue")
 	heldKeys       = describe("queue_held_keys", "Keys of fair_by that this process holds, and only probes.", "queue")
 	waiting        = describe("queue_waiting_messages", "Messages in the wait queues.", "queue")
+	waitingByDelay = describe("queue_waiting_by_delay_messages", "Messages in the wait queues of one delay.", "queue", "delay")
 	dead           = describe("queue_dead_messages", "Messages in the dead queue.", "queue")
 	state          = describe("queue_state", "1 for the queue's state, else 0.", "queue", "state")
 	lastSuccess    = describe("last_success_timestamp_seconds", "When the handler last accepted a message; 0 if it has not yet.", "queue")
@@ -97,6 +98,9 @@ func (s scrape) queueState(q *health.QueueReport) {
 	s.gauge(unacked, float64(q.Unacked), q.Name)
 	s.gaugeIfKnown(backlog, q.Backlog, q.Name)
 	s.gaugeIfKnown(waiting, q.Waiting, q.Name)
+	for _, part := range q.WaitingByDelay {
+		s.gauge(waitingByDelay, float64(part.Messages), q.Name, part.Delay)
+	}
 	s.gaugeIfKnown(dead, q.Dead, q.Name)
 
 	var losing float64

@@ -30,6 +30,7 @@ func TestAScrapeShowsTheReport(t *testing.T) {
 			QueueHealth: health.QueueHealth{Name: "uncounted"}, FairBy: "routing_key",
 		}, {
 			QueueHealth: health.QueueHealth{Name: "draining", Backlog: &ready}, SetAside: 3,
+			WaitingByDelay: []health.WaitingFor{{Delay: "5m", Messages: 4}},
 		}},
 	}
 	response := httptest.NewRecorder()
@@ -47,7 +48,7 @@ func TestAScrapeShowsTheReport(t *testing.T) {
 		`concurrency_window{queue="q"} 0.5`, `concurrency_ceiling{queue="q"} 8`,
 		`concurrency_window_changed_timestamp_seconds{cause="refusals",queue="q"} 9`,
 		`handler_address_up{address="a",queue="q"} 0`, `handler_responses_total{queue="q",status="503"} 6`,
-		`last_success_timestamp_seconds{queue="q"} 1.5`,
+		`last_success_timestamp_seconds{queue="q"} 1.5`, `queue_waiting_by_delay_messages{delay="5m",queue="draining"} 4`,
 		`queue_set_aside_messages{queue="fair"} 6`, `queue_held_keys{queue="fair"} 2`, `queue_set_aside_messages{queue="draining"} 3`,
 	} {
 		if !strings.Contains(scraped, "\nsupervisor_"+sample+"\n") {

@@ -129,6 +129,7 @@ func (s *Connector) UpdateState() recovery.State {
 	}
 	if len(s.planned.Waits) > 0 {
 		state.Waiting = new(s.depths.Waiting + s.link.Returning)
+		state.WaitingByDelay = s.waitingByDelay()
 	}
 	if s.planned.Dead != nil {
 		state.Dead = new(s.depths.Dead)

@@ -85,3 +85,11 @@ func HighWaitQueue(q *config.Queue, delay time.Duration) (high Queue, exists boo
 	high.role = highWaitRole
 	return high, q.Retry.QueueType != config.TypeClassic && len(high.Name) <= config.MaxNameLength
 }
+
+// WithHigh names a wait queue, and the one for high priorities that may be beside it.
+func (q Queue) WithHigh() []string {
+	if high := q.Name + highSuffix; len(high) <= config.MaxNameLength {
+		return []string{q.Name, high}
+	}
+	return []string{q.Name}
+}
