@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/observe/backlog"
 )
 
 // Report is the verdict on the whole process at one moment. Its JSON is what /api/v1/queues serves.
@@ -46,6 +47,7 @@ type QueueHealth struct {
 // QueueReport is all that is shown of a queue.
 type QueueReport struct {
 	QueueHealth
+	backlog.Figures
 	Status    Status `json:"status"`
 	Handler   string `json:"handler"`
 	Unacked   int    `json:"unacked"`
