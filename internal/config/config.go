@@ -19,6 +19,8 @@ type Config struct {
 	Defaults        Queue         `key:"defaults" doc:"Any key of a queue but its name, for all queues."`
 	Queues          []Queue       `key:"queues" doc:"The queues to consume, each with its handler."`
 
+	Publish []PublishTarget `key:"publish" doc:"The exchanges and queues that take messages over HTTP."`
+
 	// Warnings name settings that are valid but risky.
 	Warnings []string
 

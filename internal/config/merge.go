@@ -21,7 +21,7 @@ func (m *merger) addFile(name string, file document) {
 	for _, key := range slices.Sorted(maps.Keys(file)) {
 		switch node := file[key]; {
 		case strings.HasPrefix(key, anchorPrefix):
-		case key == "queues" || key == "exchanges":
+		case key == "queues" || key == "exchanges" || key == "publish":
 			m.addEntries(name, key, node)
 		default:
 			m.set(name, "", m.merged, key, node)

@@ -42,7 +42,8 @@ type schema struct {
 func generateSchema() *schema {
 	root := sectionSchema(reflect.TypeFor[Config]())
 	root.Draft, root.Description = "http://json-schema.org/draft-07/schema#", "The configuration of supervisor, a RabbitMQ to HTTP gateway."
-	root.Required = []string{"queues"}
+	root.AnyOf = []*schema{{Required: []string{"queues"}}, {Required: []string{"publish"}}}
+	root.Properties["publish"].Items.Required = []string{"name"}
 	root.Patterns = map[string]*schema{"^x-": {Description: "A home for YAML anchors."}}
 	root.Definitions = map[string]*schema{"queue": sectionSchema(queueType)}
 	root.Properties["queues"].Items.Required = []string{"name"}

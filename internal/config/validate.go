@@ -25,7 +25,8 @@ func (r *report) validate(cfg *Config) {
 	if cfg.Defaults.Name != "" {
 		r.add("defaults.name", "cannot have a default; give each queue its own name")
 	}
-	if len(cfg.Queues) == 0 {
+	r.validatePublish(cfg.Publish)
+	if len(cfg.Queues) == 0 && len(cfg.Publish) == 0 {
 		r.add("queues", "is empty; list at least one queue with a name and a handler.url")
 	}
 	for i := range cfg.Queues {
@@ -36,6 +37,7 @@ func (r *report) validate(cfg *Config) {
 		home = cfg.Broker.VHost()
 	}
 	r.placeQueues(cfg.Queues, home)
+	r.placeTargets(cfg.Publish, home)
 }
 
 func isPort(text string) bool {

@@ -41,6 +41,7 @@ func (c *Config) QueuesByVHost() map[string][]*Queue {
 func (c *Config) Rehome(home string) error {
 	r := &report{origins: c.origins}
 	r.placeQueues(c.Queues, home)
+	r.placeTargets(c.Publish, home)
 	if len(r.problems) > 0 {
 		return r.problems
 	}

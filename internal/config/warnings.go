@@ -20,7 +20,7 @@ func warnings(cfg *Config) []string {
 			all = append(all, fmt.Sprintf("queue %q: %s", q.ID(), text))
 		}
 	}
-	return all
+	return append(all, publishWarnings(cfg)...)
 }
 
 func bindingWarnings(q *Queue) []string {

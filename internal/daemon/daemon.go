@@ -22,6 +22,7 @@ import (
 	"amqp-supervisor/internal/observe/tracing"
 	"amqp-supervisor/internal/ops/deadletter"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/publish"
 	"amqp-supervisor/internal/rabbit/management"
 	"amqp-supervisor/internal/rabbit/queue"
 	"amqp-supervisor/internal/recovery"
@@ -44,6 +45,7 @@ type daemon struct {
 	memory      *memlimit.Budget
 	supervisor  *recovery.Supervisor
 	deadLetters *deadletter.Service
+	publishing  *publish.Service
 	booted      *config.Config
 	current     atomic.Pointer[config.Config]
 	status      atomic.Pointer[httpapi.ConfigStatus]
@@ -84,6 +86,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	})
 	d.supervisor = d.newSupervisor(broker, &webhook.Shared{Tracer: tracer, Descriptors: budget})
 	d.deadLetters = deadletter.NewService(connections, memory, broker)
+	d.publishing = d.newPublishing(connections)
 	d.apply(cfg)
 
 	server := d.newServer(ctx, events)
@@ -100,9 +103,9 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	return err
 }
 
-// brokerConnections counts the consuming ones, and the publishers of the virtual hosts after the first.
+// brokerConnections counts the consuming ones, the publishers of the virtual hosts after the first, and those of publish targets.
 func brokerConnections(cfg *config.Config) int {
-	return len(cfg.VHosts())*(cfg.Broker.MaxConnections+1) - 1
+	return len(cfg.AllVHosts())*(cfg.Broker.MaxConnections+1) - 1 + len(cfg.Publish)
 }
 
 // running is the config in force, in which the broker's keys are those of the start.

@@ -79,6 +79,7 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 	for _, name := range changes.Removed {
 		d.metrics.Forget(name)
 	}
+	d.publishing.Apply(cfg)
 	d.status.Store(status)
 	return changes
 }

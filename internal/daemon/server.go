@@ -13,8 +13,8 @@ import (
 func (d *daemon) newServer(ctx context.Context, events *journal.Journal) *http.Server {
 	d.metrics.WatchCertificates(d.running)
 	server := (&httpapi.API{
-		Version: d.Version, Supervisor: d.supervisor, DeadLetters: d.deadLetters,
-		Metrics: d.metrics.Handler(d.supervisor.Report), Journal: events, Log: d.log,
+		Version: d.Version, Supervisor: withTargets{d.supervisor, d.report}, Publish: d.publishing, DeadLetters: d.deadLetters,
+		Metrics: d.metrics.Handler(d.report), Journal: events, Log: d.log,
 		Config:      func() httpapi.ConfigStatus { return *d.status.Load() },
 		AdminTokens: func() map[string]config.Secret { return d.current.Load().HTTP.Tokens() },
 	}).Server()

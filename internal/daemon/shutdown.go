@@ -25,6 +25,8 @@ func (d *daemon) shutdown(flushSpans func(context.Context)) {
 		// Dead commands need the connections that Shutdown closes. Requests in flight finish meanwhile.
 		d.deadLetters.Close(min(timeout/4, 5*time.Second))
 		d.supervisor.Shutdown(drain, flush)
+		// Not earlier, since the handlers of the last requests may publish.
+		d.publishing.Close(flush, exit)
 		spans, cancel := context.WithTimeout(exit, 3*time.Second)
 		defer cancel()
 		flushSpans(spans)

@@ -13,6 +13,8 @@ import (
 type Probe struct {
 	Status health.Status        `json:"status"`
 	Queues []health.QueueHealth `json:"queues"`
+
+	Publish []health.TargetReport `json:"publish,omitempty"`
 }
 
 // Overview is the body of /api/v1/queues.
@@ -59,6 +61,7 @@ func (a *API) healthz(w http.ResponseWriter, r *http.Request) {
 		}
 		report.Status = report.Queues[i].Status
 		report.Queues = report.Queues[i : i+1]
+		report.Publish = nil
 		strict = true
 	}
 	respondProbe(w, &report, report.Status == health.OK || report.Status == health.Degraded && !strict)
@@ -70,7 +73,7 @@ func (a *API) readyz(w http.ResponseWriter, r *http.Request) {
 }
 
 func respondProbe(w http.ResponseWriter, report *health.Report, pass bool) {
-	body := Probe{Status: report.Status, Queues: make([]health.QueueHealth, len(report.Queues))}
+	body := Probe{Status: report.Status, Publish: report.Publish, Queues: make([]health.QueueHealth, len(report.Queues))}
 	for i := range report.Queues {
 		body.Queues[i] = report.Queues[i].QueueHealth
 	}

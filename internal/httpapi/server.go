@@ -62,6 +62,7 @@ type API struct {
 	Supervisor  Supervisor
 	DeadLetters DeadLetters
 	Metrics     http.Handler
+	Publish     http.Handler // checks tokens of its own
 	Journal     *journal.Journal
 	Config      func() ConfigStatus
 	AdminTokens func() map[string]config.Secret // by name; none is empty
@@ -83,6 +84,7 @@ func (a *API) routes() http.Handler {
 	r.Get("/healthz", a.healthz)
 	r.Get("/readyz", a.readyz)
 	r.Method(http.MethodGet, "/metrics", a.Metrics)
+	r.Method(http.MethodPost, "/publish/*", a.Publish)
 	logRefusals := a.newRefusalLog()
 	r.With(logRefusals).Get("/api/v1/queues", a.overview)
 	r.Route("/api/v1/queues/{name}", func(r chi.Router) {

@@ -131,7 +131,7 @@ func (c *Conn) Channel() (*Channel, error) {
 	p.group.closeSpares(c)
 	reserved := 1
 	for _, member := range p.group.pools() {
-		reserved += member.publisher.keepChannel()
+		reserved += member.publisher.keepChannel() + channelsOfOutlet*len(member.outlets())
 	}
 	if err := c.spare.open(); err != nil {
 		return nil, err

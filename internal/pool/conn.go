@@ -33,6 +33,7 @@ type Conn struct {
 	alarms chan amqp.Blocking
 
 	password       config.Secret // the last one given to the broker; after the dial, only renewLogins uses it
+	isOutlet       atomic.Bool
 	renewing       atomic.Bool
 	allowsNoMarker atomic.Bool // the user or the broker does not; see marker.go
 	maxBody        atomic.Pointer[sizeLimit]

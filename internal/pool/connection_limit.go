@@ -166,6 +166,9 @@ func (p *Pool) closePublishers(limit error) {
 		if conn := slot.open(); conn != nil {
 			conn.Close()
 		}
+		for _, outlet := range member.outlets() {
+			outlet.Close()
+		}
 	}
 }
 

@@ -3,7 +3,7 @@
 // A [Group] has a [Pool] for each virtual host. A queue takes a [Lease] on one of its pool's
 // connections, opens a [Channel] there, and reads from a [Consumer]. Declares, which the broker may
 // refuse by closing the channel, go on the connection's [Spare] channel. Retries and dead letters
-// go through the [Publisher], which has a connection of its own.
+// go through the [Publisher], which has a connection of its own. So has each publish target, as an [Outlet].
 //
 // On top of the client library, the package adds:
 //

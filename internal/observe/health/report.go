@@ -13,6 +13,8 @@ type Report struct {
 	Ready  bool          `json:"ready"`
 	Broker BrokerReport  `json:"broker"`
 	Queues []QueueReport `json:"queues"`
+
+	Publish []TargetReport `json:"publish"`
 }
 
 // BrokerReport is the state of the connections.

@@ -207,7 +207,7 @@ func JudgeBroker(now time.Time, cfg config.Health, b Broker) Status {
 
 // Ready reports whether a rollout may go on: one refused queue must not block it.
 func Ready(b Broker, queues []Facts) bool {
-	setUp := false
+	setUp := len(queues) == 0 // the process only publishes
 	for i := range queues {
 		if !queues[i].Tried {
 			return false

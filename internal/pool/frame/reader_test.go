@@ -43,8 +43,8 @@ func TestReaderReplacesOnlyWhatTheLibraryCannotRead(t *testing.T) {
 		table   []byte
 		problem string
 	}{
-		"as deep as allowed": {nested(maxTableDepth), ""},
-		"too deep":           {nested(maxTableDepth + 1), "nested"},
+		"as deep as allowed": {nested(MaxTableDepth), ""},
+		"too deep":           {nested(MaxTableDepth + 1), "nested"},
 		"an unknown type":    {[]byte("\x01kL12345678"), "unknown field type"},
 		"cut short":          {[]byte("\x01kl1234"), "malformed"},
 		"over frame_max":     {appendField(nil, "k", 'S', make([]byte, testFrameMax)), "frame_max"},
@@ -57,7 +57,7 @@ func TestReaderReplacesOnlyWhatTheLibraryCannotRead(t *testing.T) {
 			t.Errorf("%s: got %.200q", name, out)
 		}
 	}
-	if problem := checkTable(appendField(nil, "k", 'A', bytes.Repeat([]byte{'V'}, maxTableElements+1)), 0); !strings.Contains(problem, "8192") {
+	if problem := checkTable(appendField(nil, "k", 'A', bytes.Repeat([]byte{'V'}, MaxTableElements+1)), 0); !strings.Contains(problem, "8192") {
 		t.Errorf("a long array: got %q", problem)
 	}
 }

@@ -7,8 +7,8 @@ import (
 
 // What amqp091-go refuses to decode.
 const (
-	maxTableDepth    = 32
-	maxTableElements = 8192
+	MaxTableDepth    = 32
+	MaxTableElements = 8192
 )
 
 const malformedTable = "its header table is malformed"
@@ -17,12 +17,12 @@ const malformedTable = "its header table is malformed"
 func checkTable(fields []byte, depth int) string { return checkContainer(fields, depth, true) }
 
 func checkContainer(rest []byte, depth int, named bool) string {
-	if depth > maxTableDepth {
-		return fmt.Sprintf("its headers are nested more than %d deep", maxTableDepth)
+	if depth > MaxTableDepth {
+		return fmt.Sprintf("its headers are nested more than %d deep", MaxTableDepth)
 	}
 	for count := 1; len(rest) > 0; count++ {
-		if count > maxTableElements {
-			return fmt.Sprintf("its headers hold a table or array of more than %d values", maxTableElements)
+		if count > MaxTableElements {
+			return fmt.Sprintf("its headers hold a table or array of more than %d values", MaxTableElements)
 		}
 		if named {
 			rest = rest[min(len(rest), 1+int(rest[0])):]

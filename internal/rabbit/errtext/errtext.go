@@ -9,6 +9,7 @@ import (
 	"errors"
 	"regexp"
 	"strconv"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -140,4 +141,9 @@ func IsVhostRefusal(err error) bool {
 // WithoutUser takes the user's name, which is part of the credentials, out of a broker's text.
 func WithoutUser(text string) string {
 	return userName.ReplaceAllString(text, "this user")
+}
+
+// IsRefusedTopic reports whether the user's topic permissions forbid publishing with a routing key.
+func IsRefusedTopic(err error, key string) bool {
+	return strings.Contains(reason(err), "access to topic '"+key+"' in exchange '")
 }
