@@ -17,6 +17,7 @@ import (
 	"amqp-supervisor/internal/httpapi"
 	"amqp-supervisor/internal/limits"
 	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/observe/fate"
 	"amqp-supervisor/internal/observe/journal"
 	"amqp-supervisor/internal/observe/metrics"
 	"amqp-supervisor/internal/observe/tracing"
@@ -46,6 +47,7 @@ type daemon struct {
 	supervisor  *recovery.Supervisor
 	deadLetters *deadletter.Service
 	publishing  *publish.Service
+	fates       fate.Tracker
 	booted      *config.Config
 	current     atomic.Pointer[config.Config]
 	status      atomic.Pointer[httpapi.ConfigStatus]

@@ -21,6 +21,8 @@ func (d *daemon) newSupervisor(broker recovery.Broker, shared *webhook.Shared) *
 			LogMessages: d.logMessages,
 			Budget:      shared.Descriptors,
 			Memory:      d.memory,
+
+			ReplayOutcome: d.fates.Record,
 		}), meter
 	}
 	return recovery.New(recovery.Parts{Broker: broker, NewEngine: newEngine, Log: d.log})

@@ -15,7 +15,7 @@ import (
 func (e *Engine) delay(m *entry, f *failure, delay time.Duration, outcome delivery.Outcome, now time.Time) {
 	f.due = now.Add(delay)
 	if m.retriesInPlace() {
-		e.count(outcome)
+		e.count(m, outcome)
 		e.delayInPlace(m, f, now)
 		return
 	}
@@ -24,7 +24,7 @@ func (e *Engine) delay(m *entry, f *failure, delay time.Duration, outcome delive
 		case err == nil:
 			e.finish(m, outcome, now)
 		case errors.Is(err, ErrRetryInPlace):
-			e.count(outcome)
+			e.count(m, outcome)
 			e.delayInPlace(m, f, now)
 		default:
 			e.leaveUnacked(m)

@@ -42,6 +42,8 @@ type Parts struct {
 	Memory    *memlimit.Budget // for messages that wait; nil with no memory_limit
 	// LogMessages gives the log.messages in force.
 	LogMessages func() string
+	// ReplayOutcome, if set, gets the outcomes of messages that a replay or an import has sent.
+	ReplayOutcome func(replay int64, outcome delivery.Outcome)
 }
 
 // setup is the config in force, with its sender. A reload replaces it whole.

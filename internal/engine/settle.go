@@ -58,7 +58,7 @@ func (e *Engine) judgeAndAct(m *entry, result *delivery.Result, finding *blame.F
 // report logs a try, and counts one that is free. The other outcomes are counted once the source has settled them.
 func (e *Engine) report(m *entry, result *delivery.Result, action blame.Action, now time.Time) {
 	if action == blame.Resend || result.Outcome == delivery.Hold && !isChargedHold(result, action) {
-		e.count(delivery.Hold)
+		e.count(m, delivery.Hold)
 	}
 	// An ack may have to wait for its reply, and an undecided message comes here again.
 	if action != blame.Ack && action != blame.AwaitEvidence {
@@ -75,9 +75,13 @@ func isChargedHold(result *delivery.Result, action blame.Action) bool {
 // notCounted is the outcome of a move that the metrics do not show.
 const notCounted delivery.Outcome = ""
 
-func (e *Engine) count(outcome delivery.Outcome) {
-	if outcome != notCounted {
-		e.parts.Meter.Outcome(outcome)
+func (e *Engine) count(m *entry, outcome delivery.Outcome) {
+	if outcome == notCounted {
+		return
+	}
+	e.parts.Meter.Outcome(outcome)
+	if m.Replay != 0 && e.parts.ReplayOutcome != nil {
+		e.parts.ReplayOutcome(m.Replay, outcome)
 	}
 }
 
@@ -171,7 +175,7 @@ func (e *Engine) finish(m *entry, outcome delivery.Outcome, now time.Time) {
 	if m.Returns > 0 {
 		e.SignalChange() // it may have been what kept the source from unsubscribing
 	}
-	e.count(outcome)
+	e.count(m, outcome)
 	e.forget(m)
 }
 

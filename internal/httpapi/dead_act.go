@@ -57,7 +57,9 @@ func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 		a.answerDryRun(r.Context(), out, request, replayResult)
 		return
 	}
-	before := a.queueReport(queue.ID()).Totals
+	request.By = actor(r)
+	request.Replay = a.Fates.Watch()
+	defer a.Fates.Forget(request.Replay)
 	progress, err := a.DeadLetters.Replay(r.Context(), request, perSecond)
 	log := a.Log.With("queue", queue.ID(), "filter", request.Filter.String(), "replayed", progress.Handled, "of", progress.Chosen)
 	switch {
@@ -71,7 +73,7 @@ func (a *API) replayDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	last := replayResult(lastStep(progress, err))
 	if progress.Handled > 0 {
 		writeLine(out, replayResult(Step{Progress: progress}))
-		last.After = a.awaitFate(r.Context(), queue.ID(), before, progress.Handled)
+		last.After = a.awaitFate(r.Context(), queue.ID(), request.Replay, progress.Handled)
 		last.Note = last.After.describe(progress.Handled)
 	}
 	endStream(out, last, err)
@@ -94,6 +96,7 @@ func (a *API) dropDead(w http.ResponseWriter, r *http.Request, queue *config.Que
 		a.answerDryRun(r.Context(), out, request, dropResult)
 		return
 	}
+	request.By = actor(r)
 	progress, err := a.DeadLetters.Drop(r.Context(), request)
 	log := a.Log.With("queue", queue.ID(), "filter", request.Filter.String(), "dropped", progress.Handled, "client", r.RemoteAddr)
 	if err != nil {

@@ -35,8 +35,10 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 		return
 	}
 	defer upload.Close()
-	before := a.queueReport(queue.ID()).Totals
 	request := deadletter.Request{Queue: queue, Report: func(deadletter.Progress) { out.extendDeadline(writeTimeout) }}
+	request.By = actor(r)
+	request.Replay = a.Fates.Watch()
+	defer a.Fates.Forget(request.Replay)
 	var progress deadletter.Progress
 	if keepDead {
 		progress, err = a.DeadLetters.ImportDead(r.Context(), request, upload, !more)
@@ -46,8 +48,11 @@ func (a *API) importDead(w http.ResponseWriter, r *http.Request, queue *config.Q
 	a.Log.Info("letters imported", "queue", queue.ID(), "imported", progress.Handled, "of", progress.Chosen, "keep_dead", keepDead)
 	result := ActionResult{Step: lastStep(progress, err), Imported: &progress.Handled, Total: progress.Chosen}
 	if progress.Handled > 0 && !more && !keepDead {
-		result.After = a.awaitFate(r.Context(), queue.ID(), before, progress.Handled)
+		result.After = a.awaitFate(r.Context(), queue.ID(), request.Replay, progress.Handled)
 		result.Note = result.After.describe(progress.Handled)
+		if firstLine > 1 {
+			result.Note = "Only the file's last part was watched. " + result.Note
+		}
 	}
 	endStream(out, result, err)
 }

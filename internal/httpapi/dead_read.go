@@ -70,7 +70,7 @@ func (a *API) summarizeDead(w http.ResponseWriter, r *http.Request, queue *confi
 }
 
 func (a *API) exportDead(w http.ResponseWriter, r *http.Request, queue *config.Queue) {
-	q := newQuery(r)
+	q := newFormQuery(w, r)
 	request := q.letters(queue, 0, math.MaxInt32)
 	if err := q.finish(); err != nil {
 		respondBadRequest(w, err)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/ops/deadletter"
@@ -34,15 +35,16 @@ var streamingRoutes = []string{
 func TestParametersReachTheService(t *testing.T) {
 	for route, want := range map[string]string{
 		listRoute: "list orders limit=20 0 false",
-		listRoute + "?limit=1000&offset=3&after=5.a&look=l": "list orders limit=1000 l 3 true",
-		summaryRoute + "?routing-key=a.b&status=422":        "summarize orders routing_key=a.b&status=422",
-		exportRoute + "?id=a&id=b":                          "export orders id=a&id=b",
-		replayRoute:                                         "replay orders all 0",
-		replayRoute + "?all=true&rate=0.5&dry_run=false":    "replay orders all 0.5",
-		replayRoute + "?dry-run&status=0":                   "count orders status=0",
-		dropRoute + "?all=true&look=l":                      "drop orders all l",
-		dropRoute + "?limit=3":                              "drop orders limit=3",
-		dropRoute + "?all&dry_run=1":                        "count orders all",
+		listRoute + "?limit=1000&offset=3&after=5.a&look=l":   "list orders limit=1000 l 3 true",
+		summaryRoute + "?routing-key=a.b&status=422":          "summarize orders routing_key=a.b&status=422",
+		exportRoute + "?id=a&id=b":                            "export orders id=a&id=b",
+		replayRoute:                                           "replay orders all 0",
+		replayRoute + "?all=true&rate=0.5&dry_run=false":      "replay orders all 0.5",
+		replayRoute + "?dry-run&status=0":                     "count orders status=0",
+		"POST /api/v1/queues/-/dead/export?queue=orders&id=a": "export orders id=a",
+		dropRoute + "?all=true&look=l":                        "drop orders all l",
+		dropRoute + "?limit=3":                                "drop orders limit=3",
+		dropRoute + "?all&dry_run=1":                          "count orders all",
 	} {
 		withServer(t, func(t *testing.T, f *fixture) {
 			expect.Equal(t, f.call(route).status, http.StatusOK)
@@ -187,34 +189,37 @@ func TestProgressArrivesAtOnceAndAReplayEndsWithItsClient(t *testing.T) {
 	})
 }
 
-func TestReplaySaysWhatBecameOfTheLetters(t *testing.T) {
+func TestReplaySaysWhatBecameOfItsOwnLetters(t *testing.T) {
+	const ack, retry, dead = delivery.Ack, delivery.Retry, delivery.Dead
 	for _, c := range []struct {
 		state    health.State
-		added    health.Totals
+		outcomes []delivery.Outcome
 		note     string
 		timesOut bool
 	}{
-		{health.Flowing, health.Totals{Ack: 3}, "3 accepted, 0 failed attempts, 0 dead again.", false},
-		{health.Flowing, health.Totals{Ack: 1, Dead: 2}, "The handler still fails.", false},
-		{health.Flowing, health.Totals{Retry: 3}, "The handler still fails.", true},
-		{health.Paused, health.Totals{}, "The queue is paused", false},
-		{health.Holding, health.Totals{}, "They wait, since the queue is holding", true},
-		{health.Idle, health.Totals{Ack: 1}, "or with other replicas", true},
+		{health.Flowing, []delivery.Outcome{ack, retry, ack, ack}, "3 accepted, 0 dead again.", false},
+		{health.Flowing, []delivery.Outcome{ack, dead, dead}, "1 accepted, 2 dead again. The handler still fails.", false},
+		{health.Flowing, []delivery.Outcome{retry}, "0 accepted, 0 dead again, 3 not known yet. The handler still fails.", true},
+		{health.Paused, nil, "0 accepted, 0 dead again, 3 not known yet. The queue is paused (why).", false},
+		{health.Holding, nil, "0 accepted, 0 dead again, 3 not known yet. The queue is holding (why).", true},
+		{health.Idle, []delivery.Outcome{ack}, "1 accepted, 0 dead again, 2 not known yet. They may be on their way, or with another replica.", true},
 	} {
 		withServer(t, func(t *testing.T, f *fixture) {
-			const earlier = 100
-			f.queues.changeOrders(func(q *health.QueueReport) { q.Totals = health.Totals{Ack: earlier, Retry: earlier, Dead: earlier} })
 			f.letters.result = deadletter.Progress{Handled: 3, Chosen: 3}
-			time.AfterFunc(time.Second, func() {
+			other := f.api.Fates.Watch()
+			time.AfterFunc(time.Second+fatePollInterval/2, func() {
 				f.queues.changeOrders(func(q *health.QueueReport) {
 					q.State = c.state
-					q.Totals = health.Totals{Ack: earlier + c.added.Ack, Retry: earlier + c.added.Retry, Dead: earlier + c.added.Dead}
+					q.Reason = "why"
+					q.Totals = health.Totals{Ack: 100, Retry: 100, Dead: 100}
 				})
+				f.api.Fates.Record(other, dead)
+				for _, outcome := range c.outcomes {
+					f.api.Fates.Record(f.letters.replay.Load(), outcome)
+				}
 			})
 			began := time.Now()
-			result := decode[ActionResult](t, f.call(replayRoute).body)
-			expect.Contains(t, result.Note, c.note)
-			expect.Equal(t, result.After, &Fate{State: c.state, Accepted: int(c.added.Ack), Failed: int(c.added.Retry), Dead: int(c.added.Dead)})
+			expect.Equal(t, decode[ActionResult](t, f.call(replayRoute).body).Note, "Of the 3 sent: "+c.note)
 			expect.Equal(t, time.Since(began) >= fateTimeout, c.timesOut)
 		})
 	}

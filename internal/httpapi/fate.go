@@ -3,8 +3,10 @@ package httpapi
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
+	"amqp-supervisor/internal/observe/fate"
 	"amqp-supervisor/internal/observe/health"
 )
 
@@ -14,14 +16,12 @@ const (
 	fatePollInterval = 25 * time.Millisecond
 )
 
-// Fate is what this process has seen on a queue since messages were sent to it. The counts include
-// other messages that came meanwhile, and leave out those that other replicas got.
+// Fate is what has become of the messages of one replay or import, and the state of their queue.
 type Fate struct {
-	State    health.State `json:"state"`
-	Reason   string       `json:"reason"`
-	Accepted int          `json:"accepted"`
-	Failed   int          `json:"failed"` // attempts that will be made again
-	Dead     int          `json:"dead"`
+	State  health.State `json:"state"`
+	Reason string       `json:"reason"`
+	fate.Counts
+	Unknown int `json:"unknown"` // not settled yet, or by another replica
 }
 
 func (a *API) queueReport(name string) health.QueueReport {
@@ -33,42 +33,37 @@ func (a *API) queueReport(name string) health.QueueReport {
 	return health.QueueReport{}
 }
 
-// awaitFate watches a queue until it has settled as many messages as were sent, or is paused, or the time is up.
-func (a *API) awaitFate(ctx context.Context, queue string, before health.Totals, sent int) *Fate {
+// awaitFate waits until the messages of a replay are settled, or their queue is paused, or the time is up.
+func (a *API) awaitFate(ctx context.Context, queue string, replay int64, sent int) *Fate {
 	ctx, cancel := context.WithTimeout(ctx, fateTimeout)
 	defer cancel()
 	for {
 		q := a.queueReport(queue)
-		fate := &Fate{
-			State:    q.State,
-			Reason:   q.Reason,
-			Accepted: increase(before.Ack, q.Totals.Ack),
-			Failed:   increase(before.Retry, q.Totals.Retry),
-			Dead:     increase(before.Dead, q.Totals.Dead),
-		}
-		if fate.Accepted+fate.Dead >= sent || fate.State == health.Paused || ctx.Err() != nil {
-			return fate
+		f := &Fate{State: q.State, Reason: q.Reason, Counts: a.Fates.Counts(replay)}
+		f.Unknown = max(sent-f.Accepted-f.Dead, 0)
+		if f.Unknown == 0 || f.State == health.Paused || ctx.Err() != nil {
+			return f
 		}
 		time.Sleep(fatePollInterval)
 	}
 }
 
-// increase is 0 for a counter that has started anew, as when a reload removes the queue.
-func increase(before, now uint64) int { return int(now - min(now, before)) }
-
 func (f *Fate) describe(sent int) string {
-	counts := fmt.Sprintf("So far on this queue, in this process: %d accepted, %d failed attempts, %d dead again.", f.Accepted, f.Failed, f.Dead)
-	unsettled := f.Accepted+f.Dead < sent
-	switch {
-	case f.State == health.Paused:
-		return fmt.Sprintf("The queue is paused, so they wait in it (%s).", f.Reason)
-	case f.Dead > 0 || f.Failed > 0:
-		return "The handler still fails. " + counts
-	case unsettled && f.State != health.Flowing && f.State != health.Idle:
-		return fmt.Sprintf("They wait, since the queue is %s (%s). %s", f.State, f.Reason, counts)
-	case unsettled:
-		return counts + " The rest are on their way, or with other replicas."
-	default:
-		return counts
+	counts := fmt.Sprintf("Of the %d sent: %d accepted, %d dead again", sent, f.Accepted, f.Dead)
+	if f.Unknown > 0 {
+		counts += fmt.Sprintf(", %d not known yet", f.Unknown)
 	}
+	sentences := []string{counts + "."}
+	isFailing := f.Dead > 0 || f.Failed > 0 && f.Unknown > 0
+	if isFailing {
+		sentences = append(sentences, "The handler still fails.")
+	}
+	switch {
+	case f.Unknown == 0:
+	case f.State != health.Flowing && f.State != health.Idle:
+		sentences = append(sentences, fmt.Sprintf("The queue is %s (%s).", f.State, f.Reason))
+	case !isFailing:
+		sentences = append(sentences, "They may be on their way, or with another replica.")
+	}
+	return strings.Join(sentences, " ")
 }

@@ -10,11 +10,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/observe/fate"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/observe/journal"
 	"amqp-supervisor/internal/ops/deadletter"
@@ -47,7 +49,7 @@ func withServer(t *testing.T, test func(t *testing.T, f *fixture)) {
 		f.queues.add("orders", health.OK)
 		events := new(journal.Journal)
 		f.api = &API{
-			Version: "1.2.3", Supervisor: f.queues, DeadLetters: f.letters, Journal: events, Log: slog.New(events.Handler()),
+			Version: "1.2.3", Supervisor: f.queues, DeadLetters: f.letters, Fates: new(fate.Tracker), Journal: events, Log: slog.New(events.Handler()),
 			Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "supervisor_up 1") }),
 			Config:  func() ConfigStatus { return ConfigStatus{NeedsRestart: []string{"http.listen"}} },
 			AdminTokens: func() map[string]config.Secret {
@@ -168,6 +170,7 @@ type fakeLetters struct {
 	result deadletter.Progress
 	err    error
 	export string
+	replay atomic.Int64 // the number of the latest
 }
 
 func (l *fakeLetters) job(ctx context.Context, name string, r deadletter.Request, details ...any) (deadletter.Progress, error) {
@@ -215,12 +218,15 @@ func (l *fakeLetters) Count(ctx context.Context, r deadletter.Request) (deadlett
 }
 
 func (l *fakeLetters) Replay(ctx context.Context, r deadletter.Request, perSecond float64) (deadletter.Progress, error) {
+	l.replay.Store(r.Replay)
 	return l.job(ctx, "replay", r, perSecond)
 }
 
 func (l *fakeLetters) Drop(ctx context.Context, r deadletter.Request) (deadletter.Progress, error) {
 	return l.job(ctx, "drop", r)
 }
+
+func (*fakeLetters) Changes() map[string]deadletter.Change { return nil }
 
 func (*fakeLetters) LargestImport() int { return maxBytes }
 

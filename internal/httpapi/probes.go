@@ -4,9 +4,12 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/observe/journal"
+	"amqp-supervisor/internal/ops/deadletter"
+	"amqp-supervisor/internal/ops/risk"
 )
 
 // Probe is the body of /healthz and /readyz.
@@ -24,6 +27,10 @@ type Overview struct {
 	Admin   bool            `json:"admin"` // the admin routes are on
 	Config  ConfigStatus    `json:"config"`
 	Events  []journal.Event `json:"events"`
+
+	StartedAt      time.Time                    `json:"started_at"`   // totals count from then
+	DeadChanges    map[string]deadletter.Change `json:"dead_changes"` // by queue
+	PolicyRemedies []risk.PolicyRemedy          `json:"policy_remedies,omitempty"`
 }
 
 // reportFor adds values from messages to the reasons, if the request has the admin token.
@@ -100,6 +107,7 @@ func (a *API) overview(w http.ResponseWriter, r *http.Request) {
 	}
 	respond(w, http.StatusOK, Overview{
 		Report: report, Version: a.Version, Admin: a.isAdminOn(), Config: a.Config(), Events: events(),
+		StartedAt: a.StartedAt, DeadChanges: a.DeadLetters.Changes(), PolicyRemedies: risk.RemediesByPolicy(report.Queues),
 	})
 }
 

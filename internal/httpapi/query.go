@@ -24,7 +24,8 @@ type query struct {
 
 func newQuery(r *http.Request) *query { return queryOf(url.ParseQuery(r.URL.RawQuery)) }
 
-const maxFormSize = 64 << 10
+// Room for the ids of 10,000 letters, which is as many parameters as net/url takes.
+const maxFormSize = 256 << 10
 
 // newFormQuery also reads a form in the body, as `curl -d` sends it. Ignoring a filter there would act on too many letters.
 func newFormQuery(w http.ResponseWriter, r *http.Request) *query {
@@ -101,7 +102,8 @@ func (q *query) letters(queue *config.Queue, fallback, most int) deadletter.Requ
 }
 
 func (q *query) page() deadletter.Page {
-	page := deadletter.Page{Offset: q.number("offset", 0, 0, math.MaxInt32)}
+	page := deadletter.Page{Offset: q.number("offset", 0, 0, math.MaxInt32), WithIDs: q.flag("with_ids")}
+	page.Around, _ = q.take("around")
 	if text, given := q.take("after"); given {
 		cursor, err := deadletter.ParseCursor(text)
 		q.refuse(err)

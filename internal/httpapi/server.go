@@ -7,12 +7,14 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/go-chi/chi/v5/middleware"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/observe/fate"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/observe/journal"
 	"amqp-supervisor/internal/ops/deadletter"
@@ -49,6 +51,7 @@ type DeadLetters interface {
 	Count(ctx context.Context, r deadletter.Request) (_ deadletter.Progress, look string, _ error)
 	Replay(ctx context.Context, r deadletter.Request, perSecond float64) (deadletter.Progress, error)
 	Drop(ctx context.Context, r deadletter.Request) (deadletter.Progress, error)
+	Changes() map[string]deadletter.Change
 
 	LargestImport() int
 	ReadUpload(in io.Reader, size, firstLine int) (*deadletter.Upload, error)
@@ -59,8 +62,10 @@ type DeadLetters interface {
 // API holds what the routes depend on.
 type API struct {
 	Version     string
+	StartedAt   time.Time
 	Supervisor  Supervisor
 	DeadLetters DeadLetters
+	Fates       *fate.Tracker
 	Metrics     http.Handler
 	Publish     http.Handler // checks tokens of its own
 	Journal     *journal.Journal
@@ -88,13 +93,14 @@ func (a *API) routes() http.Handler {
 	logRefusals := a.newRefusalLog()
 	r.With(logRefusals).Get("/api/v1/queues", a.overview)
 	r.Route("/api/v1/queues/{name}", func(r chi.Router) {
-		r.Use(logRefusals, a.requireToken, a.logActions)
+		r.Use(logRefusals, nameFromQuery, a.requireToken, a.logActions)
 		r.Post("/pause", a.withQueue(a.setPaused(true)))
 		r.Post("/resume", a.withQueue(a.setPaused(false)))
 		r.Get("/keys", a.withQueue(a.listKeys))
 		r.Get("/dead", a.withQueue(a.listDead))
 		r.Get("/dead/summary", a.withQueue(a.summarizeDead))
 		r.Get("/dead/export", a.withQueue(a.exportDead))
+		r.Post("/dead/export", a.withQueue(a.exportDead))
 		r.Post("/dead/replay", a.withQueue(a.replayDead))
 		r.Post("/dead/drop", a.withQueue(a.dropDead))
 		r.Post("/dead/import", a.withQueue(a.importDead))
@@ -108,6 +114,19 @@ func (a *API) routes() http.Handler {
 func routeByEscapedPath(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		chi.RouteContext(r.Context()).RoutePath = r.URL.EscapedPath()
+		next.ServeHTTP(w, r)
+	})
+}
+
+// nameFromQuery takes /api/v1/queues/-/…?queue=NAME, for the names . and .., which browsers and proxies remove from a path.
+func nameFromQuery(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		query, err := url.ParseQuery(r.URL.RawQuery)
+		if err == nil && chi.URLParam(r, "name") == "-" && len(query["queue"]) == 1 {
+			chi.RouteContext(r.Context()).URLParams.Add("name", url.PathEscape(query.Get("queue")))
+			query.Del("queue")
+			r.URL.RawQuery = query.Encode()
+		}
 		next.ServeHTTP(w, r)
 	})
 }

@@ -22,10 +22,11 @@ type Step struct {
 	deadletter.Progress
 	Done  bool   `json:"done"`
 	Error string `json:"error,omitempty"`
+	Busy  bool   `json:"busy,omitempty"` // the error is only that another reader has the dead queue
 }
 
 func lastStep(p deadletter.Progress, err error) Step {
-	step := Step{Progress: p, Done: true}
+	step := Step{Progress: p, Done: true, Busy: errors.Is(err, deadletter.ErrBusy)}
 	if err != nil {
 		step.Error = err.Error()
 	}

@@ -67,6 +67,7 @@ type Message struct {
 	NotBefore  int64 // the time that the handler last asked for
 
 	Trouble Trouble
+	Replay  int64 // the number of the replay or import that has sent it, or 0
 
 	// These describe a copy that the supervisor has made.
 	KeyChanged    bool     // it came under its queue's name, not under RoutingKey
@@ -98,6 +99,7 @@ func (m *Message) StartOver() {
 	m.NotBefore = 0
 	m.DueAt = 0
 	m.Trouble = Trouble{}
+	m.Replay = 0
 }
 
 // OpenBody reads Body from its start.

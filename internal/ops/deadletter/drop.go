@@ -4,6 +4,7 @@ import "context"
 
 // Drop discards letters.
 func (s *Service) Drop(ctx context.Context, r Request) (Progress, error) {
+	r.action = "drop"
 	return s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.indexes.forget(r.Queue.ID())
 		j.willRemove = true

@@ -17,6 +17,7 @@ import (
 // twice. A scan removes such duplicates, and one follows the file's last part.
 func (s *Service) ImportDead(ctx context.Context, r Request, u *Upload, isLastPart bool) (Progress, error) {
 	r.imports = true
+	r.action = "import"
 	progress, err := s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.indexes.forget(r.Queue.ID())
 		before, err := j.importToDeadQueue(ctx, u)

@@ -24,6 +24,7 @@ type job struct {
 	conn    connection
 	memory  *jobMemory
 	dead    *deadQueue // nil for an import to the queue itself
+	replay  int64      // see Request.Replay
 	// cannotPublish is why no copy can be made, as found before any letter was taken.
 	cannotPublish error
 

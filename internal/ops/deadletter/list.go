@@ -40,12 +40,16 @@ type Listing struct {
 	Offset   int      `json:"offset"`
 	Messages []Letter `json:"messages"`
 	Next     string   `json:"next,omitempty"` // the Cursor of the next page
+	IDs      []string `json:"ids,omitempty"`  // of all that match
 }
 
 // Page says where a listing starts. The filter's limit is its size.
 type Page struct {
 	After  Cursor
 	Offset int
+	// Around is a letter's id. If that letter matches, the page is the one that has it, counted from the first.
+	Around  string
+	WithIDs bool
 }
 
 // Cursor names the last letter of a page. It has that letter's time too, for when the letter has gone.
@@ -72,7 +76,12 @@ func (c Cursor) failedAt() time.Time {
 	return time.Unix(c.second, 0)
 }
 
-func (p Page) startIn(entries []entry) int {
+func (p Page) startIn(entries []entry, size int) int {
+	if p.Around != "" {
+		if place := slices.IndexFunc(entries, func(e entry) bool { return e.id == p.Around }); place >= 0 {
+			return place - place%size
+		}
+	}
 	start := 0
 	if p.After.id != "" {
 		start = slices.IndexFunc(entries, func(e entry) bool { return e.id == p.After.id }) + 1
@@ -89,7 +98,7 @@ func (s *Service) List(ctx context.Context, r Request, page Page, write func(Lis
 	if err != nil {
 		return err
 	}
-	bytes := 0
+	bytes := len(listing.IDs) * entryCost
 	for i := range listing.Messages {
 		bytes += listing.Messages[i].memorySize()
 	}
@@ -144,7 +153,7 @@ func (s *Service) list(ctx context.Context, r Request, page Page) (Listing, erro
 // list makes a page from the page cache. If a letter is not there, it also returns the entries from that page on.
 func (x *index) list(f Filter, page Page, size int) (_ Listing, missing []entry) {
 	chosen := x.choose(f)
-	start := page.startIn(chosen)
+	start := page.startIn(chosen, size)
 	end := min(start+size, len(chosen))
 	listing := Listing{About: x.about(len(chosen)), Offset: start, Messages: []Letter{}}
 	pages := x.pages.Load()
@@ -153,6 +162,11 @@ func (x *index) list(f Filter, page Page, size int) (_ Listing, missing []entry)
 			listing.Messages = append(listing.Messages, cached.Letter)
 		} else {
 			missing = chosen[start:]
+		}
+	}
+	if page.WithIDs {
+		for _, e := range chosen {
+			listing.IDs = append(listing.IDs, e.id)
 		}
 	}
 	if end < len(chosen) {

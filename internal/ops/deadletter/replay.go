@@ -15,6 +15,7 @@ import (
 // if that is above 0. It takes only those that were there when it began, so it ends even if they fail
 // again. It may be cancelled at any time: a letter is acked only once its copy is confirmed.
 func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Progress, error) {
+	r.action = "replay"
 	return s.run(ctx, r, func(ctx context.Context, j *job) error {
 		defer s.indexes.forget(r.Queue.ID())
 		target, err := j.newTarget()

@@ -9,6 +9,7 @@ package deadletter
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,6 +46,7 @@ type Service struct {
 	memory   *memlimit.Budget
 	queues   Queues
 	indexes  indexCache
+	changes  changeLog
 	running  sync.RWMutex // each job holds it for reading
 	hurrying atomic.Bool  // a shutdown has no more time for scans to complete
 
@@ -97,7 +99,12 @@ type Request struct {
 	Look string
 	// Report, if set, is called now and then on the caller's goroutine.
 	Report func(Progress)
+	// By is who asks, for others who have to wait.
+	By string
+	// Replay is the number that each message carries which is sent to the queue. See package fate.
+	Replay int64
 
+	action  string // what it does to the dead queue, if anything
 	imports bool
 }
 
@@ -113,6 +120,9 @@ func (s *Service) run(ctx context.Context, r Request, do func(context.Context, *
 		}
 		defer release()
 		defer s.queues.RecountDead(r.Queue.ID())
+		if r.action != "" {
+			defer s.changes.begin(r, &j.progress)()
+		}
 		return j.connect(ctx, do)
 	})
 }
@@ -126,6 +136,7 @@ func (s *Service) watch(ctx context.Context, r Request, do func(context.Context,
 		service: s,
 		queue:   r.Queue,
 		imports: r.imports,
+		replay:  r.Replay,
 		traits:  s.queues.Traits(r.Queue.ID()),
 		planned: make(chan Progress, 1),
 		removed: map[idHash]bool{},
@@ -170,15 +181,18 @@ func (s *Service) takeTurn(ctx context.Context, j *job) (release func(), err err
 		s.deadQueues[id] = j.dead
 	}
 	s.mu.Unlock()
-	defer j.progress.waitFor(otherReader)()
-	select {
-	case j.dead.turn <- struct{}{}:
-		return func() { <-j.dead.turn }, nil
-	case <-time.After(busyAfter):
-		return nil, ErrBusy
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	for deadline := time.Now().Add(busyAfter); time.Now().Before(deadline); {
+		stopWaiting := j.progress.waitFor(s.holderOf(j.queue.ID()))
+		select {
+		case j.dead.turn <- struct{}{}:
+			stopWaiting()
+			return func() { <-j.dead.turn }, nil
+		case <-time.After(reportInterval):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
+	return nil, fmt.Errorf("gave up waiting for %s: %w", s.holderOf(j.queue.ID()), ErrBusy)
 }
 
 // describedError is an error in words for an operator.

@@ -91,6 +91,7 @@ func creditFor(traits *topology.Traits, ready int) int {
 // publish sends a message with fresh attempts. See publishWindow.publish for done.
 func (t *target) publish(window *publishWindow, m message.Message, done func(refusal error)) error {
 	m.StartOver()
+	m.Replay = t.job.replay
 	fresh := stored.Copy(&m)
 	if t.job.conn.CheckHeaders(&fresh) != nil {
 		fresh = stored.Bare(&m)

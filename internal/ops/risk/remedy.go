@@ -7,15 +7,16 @@ import (
 	"slices"
 	"strings"
 
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/rabbit/definitions"
 )
 
 // Where the policies cannot be seen, this should outrank them.
 const priorityOverUnseen = 1000
 
-// overridingPolicy writes the command for a policy that takes p's place on the queue. Only one policy
+// overridingPolicy makes a policy that takes p's place on the queue. Only one policy
 // applies to a queue, so the new one keeps all that is harmless in p. A nil p is one that cannot be seen.
-func overridingPolicy(q *queue, p *definitions.Policy) string {
+func overridingPolicy(q *queue, p *definitions.Policy) health.Override {
 	e := q.evidence
 	name := "supervisor-" + q.Name
 	pattern := "^" + regexp.QuoteMeta(q.Name) + "$"
@@ -45,8 +46,10 @@ func overridingPolicy(q *queue, p *definitions.Policy) string {
 		definition["overflow"] = definitions.Value(`"reject-publish"`)
 	}
 	text, _ := json.Marshal(definition) // its values were read as JSON
-	return fmt.Sprintf("rabbitmqctl %s -p %s --priority %d --apply-to queues %s %s %s",
-		command, Quote(e.VHost), priority, Quote(name), Quote(pattern), Quote(string(text)))
+	return health.Override{
+		Command: fmt.Sprintf("rabbitmqctl %s -p %s --priority %d --apply-to queues", command, Quote(e.VHost), priority),
+		Name:    name, Pattern: pattern, Definition: string(text),
+	}
 }
 
 // argumentRemedy offers no policy: one can lower an argument's limit, but never lift it.

@@ -173,7 +173,7 @@ func (e *Evidence) observedRisks(now time.Time) (risks []health.Risk) {
 	if e.Definitions != nil {
 		return nil
 	}
-	remedy := overridingPolicy(&queue{role: ourDead, evidence: e}, nil)
+	remedy := commandFor(overridingPolicy(&queue{role: ourDead, evidence: e}, nil))
 	for _, q := range e.Plan.SideQueues() {
 		if e.Found.Sides[q.Name].KeepsVanishing(now) {
 			risks = append(risks, health.Risk{Queue: q.Name, Loses: true, Remedy: remedy,

@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/rabbit/definitions"
 	"amqp-supervisor/internal/rabbit/topology"
 	"amqp-supervisor/test/expect"
@@ -83,6 +85,30 @@ func TestRemedyOutranksAllAndKeepsWhatIsHarmless(t *testing.T) {
 	expect.Equal(t, risks[0].Remedy, `rabbitmqctl set_policy -p '/' --priority 8 --apply-to queues 'supervisor-q' '^q$' '{"federation-upstream":"u"}'`)
 	expect.Equal(t, risks[1].Remedy, `rabbitmqctl set_policy -p '/' --priority 8 --apply-to queues 'supervisor-q-retry-and-dead' `+
 		`'^it'\''s\+\.(dead|retry\..+)$' '{"federation-upstream":"u","overflow":"reject-publish"}'`)
+}
+
+func TestOnePolicyOnManyQueuesHasFewCommands(t *testing.T) {
+	risks := Find(evidence(t, "", "4", all(`"expires": 1`)), time.Time{})
+	remedyFor := func(count int) string {
+		queues := make([]health.QueueReport, count)
+		for i := range queues {
+			for _, r := range risks {
+				r.Override.Pattern = strings.Replace(r.Override.Pattern, "q", fmt.Sprint("q", i), 1)
+				queues[i].Risks = append(queues[i].Risks, r)
+			}
+		}
+		remedies := RemediesByPolicy(queues)
+		expect.Equal(t, len(remedies), 1)
+		return remedies[0].Remedy
+	}
+	expect.Contains(t, remedyFor(2), `'^q0$|^q0\.(dead|retry\..+)$|^q1$|^q1\.(dead|retry\..+)$'`)
+
+	names := map[string]bool{}
+	for command := range strings.Lines(remedyFor(1000)) {
+		expect.Equal(t, len(command) < longestPattern+200, true)
+		names[regexp.MustCompile(`supervisor-\w+`).FindString(command)] = true
+	}
+	expect.Equal(t, len(names), 2)
 }
 
 func TestDeliveryLimitInForce(t *testing.T) {

@@ -140,7 +140,8 @@ func (q *queue) settingRisks() (risks []health.Risk) {
 				risk := q.risk(r, key, p.Definition[key])
 				risk.Policy = p.Name
 				risk.OperatorPolicy = p.Operator
-				risk.Remedy = overridingPolicy(q, p)
+				risk.Override = overridingPolicy(q, p)
+				risk.Remedy = commandFor(risk.Override)
 				risks = append(risks, risk)
 			}
 		}
@@ -150,6 +151,7 @@ func (q *queue) settingRisks() (risks []health.Risk) {
 
 func (q *queue) risk(r *rule, name string, value definitions.Value) health.Risk {
 	risk := health.Risk{Queue: q.Name, Loses: r.harm == loses, Effect: fmt.Sprintf("with %s: %s, %s", name, strings.Trim(string(value), `"`), r.effect)}
+	risk.Setting = strings.TrimPrefix(name, "x-")
 	if r.harm == losesUnlessCaught {
 		risk.Loses = !q.gap.isDoubtful
 		if q.gap.cause != "" {

@@ -43,6 +43,7 @@ func progressOf(m *message.Message) map[string]int64 {
 		headerLastFailure:  m.Trouble.LastFailure,
 		headerFailingSince: m.Trouble.FailingSince,
 		headerStrikes:      int64(m.Trouble.Strikes),
+		headerReplay:       m.Replay,
 	}
 }
 

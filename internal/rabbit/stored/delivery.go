@@ -82,6 +82,7 @@ func restore(m *message.Message) {
 	m.Trouble.LastFailure, _ = message.AsInt64(h[headerLastFailure])
 	m.Trouble.FailingSince, _ = message.AsInt64(h[headerFailingSince])
 	m.Trouble.Strikes = integer(h[headerStrikes])
+	m.Replay, _ = message.AsInt64(h[headerReplay])
 	m.Redelivered = true
 	m.Headers = make(message.Headers, len(h))
 	for name, value := range h {

@@ -27,6 +27,7 @@ const (
 	headerLastFailure  = ownPrefix + "last-failure"
 	headerFailingSince = ownPrefix + "failing-since"
 	headerStrikes      = ownPrefix + "strikes"
+	headerReplay       = ownPrefix + "replay"
 	headerStatus       = ownPrefix + "status"
 	headerError        = ownPrefix + "error"
 	headerFailedAt     = ownPrefix + "failed-at"
