@@ -278,6 +278,8 @@ func TestExportAndImportGiveTheSameMessageAsAReplay(t *testing.T) {
 	s.dead(d, "replay")
 	for i, replayed := range s.takeAll(s.q, 3) {
 		replayed.Acknowledger, replayed.ConsumerTag = imported[i].Acknowledger, imported[i].ConsumerTag
+		delete(replayed.Headers, "x-supervisor-replay")
+		delete(imported[i].Headers, "x-supervisor-replay")
 		equal(t, "the message", fmt.Sprintf("%#v", imported[i]), fmt.Sprintf("%#v", replayed))
 	}
 	for name, value := range headers {
