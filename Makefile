@@ -1,4 +1,4 @@
-.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-transports bounds
+.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-transports bench-total-rate bounds
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
@@ -67,6 +67,9 @@ bench-php: ## Measure php-fpm reached directly and through nginx
 
 bench-transports: ## Measure the rate over TLS, HTTP/2 and a Unix socket
 	$(BENCHMARK) Transports
+
+bench-total-rate: ## Measure how closely replicas keep to total_rate_limit
+	$(BENCHMARK) TotalRate
 
 bounds: ## Measure recovery times, narrow links, memory, the cost of 2,000 queues, and 100,000 dead letters
 	$(BENCHMARK) 'Memory|Recovery|NarrowLink|ManyQueues|Estate|DeadLetters'

@@ -74,7 +74,7 @@ queues:
       - {exchange: shop, routing_key: "product.#"}
     concurrency: 2
     batch: {size: 100, wait: 200ms}
-    rate_limit: 20
+    total_rate_limit: 20
     handler:
       url: http://search.shop.svc:3000/bulk
 

@@ -85,6 +85,9 @@ func printTopology(out terminal, h *checkedHost) {
 		for _, side := range plan.WaitAndDeadQueues() {
 			out.line("  queue %s%s%s", side.Name, describe(false, side.Arguments), side.WhenMade())
 		}
+		if plan.Roster != nil {
+			out.line("  queue %s%s", plan.Roster.Name, describe(false, plan.Roster.Arguments))
+		}
 		if plan.SetsAside {
 			first := plan.Lanes[0]
 			out.line("  queues %s to .%d%s%s", first.Name, len(plan.Lanes), describe(false, first.Arguments), first.WhenMade())

@@ -42,6 +42,7 @@ type Queue struct {
 	MaxConcurrency       int           `key:"max_concurrency" default:"256" min:"1" max:"65535" doc:"The ceiling of concurrency: auto."`
 	Prefetch             int           `key:"prefetch" min:"1" max:"65535" doc:"Unacked messages held; by default 4 x the requests in flight x batch size, cut to 256 but never below one batch for each request."`
 	RateLimit            float64       `key:"rate_limit" min:"0" doc:"Requests a second from this process; 0 means no limit."`
+	TotalRateLimit       float64       `key:"total_rate_limit" min:"0" doc:"Requests a second from all replicas together; 0 means no limit."`
 	OrderBy              string        `key:"order_by" doc:"routing_key, header:NAME, body:PATH or queue: messages of one key go one at a time."`
 	IDFrom               string        `key:"id_from" doc:"header:NAME, body:PATH or routing_key: the id of a message that has no message_id."`
 	FairBy               string        `key:"fair_by" doc:"routing_key, header:NAME or body:PATH: keys take turns, and one that floods or fails holds up no other."`
@@ -166,6 +167,12 @@ func (q *Queue) Lane(index int) string { return fmt.Sprintf("%s.set-aside.%d", q
 // WaitInfix stands between the prefix and the delay in a wait queue's name.
 const WaitInfix = ".retry."
 
+// RosterSuffix ends the name of a Roster.
+const RosterSuffix = ".rate-shares"
+
+// Roster is the name of the empty queue on which replicas divide total_rate_limit.
+func (q *Queue) Roster() string { return q.SidePrefix + RosterSuffix }
+
 // WaitQueue is the name of the queue in which messages wait for delay. The delay is written
 // in the largest unit that divides it, so that 60s and 1m name the same queue.
 func (q *Queue) WaitQueue(delay time.Duration) string {
@@ -220,7 +227,7 @@ func (q *Queue) WaitDelays() []time.Duration {
 	return slices.Compact(slices.Sorted(slices.Values(q.Retry.Delays)))
 }
 
-// SideQueues names the wait queues, the dead queue and the lanes.
+// SideQueues names the wait queues, the dead queue, the lanes and the roster.
 func (q *Queue) SideQueues() []string {
 	var names []string
 	for _, delay := range q.WaitDelays() {
@@ -233,6 +240,9 @@ func (q *Queue) SideQueues() []string {
 		for i := range Lanes {
 			names = append(names, q.Lane(i))
 		}
+	}
+	if q.TotalRateLimit > 0 {
+		names = append(names, q.Roster())
 	}
 	return names
 }

@@ -93,8 +93,10 @@ func (q *Queue) LongestUnacked() float64 {
 		rounds = requests
 	}
 	total := float64(rounds) * q.Handler.Timeout.Seconds()
-	if q.RateLimit > 0 {
-		total = max(total, float64(requests)/q.RateLimit)
+	for _, limit := range []float64{q.RateLimit, q.TotalRateLimit} {
+		if limit > 0 {
+			total = max(total, float64(requests)/limit)
+		}
 	}
 	if q.RetriesInPlace() {
 		retries := q.Retry.MaxAttempts - 1

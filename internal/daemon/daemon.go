@@ -26,6 +26,7 @@ import (
 	"amqp-supervisor/internal/publish"
 	"amqp-supervisor/internal/rabbit/management"
 	"amqp-supervisor/internal/rabbit/queue"
+	"amqp-supervisor/internal/rabbit/quota"
 	"amqp-supervisor/internal/recovery"
 )
 
@@ -86,7 +87,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 		Management:  management.Watch(ctx, d.running, d.log),
 		Log:         d.log,
 	})
-	d.supervisor = d.newSupervisor(broker, &webhook.Shared{Tracer: tracer, Descriptors: budget})
+	d.supervisor = d.newSupervisor(broker, quota.Service{Connections: connections}, &webhook.Shared{Tracer: tracer, Descriptors: budget})
 	d.deadLetters = deadletter.NewService(connections, memory, broker)
 	d.publishing = d.newPublishing(connections)
 	d.apply(cfg)

@@ -11,7 +11,7 @@ import (
 )
 
 // newSupervisor builds the way of a message: from the broker's connections, through an engine for each queue, to a webhook.
-func (d *daemon) newSupervisor(broker recovery.Broker, shared *webhook.Shared) *recovery.Supervisor {
+func (d *daemon) newSupervisor(broker recovery.Broker, quota recovery.Quota, shared *webhook.Shared) *recovery.Supervisor {
 	newEngine := func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
 		meter := d.metrics.NewMeter(q.ID())
 		return engine.New(q, engine.Parts{
@@ -25,5 +25,5 @@ func (d *daemon) newSupervisor(broker recovery.Broker, shared *webhook.Shared) *
 			ReplayOutcome: d.fates.Record,
 		}), meter
 	}
-	return recovery.New(recovery.Parts{Broker: broker, NewEngine: newEngine, Log: d.log})
+	return recovery.New(recovery.Parts{Broker: broker, Quota: quota, NewEngine: newEngine, Log: d.log})
 }

@@ -96,6 +96,7 @@ func New(q *config.Queue, parts Parts) *Engine {
 	e.aborted, e.abort = context.WithCancel(context.Background())
 	e.log = newMessageLog(e.aborted, parts.LogMessages)
 	e.pace.onTimer = func() { e.update(func(time.Time) { e.pace.timerAt = time.Time{} }) }
+	e.pace.share.wanted = make(chan struct{}, 1)
 	e.gate = limits.NewGate(parts.Budget, e.wake)
 	e.Configure(q)
 	e.UpdateFlow()

@@ -41,7 +41,7 @@ func describeFlow(e *Engine) *health.Flow {
 		LastDelivery: a.lastDelivery, LastSuccess: a.lastSuccess, LastSettled: a.lastSettled, LastActive: a.lastActive,
 		BusySince: a.busySince, ReturnedEarly: a.returnedEarly,
 		Holding: describeHold(e), Blocked: describeBlock(e), Narrowed: describeNarrowing(e),
-		Window: describeWindow(e), Addresses: e.setup.Load().sender.Addresses(),
+		Window: describeWindow(e), RateShare: describeShare(e), Addresses: e.setup.Load().sender.Addresses(),
 	}
 	flow.Failing.Lasting = flow.Failing.Lasting || e.ledger.count(held) > 0
 	if turns := e.ledger.turns; turns != nil {
@@ -130,10 +130,13 @@ func describeDelay(e *Engine) health.Condition {
 	return delay
 }
 
-// describeBlock says why a message can get no request at all, for lack of memory or descriptors.
+// describeBlock says why a message can get no request at all, for lack of memory, descriptors or a share of total_rate_limit.
 func describeBlock(e *Engine) health.Condition {
 	if m := e.ledger.first(oversized); m != nil {
 		return describeOversized(e, m)
+	}
+	if missing := describeMissingShare(e); missing.Active() {
+		return missing
 	}
 	if e.breaker.InFlight() > 0 || e.pace.shortage == limits.None {
 		return health.Condition{}

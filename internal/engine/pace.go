@@ -14,6 +14,7 @@ type pace struct {
 	stopping bool
 	quiet    quietSearch
 	limiter  *rate.Limiter // nil without a rate limit
+	share    rateShare     // counts only with total_rate_limit
 
 	shortage   limits.Shortage // that keeps the next request from starting
 	shortSince time.Time
@@ -32,8 +33,22 @@ func (p *pace) setRate(limit float64) {
 	}
 }
 
-// takeToken uses up one request of the rate limit. If there is none, it sets the timer for when there will be.
-func (p *pace) takeToken(now time.Time) bool {
+// takeToken uses up one request of both rate limits, or of neither. If one has none, it sets the timer for when it will.
+func (p *pace) takeToken(isShared bool, now time.Time) bool {
+	if !isShared {
+		return p.takeOwnToken(now)
+	}
+	allowed, retryAt := p.share.allows(now)
+	p.wakeAt(retryAt, now)
+	if !allowed || !p.takeOwnToken(now) {
+		return false
+	}
+	p.share.bucket.Take()
+	return true
+}
+
+// takeOwnToken is takeToken for rate_limit alone.
+func (p *pace) takeOwnToken(now time.Time) bool {
 	if p.limiter == nil || p.limiter.AllowN(now, 1) {
 		return true
 	}

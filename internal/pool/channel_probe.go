@@ -144,7 +144,7 @@ func (p *Pool) twice(probe func() bool) (granted bool) {
 
 // tryChannels is one probe. With openWithinLimit for open, a refusal makes the limit known.
 func (p *Pool) tryChannels(count int, open func(*Conn, channelUse) (*Channel, error)) (granted bool) {
-	conn, err := p.dial(p.ctx, p.connectionName("testing the channel limit"), nil)
+	conn, err := p.dial(p.ctx, p.connectionName("testing the channel limit"), forJob, nil)
 	if err != nil {
 		return false
 	}

@@ -14,6 +14,7 @@ const (
 	forConsumers
 	forPublisher
 	forDirectReplies
+	forRosters
 )
 
 // isLasting is false for a connection that acks nothing against another's copies, and so need not

@@ -14,7 +14,7 @@ func (p *Pool) CompareURLs(ctx context.Context, queues []string) error {
 	name := p.connectionName("comparing clusters")
 	tried := map[string]bool{}
 	dialNext := func() *Conn {
-		conn, err := p.dial(ctx, name, tried)
+		conn, err := p.dial(ctx, name, forJob, tried)
 		if err == nil {
 			tried[conn.address] = true
 		}

@@ -10,7 +10,7 @@ import (
 
 // Under a limit on connections (530 NOT_ALLOWED), those that the broker grants go first to one
 // consuming connection in each virtual host, then to the publisher, and then to the other consuming
-// ones. Whoever gets none shares a consuming connection.
+// ones and that for rosters. Whoever gets none shares a consuming connection.
 
 const (
 	// A connection that was refused for a limit is asked for again after this long, as long as the
@@ -66,8 +66,13 @@ func (s *connectionSlot) awaitTurn(ctx context.Context) error {
 			return err
 		}
 	}
+	if s.role == forRosters {
+		if err := p.awaitFirst(ctx); err != nil {
+			return err
+		}
+	}
 	connected := p.Status().Connections > 0
-	if !s.first && s.isConsuming() {
+	if !s.first && s.isConsuming() || s.role == forRosters {
 		if err := p.awaitPublisher(ctx); err != nil {
 			return err
 		}

@@ -7,14 +7,14 @@ import (
 
 // startDedicated starts a connection for one lease, which is its first user. It returns nil if
 // limit such connections exist, counting those that are still draining or closing.
-func (p *Pool) startDedicated(owner string, limit int) *connectionSlot {
+func (p *Pool) startDedicated(owner string, use role, limit int) *connectionSlot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.dedicated = slices.DeleteFunc(p.dedicated, func(s *connectionSlot) bool { return s.finished.Load() })
 	if len(p.dedicated) >= limit {
 		return nil
 	}
-	slot := p.startSlot("only for "+owner, forConsumers)
+	slot := p.startSlot("only for "+owner, use)
 	slot.users = 1
 	p.dedicated = append(p.dedicated, slot)
 	return slot

@@ -47,7 +47,7 @@ func (p *Pool) dialCluster(ctx context.Context, name string, use role) (*Conn, e
 	var mismatch error
 	tried := map[string]bool{}
 	for {
-		conn, err := p.dial(ctx, name, tried)
+		conn, err := p.dial(ctx, name, use, tried)
 		if err != nil {
 			return nil, cmp.Or(mismatch, err)
 		}

@@ -114,7 +114,7 @@ func (l *Lease) Isolated() bool { return l.dedicated != nil }
 func (l *Lease) Isolate() (moved bool) { return l.isolate(maxDedicatedConnections) }
 
 func (l *Lease) isolate(limit int) (moved bool) {
-	slot := l.pool.startDedicated(l.owner, limit)
+	slot := l.pool.startDedicated(l.owner, l.shared.role, limit)
 	if slot == nil {
 		return false
 	}

@@ -42,7 +42,7 @@ func (p *Pool) DialOutlet(ctx context.Context, target string) (*Outlet, error) {
 	name := p.connectionName("publishing for " + target)
 	var err error
 	if outlet.era.isMoving {
-		outlet.Conn, err = p.dial(ctx, name, nil)
+		outlet.Conn, err = p.dial(ctx, name, forJob, nil)
 	} else {
 		outlet.Conn, err = p.dialCluster(ctx, name, forJob)
 	}

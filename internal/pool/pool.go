@@ -53,6 +53,7 @@ type Pool struct {
 	mu        sync.Mutex
 	shared    []*connectionSlot        // the consuming connections that leases share
 	dedicated []*connectionSlot        // those of one lease each; startDedicated removes the finished ones
+	rosters   *connectionSlot          // nil until a queue has total_rate_limit
 	atLimit   map[*connectionSlot]bool // the slots whose last dial met the broker's limit on connections
 	conns     map[*Conn]bool           // all that are open, those from Dial included
 	node      int                      // the next dial tries this URL first
@@ -101,9 +102,13 @@ func (p *Pool) DialOrBorrow(ctx context.Context, job string) (conn *Conn, releas
 func mustBorrow(err error) bool { return errtext.IsConnectionLimit(err) || isClusterMismatch(err) }
 
 // dial connects to any address but those to skip, whichever cluster it leads to.
-func (p *Pool) dial(ctx context.Context, name string, skip map[string]bool) (*Conn, error) {
+func (p *Pool) dial(ctx context.Context, name string, use role, skip map[string]bool) (*Conn, error) {
+	cfg := p.cfg
+	if use == forRosters {
+		cfg.Heartbeat = rosterHeartbeat
+	}
 	// Dials that have lost the race go on reading the map.
-	conn, err := dialAny(ctx, &p.cfg, name, p.preferredNode(), maps.Clone(skip))
+	conn, err := dialAny(ctx, &cfg, name, p.preferredNode(), maps.Clone(skip))
 	if err != nil {
 		return nil, err
 	}

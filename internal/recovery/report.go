@@ -69,7 +69,7 @@ func (l *Loop) report(state *State, facts *health.Facts, verdict health.Verdict)
 			Backlog: facts.Backlog, InFlight: facts.InFlight,
 		},
 		Status: verdict.Status, Handler: settings.Handler.URL.String(), DeadQueue: settings.DeadQueue(),
-		Unacked: facts.Unacked, Window: facts.Window, Addresses: facts.Addresses, LastDelivery: facts.LastDelivery,
+		Unacked: facts.Unacked, Window: facts.Window, RateShare: facts.RateShare, Addresses: facts.Addresses, LastDelivery: facts.LastDelivery,
 		Totals: l.Meter.Totals(), Responses: l.Meter.Responses(),
 		FairBy: settings.FairBy, SetAside: facts.SetAside, HeldKeys: facts.HeldKeys,
 		Risks: state.Risks, Waiting: state.Waiting, WaitingByDelay: state.WaitingByDelay, Dead: state.Dead,

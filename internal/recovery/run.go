@@ -20,6 +20,7 @@ const (
 func (l *Loop) run() {
 	defer close(l.done)
 	l.awaitPredecessor()
+	go l.keepQuota()
 	losses := newBackOff(25*time.Millisecond, 500*time.Millisecond)
 	refusals := newBackOff(250*time.Millisecond, 8*time.Second)
 	for l.ctx.Err() == nil {

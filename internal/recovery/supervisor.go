@@ -26,6 +26,7 @@ var ErrUnknownQueue = errors.New("no such queue")
 // Parts are what a Supervisor works with.
 type Parts struct {
 	Broker    Broker
+	Quota     Quota
 	NewEngine func(*config.Queue, *slog.Logger) (*engine.Engine, Meter)
 	Log       *slog.Logger
 }

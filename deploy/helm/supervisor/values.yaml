@@ -4,7 +4,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: [] # names
 
-# Replicas compete for the same queues, each with its own concurrency and rate_limit.
+# Replicas compete for the same queues, each with its own concurrency and rate_limit. They share total_rate_limit.
 replicas: 2
 
 # The supervisor's config file; it needs at least one queue. It lands in a ConfigMap, so give

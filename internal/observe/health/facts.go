@@ -81,6 +81,7 @@ type Flow struct {
 	Failing       Failures
 	HeldKeys      int // of fair_by
 	Window        Window
+	RateShare     *float64 // of total_rate_limit; nil without one
 	Addresses     []delivery.Address
 	Narrowed      string // how memory_limit cuts the prefetch; added to the reason of any state
 

@@ -67,8 +67,9 @@ type QueueReport struct {
 	LastDelivery time.Time `json:"-"`
 
 	Window    Window             `json:"window"`
-	Addresses []delivery.Address `json:"addresses,omitempty"` // where the handler's name has several
-	Responses map[string]uint64  `json:"responses"`           // by status, since the process began
+	RateShare *float64           `json:"rate_share,omitempty"` // this process's part of total_rate_limit, in requests a second
+	Addresses []delivery.Address `json:"addresses,omitempty"`  // where the handler's name has several
+	Responses map[string]uint64  `json:"responses"`            // by status, since the process began
 }
 
 // WaitingFor counts the messages in the wait queues of one delay.

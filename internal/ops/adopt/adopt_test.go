@@ -126,3 +126,9 @@ func TestQueuesWithOneIDAreNotBothAdopted(t *testing.T) {
 	expect.Equal(t, len(queues), 1)
 	requireWords(t, yaml, "has the same name")
 }
+
+func TestRosterOfTotalRateLimitIsLeftOut(t *testing.T) {
+	queues, yaml := adopted(t, `{"queues": [{"name": "mail", "durable": true}, {"name": "mail.rate-shares", "durable": true}]}`, "")
+	expect.Equal(t, describe(queues, (*config.Queue).ID), "mail")
+	requireWords(t, yaml, `"mail.rate-shares": a supervisor's queue for total_rate_limit`)
+}

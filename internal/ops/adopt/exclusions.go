@@ -25,6 +25,7 @@ var exclusions = []func(*queue) (reason string){
 		}),
 	when("a supervisor's wait queue", (*queue).isOurWaitQueue),
 	when("a supervisor's dead queue", (*queue).isOurDeadQueue),
+	when("a supervisor's queue for total_rate_limit", (*queue).isOurRoster),
 	when("a delay queue, whose messages wait to be dead-lettered; a consumer would take them early",
 		func(q *queue) bool { return q.isDelay }),
 	func(q *queue) string {

@@ -35,6 +35,8 @@ func (q *queue) isOurDeadQueue() bool {
 	return isOurQuorum || isOurClassic || slices.ContainsFunc(q.vhost.sides[prefix], (*queue).isOurWaitQueue)
 }
 
+func (q *queue) isOurRoster() bool { return strings.HasSuffix(q.Name, config.RosterSuffix) }
+
 // noteAsSide files a queue that has the name of a wait or dead queue under its prefix.
 func (q *queue) noteAsSide() {
 	v := q.vhost

@@ -51,6 +51,10 @@ func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
 		if p.Dead != nil {
 			read = append(read, p.Dead.Name)
 		}
+		if p.Roster != nil {
+			configure = append(configure, p.Roster.Name)
+			read = append(read, p.Roster.Name)
+		}
 		if p.OwnersDead != "" {
 			read = append(read, p.OwnersDead)
 		}

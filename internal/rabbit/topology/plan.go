@@ -40,6 +40,7 @@ const (
 	waitRole
 	highWaitRole
 	laneRole
+	rosterRole
 )
 
 func (q Queue) isDead() bool { return q.role == deadRole || q.role == fallbackDeadRole }
@@ -74,6 +75,7 @@ type Plan struct {
 	Lanes      []Queue
 	SetsAside  bool
 	Dead       *Queue
+	Roster     *Queue // nil without total_rate_limit; package quota declares it
 	OwnersDead string // the queue behind the dead-letter exchange, where the config names it
 	Rejects    bool   // dead letters are published to the queue's dead-letter exchange
 	Publishes  bool   // to the default exchange, as a matter of course
@@ -121,6 +123,9 @@ func For(q *config.Queue, exchanges []config.Exchange) Plan {
 	}
 	if q.HasDeadQueue() {
 		plan.Dead = new(DeadQueue(q))
+	}
+	if q.TotalRateLimit > 0 {
+		plan.Roster = new(RosterQueue(q))
 	}
 	plan.Lanes = lanes(q)
 	plan.SetsAside = q.IsFair()

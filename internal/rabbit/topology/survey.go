@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,6 +88,9 @@ func (s survey) plan(p *Plan) Found {
 			found.Sides[q.Name] = side
 			return explain(err, "queue", q.Name, sideHints)
 		})
+	}
+	if q := p.Roster; q != nil {
+		s.queue(*q, sideHints, func() error { return cmp.Or(q.ApplySide(s), s.mayRead("consuming queue", q.Name)) })
 	}
 	if p.OwnersDead != "" {
 		s.queue(Queue{Name: p.OwnersDead, Passive: true}, configHints, func() error { return s.mayRead("reading dead queue", p.OwnersDead) })

@@ -1,0 +1,160 @@
+// Package quota divides total_rate_limit among the replicas of a queue.
+//
+// A replica with work takes seats on a roster, which is an empty queue whose consumers are the seats.
+// Its share is its seats, divided by all that the broker counts. Nothing is published, so an alarm
+// changes nothing. Three rules keep the sum of the shares within the limit:
+//
+//   - A share is a lease. It lapses unless a new count renews it, so a replica that is frozen or cut
+//     off has stopped before the broker frees its seats.
+//   - A new seat is used only once it is as old as a lease. By then every other replica has counted it, or stopped.
+//   - A seat is out of use before it is given up.
+package quota
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"amqp-supervisor/internal/engine/share"
+)
+
+const (
+	// A new seat's share goes unused for this long, and a round trip to the broker has to fit in twice.
+	leaseTime  = 500 * time.Millisecond
+	countEvery = 130 * time.Millisecond
+)
+
+// Roster is where replicas hold their seats. See pool.Roster.
+type Roster interface {
+	TakeSeat() error
+	LeaveSeat() error
+	// Count counts the seats of all replicas.
+	Count() (int, error)
+}
+
+// Pacer is what keeps to a share. See engine.Engine.
+type Pacer interface {
+	GrantShare(share.Grant)
+	ShareUsage() share.Usage
+	ShareWanted() <-chan struct{}
+}
+
+var errSeatsLost = errors.New("the broker counts fewer consumers than this process has")
+
+// member is one replica on one roster.
+type member struct {
+	limit  float64
+	roster Roster
+	pacer  Pacer
+
+	seats     []time.Time // when each was taken, the oldest first
+	inUse     int         // how many of them the grant rests on
+	all       int         // the seats of all replicas, at the last count
+	countedAt time.Time   // when that count was asked for
+	need      need
+}
+
+// run keeps the pacer's share up to date, until ctx ends or the roster fails. The caller then closes the roster.
+func (m *member) run(ctx context.Context) error {
+	defer m.pacer.GrantShare(share.Grant{})
+	for ctx.Err() == nil {
+		if err := m.attend(ctx); err != nil {
+			return err
+		}
+		select {
+		case <-m.pacer.ShareWanted():
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// attend holds seats for as long as the pacer has use for a share.
+func (m *member) attend(ctx context.Context) error {
+	m.need = newNeed(time.Now())
+	if err := m.takeSeat(); err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		if err := m.count(); err != nil {
+			return err
+		}
+		if m.inUse == len(m.seats) && m.inUse == m.need.seats {
+			m.need.review(m.pacer.ShareUsage(), m.all, time.Now())
+		}
+		nextCount := m.countedAt.Add(countEvery)
+		if err := m.adjustSeats(nextCount); err != nil {
+			return err
+		}
+		if len(m.seats) == 0 {
+			m.forgetWanted()
+			return nil
+		}
+		select {
+		case <-time.After(time.Until(nextCount)):
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// forgetWanted drops a signal from before the last grant. The empty grant makes a request that still waits signal again.
+func (m *member) forgetWanted() {
+	select {
+	case <-m.pacer.ShareWanted():
+	default:
+	}
+	m.pacer.GrantShare(share.Grant{})
+}
+
+// count renews the lease.
+func (m *member) count() (err error) {
+	// The lease runs from the question, since the answer may have been on its way for any time.
+	m.countedAt = time.Now()
+	if m.all, err = m.roster.Count(); err != nil {
+		return err
+	}
+	if m.all < len(m.seats) {
+		return errSeatsLost
+	}
+	isAlone := m.all == len(m.seats)
+	for m.inUse < len(m.seats) && (isAlone || time.Since(m.seats[m.inUse]) >= leaseTime) {
+		m.inUse++
+	}
+	m.grant()
+	return nil
+}
+
+func (m *member) grant() {
+	m.pacer.GrantShare(share.Grant{Rate: m.limit * (float64(m.inUse) / float64(m.all)), Until: m.countedAt.Add(leaseTime)})
+}
+
+// adjustSeats moves towards the seats that are needed: by one at least, and further while there is time.
+func (m *member) adjustSeats(deadline time.Time) (err error) {
+	for len(m.seats) != m.need.seats {
+		if len(m.seats) < m.need.seats {
+			err = m.takeSeat()
+		} else {
+			err = m.leaveSeat()
+		}
+		if err != nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *member) takeSeat() error {
+	if err := m.roster.TakeSeat(); err != nil {
+		return err
+	}
+	m.seats = append(m.seats, time.Now())
+	return nil
+}
+
+func (m *member) leaveSeat() error {
+	m.seats = m.seats[:len(m.seats)-1]
+	m.inUse = min(m.inUse, len(m.seats))
+	m.grant()
+	return m.roster.LeaveSeat()
+}
