@@ -66,22 +66,22 @@ type Engine struct {
 	lastFlow    atomic.Pointer[health.Flow] // written under mu
 
 	// mu guards the rest, each Subscription, and every entry that is not in a request or being settled.
-	mu            sync.Mutex
-	constraints   Constraints
-	subscriptions []*Subscription // those that are not drained
-	order         order.Order[*entry]
-	orderBy       string // the order_by for which order was made
-	ledger        ledger
-	breaker       blame.Breaker
-	redeliveries  redeliveryCache
-	pace          pace
-	demand        demand
-	memory        memoryBudget
-	activity      activity
-	log           messageLog
-	rescues       int // in progress
-	floods        floodSearch
-	picked        []*entry // reused by pick
+	mu               sync.Mutex
+	constraints      Constraints
+	subscriptions    []*Subscription // those that are not drained
+	order            order.Order[*entry]
+	orderBy          string // the order_by for which order was made
+	ledger           ledger
+	breaker          blame.Breaker
+	redeliveries     redeliveryCache
+	pace             pace
+	demand           demand
+	memory           memoryBudget
+	activity         activity
+	log              messageLog
+	rescues          int // in progress
+	searchedFloodsAt time.Time
+	picked           []*entry // reused by pick
 }
 
 // New returns an engine with no subscription yet.

@@ -21,8 +21,6 @@ const (
 	floodSearchGap = 20 * time.Millisecond
 )
 
-type floodSearch struct{ at time.Time }
-
 func (e *Engine) floodDepth() int {
 	if e.ledger.turns == nil || e.constraints.Lanes == NoLanes || !e.Queue().PrefetchIsDerived {
 		return 0
@@ -74,14 +72,14 @@ func (e *Engine) findFloods(keep int, now time.Time) {
 		patience = worthMovingAfter
 	}
 	due := e.ledger.first(ready).arrived.Add(patience)
-	if again := e.floods.at.Add(floodSearchGap); again.After(due) {
+	if again := e.searchedFloodsAt.Add(floodSearchGap); again.After(due) {
 		due = again
 	}
 	if due.After(now) {
 		e.pace.wakeAt(due, now)
 		return
 	}
-	e.floods.at = now
+	e.searchedFloodsAt = now
 	turns.FindFloods(room, now)
 }
 
