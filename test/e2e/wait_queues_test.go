@@ -191,3 +191,14 @@ func TestLongNameThatIsNotASCIICostsNoConnection(t *testing.T) {
 	s.awaitProbes(3)
 	equal(t, "reconnects", d.AwaitOK().Overview().Broker.Reconnects, 0)
 }
+
+func TestARetryGoesOnWhenItsWaitQueueConfirmsNothing(t *testing.T) {
+	s := newScene(t)
+	s.handler.Answer(failingOnce)
+	s.proxy.Filter(func(f *rig.Frame) bool { return !f.FromBroker || f.Method() != rig.BasicAck })
+	d := s.start(queue("retry: {delays: [3s]}"))
+	s.Publish(s.q, amqp.Publishing{Body: []byte("m")})
+	d.AwaitState(s.q, health.Blocked, "not confirmed")
+	s.awaitSettled()
+	contains(t, d.Output.String(), "retries wait in place")
+}

@@ -87,11 +87,12 @@ type Settler struct {
 	traits       atomic.Pointer[topology.Traits]
 	overflow     overflowGuard
 
-	newQueues recentNames // quorum queues that may not outlive a crash yet
-	refusing  recentNames // reply addresses that have cost a reply
-	notQueues recentNames // routing keys that are no queue's name
-	forbidden recentNames // dead-letter exchanges that this user may not write to
-	missing   recentNames // dead-letter exchanges that do not exist
+	newQueues    recentNames // quorum queues that may not outlive a crash yet
+	unconfirming recentNames // wait queues that have left a copy unconfirmed
+	refusing     recentNames // reply addresses that have cost a reply
+	notQueues    recentNames // routing keys that are no queue's name
+	forbidden    recentNames // dead-letter exchanges that this user may not write to
+	missing      recentNames // dead-letter exchanges that do not exist
 
 	mu           sync.Mutex // guards the maps
 	blocked      map[*message.Message]health.Condition
@@ -108,6 +109,7 @@ func New(publisher Publisher, meter Meter, log *slog.Logger) *Settler {
 		blocked:   map[*message.Message]health.Condition{}, declarations: map[string]declaration{}, uses: map[string]topology.Use{},
 	}
 	s.newQueues.lifetime = topology.DurableAfter
+	s.unconfirming.lifetime = unconfirmedRest
 	s.refusing.lifetime = refusalLifetime
 	s.notQueues.lifetime = 10 * time.Second
 	s.forbidden.lifetime = time.Minute

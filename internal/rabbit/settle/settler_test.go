@@ -174,6 +174,21 @@ func TestARetryStaysWhileItsWaitQueueIsRefused(t *testing.T) {
 	})
 }
 
+func TestARetryStaysWhileItsWaitQueueConfirmsNothing(t *testing.T) {
+	withFixture(t, "", func(t *testing.T, f *fixture) {
+		wait := func(delay time.Duration) error {
+			return f.MoveToWaitQueue(t.Context(), f.deliver(t, message.Properties{}), delay)
+		}
+		f.fail("q.retry.2s", pool.ErrUnconfirmed)
+		expect.Equal(t, MustStay(wait(2*time.Second)), true)
+		f.fail("q.retry.2s", nil)
+		expect.Equal(t, MustStay(wait(2*time.Second)), true)
+		expect.Equal(t, wait(3*time.Second), nil)
+		expect.Equal(t, f.settledAfter(unconfirmedRest), 1)
+		expect.Equal(t, wait(2*time.Second), nil)
+	})
+}
+
 func TestAClassicWaitQueueIsNotTrustedWithAQueueThatRefuses(t *testing.T) {
 	for keys, stays := range map[string]bool{"retry: {queue_type: classic}": true, "type: classic": false} {
 		withFixture(t, keys, func(t *testing.T, f *fixture) {

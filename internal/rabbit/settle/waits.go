@@ -18,6 +18,10 @@ import (
 // A refused declare is tried again after this long, in case its cause has been mended.
 const redeclareAfter = 5 * time.Second
 
+// A wait queue that has left a copy unconfirmed gets no other for this long. It may have lost its majority,
+// or be half made because the broker crashed just then, and each try would keep a message from its handler.
+const unconfirmedRest = time.Minute
+
 var errNoWaitQueue = errors.New("the wait queue cannot be used")
 
 // declaration is the outcome of the last declare of a queue that is made when first needed.
@@ -36,7 +40,14 @@ func (s *Settler) publishToWait(ctx context.Context, d Delivery, wait topology.Q
 	if err := s.prepareWait(ctx, wait); err != nil {
 		return err
 	}
-	return s.publishToSideQueue(ctx, d, pool.Publication{Key: wait.Name, Message: copied, Headroom: brokerHeadroom})
+	err := s.publishToSideQueue(ctx, d, pool.Publication{Key: wait.Name, Message: copied, Headroom: brokerHeadroom})
+	if errors.Is(err, pool.ErrUnconfirmed) {
+		if !s.unconfirming.has(wait.Name) {
+			s.log.Warn("a wait queue confirms nothing, so retries wait in place", "wait_queue", wait.Name)
+		}
+		s.unconfirming.add(wait.Name)
+	}
+	return err
 }
 
 // publishToSideQueue tries once, and notes what that shows of the queue.
@@ -57,7 +68,7 @@ func (s *Settler) publishToSideQueue(ctx context.Context, d Delivery, pub pool.P
 // prepareWait returns nil once a wait queue is there, and fit for retries.
 func (s *Settler) prepareWait(ctx context.Context, wait topology.Queue) error {
 	traits := s.traits.Load()
-	if traits.NoWaitQueues {
+	if traits.NoWaitQueues || s.unconfirming.has(wait.Name) {
 		return errNoWaitQueue
 	}
 	state, err := s.ensureDeclared(ctx, wait)
