@@ -50,6 +50,7 @@ fuzz: ## Run each fuzzer for 30 s
 	$(FUZZ) FuzzAnswer ./internal/handler/fastcgi
 	$(FUZZ) FuzzRecordBoundaries ./internal/handler/fastcgi
 	$(FUZZ) FuzzReader ./internal/pool/frame
+	$(FUZZ) FuzzHeaders ./internal/publish
 
 BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench
 

@@ -45,6 +45,7 @@ func runCheck(ctx context.Context, out terminal, cfg *config.Config, exportPath 
 	for _, h := range hosts {
 		h.printHeading(out)
 		printTopology(out, h)
+		printTargets(out, h)
 		printPermissions(out, h)
 	}
 	for _, warning := range cfg.Warnings {
@@ -99,7 +100,7 @@ func printTopology(out terminal, h *checkedHost) {
 }
 
 func printPermissions(out terminal, h *checkedHost) {
-	least := topology.LeastPermissions(h.plans, h.exchanges)
+	least := topology.LeastPermissions(h.plans, h.exchanges, h.targets...)
 	out.line("")
 	if h.named {
 		out.line("Permissions, for rabbitmqctl set_permissions -p %s:", risk.Quote(h.vhost))

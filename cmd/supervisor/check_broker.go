@@ -33,7 +33,7 @@ func checkBroker(ctx context.Context, out terminal, h *checkedHost) error {
 	if failed {
 		refusal = errors.New("the broker would refuse part of this config")
 	}
-	return errors.Join(refusal, checkOneCluster(ctx, out, host, h))
+	return errors.Join(refusal, checkTargets(ctx, out, host, h), checkOneCluster(ctx, out, host, h))
 }
 
 func checkOneCluster(ctx context.Context, out terminal, host *pool.Pool, h *checkedHost) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/rabbit/definitions"
@@ -16,6 +17,7 @@ type checkedHost struct {
 	named     bool // the output names it, since the config has others than the URLs' own
 	broker    *config.Broker
 	queues    []*config.Queue
+	targets   []*config.PublishTarget
 	exchanges []topology.Exchange
 	plans     []topology.Plan          // one for each queue
 	found     []topology.Found         // likewise
@@ -26,10 +28,10 @@ type checkedHost struct {
 
 func splitByVHost(cfg *config.Config) []*checkedHost {
 	home := cfg.Broker.VHost()
-	vhosts := cfg.VHosts()
+	vhosts := cfg.AllVHosts()
 	queues := cfg.QueuesByVHost()
 	exchanges := topology.ExchangesByVHost(cfg)
-	if len(queues[home]) == 0 && len(exchanges[home]) > 0 {
+	if !slices.Contains(vhosts, home) && len(exchanges[home]) > 0 {
 		vhosts = append(vhosts, home)
 	}
 	plans := map[string][]topology.Plan{}
@@ -50,6 +52,9 @@ func splitByVHost(cfg *config.Config) []*checkedHost {
 			found:     make([]topology.Found, len(plans[vhost])),
 			api:       api,
 		})
+	}
+	for _, h := range hosts {
+		h.addTargets(cfg)
 	}
 	return hosts
 }

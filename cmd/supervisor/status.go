@@ -116,6 +116,7 @@ func printStatus(out terminal, o *httpapi.Overview) {
 	printWaiting(out, o.Queues)
 	printSetAside(out, o.Queues)
 	printPacing(out, o.Queues)
+	printTargetStates(out, o.Publish)
 	var risks []health.Risk
 	for i := range o.Queues {
 		risks = append(risks, o.Queues[i].Risks...)

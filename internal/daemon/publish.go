@@ -21,6 +21,9 @@ func (d *daemon) newPublishing(connections *pool.Group) *publish.Service {
 }
 
 func (d *daemon) isSettingUp(vhost string) bool {
+	if !d.supervisor.Report().Ready {
+		return true
+	}
 	return slices.ContainsFunc(d.reportsIn(vhost), func(q health.QueueReport) bool { return q.State == health.Connecting })
 }
 

@@ -88,6 +88,7 @@ func (t *target) explainWait(w *way, err error) string {
 func (t *target) judge(ctx context.Context, w *way, pub *pool.Publication, outcome error) *failure {
 	switch {
 	case outcome == nil:
+		w.channel.hasConfirmed.Store(true)
 		return nil
 	case errors.Is(outcome, pool.ErrUnroutable):
 		return t.judgeReturn(w, pub)

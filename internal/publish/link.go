@@ -8,14 +8,18 @@ import (
 	"sync/atomic"
 	"time"
 
-	"amqp-supervisor/internal/config"
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 const (
 	// Requests can ask for a new try this often. Each one that fails is a line in the broker's log.
 	shortestTryInterval = 100 * time.Millisecond
+	// A new target waits this long for the queues that start with it, so that its first messages find their bindings.
+	setUpTimeout = 2 * time.Second
 	// A request waits this long for a way to the broker.
 	wayTimeout = time.Second
 	// A channel on which a message was nacked or went unconfirmed is replaced once it is this old. On RabbitMQ 3,
@@ -29,8 +33,11 @@ type link struct {
 	name        string
 	to          destination
 	connections *pool.Pool
-	health      func() config.Health
+	service     *Service
 	log         *slog.Logger
+
+	// toDeclare is nil unless the exchange is left to this target to declare.
+	toDeclare atomic.Pointer[topology.Exchange]
 
 	way      atomic.Pointer[way]
 	tryAgain chan struct{}
@@ -54,13 +61,15 @@ type channel struct {
 	*pool.OutletChannel
 	openedAt  time.Time
 	isSuspect atomic.Bool
+	// hasConfirmed says that a message has gone through since the last try.
+	hasConfirmed atomic.Bool
 	// users is held for reading by each request on the channel, and for writing to close it.
 	users sync.RWMutex
 }
 
-func newLink(name string, to destination, connections *pool.Pool, settings func() config.Health) *link {
+func newLink(name string, to destination, connections *pool.Pool, service *Service) *link {
 	l := &link{
-		name: name, to: to, connections: connections, health: settings,
+		name: name, to: to, connections: connections, service: service,
 		log: connections.Log().With("target", name), tryAgain: make(chan struct{}, 1),
 	}
 	l.way.Store(&way{state: health.Connecting, reason: "not connected yet", since: time.Now(), replaced: make(chan struct{})})
@@ -75,6 +84,7 @@ func (l *link) run(ctx context.Context) {
 		outlet, err := l.connections.DialOutlet(ctx, l.name)
 		if err == nil {
 			opened := time.Now()
+			l.awaitSetUp(ctx)
 			l.serve(ctx, outlet)
 			if time.Since(opened) >= pause.MaxInterval {
 				pause.Reset()
@@ -84,6 +94,14 @@ func (l *link) run(ctx context.Context) {
 			l.offer(&way{state: health.Connecting, reason: "cannot connect to the broker: " + pool.Describe(err)})
 		}
 		sleep(ctx, pause.NextBackOff())
+	}
+}
+
+func (l *link) awaitSetUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
+	defer cancel()
+	for ctx.Err() == nil && !l.way.Load().isTried && l.service.IsSettingUp(l.to.vhost) {
+		sleep(ctx, shortestTryInterval/2)
 	}
 }
 
@@ -115,7 +133,11 @@ func (l *link) serve(ctx context.Context, outlet *pool.Outlet) {
 // try keeps current, which may be nil, if nothing speaks against it.
 func (l *link) try(ctx context.Context, outlet *pool.Outlet, current *channel) *way {
 	found := &way{outlet: outlet, foundAt: time.Now()}
-	err := outlet.Try(ctx, l.to.exchange, l.to.queue)
+	var err error
+	// A confirm proves as much as a try, whose reply might wait too long behind a stream of messages.
+	if current.isWornOut() || !current.hasConfirmed.Swap(false) || outlet.Alarm() != "" {
+		err = l.tryDestination(ctx, outlet)
+	}
 	if err == nil && current.isWornOut() {
 		current, err = openChannel(outlet)
 	}
@@ -136,6 +158,18 @@ func (l *link) try(ctx context.Context, outlet *pool.Outlet, current *channel) *
 		found.channel = current
 	}
 	return found
+}
+
+func (l *link) tryDestination(ctx context.Context, outlet *pool.Outlet) error {
+	err := outlet.Try(ctx, l.to.exchange, l.to.queue)
+	exchange := l.toDeclare.Load()
+	if exchange == nil || pool.Code(err) != amqp.NotFound {
+		return err
+	}
+	if err := outlet.WithSpare(func(spare *pool.Spare) error { return exchange.Apply(spare) }); err != nil {
+		return err
+	}
+	return outlet.Try(ctx, l.to.exchange, l.to.queue)
 }
 
 func describeAlarm(outlet *pool.Outlet) string {
@@ -176,7 +210,7 @@ func (l *link) awaitNextTry(ctx context.Context, last *way) {
 	case <-ctx.Done():
 	case <-last.outlet.Done():
 	case <-channelEnded:
-	case <-time.After(l.health().ProbeInterval):
+	case <-time.After(l.service.Health().ProbeInterval):
 	case <-l.tryAgain:
 		sleep(ctx, time.Until(last.foundAt.Add(shortestTryInterval)))
 	}

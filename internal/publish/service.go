@@ -14,6 +14,7 @@ import (
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/topology"
 )
 
 // Parts are what a Service depends on.
@@ -62,12 +63,18 @@ func (s *Service) Apply(cfg *config.Config) {
 	}
 	old := s.targets.Load()
 	next := &targetSet{byName: map[string]*target{}}
+	exchanges := topology.ExchangesByVHost(cfg)
 	for _, settings := range cfg.Publish {
 		t := old.byName[settings.Name]
-		if t == nil || t.link.to != destinationOf(&settings) {
-			t = s.startTarget(&settings, t)
+		isNew := t == nil || t.link.to != destinationOf(&settings)
+		if isNew {
+			t = s.newTarget(&settings, t)
 		}
 		t.configure(&settings)
+		t.link.toDeclare.Store(topology.LeftToTarget(cfg, exchanges, &settings))
+		if isNew {
+			s.running.Go(t.run)
+		}
 		next.inOrder = append(next.inOrder, t)
 		next.byName[settings.Name] = t
 	}

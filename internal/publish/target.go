@@ -13,7 +13,6 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
-	"amqp-supervisor/internal/pool"
 )
 
 // target is one entry of publish.
@@ -48,24 +47,23 @@ func destinationOf(t *config.PublishTarget) destination {
 	return destination{t.VHost, t.Exchange, t.Queue}
 }
 
-// startTarget carries on the counts of predecessor, which may be nil.
-func (s *Service) startTarget(settings *config.PublishTarget, predecessor *target) *target {
+// newTarget carries on the counts of predecessor, which may be nil.
+func (s *Service) newTarget(settings *config.PublishTarget, predecessor *target) *target {
 	connections := s.Connections.Open(settings.VHost)
 	t := &target{
 		service: s, name: settings.Name, memory: s.Memory.NewShare(), counts: new(counts), stopped: make(chan struct{}),
-		link:        newLink(settings.Name, destinationOf(settings), connections, s.Health),
+		link:        newLink(settings.Name, destinationOf(settings), connections, s),
 		failureLogs: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	if predecessor != nil {
 		t.counts = predecessor.counts
 	}
-	s.running.Go(func() { t.run(connections) })
 	return t
 }
 
 // run keeps the link up until the target has stopped and answered its last request.
-func (t *target) run(connections *pool.Pool) {
-	defer connections.Release()
+func (t *target) run() {
+	defer t.link.connections.Release()
 	defer t.memory.Close()
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {

@@ -54,7 +54,8 @@ func scrape(t *testing.T) string {
 	dns.Set("pods.test", "127.0.0.1", "127.0.0.2")
 	pods, port := rig.NewPods(t, nil, "127.0.0.1", "127.0.0.2")
 	broker := startBroker(t)
-	config := fmt.Sprintf("broker: {urls: [%q], management: {url: %q}}\nqueues: [{name: orders, fair_by: routing_key, handler: {url: 'http://pods.test:%s'}}]", broker.URL(), pods[0].URL(), port)
+	config := fmt.Sprintf("broker: {urls: [%q], management: {url: %q}}\nqueues: [{name: orders, fair_by: routing_key, handler: {url: 'http://pods.test:%s'}}]\n"+
+		"publish: [{name: orders, queue: orders, token: t}]", broker.URL(), pods[0].URL(), port)
 	daemon := dns.Build(t).Start(t, rig.WriteConfig(t, config), "NO_PROXY=*").AwaitOK()
 	rig.NewClient(t, broker.URL()).Send("orders", "m")
 	daemon.AwaitQueue("orders", "counted", func(q *health.QueueReport) bool {

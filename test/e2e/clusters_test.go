@@ -62,6 +62,8 @@ func TestTwoClusters(t *testing.T) {
 		"at a connection limit":        (*twoClusters).followsAtAConnectionLimit,
 		"at a channel limit":           (*twoClusters).followsAtAChannelLimit,
 		"at a queue limit":             (*twoClusters).followsAtAQueueLimit,
+		"publishing":                   (*twoClusters).publishesToTheNewCluster,
+		"publishing, and back":         (*twoClusters).publishesWhereTheAddressGoesBack,
 		"check":                        (*twoClusters).checkRefusesBoth,
 		"retries and dead letters too": (*twoClusters).movesRetriesAndDeadLetters,
 	} {

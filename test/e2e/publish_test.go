@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"amqp-supervisor/test/expect"
 	"amqp-supervisor/test/rig"
 )
 
@@ -24,7 +27,7 @@ func publishTo(d *rig.Daemon, path, body string, headers ...string) published {
 	return publishFrom(d, path, strings.NewReader(body), headers...)
 }
 
-var publishClient = &http.Client{Timeout: rig.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+var publishClient = &http.Client{Timeout: rig.Patience, Transport: &http.Transport{DisableKeepAlives: true, ExpectContinueTimeout: rig.Patience}}
 
 func publishFrom(d *rig.Daemon, path string, body io.Reader, headers ...string) (answer published) {
 	request, err := http.NewRequest(http.MethodPost, d.URL+"/publish/"+path, body)
@@ -92,4 +95,35 @@ func TestAPublishedMessageReachesItsHandler(t *testing.T) {
 
 	counts := d.Overview().Publish[0].Counts
 	equal(t, "published, unroutable and invalid", [3]uint64{counts.Published, counts.Unroutable, counts.Invalid}, [3]uint64{1, 1, 2})
+}
+
+func TestAMessageIsPassedOnWithTheHeadersThatItsHandlerGot(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q+".next", nil)
+	s.handler.Answer(failingOnce)
+	d := s.start(targets("name: next, queue: <Q>.next"))
+	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+	original := amqp.Publishing{
+		Body: []byte("\xff\x00"), ContentType: "not a type", ContentEncoding: "gzip:UTF-8", MessageId: " 100% é", CorrelationId: "c\r\nd",
+		ReplyTo: "replies", Type: "order.created", AppId: "shop", Priority: 3,
+		Headers: amqp.Table{
+			"tenant": "café 😀", "count": int64(1) << 60, "share": 0.5, "none": nil, "nested": amqp.Table{"list": []any{true, "a"}}, "traceparent": trace,
+			"x-death": []any{amqp.Table{"queue": "elsewhere", "reason": "rejected", "count": int64(1)}},
+		},
+	}
+	s.Publish(s.q, original)
+	retried := s.handler.AwaitRequests(2)[1]
+	var headers []string
+	for name := range retried.Header {
+		headers = append(headers, name, retried.Header.Get(name))
+	}
+	equal(t, "the id", requireAnswer(t, publishTo(d, "next", retried.Body, headers...), 201).ID, original.MessageId)
+
+	got := s.Take(s.q + ".next")
+	equal(t, "it has a timestamp", got.Timestamp.IsZero(), false)
+	delete(original.Headers, "x-death")
+	expect.Equal(t, amqp.Publishing{
+		Body: got.Body, ContentType: got.ContentType, ContentEncoding: got.ContentEncoding, MessageId: got.MessageId, CorrelationId: got.CorrelationId,
+		ReplyTo: got.ReplyTo, Type: got.Type, AppId: got.AppId, Priority: got.Priority, Headers: got.Headers,
+	}, original)
 }

@@ -7,7 +7,7 @@ image:
 # Replicas compete for the same queues, each with its own concurrency and rate_limit. They share total_rate_limit.
 replicas: 2
 
-# The supervisor's config file; it needs at least one queue. It lands in a ConfigMap, so give
+# The supervisor's config file; it needs a queue or a publish target. It lands in a ConfigMap, so give
 # secrets as ${VARIABLE} or through the _file keys. Helm reads it first: quote text such as "1.10".
 config: {}
 

@@ -56,6 +56,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s.gauge(status, oneIf(candidate == report.Status), string(candidate))
 	}
 	s.broker(&report.Broker)
+	for i := range report.Publish {
+		s.target(&report.Publish[i])
+	}
 	for i := range report.Queues {
 		q := &report.Queues[i]
 		s.queueState(q)

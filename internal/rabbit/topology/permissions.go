@@ -15,9 +15,10 @@ const defaultExchange = "amq.default"
 // Permissions are the three patterns of rabbitmqctl set_permissions.
 type Permissions struct{ Configure, Write, Read string }
 
-// LeastPermissions allows the plans and exchanges, and wait queues of any delay, so that it still holds when a delay is changed.
-func LeastPermissions(plans []Plan, unbound []Exchange) Permissions {
-	var configure, write, read []string
+// LeastPermissions allows the plans, exchanges and targets, and wait queues of any delay, so that it still holds when a delay is changed.
+func LeastPermissions(plans []Plan, unbound []Exchange, targets ...*config.PublishTarget) Permissions {
+	var configure, read []string
+	write := writesOf(targets)
 	// To declare something that forwards to an exchange takes reading it and writing to that exchange.
 	declare := func(name string, arguments map[string]any, forwardingKey string) {
 		configure = append(configure, name)

@@ -8,6 +8,15 @@
 {{- include "supervisor.name" . }}-replicas
 {{- end -}}
 
+{{- define "supervisor.publishName" -}}
+{{- include "supervisor.name" . }}-publish
+{{- end -}}
+
+{{/* Seconds for which a pod that is to stop still takes publishes, while it leaves its Service. Kubernetes can sleep from 1.30 on. */}}
+{{- define "supervisor.preStopSleep" -}}
+{{- if and .Values.config.publish (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}5{{ end -}}
+{{- end -}}
+
 {{- define "supervisor.selector" -}}
 app.kubernetes.io/name: amqp-supervisor
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -1,4 +1,4 @@
-{{- if not .Values.config.queues }}
+{{- if not (or .Values.config.queues .Values.config.publish) }}
 {{- fail "config.queues is empty; list at least one queue with a name and a handler.url" }}
 {{- end -}}
 apiVersion: v1

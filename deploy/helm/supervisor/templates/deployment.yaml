@@ -28,7 +28,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ include "supervisor.gracePeriod" . }}
+      terminationGracePeriodSeconds: {{ add (include "supervisor.gracePeriod" .) (include "supervisor.preStopSleep" .) }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       {{- with .Values.image.pullSecrets }}
@@ -52,6 +52,10 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 3
+          {{- with include "supervisor.preStopSleep" . }}
+          lifecycle:
+            preStop: {sleep: {seconds: {{ . }}}}
+          {{- end }}
           {{- range $key := list "env" "envFrom" "resources" "securityContext" }}
           {{- with index $.Values $key }}
           {{ $key }}:
