@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -29,25 +30,33 @@ func dryRun(ctx context.Context, c *client, s selection, route string) (httpapi.
 	return result, err
 }
 
+func checkRate(cmd *cobra.Command, rate float64) error {
+	if cmd.Flags().Changed("rate") && !(rate >= httpapi.LeastRate) { // written so that NaN is refused too
+		return fmt.Errorf("--rate must be at least %g", httpapi.LeastRate)
+	}
+	return nil
+}
+
+func setRate(params url.Values, rate float64) {
+	if rate > 0 {
+		params.Set("rate", strconv.FormatFloat(rate, 'g', -1, 64))
+	}
+}
+
 func newDeadReplay() *cobra.Command {
 	cmd := &cobra.Command{Use: "replay QUEUE", Short: "Move dead letters back to their queue, oldest first; safe to interrupt"}
 	rate := cmd.Flags().Float64("rate", 0, "at most `N` letters a second")
 	isDryRun := cmd.Flags().Bool("dry-run", false, dryRunUsage)
 	all := cmd.Flags().Bool("all", false, "every letter, as with no filter")
 	validate := func(f deadletter.Filter) error {
-		switch {
-		case cmd.Flags().Changed("rate") && !(*rate >= httpapi.LeastRate): // written so that NaN is refused too
-			return fmt.Errorf("--rate must be at least %g", httpapi.LeastRate)
-		case *all && !f.ChoosesAll():
+		if *all && !f.ChoosesAll() {
 			return errFilterOrAll
 		}
-		return nil
+		return checkRate(cmd, *rate)
 	}
 	options := filterOptions{limitUsage: "how many to replay; default all that match now", validate: validate}
 	return filterCommand(cmd, options, func(ctx context.Context, c *client, s selection) error {
-		if *rate > 0 {
-			s.params.Set("rate", strconv.FormatFloat(*rate, 'g', -1, 64))
-		}
+		setRate(s.params, *rate)
 		if !*isDryRun {
 			return replay(ctx, c, s)
 		}

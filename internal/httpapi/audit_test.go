@@ -24,7 +24,7 @@ func (f *fixture) logged(message string) (lines []journal.Event) {
 func TestEachActionIsLoggedWithItsTokensName(t *testing.T) {
 	withServer(t, func(t *testing.T, f *fixture) {
 		f.named = map[string]config.Secret{"ops": "of-ops"}
-		actions := []string{"pause", "resume", "dead/replay", "dead/drop", "dead/import"}
+		actions := []string{"pause", "resume", "retry", "dead/replay", "dead/drop", "dead/import"}
 		for _, action := range actions {
 			for name, given := range map[string]string{"ops": "of-ops", "admin": token} {
 				f.callWith("POST "+orders+"/"+action, "Authorization", "Bearer "+given)

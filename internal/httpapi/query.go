@@ -80,14 +80,14 @@ func (q *query) flag(name string) bool {
 	return given && set
 }
 
-// LeastRate is that of the slowest replay, in letters a second.
+// LeastRate is that of the slowest replay or retry, in messages a second.
 const LeastRate = 0.01
 
 func (q *query) rate() float64 {
 	text, given := q.take("rate")
 	perSecond, err := strconv.ParseFloat(text, 64)
 	if given && (err != nil || !(perSecond >= LeastRate) || math.IsInf(perSecond, 0)) {
-		q.refuse(fmt.Errorf("rate must be a number of letters a second, at least %g", LeastRate))
+		q.refuse(fmt.Errorf("rate must be a number of messages a second, at least %g", LeastRate))
 	}
 	return perSecond
 }

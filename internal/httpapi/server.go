@@ -32,6 +32,7 @@ type Supervisor interface {
 	Queue(name string) (*config.Queue, error)
 	SetPaused(name string, paused bool) error
 	Keys(name string) (health.KeysReport, error)
+	RetryInPlace(name string, gap time.Duration, isDryRun bool) (released, kept int)
 }
 
 // ConfigStatus says how the running config relates to its file.
@@ -42,7 +43,7 @@ type ConfigStatus struct {
 	Warnings     []string  `json:"warnings,omitempty"`
 }
 
-// DeadLetters acts on dead queues. See deadletter.Service.
+// DeadLetters acts on dead queues and wait queues. See deadletter.Service.
 type DeadLetters interface {
 	List(ctx context.Context, r deadletter.Request, page deadletter.Page, write func(deadletter.Listing)) error
 	Summarize(ctx context.Context, r deadletter.Request) (deadletter.Summary, error)
@@ -52,6 +53,7 @@ type DeadLetters interface {
 	Replay(ctx context.Context, r deadletter.Request, perSecond float64) (deadletter.Progress, error)
 	Drop(ctx context.Context, r deadletter.Request) (deadletter.Progress, error)
 	Changes() map[string]deadletter.Change
+	Retry(ctx context.Context, r deadletter.RetryRequest) (deadletter.Progress, error)
 
 	LargestImport() int
 	ReadUpload(in io.Reader, size, firstLine int) (*deadletter.Upload, error)
@@ -97,6 +99,7 @@ func (a *API) routes() http.Handler {
 		r.Post("/pause", a.withQueue(a.setPaused(true)))
 		r.Post("/resume", a.withQueue(a.setPaused(false)))
 		r.Get("/keys", a.withQueue(a.listKeys))
+		r.Post("/retry", a.withQueue(a.retry))
 		r.Get("/dead", a.withQueue(a.listDead))
 		r.Get("/dead/summary", a.withQueue(a.summarizeDead))
 		r.Get("/dead/export", a.withQueue(a.exportDead))

@@ -96,7 +96,8 @@ func statusOr(err error, otherwise int) int {
 		return http.StatusOK
 	case badLine:
 		return http.StatusBadRequest
-	case errors.Is(err, deadletter.ErrNoDeadQueue), errors.Is(err, deadletter.ErrBusy), errors.Is(err, deadletter.ErrChanged):
+	case errors.Is(err, deadletter.ErrNoDeadQueue), errors.Is(err, deadletter.ErrBusy), errors.Is(err, deadletter.ErrChanged),
+		errors.Is(err, deadletter.ErrRetryBusy):
 		return http.StatusConflict
 	case errors.Is(err, memlimit.ErrInUse):
 		return http.StatusServiceUnavailable

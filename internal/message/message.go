@@ -102,6 +102,9 @@ func (m *Message) StartOver() {
 	m.Replay = 0
 }
 
+// WaitsForLater reports whether its present wait is one that the outcome "later" has asked for.
+func (m *Message) WaitsForLater() bool { return m.LaterSince != 0 && m.NotBefore != 0 }
+
 // OpenBody reads Body from its start.
 func (m *Message) OpenBody() io.Reader { return bytes.NewReader(m.Body) }
 

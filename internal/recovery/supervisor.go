@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -136,6 +137,14 @@ func (s *Supervisor) SetPaused(id string, paused bool) error {
 	}
 	l.setPaused(paused, "paused by an operator, in this process only")
 	return nil
+}
+
+// RetryInPlace is engine.Engine.RetryNow for a queue. One that is unknown has no messages.
+func (s *Supervisor) RetryInPlace(id string, gap time.Duration, isDryRun bool) (released, kept int) {
+	if l := s.view.Load().byID[id]; l != nil {
+		return l.Engine.RetryNow(gap, isDryRun)
+	}
+	return 0, 0
 }
 
 // Queue returns a queue's settings.

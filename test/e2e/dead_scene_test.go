@@ -123,7 +123,12 @@ func (s *scene) deadFails(d *rig.Daemon, want int, words string, args ...string)
 
 func (s *scene) spawnDead(d *rig.Daemon, verb string, flags ...string) *rig.Process {
 	s.Helper()
-	args := append([]string{"dead", verb, s.q, "--addr", d.URL}, flags...)
+	return s.spawn(d, append([]string{"dead", verb, s.q}, flags...)...)
+}
+
+func (s *scene) spawn(d *rig.Daemon, args ...string) *rig.Process {
+	s.Helper()
+	args = append(args, "--addr", d.URL)
 	p := rig.Must(rig.Spawn(suite.Binary.Command([]string{"SUPERVISOR_ADMIN_TOKEN=" + rig.AdminToken}, args...)))(s.T)
 	s.Cleanup(p.Kill)
 	return p

@@ -8,9 +8,10 @@ type Progress struct {
 	Of      int    `json:"of"`
 	Waiting string `json:"waiting,omitempty"` // what for
 
-	// Of the letters that were chosen for a replay, a drop or an import.
+	// Of the letters that were chosen for a replay, a drop, an import or a retry.
 	Handled int `json:"-"`
 	Chosen  int `json:"-"`
+	Kept    int `json:"-"` // by a retry, since they wait for later
 }
 
 const otherReader = "another reader of the dead queue"

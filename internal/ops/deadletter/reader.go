@@ -3,6 +3,7 @@ package deadletter
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -24,8 +25,8 @@ const (
 )
 
 var (
-	errStalled = errors.New("the dead queue has letters but delivers none; it may have lost its majority")
-	errDeleted = errors.New("the dead queue was deleted")
+	errStalled = errors.New("the queue has messages but delivers none; it may have lost its majority")
+	errDeleted = errors.New("the queue was deleted")
 )
 
 // reader takes a queue's messages in batches, so that few bodies are in memory however many stay
@@ -169,7 +170,7 @@ func (r *reader) receive() (batch []received, empty bool, _ error) {
 		select {
 		case d, open := <-r.consumer.deliveries:
 			if !open {
-				return nil, false, cmp.Or(r.err(), errDeleted)
+				return nil, false, cmp.Or(r.err(), fmt.Errorf("%q: %w", r.queue, errDeleted))
 			}
 			next := r.accept(&d)
 			batch = append(batch, next)
@@ -184,7 +185,7 @@ func (r *reader) receive() (batch []received, empty bool, _ error) {
 				rest, err := r.stopConsuming()
 				return append(batch, rest...), true, err
 			case time.Since(heardAt) > stallTime:
-				return nil, false, errStalled
+				return nil, false, fmt.Errorf("%q: %w", r.queue, errStalled)
 			}
 		}
 		idle.Reset(idleTime)
@@ -287,4 +288,19 @@ func (r *reader) close() {
 	for body := range r.bodies {
 		body.Free()
 	}
+}
+
+// awaitReady is for after close. A quorum queue takes the messages back only after the close has
+// been answered, and the next reader would miss them. It returns false if they are late.
+func (r *reader) awaitReady(count int, patience time.Duration) bool {
+	giveUp := time.Now().Add(patience)
+	for time.Now().Before(giveUp) {
+		counts, err := r.conn.Inspect(r.queue)
+		// Another reader would have taken some of them again already.
+		if err != nil || counts.Consumers > 0 || counts.Ready >= count {
+			return true
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return false
 }

@@ -22,8 +22,7 @@ func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Pro
 		if err != nil {
 			return err
 		}
-		burst := 1 + int(min(perSecond/100, maxBatchSize))
-		replayer := &replayer{target: target, pace: rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), burst)}
+		replayer := &replayer{target: target, pace: newPace(perSecond)}
 		replay := &action{do: replayer.replay}
 		j.willRemove = true
 		j.emptiesQueue = r.Filter.ChoosesAll() && j.queue.HasDeadQueue()
@@ -37,13 +36,20 @@ func (s *Service) Replay(ctx context.Context, r Request, perSecond float64) (Pro
 	})
 }
 
+// newPace takes 0 for no limit.
+func newPace(perSecond float64) *rate.Limiter {
+	burst := 1 + int(min(perSecond/100, maxBatchSize))
+	return rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), burst)
+}
+
 type replayer struct {
 	target *target
 	pace   *rate.Limiter
 }
 
 func (r *replayer) replay(ctx context.Context, s *scan, l letter) error {
-	if err := r.awaitTurn(ctx, s.window); err != nil {
+	turn := time.Now().Add(r.pace.Reserve().Delay())
+	if err := r.target.awaitTime(ctx, s.window, turn); err != nil {
 		return errors.Join(err, s.keep(l))
 	}
 	return r.target.publish(s.window, l.Message, func(refusal error) {
@@ -53,19 +59,6 @@ func (r *replayer) replay(ctx context.Context, s *scan, l letter) error {
 			s.keepWithoutPublishing(l)
 		}
 	})
-}
-
-func (r *replayer) awaitTurn(ctx context.Context, window *publishWindow) error {
-	if delay := r.pace.Reserve().Delay(); delay > 0 {
-		due := time.Now().Add(delay)
-		if err := window.drain(); err != nil {
-			return err
-		}
-		if err := sleep(ctx, time.Until(due)); err != nil {
-			return err
-		}
-	}
-	return r.target.awaitRoom(ctx, window)
 }
 
 // A replay of all letters is the way out of a dead queue that is too full or too long for anything else.

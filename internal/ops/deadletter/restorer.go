@@ -239,21 +239,10 @@ func (r *restorer) restoreHeld() error {
 // How long a quorum queue gets to take back the letters of a closed channel.
 const returnPatience = 5 * time.Second
 
-// close returns the unacked letters. A quorum queue takes them back only after the close has been
-// answered, so it waits for that, or the next scan would miss them.
+// close returns the unacked letters, and waits until the queue has them.
 func (r *restorer) close() {
 	r.reader.close()
-	if r.returned == 0 || !r.countsReturns {
-		return
+	if r.returned > 0 && r.countsReturns && !r.awaitReady(r.returned+r.copies, returnPatience) {
+		r.job.returnsAreLate = true
 	}
-	giveUp := time.Now().Add(returnPatience)
-	for time.Now().Before(giveUp) {
-		counts, err := r.conn.Inspect(r.queue)
-		// Another reader would have taken some of them again already.
-		if err != nil || counts.Consumers > 0 || counts.Ready >= r.returned+r.copies {
-			return
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-	r.job.returnsAreLate = true
 }

@@ -1,5 +1,5 @@
 // Package deadletter finds, replays, drops, exports and imports dead letters, with the broker as
-// the only store.
+// the only store. With the same parts it releases retries from their wait queues.
 //
 // AMQP cannot browse a queue, so all of it is done by scans: a scan takes the letters one after
 // another, and its restorer puts back those that are to stay. One scan makes an index, and the next
@@ -49,6 +49,7 @@ type Service struct {
 	changes  changeLog
 	running  sync.RWMutex // each job holds it for reading
 	hurrying atomic.Bool  // a shutdown has no more time for scans to complete
+	retrying sync.Map     // the ids of the queues whose wait queues a job is reading
 
 	mu         sync.Mutex
 	deadQueues map[string]*deadQueue
@@ -160,7 +161,7 @@ func (s *Service) watch(ctx context.Context, r Request, do func(context.Context,
 			report(p)
 		case <-ticks.C:
 			if alarm := j.blockedBy(); alarm != "" {
-				return j.progress.get(), alarmError(alarm, "the letters in hand go on once it ends, and the rest stay in the dead queue")
+				return j.progress.get(), alarmError(alarm, "the messages in hand go on once it ends, and the rest stay where they are")
 			}
 			report(j.progress.get())
 		case err := <-ended:

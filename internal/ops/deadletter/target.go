@@ -21,7 +21,7 @@ const (
 	countLife = 20 * time.Millisecond
 )
 
-// target is the consumed queue, as a replay or an import publishes to it.
+// target is the consumed queue, as a replay, an import or a retry publishes to it.
 type target struct {
 	job       *job
 	credit    int // messages that may go before the queue is counted again
@@ -45,6 +45,19 @@ func (t *target) count() (ready int, err error) {
 		return 0, nil
 	}
 	return counts.Ready, err
+}
+
+// awaitTime waits until a time has come, and then for room. It settles what has been published before it sleeps.
+func (t *target) awaitTime(ctx context.Context, window *publishWindow, at time.Time) error {
+	if time.Now().Before(at) {
+		if err := window.drain(); err != nil {
+			return err
+		}
+		if err := sleep(ctx, time.Until(at)); err != nil {
+			return err
+		}
+	}
+	return t.awaitRoom(ctx, window)
 }
 
 // awaitRoom keeps within a length limit, past which the queue would drop its oldest message or refuse.
@@ -92,9 +105,14 @@ func creditFor(traits *topology.Traits, ready int) int {
 func (t *target) publish(window *publishWindow, m message.Message, done func(refusal error)) error {
 	m.StartOver()
 	m.Replay = t.job.replay
-	fresh := stored.Copy(&m)
+	return t.publishAsItIs(window, &m, done)
+}
+
+// publishAsItIs is publish for a message that keeps its attempts.
+func (t *target) publishAsItIs(window *publishWindow, m *message.Message, done func(refusal error)) error {
+	fresh := stored.Copy(m)
 	if t.job.conn.CheckHeaders(&fresh) != nil {
-		fresh = stored.Bare(&m)
+		fresh = stored.Bare(m)
 	}
 	t.credit = max(t.credit-1, 0)
 	return window.publish(t.job.queue.Name, fresh, func(refusal error) {

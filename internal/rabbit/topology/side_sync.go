@@ -128,6 +128,9 @@ func (p *Plan) syncSide(ch Declarer, f *Found, q Queue, whole bool) error {
 	side.mayExist = false
 	side.Refusal = err
 	side.count(counts, q.role == deadRole)
+	if q.role != deadRole && counts.Consumers > 0 {
+		side.recounts = 2 // a retry command holds messages that it will put back
+	}
 	f.Sides[q.Name] = side
 	// A refusal stops only a first start. A limit on queues does not even then: it needs no change
 	// of config, and the consumed queue is there.

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -51,6 +52,8 @@ type Traits struct {
 	DeadExpiry time.Duration
 	// DeadDeliveryLimit is how often a dead letter is known to survive being returned: 0 where policies cannot be seen.
 	DeadDeliveryLimit int64
+	// WaitDeliveryLimit is the lowest that any wait queue may have, also by a policy that cannot be seen.
+	WaitDeliveryLimit int64
 }
 
 // DeadLettering is where the broker sends a message that is rejected.
@@ -110,6 +113,7 @@ func (k Knowledge) Traits(now time.Time) Traits {
 		DeadMaxLength:     NoLimit,
 		DeadExpiry:        NoLimit,
 		DeadDeliveryLimit: k.deadDeliveryLimit(),
+		WaitDeliveryLimit: k.waitDeliveryLimit(),
 	}
 	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
 		t.ConsumerTimeout = config.Milliseconds(ms)
@@ -171,6 +175,16 @@ func (k Knowledge) deadDeliveryLimit() int64 {
 	limit, _ := k.deliveryLimits(&dead)
 	if limit == NoLimit {
 		return math.MaxInt32
+	}
+	return limit
+}
+
+func (k Knowledge) waitDeliveryLimit() int64 {
+	limit := int64(math.MaxInt32)
+	for _, planned := range slices.Concat(k.Plan.Waits, k.Plan.HighWaits) {
+		if _, lowest := k.deliveryLimits(new(k.Side(planned))); lowest != NoLimit {
+			limit = min(limit, lowest)
+		}
 	}
 	return limit
 }
