@@ -7,6 +7,7 @@ config:
     password_file: /secrets/rabbitmq/password # read at each dial, so it can be rotated
   http:
     admin_token: ${SUPERVISOR_ADMIN_TOKEN} # the name that commands run by kubectl exec read too
+    # admin_tokens: {ann: "${ANN_TOKEN}"} # more of them, from env too; the log names the one that acted
   exchanges:
     - {name: shop, type: topic}
   queues:
