@@ -35,6 +35,7 @@ var exclusions = []func(*queue) (reason string){
 		return fmt.Sprintf("a dead-letter queue, which gets the dead letters of %q", q.deadLettersOf.Name)
 	},
 	when("a dead-letter queue, by its name", (*queue).isNamedDead),
+	when("an error queue, by its name; a handler would remove the failed messages that it keeps", (*queue).isNamedError),
 	when("an auto-delete queue, which would be deleted when the supervisor stops",
 		func(q *queue) bool { return q.AutoDelete }),
 	when("a temporary queue (x-expires), which the supervisor would keep from expiring",

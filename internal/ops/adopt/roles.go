@@ -15,6 +15,8 @@ var (
 	hasFailureWord = wordMatcher(`dl[qxe]?s?|dead|deadletters?|errors?|failed|failures?|` +
 		`rejected|rejects|expired|parking|parkinglot|parked|poison|graveyard`)
 	hasDeadQueueWord = wordMatcher(`dlq|dead$|dead ?letters?|parking ?lot`)
+	endsInErrorWord  = wordMatcher(`(errors?|failures?|^failed)( queue)?$`)
+	endsInFailed     = wordMatcher(`failed( queue)?$`)
 
 	wordBreak = regexp.MustCompile(`([a-z])([A-Z])|[^A-Za-z]+`)
 )
@@ -87,8 +89,17 @@ func (q *queue) markDeadLetterQueues() {
 
 // isNamedDead finds the dead-letter queues that a consumer publishes to by itself.
 func (q *queue) isNamedDead() bool {
-	return hasDeadQueueWord(q.Name) || slices.ContainsFunc([]string{"_error", "_skipped"}, func(suffix string) bool {
-		owner, has := strings.CutSuffix(q.Name, suffix)
-		return has && q.vhost.byName[owner] != nil
-	})
+	owner, isSkipped := strings.CutSuffix(q.Name, "_skipped")
+	return hasDeadQueueWord(q.Name) || isSkipped && q.vhost.byName[owner] != nil
+}
+
+// isNamedError finds the queues where client libraries put the messages that they have failed on.
+// A name such as payment.failed may also be an event's, and is taken for that if work is routed to the queue.
+func (q *queue) isNamedError() bool {
+	return endsInErrorWord(q.Name) || endsInFailed(q.Name) && !q.getsWork()
+}
+
+func (q *queue) getsWork() bool {
+	delaysForIt := func(other *queue) bool { return other.isDelay && q.isTargetOf(other) }
+	return len(q.vhost.Router.KeysInto(q.Name)) > 0 || slices.ContainsFunc(q.vhost.queues, delaysForIt)
 }

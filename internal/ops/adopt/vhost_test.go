@@ -80,6 +80,10 @@ func TestWhatIsAdoptedAndWhereItsDeadLettersGo(t *testing.T) {
 		{"queue scheduled-jobs dlx= key=errors; queue errors", "scheduled-jobs rejects to errors", ""},
 		{"queue pay.failed; queue pay.failed.retry ttl=5 dlx= key=pay.failed", "pay.failed keeps pay.failed.dead", ""},
 		{"queue q; queue q_error; queue MyDeadLetters; queue all.dead; queue amq.gen-1; queue t expires=9", "q keeps q.dead", "by its name"},
+		{"queue q; queue error; queue failed; queue mail.error; queue EasyNetQ_Default_Error_Queue; queue mail.failed; " +
+			"bind amq.topic mail.error mail.error; bind amq.fanout failed -", "q keeps q.dead", `"mail.error": an error queue`},
+		{"queue error-reports; queue terror; queue pay.failed; bind amq.topic pay.failed pay.failed",
+			"error-reports keeps error-reports.dead, pay.failed keeps pay.failed.dead, terror keeps terror.dead", ""},
 
 		{"queue q; queue q.dead overflow=reject-publish", "q keeps q.dead", "a supervisor's dead queue"},
 		{"queue q; queue p.dead; queue p.retry.2s ttl=2000 dlx= key=q", "q keeps p.dead", "a supervisor's wait queue"},
