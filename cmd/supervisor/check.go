@@ -15,10 +15,14 @@ import (
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
+type checkOptions struct {
+	connect, verbose bool
+	exportPath       string
+}
+
 func newCheck() *cobra.Command {
 	var file configFlag
-	var connect bool
-	var export string
+	var options checkOptions
 	cmd := &cobra.Command{
 		Use: "check", Short: "Validate a config, and show what it would declare and the permissions that takes", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -26,26 +30,29 @@ func newCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return runCheck(cmd.Context(), terminal{cmd.OutOrStdout()}, cfg, export, connect)
+			return runCheck(cmd.Context(), terminal{cmd.OutOrStdout()}, cfg, options)
 		},
 	}
 	file.addTo(cmd)
-	cmd.Flags().BoolVar(&connect, "connect", false, "also log in and compare with what exists on the broker, changing nothing")
-	cmd.Flags().StringVar(&export, "definitions", "", "check the policies in a `file` from rabbitmqctl export_definitions")
+	cmd.Flags().BoolVar(&options.connect, "connect", false, "also log in and compare with what exists on the broker, changing nothing")
+	cmd.Flags().BoolVar(&options.verbose, "verbose", false, "with --connect, list each queue and exchange, not only the problems")
+	cmd.Flags().StringVar(&options.exportPath, "definitions", "", "check the policies in a `file` from rabbitmqctl export_definitions")
 	return cmd
 }
 
-func runCheck(ctx context.Context, out terminal, cfg *config.Config, exportPath string, connect bool) error {
+func runCheck(ctx context.Context, out terminal, cfg *config.Config, options checkOptions) error {
 	hosts := splitByVHost(cfg)
-	if exportPath != "" {
-		if err := readExport(exportPath, hosts); err != nil {
+	if options.exportPath != "" {
+		if err := readExport(options.exportPath, hosts); err != nil {
 			return err
 		}
 	}
 	for _, h := range hosts {
 		h.printHeading(out)
-		printTopology(out, h)
-		printTargets(out, h)
+		if options.verbose || !options.connect {
+			printTopology(out, h)
+			printTargets(out, h)
+		}
 		printPermissions(out, h)
 	}
 	for _, warning := range cfg.Warnings {
@@ -54,7 +61,7 @@ func runCheck(ctx context.Context, out terminal, cfg *config.Config, exportPath 
 	problems := checkCertificates(out, cfg)
 	for _, h := range hosts {
 		h.printHeading(out)
-		problems = append(problems, h.check(ctx, out, connect)...)
+		problems = append(problems, h.check(ctx, out, options)...)
 	}
 	if err := errors.Join(problems...); err != nil {
 		return runError{err}

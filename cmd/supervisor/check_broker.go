@@ -10,7 +10,7 @@ import (
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
-func checkBroker(ctx context.Context, out terminal, h *checkedHost) error {
+func checkBroker(ctx context.Context, out terminal, h *checkedHost, verbose bool) error {
 	connections := pool.NewGroup(*h.broker, slog.New(slog.DiscardHandler))
 	defer connections.Close()
 	host := connections.Open(h.vhost)
@@ -20,15 +20,24 @@ func checkBroker(ctx context.Context, out terminal, h *checkedHost) error {
 	}
 	out.line("Logged in to the broker.")
 	failed := false
+	var existing, missing int
 	copy(h.found, topology.Survey(ctx, conn, h.exchanges, h.plans, func(finding topology.Finding) {
-		if finding.Err != nil {
+		switch {
+		case finding.Err != nil:
 			failed = true
 			out.line("  problem: %s", pool.Describe(finding.Err))
-		} else {
+		case finding.Exists && !verbose:
+			existing++
+		case finding.WillBeDeclared && !verbose:
+			missing++
+		default:
 			out.line("  %s", finding.Note)
 		}
 	}))
 	conn.Close()
+	if existing+missing > 0 {
+		out.line("  queues and exchanges: %d exist, and %d will be declared; --verbose lists them", existing, missing)
+	}
 	var refusal error
 	if failed {
 		refusal = errors.New("the broker would refuse part of this config")

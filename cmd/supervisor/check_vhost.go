@@ -66,12 +66,12 @@ func (h *checkedHost) printHeading(out terminal) {
 }
 
 // check compares the config with what can be learnt of the broker, and returns each problem.
-func (h *checkedHost) check(ctx context.Context, out terminal, connect bool) (problems []error) {
+func (h *checkedHost) check(ctx context.Context, out terminal, options checkOptions) (problems []error) {
 	var refused error
-	if connect {
-		refused = checkBroker(ctx, out, h)
+	if options.connect {
+		refused = checkBroker(ctx, out, h, options.verbose)
 	}
-	if connect && h.defs == nil {
+	if options.connect && h.defs == nil {
 		h.api.read(ctx, h)
 	}
 	for _, err := range []error{refused, h.defsErr, checkRisks(out, h)} {

@@ -56,7 +56,10 @@ func TestCheckConnectChangesNothing(t *testing.T) {
 	s := newScene(t)
 	out, status := s.check(boundQueue, "--connect")
 	equal(t, "exit status", status, 0)
-	contains(t, out, `queue "`+s.q+`" will be declared`, "Policies were not checked")
+	contains(t, out, "0 exist, and 4 will be declared", "configure '^(", "Policies were not checked")
+	lacks(t, out, "queue "+s.q, `queue "`+s.q)
+	out, _ = s.check(boundQueue, "--connect", "--verbose")
+	contains(t, out, "queue "+s.q+" {", `queue "`+s.q+`" will be declared`)
 	equal(t, "the queue", s.Inspect(s.q).Messages, -1)
 
 	s.Declare(s.q, amqp.Table{"x-max-length": int64(1)})
@@ -80,7 +83,7 @@ func TestCheckConnectNamesEachMissingPermission(t *testing.T) {
 		equal(t, "exit status", status, 1)
 		contains(t, out, words...)
 	}
-	out, status := s.check(queue(needsOnlyRead)+login, "--connect")
+	out, status := s.check(queue(needsOnlyRead)+login, "--connect", "--verbose")
 	equal(t, out, status, 0)
 	contains(t, out, "may not copy a dead letter", "when a dead letter first needs it")
 }

@@ -16,6 +16,8 @@ import (
 type Finding struct {
 	Note string
 	Err  error
+	// One of these is set where the note says no more than that.
+	Exists, WillBeDeclared bool
 }
 
 type survey struct {
@@ -124,12 +126,12 @@ func (s survey) reportOne(kind, name, when string, passive bool, inspectErr erro
 	label := fmt.Sprintf("%s %q", kind, name)
 	switch {
 	case pool.Code(inspectErr) == amqp.NotFound && !passive:
-		s.report(Finding{label + " will be declared" + when, mayCreate()})
+		s.report(Finding{Note: label + " will be declared" + when, Err: mayCreate(), WillBeDeclared: true})
 	case pool.Code(inspectErr) == amqp.AccessRefused && passive:
-		s.report(Finding{label + " cannot be inspected by this user", compare()})
+		s.report(Finding{Note: label + " cannot be inspected by this user", Err: compare()})
 	case inspectErr != nil:
 		s.report(Finding{Err: fmt.Errorf("%s: %w", label, inspectErr)})
 	default:
-		s.report(Finding{label + " exists", compare()})
+		s.report(Finding{Note: label + " exists", Err: compare(), Exists: true})
 	}
 }
