@@ -21,7 +21,7 @@ func TestRetryAddsUpWhatWaitedHereAndOnTheBroker(t *testing.T) {
 		f.letters.result = deadletter.Progress{Handled: 3, Kept: 2}
 		got := decode[RetryResult](t, f.call("POST "+orders+"/retry?rate=2.5").body)
 		expect.Equal(t, got, RetryResult{Step: Step{Done: true}, Released: 13, Kept: 22, InPlace: 10})
-		expect.Equal(t, f.lastLogLine(), "INFO retries released: released: 13; kept: 22; by: admin")
+		expect.Equal(t, f.lastLogLine(), "info retries released: released: 13; kept: 22; by: admin")
 		expect.Equal(t, decode[RetryResult](t, f.call("POST "+orders+"/retry?dry_run=true").body).DryRun, true)
 		expect.Equal(t, len(f.logged("retries released")), 1)
 
@@ -29,7 +29,7 @@ func TestRetryAddsUpWhatWaitedHereAndOnTheBroker(t *testing.T) {
 			expect.Equal(t, f.call("POST "+orders+"/retry?"+bad).status, http.StatusBadRequest)
 		}
 		expect.Equal(t, f.callWithoutToken("POST "+orders+"/retry").status, http.StatusUnauthorized)
-		expect.Equal(t, f.letters.calls, []string{"retry orders 2.5 false", "retry orders 0 true"})
+		expect.Equal(t, f.letters.calls, []string{"retry orders all 2.5 false", "retry orders all 0 true"})
 
 		f.letters.err = deadletter.ErrRetryBusy
 		expect.Equal(t, f.call("POST "+orders+"/retry").status, http.StatusConflict)
