@@ -43,7 +43,7 @@ func (p *pace) takeToken(isShared bool, now time.Time) bool {
 	if !allowed || !p.takeOwnToken(now) {
 		return false
 	}
-	p.share.bucket.Take()
+	p.share.bucket.Take(now)
 	return true
 }
 

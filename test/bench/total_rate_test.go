@@ -77,8 +77,17 @@ func BenchmarkTotalRate(b *testing.B) {
 			c.event(f, handler)
 			time.Sleep(15 * time.Second)
 			fewest, most := rig.WindowCounts(handler.Times(), began, time.Now(), 10*time.Second)
+			b.Logf("by the second: %v", perSecond(handler.Times()))
 			b.ReportMetric(float64(100*fewest)/(10*limit), "%-lowest")
 			b.ReportMetric(float64(100*most)/(10*limit), "%-highest")
 		})
 	}
+}
+
+func perSecond(times []time.Time) []int {
+	counts := make([]int, 1+times[len(times)-1].Sub(times[0])/time.Second)
+	for _, at := range times {
+		counts[at.Sub(times[0])/time.Second]++
+	}
+	return counts
 }

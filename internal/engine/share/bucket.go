@@ -10,10 +10,12 @@ type Grant struct {
 	Until time.Time
 }
 
-// Usage counts requests since the start, in fractions.
+// Usage is what has become of the grants so far.
 type Usage struct {
-	Granted float64
-	Used    float64 // the part that did not spill from a full bucket
+	Granted  float64   // requests, in fractions
+	Used     float64   // the part that did not spill from a full bucket
+	TakenAt  time.Time // when a request last started
+	WaitedAt time.Time // when one last had to wait
 }
 
 // A bucket holds one request, and this much of its rate to make up for timers that fire late.
@@ -48,6 +50,7 @@ func (b *Bucket) Allows(now time.Time) (allowed bool, retryAt time.Time) {
 	if b.tokens >= 1 {
 		return true, time.Time{}
 	}
+	b.usage.WaitedAt = now
 	rate := b.Rate(now)
 	if rate == 0 {
 		return false, time.Time{}
@@ -57,7 +60,10 @@ func (b *Bucket) Allows(now time.Time) (allowed bool, retryAt time.Time) {
 }
 
 // Take uses up the request that Allows has allowed.
-func (b *Bucket) Take() { b.tokens-- }
+func (b *Bucket) Take(now time.Time) {
+	b.tokens--
+	b.usage.TakenAt = now
+}
 
 // Usage says how much of its grants it has used.
 func (b *Bucket) Usage(now time.Time) Usage {

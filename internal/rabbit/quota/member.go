@@ -1,7 +1,7 @@
 // Package quota divides total_rate_limit among the replicas of a queue.
 //
 // A replica with work takes seats on a roster, which is an empty queue whose consumers are the seats.
-// Its share is its seats, divided by all that the broker counts. Nothing is published, so an alarm
+// Its share is in proportion to its seats, beside the others that the broker counts. Nothing is published, so an alarm
 // changes nothing. Three rules keep the sum of the shares within the limit:
 //
 //   - A share is a lease. It lapses unless a new count renews it, so a replica that is frozen or cut
@@ -49,7 +49,7 @@ type member struct {
 
 	seats     []time.Time // when each was taken, the oldest first
 	inUse     int         // how many of them the grant rests on
-	all       int         // the seats of all replicas, at the last count
+	others    int         // the seats of the other replicas, at the last count
 	countedAt time.Time   // when that count was asked for
 	need      need
 }
@@ -71,16 +71,17 @@ func (m *member) run(ctx context.Context) error {
 
 // attend holds seats for as long as the pacer has use for a share.
 func (m *member) attend(ctx context.Context) error {
-	m.need = newNeed(time.Now())
 	if err := m.takeSeat(); err != nil {
 		return err
 	}
+	m.pacer.GrantShare(share.Grant{}) // so that a request that waits says so anew
+	m.need = firstNeed(m.pacer.ShareUsage(), time.Now())
 	for ctx.Err() == nil {
 		if err := m.count(); err != nil {
 			return err
 		}
 		if m.inUse == len(m.seats) && m.inUse == m.need.seats {
-			m.need.review(m.pacer.ShareUsage(), m.all, time.Now())
+			m.need.review(m.pacer.ShareUsage(), m.inUse+m.others, time.Now())
 		}
 		nextCount := m.countedAt.Add(countEvery)
 		if err := m.adjustSeats(nextCount); err != nil {
@@ -108,17 +109,18 @@ func (m *member) forgetWanted() {
 }
 
 // count renews the lease.
-func (m *member) count() (err error) {
+func (m *member) count() error {
 	// The lease runs from the question, since the answer may have been on its way for any time.
 	m.countedAt = time.Now()
-	if m.all, err = m.roster.Count(); err != nil {
+	all, err := m.roster.Count()
+	if err != nil {
 		return err
 	}
-	if m.all < len(m.seats) {
+	m.others = all - len(m.seats)
+	if m.others < 0 {
 		return errSeatsLost
 	}
-	isAlone := m.all == len(m.seats)
-	for m.inUse < len(m.seats) && (isAlone || time.Since(m.seats[m.inUse]) >= leaseTime) {
+	for m.inUse < len(m.seats) && (m.others == 0 || time.Since(m.seats[m.inUse]) >= leaseTime) {
 		m.inUse++
 	}
 	m.grant()
@@ -126,7 +128,8 @@ func (m *member) count() (err error) {
 }
 
 func (m *member) grant() {
-	m.pacer.GrantShare(share.Grant{Rate: m.limit * (float64(m.inUse) / float64(m.all)), Until: m.countedAt.Add(leaseTime)})
+	part := float64(m.inUse) / float64(max(m.inUse+m.others, 1))
+	m.pacer.GrantShare(share.Grant{Rate: m.limit * part, Until: m.countedAt.Add(leaseTime)})
 }
 
 // adjustSeats moves towards the seats that are needed: by one at least, and further while there is time.

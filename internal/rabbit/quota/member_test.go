@@ -98,6 +98,24 @@ func TestBacklogUsesTheLimit(t *testing.T) {
 	}
 }
 
+func TestBacklogUsesTheLimitFromItsStart(t *testing.T) {
+	for seed := range uint64(30) {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, seed, 50, 4*time.Millisecond)
+			// They are new, have lately had a message, or have long been idle.
+			backlogAt := time.Now().Add(w.upTo(6 * time.Second))
+			for range 1 + seed%3 {
+				r := w.start()
+				r.locked(func() { r.idleUntil = backlogAt })
+			}
+			time.Sleep(time.Until(backlogAt) + 15*time.Second)
+			if lowest, _ := w.used(backlogAt); lowest < 0.9 {
+				t.Errorf("seed %d: 10 s used only %.3f of the limit", seed, lowest)
+			}
+		})
+	}
+}
+
 func TestIdleReplicaLeavesTheRoster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, 0, 10, time.Millisecond)

@@ -36,7 +36,8 @@ type replica struct {
 	bucket      share.Bucket
 	gap         time.Duration // that its handler needs between requests
 	seats       int
-	isDropped   bool // by the broker
+	isDropped   bool      // by the broker
+	idleUntil   time.Time // it has no message after its first
 	frozenUntil time.Time
 	silentUntil time.Time // its link carries nothing
 }
@@ -103,9 +104,9 @@ func (r *replica) send(ctx context.Context) {
 		var gap time.Duration
 		r.locked(func() {
 			now := time.Now()
-			gap = r.gap
+			gap = max(r.gap, time.Until(r.idleUntil))
 			if allowed, retryAt = r.bucket.Allows(now); allowed {
-				r.bucket.Take()
+				r.bucket.Take(now)
 				r.requests = append(r.requests, now)
 			}
 			if r.bucket.Rate(now) == 0 {
