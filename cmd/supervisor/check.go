@@ -80,16 +80,20 @@ func printTopology(out terminal, h *checkedHost) {
 		}
 		return " " + string(stored.FromTable(arguments).AppendJSON(nil))
 	}
+	printBindings := func(bindings []topology.Binding) {
+		for _, b := range bindings {
+			out.line("  bound to %s by %q%s", b.Exchange, b.RoutingKey, describe(false, b.Arguments))
+		}
+	}
 	for _, e := range h.exchanges {
 		out.line("exchange %s: %s, durable %t%s", e.Name, e.Type, e.Durable, describe(e.Passive, e.Arguments))
+		printBindings(e.Bindings)
 	}
 	for i, plan := range h.plans {
 		q := h.queues[i]
 		out.line("queue %s%s", q.ID(), describe(plan.Queue.Passive, plan.Queue.Arguments))
 		out.line("  posts to %s, %s", describeHandler(&q.Handler), describePace(q))
-		for _, b := range plan.Bindings {
-			out.line("  bound to %s by %q%s", b.Exchange, b.RoutingKey, describe(false, b.Arguments))
-		}
+		printBindings(plan.Bindings)
 		for _, side := range plan.WaitAndDeadQueues() {
 			out.line("  queue %s%s%s", side.Name, describe(false, side.Arguments), side.WhenMade())
 		}

@@ -66,4 +66,5 @@ type Exchange struct {
 	Durable   bool      `key:"durable" default:"true" doc:"Whether it survives a broker restart."`
 	Declare   bool      `key:"declare" default:"true" doc:"false: someone else owns it; only check that it exists."`
 	Arguments Arguments `key:"arguments" doc:"Declared as written."`
+	Bindings  []Binding `key:"bindings" doc:"What routes messages from other exchanges to this one."`
 }

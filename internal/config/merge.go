@@ -73,14 +73,16 @@ func isNull(node any) bool {
 }
 
 // shareExchanges keeps one entry for an exchange that several files list. An entry with
-// declare: false leaves the exchange to whoever declares it, and those who do must agree.
+// declare: false leaves the exchange to whoever declares it, and those who do must agree. Their bindings add up.
 func (r *report) shareExchanges(exchanges []Exchange) (distinct []Exchange) {
 	type kept struct {
 		at    int // in distinct
 		entry int // in exchanges
 	}
 	known := map[string]kept{}
+	bindings := map[string][]Binding{}
 	for i, e := range exchanges {
+		bindings[e.Name] = append(bindings[e.Name], e.Bindings...)
 		switch first, isKnown := known[e.Name]; {
 		case !isKnown:
 			known[e.Name] = kept{len(distinct), i}
@@ -93,6 +95,9 @@ func (r *report) shareExchanges(exchanges []Exchange) (distinct []Exchange) {
 			r.add(index("exchanges", i)+".name", "%q differs from %s in its type, durable or arguments; make them the same, or set declare: false on one",
 				e.Name, r.origins.entry("exchanges", first.entry))
 		}
+	}
+	for i := range distinct {
+		distinct[i].Bindings = bindings[distinct[i].Name]
 	}
 	return distinct
 }

@@ -66,7 +66,7 @@ type Queue struct {
 	Elsewhere bool
 }
 
-// Binding routes an exchange's messages to a queue.
+// Binding routes an exchange's messages to a queue, or to another exchange.
 type Binding struct {
 	Exchange   string    `key:"exchange" doc:"The exchange to bind to."`
 	RoutingKey string    `key:"routing_key" doc:"The key or pattern."`

@@ -32,6 +32,7 @@ func (r *report) validate(cfg *Config) {
 	for i := range cfg.Queues {
 		r.validateQueue(index("queues", i), &cfg.Queues[i])
 	}
+	r.checkUpstreamBindings(cfg)
 	home := "/"
 	if !r.seen["broker.urls"] && !r.seen["broker.urls[0]"] {
 		home = cfg.Broker.VHost()
@@ -67,6 +68,7 @@ func (r *report) validateExchanges(exchanges []Exchange) {
 			r.add(path+".type", "%q is not a type; write direct, fanout, topic, headers, or a plugin's x- type", e.Type)
 		}
 		r.checkArgumentsSize(path+".arguments", e.Arguments)
+		r.validateExchangeBindings(path+".bindings", e)
 	}
 }
 

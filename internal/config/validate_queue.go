@@ -18,12 +18,7 @@ func (r *report) validateQueue(path string, q *Queue) {
 	q.SidePrefix = cmp.Or(q.SidePrefix, q.Name)
 	r.validateType(path, q)
 	r.checkArgumentsSize(path+".arguments", q.Arguments)
-	for i, binding := range q.Bindings {
-		at := index(path+".bindings", i)
-		r.checkName(at+".exchange", binding.Exchange)
-		r.checkLength(at+".routing_key", binding.RoutingKey)
-		r.checkArgumentsSize(at+".arguments", binding.Arguments)
-	}
+	r.validateBindings(path+".bindings", q.Bindings)
 	r.validatePrefetch(path, q)
 	r.validateSelectors(path, q)
 	r.validateCombinations(path, q)

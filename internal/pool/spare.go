@@ -106,6 +106,11 @@ func (s *Spare) Bind(queue, exchange, key string, arguments amqp.Table) error {
 	return s.call("queue.bind", func(ch *amqp.Channel) error { return ch.QueueBind(queue, key, exchange, false, arguments) })
 }
 
+// BindExchange routes an exchange's messages to another exchange.
+func (s *Spare) BindExchange(destination, source, key string, arguments amqp.Table) error {
+	return s.call("exchange.bind", func(ch *amqp.Channel) error { return ch.ExchangeBind(destination, key, source, false, arguments) })
+}
+
 // Shape is all that the broker compares when a queue is declared again.
 type Shape struct {
 	Durable, AutoDelete bool

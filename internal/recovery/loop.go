@@ -42,7 +42,7 @@ type Loop struct {
 // Settings is one version of a queue's config.
 type Settings struct {
 	*config.Queue
-	Exchanges []config.Exchange // those that it binds to
+	Exchanges []config.Exchange // those that lead to it
 	Current   context.Context   // ends when there is a newer version, or with the queue
 	replace   context.CancelFunc
 }

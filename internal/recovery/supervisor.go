@@ -71,9 +71,10 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	}
 	next := &view{health: cfg.Health, byID: map[string]*Loop{}}
 	var added []*Loop
+	listed := config.IndexExchanges(cfg.Exchanges)
 	// Each queue keeps a copy of its own entry. A pointer into cfg would keep all of cfg in memory.
 	for _, entry := range cfg.Queues {
-		exchanges := boundExchanges(&entry, cfg.Exchanges)
+		exchanges := listed.Feeding(&entry)
 		l := old.byID[entry.ID()]
 		if l != nil && l.Settings().VHost != entry.VHost { // the queue a@b has made way for a in b, or the reverse
 			s.remove(l)
@@ -107,19 +108,6 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 		}
 	}
 	return changes
-}
-
-func boundExchanges(q *config.Queue, all []config.Exchange) (bound []config.Exchange) {
-	isBound := map[string]bool{}
-	for _, binding := range q.Bindings {
-		isBound[binding.Exchange] = true
-	}
-	for _, e := range all {
-		if isBound[e.Name] {
-			bound = append(bound, e)
-		}
-	}
-	return bound
 }
 
 func (s *Supervisor) remove(l *Loop) {

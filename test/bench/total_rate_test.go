@@ -24,7 +24,7 @@ func (f *fleet) add(handler *rig.Handler) {
 	f.replicas = append(f.replicas, suite.Binary.Start(f.b, rig.WriteConfig(f.b, config)))
 }
 
-// BenchmarkTotalRate counts the requests in every 10 s, from 10 s before an event until 15 s after it.
+// BenchmarkTotalRate counts the requests in every 10 s, from the first until 15 s after an event.
 func BenchmarkTotalRate(b *testing.B) {
 	const limit = 50
 	kill := func(f *fleet, _ *rig.Handler) { f.replicas[0].Kill() }
@@ -71,8 +71,7 @@ func BenchmarkTotalRate(b *testing.B) {
 			}
 			f.replicas[0].AwaitOK()
 			rig.NewClient(b, suite.Broker.URL()).Send(name, rig.Numbers(100*limit)...)
-			handler.AwaitRequests(1)
-			began := time.Now()
+			began := handler.AwaitRequests(1)[0].At
 			time.Sleep(10 * time.Second)
 			c.event(f, handler)
 			time.Sleep(15 * time.Second)

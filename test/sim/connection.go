@@ -101,6 +101,7 @@ func (c leasedConn) Channel() (rabbitqueue.Channel, error) {
 type declarer struct{ *Broker }
 
 func (declarer) DeclareExchange(string, string, bool, bool, amqp.Table) error { return nil }
+func (declarer) BindExchange(string, string, string, amqp.Table) error        { return nil }
 
 // The model answers as a broker other than RabbitMQ would: only a declare shows what a queue is.
 func (declarer) Version() string                  { return "" }

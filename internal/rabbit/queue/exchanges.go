@@ -10,18 +10,18 @@ import (
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
-// unboundExchanges declares the exchanges that no queue binds to, in the URLs' virtual host.
+// unboundExchanges declares the exchanges that lead to no queue, in the URLs' virtual host.
 // A queue's connector declares only its own.
 type unboundExchanges struct {
 	exchanges []topology.Exchange
 	ctx       context.Context
 	stop      context.CancelFunc
 	tried     atomic.Bool
-	logged    map[string]string // the last refusal of each exchange
+	logged    map[int]string // the last refusal of each step
 }
 
 func newUnboundExchanges(exchanges []topology.Exchange, tried bool) *unboundExchanges {
-	u := &unboundExchanges{exchanges: exchanges, logged: map[string]string{}}
+	u := &unboundExchanges{exchanges: exchanges, logged: map[int]string{}}
 	u.ctx, u.stop = context.WithCancel(context.Background())
 	u.tried.Store(tried || len(exchanges) == 0)
 	return u
@@ -58,16 +58,16 @@ func (u *unboundExchanges) keepDeclared(broker *Broker, vhostName string) {
 // declare returns the connection that it ends on. A refusal can close one, and it then goes on with the
 // next, so that the closed one does not set off another round at once.
 func (u *unboundExchanges) declare(lease Lease, conn Conn, log *slog.Logger) Conn {
-	for _, exchange := range u.exchanges {
-		err := conn.WithSpare(exchange.Apply)
+	for i, step := range u.steps() {
+		err := conn.WithSpare(step)
 		closedConn := lease.Blame(err)
 		if err == nil {
-			delete(u.logged, exchange.Name)
+			delete(u.logged, i)
 			continue
 		}
 		reason := pool.Describe(err)
-		if (closedConn || pool.IsRefusal(err)) && u.logged[exchange.Name] != reason {
-			u.logged[exchange.Name] = reason
+		if (closedConn || pool.IsRefusal(err)) && u.logged[i] != reason {
+			u.logged[i] = reason
 			log.Error("the broker refuses an exchange; trying again every reconcile_interval", "error", reason)
 		}
 		if closedConn {
@@ -80,4 +80,17 @@ func (u *unboundExchanges) declare(lease Lease, conn Conn, log *slog.Logger) Con
 		}
 	}
 	return conn
+}
+
+// steps has the bindings last, since each needs both its exchanges.
+func (u *unboundExchanges) steps() (steps []func(topology.Declarer) error) {
+	for _, exchange := range u.exchanges {
+		steps = append(steps, exchange.Apply)
+	}
+	for _, exchange := range u.exchanges {
+		for _, binding := range exchange.Bindings {
+			steps = append(steps, func(ch topology.Declarer) error { return exchange.Bind(ch, binding) })
+		}
+	}
+	return steps
 }

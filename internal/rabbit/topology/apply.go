@@ -18,6 +18,7 @@ type Declarer interface {
 	DeclareExchange(name, kind string, durable, passive bool, arguments amqp.Table) error
 	DeclareQueue(name string, arguments amqp.Table) (pool.Counts, error)
 	Bind(queue, exchange, key string, arguments amqp.Table) error
+	BindExchange(destination, source, key string, arguments amqp.Table) error
 	Inspect(queue string) (pool.Counts, error)
 	Compare(queue string, shape pool.Shape) error
 	AskType(queue string) error
@@ -45,9 +46,16 @@ func (p *Plan) Apply(ch Declarer, f *Found) error {
 	}
 	for _, b := range p.Bindings {
 		err := ch.Bind(p.Queue.Name, b.Exchange, b.RoutingKey, b.Arguments)
-		err = explain(err, "binding to exchange", b.Exchange, hints{amqp.NotFound: "list it under exchanges, or have its owner declare it"})
+		err = explain(err, "binding to exchange", b.Exchange, bindingHints)
 		if err := f.tolerateRefusal(err); err != nil {
 			return err
+		}
+	}
+	for _, e := range p.Exchanges {
+		for _, b := range e.Bindings {
+			if err := f.tolerateRefusal(e.Bind(ch, b)); err != nil {
+				return err
+			}
 		}
 	}
 	return p.syncSides(ch, f, true)

@@ -1,70 +1,91 @@
 package topology
 
 import (
+	"fmt"
 	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/config"
 )
 
 // Exchanges lists all exchanges of a config.
-func Exchanges(cfg *config.Config) []Exchange {
-	var all []Exchange
-	for _, e := range cfg.Exchanges {
-		all = append(all, exchange(e))
-	}
-	return all
-}
+func Exchanges(cfg *config.Config) []Exchange { return exchanges(cfg.Exchanges) }
 
-// Unbound lists the exchanges that are in no queue's plan.
+// Unbound lists the exchanges that are in no queue's plan, and those that they are bound to.
 func Unbound(cfg *config.Config) []Exchange {
-	boundIn := vhostsThatBind(cfg)
-	return slices.DeleteFunc(Exchanges(cfg), func(e Exchange) bool { return len(boundIn[e.Name]) > 0 })
+	index := config.IndexExchanges(cfg.Exchanges)
+	return exchanges(index.Upstream(unplanned(cfg, index)))
 }
 
-// ExchangesByVHost puts each exchange into every virtual host where a queue is bound to it.
-// An unbound one is in the URLs' virtual host.
-func ExchangesByVHost(cfg *config.Config) map[string][]Exchange {
-	boundIn := vhostsThatBind(cfg)
-	home := cfg.Broker.VHost()
-	byVHost := map[string][]Exchange{}
-	for _, e := range Exchanges(cfg) {
-		for vhost := range boundIn[e.Name] {
-			byVHost[vhost] = append(byVHost[vhost], e)
+func unplanned(cfg *config.Config, index config.ExchangeIndex) (names []string) {
+	isPlanned := map[string]bool{}
+	for i := range cfg.Queues {
+		for _, e := range index.Feeding(&cfg.Queues[i]) {
+			isPlanned[e.Name] = true
 		}
-		if len(boundIn[e.Name]) == 0 {
-			byVHost[home] = append(byVHost[home], e)
+	}
+	for _, e := range cfg.Exchanges {
+		if !isPlanned[e.Name] {
+			names = append(names, e.Name)
+		}
+	}
+	return names
+}
+
+// ExchangesByVHost puts each exchange into every virtual host where it leads to a queue.
+// The Unbound ones are in the URLs' virtual host.
+func ExchangesByVHost(cfg *config.Config) map[string][]Exchange {
+	index := config.IndexExchanges(cfg.Exchanges)
+	names := map[string][]string{cfg.Broker.VHost(): unplanned(cfg, index)}
+	for i := range cfg.Queues {
+		q := &cfg.Queues[i]
+		for _, e := range index.Feeding(q) {
+			names[q.VHost] = append(names[q.VHost], e.Name)
+		}
+	}
+	byVHost := map[string][]Exchange{}
+	for vhost := range names {
+		if there := index.Upstream(names[vhost]); len(there) > 0 {
+			byVHost[vhost] = exchanges(there)
 		}
 	}
 	return byVHost
 }
 
-// vhostsThatBind gives, by an exchange's name, the set of virtual hosts where a queue is bound to it.
-func vhostsThatBind(cfg *config.Config) map[string]map[string]bool {
-	boundIn := map[string]map[string]bool{}
-	for i := range cfg.Queues {
-		q := &cfg.Queues[i]
-		for name := range boundTo(q) {
-			if boundIn[name] == nil {
-				boundIn[name] = map[string]bool{}
-			}
-			boundIn[name][q.VHost] = true
-		}
+func exchanges(listed []config.Exchange) (planned []Exchange) {
+	for _, e := range listed {
+		planned = append(planned, Exchange{
+			Name: e.Name, Type: e.Type, Durable: e.Durable, Passive: !e.Declare, Arguments: table(e.Arguments), Bindings: bindings(e.Bindings),
+		})
 	}
-	return boundIn
+	return planned
 }
 
-// boundTo is the set of exchanges that the supervisor binds a queue to.
-func boundTo(q *config.Queue) map[string]bool {
-	if !q.Declare {
-		return nil
+func bindings(listed []config.Binding) (planned []Binding) {
+	for _, b := range listed {
+		planned = append(planned, Binding{b.Exchange, b.RoutingKey, table(b.Arguments)})
 	}
-	names := make(map[string]bool, len(q.Bindings))
-	for _, b := range q.Bindings {
-		names[b.Exchange] = true
-	}
-	return names
+	return planned
 }
 
-func exchange(e config.Exchange) Exchange {
-	return Exchange{Name: e.Name, Type: e.Type, Durable: e.Durable, Passive: !e.Declare, Arguments: table(e.Arguments)}
+// distinct keeps the first exchange of each name.
+func distinct(all []Exchange) []Exchange {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(all, func(e Exchange) bool {
+		isRepeat := seen[e.Name]
+		seen[e.Name] = true
+		return isRepeat
+	})
+}
+
+var bindingHints = hints{
+	amqp.NotFound:      "list it under exchanges, or have its owner declare it",
+	amqp.AccessRefused: "grant the permissions that `supervisor check` lists",
+}
+
+// Bind makes one of its Bindings.
+func (e Exchange) Bind(ch Declarer, b Binding) error {
+	err := ch.BindExchange(e.Name, b.Exchange, b.RoutingKey, b.Arguments)
+	return explain(err, fmt.Sprintf("binding of exchange %q to exchange", e.Name), b.Exchange, bindingHints)
 }

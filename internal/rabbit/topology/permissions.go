@@ -67,6 +67,10 @@ func LeastPermissions(plans []Plan, unbound []Exchange, targets ...*config.Publi
 		}
 	}
 	for _, e := range exchanges {
+		for _, b := range e.Bindings {
+			read = append(read, b.Exchange)
+			write = append(write, e.Name)
+		}
 		if !e.Passive {
 			declare(e.Name, e.Arguments, "alternate-exchange")
 		}

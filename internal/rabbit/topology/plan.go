@@ -18,6 +18,7 @@ type Exchange struct {
 	Durable   bool
 	Passive   bool
 	Arguments amqp.Table
+	Bindings  []Binding // from other exchanges; made even if it is Passive
 }
 
 // Queue is one queue.declare.
@@ -57,7 +58,7 @@ func (q Queue) WhenMade() string {
 	return ""
 }
 
-// Binding is one queue.bind.
+// Binding is one queue.bind or exchange.bind.
 type Binding struct {
 	Exchange   string
 	RoutingKey string
@@ -83,38 +84,21 @@ type Plan struct {
 
 // Plans plans each queue of a config, in linear time. Calling For with all exchanges would take quadratic time.
 func Plans(cfg *config.Config) []Plan {
-	positions := make(map[string]int, len(cfg.Exchanges))
-	for i, e := range cfg.Exchanges {
-		positions[e.Name] = i
-	}
+	index := config.IndexExchanges(cfg.Exchanges)
 	plans := make([]Plan, len(cfg.Queues))
 	for i := range cfg.Queues {
-		var bound []config.Exchange
-		for name := range boundTo(&cfg.Queues[i]) {
-			if position, isListed := positions[name]; isListed {
-				bound = append(bound, cfg.Exchanges[position])
-			}
-		}
-		slices.SortFunc(bound, func(a, b config.Exchange) int { return positions[a.Name] - positions[b.Name] })
-		plans[i] = For(&cfg.Queues[i], bound)
+		plans[i] = For(&cfg.Queues[i], index.Feeding(&cfg.Queues[i]))
 	}
 	return plans
 }
 
-// For plans a queue. Its exchanges are those of the config that it binds to.
-func For(q *config.Queue, exchanges []config.Exchange) Plan {
+// For plans a queue. Its exchanges are those of the config that lead to it.
+func For(q *config.Queue, listed []config.Exchange) Plan {
 	plan := Plan{Queue: Queue{Name: q.Name, Passive: !q.Declare, Arguments: mainArguments(q)}}
 	if q.Declare {
-		for _, b := range q.Bindings {
-			plan.Bindings = append(plan.Bindings, Binding{b.Exchange, b.RoutingKey, table(b.Arguments)})
-		}
+		plan.Bindings = bindings(q.Bindings)
 	}
-	bound := boundTo(q)
-	for _, e := range exchanges {
-		if bound[e.Name] {
-			plan.Exchanges = append(plan.Exchanges, exchange(e))
-		}
-	}
+	plan.Exchanges = exchanges(config.IndexExchanges(listed).Feeding(q))
 	for _, delay := range q.WaitDelays() {
 		plan.Waits = append(plan.Waits, WaitQueue(q, delay))
 		if high, exists := HighWaitQueue(q, delay); exists {

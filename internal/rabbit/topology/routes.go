@@ -27,7 +27,12 @@ func PlannedRoutes(defs *definitions.Definitions, more []Exchange, plans []*Plan
 		}
 	}
 	var exchanges []definitions.Exchange
-	for _, e := range planned {
+	for _, e := range distinct(planned) {
+		for _, b := range e.Bindings {
+			bindings = append(bindings, definitions.Binding{
+				Source: b.Exchange, Destination: e.Name, DestinationType: "exchange", RoutingKey: b.RoutingKey, Arguments: asTable(b.Arguments),
+			})
+		}
 		if !e.Passive {
 			exchanges = append(exchanges, definitions.Exchange{Name: e.Name, Type: e.Type, Arguments: asTable(e.Arguments)})
 		}

@@ -35,6 +35,11 @@ func Survey(ctx context.Context, conn *pool.Conn, exchanges []Exchange, plans []
 		for _, e := range exchanges {
 			s.exchange(e)
 		}
+		for _, e := range exchanges {
+			for _, b := range e.Bindings {
+				s.exchange(Exchange{Name: b.Exchange, Passive: true})
+			}
+		}
 		for i := range plans {
 			found[i] = s.plan(&plans[i])
 		}
