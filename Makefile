@@ -1,4 +1,4 @@
-.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-transports bench-total-rate bounds
+.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-transports bench-total-rate bench-estimates bounds
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
@@ -71,6 +71,9 @@ bench-transports: ## Measure the rate over TLS, HTTP/2 and a Unix socket
 
 bench-total-rate: ## Measure how closely replicas keep to total_rate_limit
 	$(BENCHMARK) TotalRate
+
+bench-estimates: ## Measure how near the age of a backlog and its time to empty come
+	$(BENCHMARK) Estimates
 
 bounds: ## Measure recovery times, narrow links, memory, the cost of 2,000 queues, and 100,000 dead letters
 	$(BENCHMARK) 'Memory|Recovery|NarrowLink|ManyQueues|Estate|DeadLetters'

@@ -114,7 +114,7 @@ func printStatus(out terminal, o *httpapi.Overview) {
 	}
 	table.Flush()
 	printWaiting(out, o.Queues)
-	printSetAside(out, o.Queues)
+	printBacklogs(out, o.Queues)
 	printPacing(out, o.Queues)
 	printTargetStates(out, o.Publish)
 	var risks []health.Risk
@@ -143,10 +143,15 @@ func printWaiting(out terminal, queues []health.QueueReport) {
 	}
 }
 
-func printSetAside(out terminal, queues []health.QueueReport) {
+func printBacklogs(out terminal, queues []health.QueueReport) {
 	separate := sync.OnceFunc(func() { out.line("") })
 	for i := range queues {
-		if q := &queues[i]; q.SetAside > 0 {
+		q := &queues[i]
+		if q.Summary != "" {
+			separate()
+			out.line("%s: %s", q.Name, q.Summary)
+		}
+		if q.SetAside > 0 {
 			separate()
 			out.line("%s: fair_by has set aside %d of the backlog", q.Name, q.SetAside)
 		}

@@ -71,6 +71,7 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 	if len(fresh) > loggedWarnings {
 		d.log.Warn("more risky settings; `supervisor check` lists all", "count", len(fresh)-loggedWarnings)
 	}
+	d.metrics.NeedRestart(len(status.NeedsRestart))
 	if len(status.NeedsRestart) > 0 {
 		d.log.Warn("these keys need a restart to take effect", "keys", status.NeedsRestart)
 	}

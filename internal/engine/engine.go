@@ -78,6 +78,7 @@ type Engine struct {
 	demand           demand
 	memory           memoryBudget
 	activity         activity
+	backlog          backlogRecord
 	log              messageLog
 	rescues          int // in progress
 	searchedFloodsAt time.Time

@@ -46,6 +46,7 @@ type entry struct {
 	arrived     time.Time
 	history     blame.History
 	lastTry     lastTry
+	isTimed     bool // its timestamp says how long it has waited
 	needsRescue bool // unless the handler takes it first
 
 	// For the redelivery cache.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/limits"
+	"amqp-supervisor/internal/observe/backlog"
 )
 
 // nextRequest takes the messages for one request, or returns nil if none may start now.
@@ -17,28 +18,28 @@ func (e *Engine) nextRequest(now time.Time) *request {
 	e.readmitOversized(now)
 	if !e.ledger.hasReady() || e.pace.stopping || e.pace.paused {
 		e.pace.noteShortage(limits.None, now)
-		return nil
+		return e.waitFor(e.limitOfMessages(), now)
 	}
 	if admits, retryAt := e.breaker.Admits(now); !admits {
 		e.pace.wakeAt(retryAt, now)
-		return nil
+		return e.waitFor(e.limitOfWindow(), now)
 	}
 	setup := e.setup.Load()
 	picked, notBefore := e.pick(setup, now)
 	defer clear(picked)
 	if len(picked) == 0 {
-		return nil
+		return e.waitFor(e.limitOfPick(picked), now)
 	}
 	if e.pace.quiet.until.After(notBefore) {
 		notBefore = e.pace.quiet.until
 	}
 	if notBefore.After(now) {
 		e.pace.wakeAt(notBefore, now)
-		return nil
+		return e.waitFor(e.limitOfPick(picked), now)
 	}
 	permit, messageMemory, granted := e.acquire(setup, picked, now)
 	if !granted {
-		return nil
+		return e.waitFor(e.limitOfShortage(), now)
 	}
 
 	r := newRequest(setup, picked)
@@ -51,6 +52,12 @@ func (e *Engine) nextRequest(now time.Time) *request {
 	}
 	e.startTurns(r, now)
 	return r
+}
+
+// waitFor notes why there is no next request.
+func (e *Engine) waitFor(limit backlog.Limit, now time.Time) *request {
+	e.backlog.waits.Switch(limit, now)
+	return nil
 }
 
 // acquire gets memory, a descriptor and a token of the rate limit for a request, or none of them.

@@ -171,6 +171,7 @@ func (e *Engine) finishCopied(m *entry, receipt Receipt, cause *delivery.Result,
 func (e *Engine) finish(m *entry, outcome delivery.Outcome, now time.Time) {
 	if outcome != notCounted {
 		e.activity.lastSettled = now // a mere copy is no progress
+		e.backlog.noteFinished(m)
 	}
 	if m.Returns > 0 {
 		e.SignalChange() // it may have been what kept the source from unsubscribing

@@ -95,6 +95,7 @@ func (s *Subscription) Receive(d *Delivery) (taken bool) {
 		s.releaseLostOthers(now)
 	}
 	e.activity.delivered(now, e.ledger.total == 0)
+	e.backlog.noteArrival(m)
 	if d.Gather {
 		e.ledger.move(m, gathering)
 	} else {
@@ -108,7 +109,7 @@ func (s *Subscription) Receive(d *Delivery) (taken bool) {
 // newEntry does all the work on a message that needs no lock. The entry keeps the results.
 func (s *Subscription) newEntry(d *Delivery, now time.Time) *entry {
 	setup := s.engine.setup.Load()
-	m := &entry{sub: s, tag: d.Tag, arrived: now, hash: d.fingerprint}
+	m := &entry{sub: s, tag: d.Tag, arrived: now, hash: d.fingerprint, isTimed: s.isTimed(d)}
 	m.Message.Message = d.Message
 	selector.ReadBody(setup.Queue, &m.Message.Message, func() io.Reader { return readBody(d.Message.Body, d.Body) })
 	if s.Ordered() {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/observe/backlog"
 	"amqp-supervisor/internal/observe/health"
 )
 
@@ -58,6 +59,8 @@ type State struct {
 	Dead    *int // dead letters, likewise
 
 	WaitingByDelay []health.WaitingFor // the parts of Waiting
+
+	outlook backlog.Outlook // which the loop adds
 }
 
 // Obstacles are the facts about a connector that cannot wait for its next beat.

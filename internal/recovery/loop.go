@@ -35,6 +35,7 @@ type Loop struct {
 
 	// Only the loop's goroutine uses these.
 	predecessorEnded time.Time
+	backlog          backlogWatch
 	logged           health.Verdict
 	stateLogs        *rate.Limiter
 }

@@ -85,6 +85,7 @@ func (l *Loop) Beat() {
 	if l.predecessor.Load() != nil {
 		link.Connecting = last.Connecting.Continue(now, "finishing the requests made before the queue was removed")
 	}
+	state.outlook = l.watchBacklog(&state, now)
 	l.state.Store(&state)
 	if l.ctx.Err() == nil {
 		l.logState(now)

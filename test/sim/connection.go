@@ -167,7 +167,9 @@ func (c *consumer) send(m *stored) {
 	if ch.queue.arguments["x-queue-type"] == "quorum" {
 		headers["x-delivery-count"] = m.returns
 	}
-	ch.deliveries <- amqp.Delivery{DeliveryTag: ch.lastTag, Redelivered: m.returns > 0, Headers: headers, Priority: m.Priority, Body: m.Body}
+	ch.deliveries <- amqp.Delivery{
+		DeliveryTag: ch.lastTag, Redelivered: m.returns > 0, Headers: headers, Priority: m.Priority, Timestamp: m.Timestamp, Body: m.Body,
+	}
 }
 
 // call runs do under the lock, unless the channel is closed.

@@ -26,9 +26,10 @@ const Queue = "q"
 // World is a supervisor with one queue, its broker and its handler.
 type World struct {
 	*recovery.Supervisor
-	Broker  *Broker
-	Handler *Handler
-	t       *testing.T
+	Broker   *Broker
+	Handler  *Handler
+	t        *testing.T
+	counters *metrics.Metrics
 }
 
 // Run gives test a world in a bubble of virtual time. keys are the queue's settings, in YAML's flow style.
@@ -36,21 +37,33 @@ func Run(t *testing.T, keys string, test func(*testing.T, *World)) {
 	t.Helper()
 	counters := metrics.New("", "")
 	synctest.Test(t, func(t *testing.T) {
-		w := &World{Broker: NewBroker(), Handler: newHandler(), t: t}
-		log := slog.New(slog.DiscardHandler)
-		w.Supervisor = recovery.New(recovery.Parts{
-			Broker: rabbitqueue.NewBroker(rabbitqueue.Parts{Connections: connections{w.Broker}, Heartbeat: time.Second, Log: log}),
-			Log:    log,
-			NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
-				meter := counters.NewMeter(q.Name)
-				newSender := func(q *config.Queue) delivery.Sender { return sender{w.Handler, q.Handler.Timeout} }
-				return engine.New(q, engine.Parts{NewSender: newSender, Meter: meter, Log: log, LogMessages: func() string { return config.LogAll }}), meter
-			},
-		})
+		w := &World{Broker: NewBroker(), Handler: newHandler(), t: t, counters: counters}
+		w.start()
 		defer w.Stop()
 		w.Reload(keys)
 		test(t, w)
 	})
+}
+
+func (w *World) start() {
+	log := slog.New(slog.DiscardHandler)
+	w.Supervisor = recovery.New(recovery.Parts{
+		Broker: rabbitqueue.NewBroker(rabbitqueue.Parts{Connections: connections{w.Broker}, Heartbeat: time.Second, Log: log}),
+		Log:    log,
+		NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
+			meter := w.counters.NewMeter(q.Name)
+			newSender := func(q *config.Queue) delivery.Sender { return sender{w.Handler, q.Handler.Timeout} }
+			return engine.New(q, engine.Parts{NewSender: newSender, Meter: meter, Log: log, LogMessages: func() string { return config.LogAll }}), meter
+		},
+	})
+}
+
+// AddReplica starts another supervisor on the same broker and handler. The caller must Stop it.
+func (w *World) AddReplica(keys string) *World {
+	replica := *w
+	replica.start()
+	replica.Reload(keys)
+	return &replica
 }
 
 // Parse reads a config whose queues post to the simulated handler.

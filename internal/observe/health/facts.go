@@ -58,6 +58,9 @@ type Link struct {
 	// RefusesRetries says that the queue can be too full for them, which AMQP does not show.
 	RefusesRetries bool
 	SingleActive   bool
+	OtherConsumers int
+	Overflows      bool          // the queue is full, and drops its oldest messages for new ones
+	MessageTTL     time.Duration // 0 where none is known
 	// These are added to the reason of any state.
 	Postponed  string // what a pause or a reload has yet to do
 	Unfair     string // why fair_by can set nothing aside

@@ -21,6 +21,7 @@ type Metrics struct {
 	latency  *prometheus.HistogramVec
 	reloads  *prometheus.CounterVec
 	reloadOK prometheus.Gauge
+	restart  prometheus.Gauge
 }
 
 // New registers everything that does not come from a report.
@@ -41,6 +42,9 @@ func New(version, commit string) *Metrics {
 		reloads: with.NewCounterVec(prometheus.CounterOpts{Name: "supervisor_config_reloads_total", Help: "Reloads by result."}, []string{"result"}),
 		reloadOK: with.NewGauge(prometheus.GaugeOpts{
 			Name: "supervisor_config_last_reload_successful", Help: "0 while the config file is refused and the previous one runs.",
+		}),
+		restart: with.NewGauge(prometheus.GaugeOpts{
+			Name: "supervisor_config_keys_needing_restart", Help: "Changed keys of the config that take effect only with a restart.",
 		}),
 	}
 	m.reloads.WithLabelValues("success")
@@ -76,6 +80,9 @@ func (m *Metrics) Reloaded(ok bool) {
 	m.reloads.WithLabelValues(result).Inc()
 	m.reloadOK.Set(oneIf(ok))
 }
+
+// NeedRestart records how many changed keys a reload could not apply.
+func (m *Metrics) NeedRestart(keys int) { m.restart.Set(float64(keys)) }
 
 // Handler serves the metrics, calling report once for each scrape.
 func (m *Metrics) Handler(report func() health.Report) http.Handler {

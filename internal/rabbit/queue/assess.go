@@ -77,6 +77,8 @@ func (s *Connector) setTraits(traits topology.Traits) {
 		messages := *ready + s.engine.Flow().Unacked + s.found.Depths.Waiting
 		traits.Full = int64(messages) >= traits.MaxLength-traits.MaxLength/10
 	}
+	s.link.Overflows = traits.Full
+	s.link.MessageTTL = traits.MessageTTL
 	s.stalls.SingleActive = traits.SingleActive
 	s.stalls.Classic = traits.Type == config.TypeClassic
 	if traits != *s.traits() {

@@ -29,6 +29,10 @@ func (s *session) probe() (stall.Action, error) {
 		return stall.Wait, err
 	}
 	s.link.Backlog = &counts.Ready
+	s.link.OtherConsumers = counts.Consumers
+	if s.sub != nil || s.placeholder.exists() {
+		s.link.OtherConsumers = max(counts.Consumers-1, 0)
+	}
 	s.setTraits(*s.traits()) // whether it is full depends on the backlog
 	if counts.Consumers > 1 || counts.Consumers > 0 && s.sub == nil || s.stalls.Standby() {
 		s.search.othersMayRetry = true

@@ -30,6 +30,7 @@ type Traits struct {
 	Expires         bool   // it goes once it has had no consumer for a while, whoever asks about it
 	SingleActive    bool
 	ConsumerTimeout time.Duration
+	MessageTTL      time.Duration // 0 where none is known
 	// DeliveryLimit is how often a message may be returned, as far as is known. LowestDeliveryLimit
 	// allows for a policy that cannot be seen.
 	DeliveryLimit, LowestDeliveryLimit int64
@@ -117,6 +118,9 @@ func (k Knowledge) Traits(now time.Time) Traits {
 	}
 	if ms, set := q.Limit("consumer-timeout"); set && ms > 0 {
 		t.ConsumerTimeout = config.Milliseconds(ms)
+	}
+	if ms, set := q.Limit("message-ttl"); set && ms > 0 {
+		t.MessageTTL = config.Milliseconds(ms)
 	}
 	t.DeliveryLimit, t.LowestDeliveryLimit = k.deliveryLimits(&q)
 	t.NoWaitQueues = k.lacksWaitQueues(&t, now)
