@@ -51,6 +51,7 @@ fuzz: ## Run each fuzzer for 30 s
 	$(FUZZ) FuzzRecordBoundaries ./internal/handler/fastcgi
 	$(FUZZ) FuzzReader ./internal/pool/frame
 	$(FUZZ) FuzzHeaders ./internal/publish
+	$(FUZZ) FuzzParseDue ./internal/publish/delay
 
 BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench
 

@@ -111,7 +111,7 @@ func printTopology(out terminal, h *checkedHost) {
 }
 
 func printPermissions(out terminal, h *checkedHost) {
-	least := topology.LeastPermissions(h.plans, h.exchanges, h.targets...)
+	least := topology.LeastPermissions(h.plansWithDelays(), h.exchanges, h.targets...)
 	out.line("")
 	if h.named {
 		out.line("Permissions, for rabbitmqctl set_permissions -p %s:", risk.Quote(h.vhost))

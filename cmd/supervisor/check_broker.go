@@ -21,7 +21,7 @@ func checkBroker(ctx context.Context, out terminal, h *checkedHost, verbose bool
 	out.line("Logged in to the broker.")
 	failed := false
 	var existing, missing int
-	copy(h.found, topology.Survey(ctx, conn, h.exchanges, h.plans, func(finding topology.Finding) {
+	copy(h.found, topology.Survey(ctx, conn, h.exchanges, h.plansWithDelays(), func(finding topology.Finding) {
 		switch {
 		case finding.Err != nil:
 			failed = true

@@ -30,6 +30,7 @@ func (h *checkedHost) addTargets(cfg *config.Config) {
 func printTargets(out terminal, h *checkedHost) {
 	for _, t := range h.targets {
 		out.line("publish target %s: to %s, bodies of up to %d bytes", t.Name, t.Destination(), t.MaxBody)
+		printDelays(out, t)
 	}
 }
 

@@ -79,6 +79,7 @@ func checkRisks(out terminal, h *checkedHost) error {
 		}
 		risks = append(risks, risk.Find(risk.Evidence{Knowledge: known, Config: h.queues[i], VHost: h.vhost, Routes: routes}, time.Now())...)
 	}
+	risks = append(risks, h.delayRisks()...)
 	printRisks(out, risks)
 	if slices.ContainsFunc(risks, func(r health.Risk) bool { return r.Loses }) {
 		problems = append(problems, errors.New("messages can be lost on this broker; see the risks above"))

@@ -121,6 +121,9 @@ func printStatus(out terminal, o *httpapi.Overview) {
 	for i := range o.Queues {
 		risks = append(risks, o.Queues[i].Risks...)
 	}
+	for i := range o.Publish {
+		risks = append(risks, o.Publish[i].Delayed.Risks...)
+	}
 	if len(risks) > 0 {
 		out.line("")
 		printRisks(out, risks)

@@ -21,4 +21,9 @@ func printTargetStates(out terminal, targets []health.TargetReport) {
 			t.Counts.Published, refused, t.Counts.Unavailable, t.Counts.Unknown, printable(t.Reason))
 	}
 	table.Flush()
+	for i := range targets {
+		if d := &targets[i].Delayed; d.Waiting != nil && *d.Waiting+*d.Dead > 0 {
+			out.line("%s: %d delayed messages wait, of which %d are due; %d are dead", d.Queue, *d.Waiting, *d.Due, *d.Dead)
+		}
+	}
 }

@@ -4,21 +4,25 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 )
 
 // PublishTarget is an exchange or a queue that takes messages over HTTP.
 type PublishTarget struct {
-	Name      string   `key:"name" doc:"The target's name, as in POST /publish/NAME."`
-	Exchange  string   `key:"exchange" doc:"The exchange to publish to, with the routing key of each request."`
-	Queue     string   `key:"queue" doc:"The queue to publish to, in place of an exchange."`
-	VHost     string   `key:"vhost" doc:"Its virtual host; by default the one in broker.urls."`
-	Token     Secret   `key:"token" doc:"The bearer token that requests must have."`
-	TokenFile string   `key:"token_file" doc:"A file with the token."`
-	MaxBody   ByteSize `key:"max_body" default:"16MiB" min:"1" max:"512MiB" doc:"The largest body that is taken."`
+	Name      string        `key:"name" doc:"The target's name, as in POST /publish/NAME."`
+	Exchange  string        `key:"exchange" doc:"The exchange to publish to, with the routing key of each request."`
+	Queue     string        `key:"queue" doc:"The queue to publish to, in place of an exchange."`
+	VHost     string        `key:"vhost" doc:"Its virtual host; by default the one in broker.urls."`
+	Token     Secret        `key:"token" doc:"The bearer token that requests must have."`
+	TokenFile string        `key:"token_file" doc:"A file with the token."`
+	MaxBody   ByteSize      `key:"max_body" default:"16MiB" min:"1" max:"512MiB" doc:"The largest body that is taken."`
+	MaxDelay  time.Duration `key:"max_delay" default:"720h" min:"0s" max:"8760h" doc:"The longest X-Amqp-Delay that is taken; 0s means none."`
 
 	// VHostIsDerived says that the file names no virtual host.
 	VHostIsDerived bool
+	// Elsewhere says that it is outside the URLs' virtual host.
+	Elsewhere bool
 }
 
 // Destination is "exchange NAME" or "queue NAME".
@@ -81,6 +85,7 @@ func (r *report) placeTargets(targets []PublishTarget, home string) {
 		} else {
 			r.checkName(index("publish", i)+".vhost", t.VHost)
 		}
+		t.Elsewhere = t.VHost != home
 	}
 }
 

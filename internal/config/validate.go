@@ -39,6 +39,7 @@ func (r *report) validate(cfg *Config) {
 	}
 	r.placeQueues(cfg.Queues, home)
 	r.placeTargets(cfg.Publish, home)
+	r.validateDelayQueues(cfg)
 }
 
 func isPort(text string) bool {

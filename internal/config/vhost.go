@@ -42,6 +42,7 @@ func (c *Config) Rehome(home string) error {
 	r := &report{origins: c.origins}
 	r.placeQueues(c.Queues, home)
 	r.placeTargets(c.Publish, home)
+	r.validateDelayQueues(c)
 	if len(r.problems) > 0 {
 		return r.problems
 	}

@@ -81,15 +81,16 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues), "memory_limit", memory.Usage().Limit)
 	connections := pool.NewGroup(cfg.Broker, d.log)
 	connections.Watch(d.followAddress)
+	policies := management.Watch(ctx, d.running, d.log)
 	broker := queue.NewBroker(queue.Parts{
 		Connections: queue.Pooled(connections),
 		Heartbeat:   cfg.Broker.Heartbeat,
-		Management:  management.Watch(ctx, d.running, d.log),
+		Management:  policies,
 		Log:         d.log,
 	})
 	d.supervisor = d.newSupervisor(broker, quota.Service{Connections: connections}, &webhook.Shared{Tracer: tracer, Descriptors: budget})
-	d.deadLetters = deadletter.NewService(connections, memory, broker)
-	d.publishing = d.newPublishing(connections)
+	d.publishing = d.newPublishing(connections, policies)
+	d.deadLetters = deadletter.NewService(connections, memory, withDueQueues{broker, d.publishing})
 	d.apply(cfg)
 
 	server := d.newServer(ctx, events)

@@ -16,6 +16,7 @@ func (d *daemon) followAddress(ctx context.Context, connections *pool.Pool) {
 		Connections: connections,
 		Health:      func() config.Health { return d.running().Health },
 		Queues:      func() []health.QueueReport { return d.reportsIn(connections.VHost()) },
+		Targets:     func() []health.TargetReport { return d.targetsIn(connections.VHost()) },
 		Log:         connections.Log(),
 	}
 	watcher.Run(ctx)
@@ -28,4 +29,8 @@ func (d *daemon) reportsIn(vhost string) []health.QueueReport {
 		isThere[queues[i].ID()] = queues[i].VHost == vhost
 	}
 	return slices.DeleteFunc(d.supervisor.Report().Queues, func(q health.QueueReport) bool { return !isThere[q.Name] })
+}
+
+func (d *daemon) targetsIn(vhost string) []health.TargetReport {
+	return slices.DeleteFunc(d.publishing.Report(), func(t health.TargetReport) bool { return t.VHost != vhost })
 }

@@ -7,13 +7,16 @@ import (
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/publish"
+	"amqp-supervisor/internal/rabbit/management"
 	"amqp-supervisor/internal/recovery"
 )
 
-func (d *daemon) newPublishing(connections *pool.Group) *publish.Service {
+func (d *daemon) newPublishing(connections *pool.Group, policies *management.Watcher) *publish.Service {
 	return publish.New(publish.Parts{
 		Connections: connections,
 		Memory:      d.memory,
+		Fates:       &d.fates,
+		Management:  policies,
 		Health:      func() config.Health { return d.current.Load().Health },
 		IsSettingUp: d.isSettingUp,
 		Log:         d.log,

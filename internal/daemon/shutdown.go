@@ -22,6 +22,7 @@ func (d *daemon) shutdown(flushSpans func(context.Context)) {
 		defer done()
 		d.log.Info("shutting down", "timeout", timeout.String())
 		d.supervisor.StopIntake()
+		d.publishing.StopReleasing(min(timeout/4, 5*time.Second))
 		// Dead commands need the connections that Shutdown closes. Requests in flight finish meanwhile.
 		d.deadLetters.Close(min(timeout/4, 5*time.Second))
 		d.supervisor.Shutdown(drain, flush)

@@ -22,15 +22,18 @@ type Fate struct {
 	Reason string       `json:"reason"`
 	fate.Counts
 	Unknown int `json:"unknown"` // not settled yet, or by another replica
+
+	isOfTarget bool // they are delayed messages, which go to an exchange and to no handler
 }
 
 func (a *API) queueReport(name string) health.QueueReport {
-	for _, q := range a.Supervisor.Report().Queues {
+	report := a.Supervisor.Report()
+	for _, q := range report.Queues {
 		if q.Name == name {
 			return q
 		}
 	}
-	return health.QueueReport{}
+	return dueQueueReport(report.Publish, name)
 }
 
 // awaitFate waits until the messages of a replay are settled, or their queue is paused, or the time is up.
@@ -39,7 +42,7 @@ func (a *API) awaitFate(ctx context.Context, queue string, replay int64, sent in
 	defer cancel()
 	for {
 		q := a.queueReport(queue)
-		f := &Fate{State: q.State, Reason: q.Reason, Counts: a.Fates.Counts(replay)}
+		f := &Fate{State: q.State, Reason: q.Reason, Counts: a.Fates.Counts(replay), isOfTarget: a.DueQueue(queue) != nil}
 		f.Unknown = max(sent-f.Accepted-f.Dead, 0)
 		if f.Unknown == 0 || f.State == health.Paused || ctx.Err() != nil {
 			return f
@@ -55,7 +58,9 @@ func (f *Fate) describe(sent int) string {
 	}
 	sentences := []string{counts + "."}
 	isFailing := f.Dead > 0 || f.Failed > 0 && f.Unknown > 0
-	if isFailing {
+	if isFailing && f.isOfTarget {
+		sentences = append(sentences, "They still cannot be routed.")
+	} else if isFailing {
 		sentences = append(sentences, "The handler still fails.")
 	}
 	switch {

@@ -50,8 +50,9 @@ func withServer(t *testing.T, test func(t *testing.T, f *fixture)) {
 		events := new(journal.Journal)
 		f.api = &API{
 			Version: "1.2.3", Supervisor: f.queues, DeadLetters: f.letters, Fates: new(fate.Tracker), Journal: events, Log: slog.New(events.Handler()),
-			Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "supervisor_up 1") }),
-			Config:  func() ConfigStatus { return ConfigStatus{NeedsRestart: []string{"http.listen"}} },
+			Metrics:  http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "supervisor_up 1") }),
+			Config:   func() ConfigStatus { return ConfigStatus{NeedsRestart: []string{"http.listen"}} },
+			DueQueue: func(string) *config.Queue { return nil },
 			AdminTokens: func() map[string]config.Secret {
 				return (&config.HTTP{AdminToken: f.token, AdminTokens: f.named}).Tokens()
 			},

@@ -69,7 +69,8 @@ type API struct {
 	DeadLetters DeadLetters
 	Fates       *fate.Tracker
 	Metrics     http.Handler
-	Publish     http.Handler // checks tokens of its own
+	Publish     http.Handler                  // checks tokens of its own
+	DueQueue    func(id string) *config.Queue // of a publish target's delayed messages, or nil
 	Journal     *journal.Journal
 	Config      func() ConfigStatus
 	AdminTokens func() map[string]config.Secret // by name; none is empty
@@ -100,13 +101,13 @@ func (a *API) routes() http.Handler {
 		r.Post("/resume", a.withQueue(a.setPaused(false)))
 		r.Get("/keys", a.withQueue(a.listKeys))
 		r.Post("/retry", a.withQueue(a.retry))
-		r.Get("/dead", a.withQueue(a.listDead))
-		r.Get("/dead/summary", a.withQueue(a.summarizeDead))
-		r.Get("/dead/export", a.withQueue(a.exportDead))
-		r.Post("/dead/export", a.withQueue(a.exportDead))
-		r.Post("/dead/replay", a.withQueue(a.replayDead))
-		r.Post("/dead/drop", a.withQueue(a.dropDead))
-		r.Post("/dead/import", a.withQueue(a.importDead))
+		r.Get("/dead", a.withDeadQueue(a.listDead))
+		r.Get("/dead/summary", a.withDeadQueue(a.summarizeDead))
+		r.Get("/dead/export", a.withDeadQueue(a.exportDead))
+		r.Post("/dead/export", a.withDeadQueue(a.exportDead))
+		r.Post("/dead/replay", a.withDeadQueue(a.replayDead))
+		r.Post("/dead/drop", a.withDeadQueue(a.dropDead))
+		r.Post("/dead/import", a.withDeadQueue(a.importDead))
 	})
 	mountPage(r)
 	return r

@@ -41,13 +41,13 @@ func enableConfirms(ch *Channel) (*confirmChannel, error) {
 type receipt struct {
 	confirm       *amqp.DeferredConfirmation
 	mandatory     bool
-	route         route
-	returnsBefore int // on that route
+	identity      identity
+	returnsBefore int // of that identity
 }
 
 // send writes a message, and does not wait for its confirm.
 func (c *confirmChannel) send(ctx context.Context, pub *Publication) (receipt, error) {
-	r := receipt{mandatory: !pub.Optional, route: pub.route(), returnsBefore: c.returns.count(pub.route())}
+	r := receipt{mandatory: !pub.Optional, identity: pub.identity(), returnsBefore: c.returns.count(pub.identity())}
 	write := func(body []byte) (err error) {
 		message := pub.Message
 		message.Body = body
@@ -70,9 +70,9 @@ func (c *confirmChannel) send(ctx context.Context, pub *Publication) (receipt, e
 func (c *confirmChannel) await(r receipt) error {
 	answered := c.conn.awaitConfirm(r.confirm)
 	switch {
-	case r.mandatory && c.returns.count(r.route) > r.returnsBefore:
-		// An unroutable message is confirmed too, after its return. A return does not say which
-		// message it is, so it fails all that are on their way to that queue.
+	case r.mandatory && c.returns.count(r.identity) > r.returnsBefore:
+		// An unroutable message is confirmed too, after its return. A return fails all that are
+		// on their way with its route and id, since it cannot tell them apart.
 		return ErrUnroutable
 	case !answered:
 		// A confirm that comes just now must not count, since its return may have come after the count above.

@@ -43,6 +43,8 @@ type Publication struct {
 	Optional bool
 	// Bulk is one of very many, which must not hold up the others.
 	Bulk bool
+	// SharesChannel has it take the channel of its exchange's other messages, whatever their keys.
+	SharesChannel bool
 	// Headroom is how many bytes the broker may yet add to the headers.
 	Headroom int
 }
@@ -54,7 +56,13 @@ func (pub *Publication) size() int {
 	return len(pub.Message.Body)
 }
 
-func (pub *Publication) route() route { return route{pub.Exchange, pub.Key} }
+// route decides which channel it takes.
+func (pub *Publication) route() route {
+	if pub.SharesChannel && pub.Exchange != "" {
+		return route{exchange: pub.Exchange}
+	}
+	return route{pub.Exchange, pub.Key}
+}
 
 // Publisher publishes with confirms on a connection of its own, since an alarm blocks
 // a publishing connection whole, acks included.

@@ -15,12 +15,12 @@ type returnCounter struct {
 	caughtUp chan struct{} // closed with the channel
 
 	mu      sync.Mutex
-	counts  map[route]int
+	counts  map[identity]int
 	replyTo string // of the last return with an empty route, which only a marker has
 }
 
 func countReturns(ch *amqp.Channel) *returnCounter {
-	r := &returnCounter{caughtUp: make(chan struct{}), counts: map[route]int{}}
+	r := &returnCounter{caughtUp: make(chan struct{}), counts: map[identity]int{}}
 	go r.run(ch.NotifyReturn(make(chan amqp.Return)))
 	return r
 }
@@ -35,9 +35,8 @@ func (r *returnCounter) run(returns <-chan amqp.Return) {
 				return
 			}
 			r.mu.Lock()
-			to := route{returned.Exchange, returned.RoutingKey}
-			r.counts[to]++
-			if to == (route{}) {
+			r.counts[identity{returned.Exchange, returned.RoutingKey, returned.MessageId}]++
+			if returned.Exchange == "" && returned.RoutingKey == "" {
 				r.replyTo = returned.ReplyTo
 			}
 			r.mu.Unlock()
@@ -47,11 +46,11 @@ func (r *returnCounter) run(returns <-chan amqp.Return) {
 
 // count includes the return of any message whose confirm has come. The library hands a return to
 // run before it reads the confirm, and run counts it before it offers caughtUp again.
-func (r *returnCounter) count(to route) int {
+func (r *returnCounter) count(of identity) int {
 	<-r.caughtUp
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.counts[to]
+	return r.counts[of]
 }
 
 // replyAddress is the reply-to address of a marker, once its publish has been awaited.

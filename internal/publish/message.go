@@ -50,9 +50,6 @@ func parseHeaders(header http.Header) (amqp.Publishing, error) {
 	if h.single("X-Amqp-Headers-Omitted") != "" {
 		h.fail("X-Amqp-Headers-Omitted", errors.New("the message's headers would be lost; leave this header out to publish without them"))
 	}
-	if h.single("X-Amqp-Delay") != "" {
-		h.fail("X-Amqp-Delay", errors.New("messages cannot be delayed"))
-	}
 	return publishing, h.err
 }
 

@@ -64,10 +64,14 @@ func (t *target) publish(w http.ResponseWriter, r *http.Request, key string) (id
 	if err != nil {
 		return "", refuse(http.StatusBadRequest, "%v", err)
 	}
+	due, err := parseDue(r.Header, settings.MaxDelay)
+	if err != nil {
+		return "", refuse(http.StatusBadRequest, "%v", err)
+	}
 	if publishing.Body, failed = readBody(w, r, int(settings.MaxBody), memory); failed != nil {
 		return "", failed
 	}
-	failed = t.handOver(t.link.to.publicationFor(key, publishing), memory)
+	failed = t.handOverAt(due, t.link.to.publicationFor(key, publishing), memory)
 	if failed != nil && failed.status != http.StatusGatewayTimeout {
 		return "", failed
 	}

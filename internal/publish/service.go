@@ -12,8 +12,10 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/observe/fate"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/management"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -21,6 +23,8 @@ import (
 type Parts struct {
 	Connections *pool.Group
 	Memory      *memlimit.Budget
+	Fates       *fate.Tracker
+	Management  *management.Watcher
 	Health      func() config.Health
 	// IsSettingUp reports whether the process may be about to bind queues in a virtual host.
 	IsSettingUp func(vhost string) bool
@@ -37,6 +41,10 @@ type Service struct {
 	running  sync.WaitGroup  // the targets, removed ones included
 	cutShort context.Context // ends when a shutdown can wait no longer
 	cut      context.CancelCauseFunc
+
+	releasers     sync.WaitGroup // of delayed messages
+	releasing     context.Context
+	stopReleasing context.CancelFunc
 }
 
 // targetSet is replaced, never changed.
@@ -49,6 +57,7 @@ type targetSet struct {
 func New(parts Parts) *Service {
 	s := &Service{Parts: parts}
 	s.cutShort, s.cut = context.WithCancelCause(context.Background())
+	s.releasing, s.stopReleasing = context.WithCancel(context.Background())
 	s.targets.Store(&targetSet{})
 	return s
 }
@@ -74,12 +83,16 @@ func (s *Service) Apply(cfg *config.Config) {
 		t.link.toDeclare.Store(topology.LeftToTarget(cfg, exchanges, &settings))
 		if isNew {
 			s.running.Go(t.run)
+			t.startLine(&settings)
 		}
 		next.inOrder = append(next.inOrder, t)
 		next.byName[settings.Name] = t
 	}
 	s.targets.Store(next)
 	for _, t := range old.inOrder {
+		if successor := next.byName[t.name]; successor == nil || successor.link.to.vhost != t.link.to.vhost {
+			t.warnOfStranded()
+		}
 		if next.byName[t.name] != t {
 			t.stop()
 		}

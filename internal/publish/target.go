@@ -13,6 +13,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/publish/delay"
 )
 
 // target is one entry of publish.
@@ -20,6 +21,7 @@ type target struct {
 	service  *Service
 	name     string
 	link     *link
+	line     *delay.Line
 	memory   *memlimit.Share
 	counts   *counts
 	settings atomic.Pointer[settings]
@@ -151,5 +153,6 @@ func (t *target) report() health.TargetReport {
 	if report.State == health.Publishing {
 		report.Status = health.OK
 	}
+	t.addDelayed(&report)
 	return report
 }

@@ -64,6 +64,7 @@ func TestTwoClusters(t *testing.T) {
 		"at a queue limit":             (*twoClusters).followsAtAQueueLimit,
 		"publishing":                   (*twoClusters).publishesToTheNewCluster,
 		"publishing, and back":         (*twoClusters).publishesWhereTheAddressGoesBack,
+		"delayed messages":             (*twoClusters).leavesDelayedMessagesBehind,
 		"check":                        (*twoClusters).checkRefusesBoth,
 		"retries and dead letters too": (*twoClusters).movesRetriesAndDeadLetters,
 	} {

@@ -21,6 +21,7 @@ func TestCopiesOutliveTroubleOnTheBroker(t *testing.T) {
 	}
 	t.Run("a classic queue is made anew as quorum", func(t *testing.T) { replaceQueueBesideRetries(sceneOnIt(t)) })
 	t.Run("a kill just after wait and dead queues are made", func(t *testing.T) { killBesideNewQueues(sceneOnIt(t), broker) })
+	t.Run("a kill beside delayed messages", func(t *testing.T) { killBesideDelayedMessages(sceneOnIt(t), broker) })
 }
 
 func killBesideNewQueues(s *scene, broker *rig.Broker) {

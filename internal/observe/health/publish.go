@@ -6,7 +6,7 @@ import "time"
 const Publishing State = "ready"
 
 // TargetStates lists every state of a publish target.
-var TargetStates = []State{Publishing, Connecting, Refused, Blocked, Moving}
+var TargetStates = []State{Publishing, Connecting, Refused, Blocked, Moving, Stalled}
 
 // TargetReport is all that is shown of a publish target.
 type TargetReport struct {
@@ -20,6 +20,7 @@ type TargetReport struct {
 	VHost    string       `json:"vhost"`
 	InFlight int          `json:"in_flight"`
 	Counts   TargetCounts `json:"counts"`
+	Delayed  DelayReport  `json:"delayed"`
 
 	// Tried says that the broker has been asked about it once.
 	Tried bool `json:"-"`

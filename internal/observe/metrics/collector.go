@@ -106,13 +106,16 @@ func (s scrape) queueState(q *health.QueueReport) {
 		s.gauge(waitingByDelay, float64(part.Messages), q.Name, part.Delay)
 	}
 	s.gaugeIfKnown(dead, q.Dead, q.Name)
+	s.riskCounts(risks, q.Risks, q.Name)
+}
 
+func (s scrape) riskCounts(desc *prometheus.Desc, found []health.Risk, name string) {
 	var losing float64
-	for _, risk := range q.Risks {
+	for _, risk := range found {
 		losing += oneIf(risk.Loses)
 	}
-	s.gauge(risks, losing, q.Name, "true")
-	s.gauge(risks, float64(len(q.Risks))-losing, q.Name, "false")
+	s.gauge(desc, losing, name, "true")
+	s.gauge(desc, float64(len(found))-losing, name, "false")
 }
 
 func (s scrape) fairness(q *health.QueueReport) {

@@ -20,4 +20,5 @@ func (s scrape) target(t *health.TargetReport) {
 	s.counter(publishRequests, t.Counts.Unroutable, t.Name, "unroutable")
 	s.counter(publishRequests, t.Counts.Unavailable, t.Name, "unavailable")
 	s.counter(publishRequests, t.Counts.Unknown, t.Name, "unknown")
+	s.delayed(t.Name, &t.Delayed)
 }

@@ -23,6 +23,9 @@ func overridingPolicy(q *queue, p *definitions.Policy) health.Override {
 	if q.role == lane {
 		name = "supervisor-" + e.Config.Name + "-set-aside"
 		pattern = "^" + regexp.QuoteMeta(e.Config.SidePrefix) + `\.set-aside\.[0-9]+$`
+	} else if q.role&delayed != 0 {
+		name = "supervisor-" + e.Config.Name
+		pattern = "^" + regexp.QuoteMeta(e.Config.Name) + `(\.dead|\.wait\..+)?$`
 	} else if q.isOurs() {
 		name = "supervisor-" + e.Config.Name + "-retry-and-dead"
 		pattern = "^" + regexp.QuoteMeta(e.Config.SidePrefix) + `\.(dead|retry\..+)$`
@@ -71,8 +74,8 @@ func (q *queue) argumentRemedy(r *rule, name string) string {
 	return remedy
 }
 
-// isOurs reports whether the queue is a wait queue, dead queue or lane that the supervisor makes.
-func (q *queue) isOurs() bool { return q.role&(wait|ourDead|lane) != 0 }
+// isOurs reports whether the queue is one that the supervisor makes for its own use.
+func (q *queue) isOurs() bool { return q.role&(wait|ourDead|lane|delayed) != 0 }
 
 func (q *queue) harmless(definition definitions.Table) definitions.Table {
 	kept := definitions.Table{}

@@ -26,7 +26,7 @@ type Evidence struct {
 	ReturnedEarly time.Time
 }
 
-type role uint8
+type role uint16
 
 const (
 	consumed role = 1 << iota
@@ -34,8 +34,13 @@ const (
 	ourDead
 	ownersDead // the config's dead_queue
 	lane
+	// The queues of a publish target's delayed messages.
+	due
+	delayWait
+	delayDead
 
-	dead = ourDead | ownersDead
+	dead    = ourDead | ownersDead | delayDead
+	delayed = due | delayWait | delayDead
 )
 
 // queue is one queue on the broker.
@@ -91,6 +96,11 @@ func Find(e Evidence, now time.Time) (risks []health.Risk) {
 		risks = slices.Concat(risks, q.settingRisks(), q.autoDeleteRisk())
 	}
 	risks = slices.Concat(risks, queues[0].rejectRisk(), queues[0].bypassRisk(), e.classicWaits(), e.refusals(), e.observedRisks(now))
+	return e.present(risks)
+}
+
+// present names the queues as the config does, and puts the risks of loss first.
+func (e *Evidence) present(risks []health.Risk) []health.Risk {
 	for i := range risks {
 		risks[i].Queue = e.Config.Qualify(risks[i].Queue)
 	}

@@ -33,6 +33,21 @@ func (r rule) covers(key string) bool { return slices.Contains(strings.Fields(r.
 
 // rules is the table in docs/reference/policies.md. For each key of a policy and each argument, the first that applies decides.
 var rules = []rule{
+	{"expires", due | delayWait, always, loses,
+		"the queue is deleted with the delayed messages in it"},
+	{"message-ttl", due, always, loses,
+		"a delayed message is dropped once it has waited that long for a replica to release it"},
+	{"message-ttl", delayWait, isBelowArgument, delays,
+		"delayed messages are moved once in each such time, which can make others late"},
+	{"max-length max-length-bytes", due, dropsHead, loses,
+		"once the queue is full, each delayed message that ends a wait drops the oldest"},
+	{"max-length max-length-bytes", due | delayWait | delayDead, refusesWhenFull, delays,
+		"once the queue is full, delayed messages are refused or late"},
+	{"overflow", delayWait, dropsHead, loses,
+		"a delayed message is lost if its due queue is full, missing or without a leader when a wait ends"},
+	{"delivery-limit", due, either(isLow, allowsNoReturn), loses,
+		"a delayed message is dropped once restarts or lost connections have returned it that often"},
+
 	{"expires", consumed, always, loses,
 		"the queue is deleted with its messages once it has had no consumer for that long, as while the supervisor is down"},
 	{"expires", wait, always, loses,

@@ -13,9 +13,10 @@ const namedQueues = 5
 
 // oldCluster is what the queues say of the cluster that is being left.
 type oldCluster struct {
-	queues []health.QueueReport
-	since  time.Time     // when the change was noticed
-	quiet  time.Duration // how long it must deliver nothing
+	queues  []health.QueueReport
+	targets []health.TargetReport
+	since   time.Time     // when the change was noticed
+	quiet   time.Duration // how long it must deliver nothing
 }
 
 // isDrained counts a paused queue's backlog too: after a move, nothing would show it any more.
@@ -42,7 +43,17 @@ func (o oldCluster) remains() string {
 		o.count("ready or unacked", unfinished),
 		o.count("in wait queues", func(q *health.QueueReport) int { return orZero(q.Waiting) }),
 		o.count("in dead queues", func(q *health.QueueReport) int { return orZero(q.Dead) }),
-	}, ", ")
+	}, ", ") + o.delayed()
+}
+
+// delayed is empty where no target has delayed messages there.
+func (o oldCluster) delayed() (text string) {
+	for i := range o.targets {
+		if d := &o.targets[i].Delayed; orZero(d.Waiting)+orZero(d.Dead) > 0 {
+			text += fmt.Sprintf(", %d waiting and %d dead in %s", orZero(d.Waiting), orZero(d.Dead), d.Queue)
+		}
+	}
+	return text
 }
 
 // count gives a text such as "3 in dead queues (orders 2, mail 1)".

@@ -40,6 +40,7 @@ type Watcher struct {
 	Connections Connections
 	Health      func() config.Health
 	Queues      func() []health.QueueReport
+	Targets     func() []health.TargetReport // may be nil
 	Log         *slog.Logger
 }
 
@@ -98,7 +99,11 @@ func (w *Watcher) drainAndMove(ctx context.Context, generation int) {
 }
 
 func (w *Watcher) oldCluster(since time.Time) oldCluster {
-	return oldCluster{queues: w.Queues(), since: since, quiet: min(w.Health().FailAfter, longestQuiet)}
+	old := oldCluster{queues: w.Queues(), since: since, quiet: min(w.Health().FailAfter, longestQuiet)}
+	if w.Targets != nil {
+		old.targets = w.Targets()
+	}
+	return old
 }
 
 func (w *Watcher) check(ctx context.Context) error {

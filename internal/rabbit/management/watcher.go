@@ -89,10 +89,10 @@ func sleep(ctx context.Context, length time.Duration) {
 }
 
 func (w *Watcher) readAll(ctx context.Context, cfg *config.Config) {
-	vhosts := cfg.VHosts()
+	vhosts := cfg.AllVHosts()
 	queues := cfg.QueuesByVHost()
 	w.mu.Lock()
-	maps.DeleteFunc(w.status, func(vhost string, _ Status) bool { return queues[vhost] == nil })
+	maps.DeleteFunc(w.status, func(vhost string, _ Status) bool { return !slices.Contains(vhosts, vhost) })
 	w.mu.Unlock()
 	if _, inUse := w.Summary(); !inUse && len(vhosts) > 0 {
 		// One virtual host shows whether the default address answers. They take turns, since one may be gone.

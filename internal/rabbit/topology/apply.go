@@ -141,5 +141,5 @@ func (e Exchange) Apply(ch Declarer) error {
 // Apply declares the queue.
 func (q Queue) Apply(ch Declarer) error {
 	_, err := ch.DeclareQueue(q.Name, q.Arguments)
-	return explain(err, "queue", q.Name, configHints)
+	return explain(err, "queue", q.Name, q.hints())
 }

@@ -83,9 +83,13 @@ func LeastPermissions(plans []Plan, unbound []Exchange, targets ...*config.Publi
 func waitQueuePatterns(plans []Plan) map[string]string {
 	patterns := map[string]string{}
 	for i := range plans {
+		infix := config.WaitInfix
+		if plans[i].Queue.role == dueRole {
+			infix = config.DelayInfix
+		}
 		for _, wait := range slices.Concat(plans[i].Waits, plans[i].HighWaits) {
-			prefix := wait.Name[:strings.LastIndex(wait.Name, config.WaitInfix)]
-			patterns[wait.Name] = regexp.QuoteMeta(prefix+config.WaitInfix) + ".+"
+			prefix := wait.Name[:strings.LastIndex(wait.Name, infix)]
+			patterns[wait.Name] = regexp.QuoteMeta(prefix+infix) + ".+"
 		}
 	}
 	return patterns

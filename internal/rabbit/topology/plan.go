@@ -42,6 +42,7 @@ const (
 	highWaitRole
 	laneRole
 	rosterRole
+	dueRole
 )
 
 func (q Queue) isDead() bool { return q.role == deadRole || q.role == fallbackDeadRole }

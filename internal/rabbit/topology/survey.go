@@ -82,7 +82,7 @@ func (s survey) plan(p *Plan) Found {
 	for _, b := range p.Bindings {
 		s.exchange(Exchange{Name: b.Exchange, Passive: true})
 	}
-	s.queue(p.Queue, configHints, func() error {
+	s.queue(p.Queue, p.Queue.hints(), func() error {
 		if err := p.applyQueue(s, &found); err != nil {
 			return err
 		}
