@@ -108,6 +108,10 @@ func printTopology(out terminal, h *checkedHost) {
 			out.line("  queue %s%s, when a dead letter first needs it", plan.Dead.Name, describe(false, plan.Dead.Arguments))
 		}
 	}
+	if len(h.queues) > 0 {
+		pauses := topology.PauseQueue(h.queues[0])
+		out.line("queue %s%s, for pauses", pauses.Name, describe(false, pauses.Arguments))
+	}
 }
 
 func printPermissions(out terminal, h *checkedHost) {

@@ -23,7 +23,7 @@ queue orders {"x-queue-type":"quorum"}
   bound to shop by "order.#"
   queue orders.retry.1m {`, "  queue orders.dead {", `
 Permissions, for rabbitmqctl set_permissions:
-  configure '^(orders|orders\.dead|orders\.retry\..+|shop)$'
+  configure '^(orders|orders\.dead|orders\.retry\..+|shop|supervisor\.pauses)$'
   write     '^(amq\.default|orders)$'
   read      '^(`, `warning: queue "orders": handler.timeout (30s) outlasts`, "Policies were not checked", "The config is valid.\n")
 	expect.Lacks(t, got.out, "hunter2", "Virtual host")
@@ -32,7 +32,7 @@ Permissions, for rabbitmqctl set_permissions:
 func TestCheckShowsTheLanesOfAFairQueue(t *testing.T) {
 	inTempDir(t)
 	writeFile(t, "app.yaml", sharedHandler+"queues: [{name: q, fair_by: 'body:tenant'}]")
-	supervisor("check -c app.yaml").expectSuccess(t, "  queues q.set-aside.1 to .8 {", `q\.set-aside\.8)$'`)
+	supervisor("check -c app.yaml").expectSuccess(t, "  queues q.set-aside.1 to .8 {", `q\.set-aside\.8|`)
 }
 
 func TestCheckListsEveryProblemOfAnInvalidConfig(t *testing.T) {

@@ -49,7 +49,7 @@ func TestAnotherServerAtTheAddressIsNoSuccess(t *testing.T) {
 }
 
 func TestTokenComesFromTheEnvironment(t *testing.T) {
-	daemon := startDaemon(t, ok(`{"queue":"a/b@c","note":"for now"}`))
+	daemon := startDaemon(t, ok(`{"queue":"a/b@c","paused":true,"note":"for now"}`))
 	t.Setenv("SUPERVISOR_ADMIN_TOKEN", "s3cret\n")
 	expect.Equal(t, supervisor("pause a/b@c --addr daemon:8080/"), outcome{out: "a/b@c is paused for now.\n"})
 	expect.Equal(t, daemon.seen().header.Get("Authorization"), "Bearer s3cret")
@@ -124,21 +124,22 @@ risk of loss: ` + risk.String() + `
 }
 
 func TestReplicaThatFailsIsNamedAndHidesNoOther(t *testing.T) {
+	const answer = `{"queue":"q","status":"ok","paused":true,"note":"for now"}`
 	daemon := startDaemon(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Host == "bad" {
 			w.WriteHeader(http.StatusBadGateway)
 		}
-		fmt.Fprint(w, `{"queue":"q","status":"ok"}`)
+		fmt.Fprint(w, answer)
 	})
 	const addrs = " --addr good --addr ann:hunter2@bad --addr http://good"
 	got := supervisor("pause q" + addrs)
 	got.expectFailure(t, exitFailed, "1 of 2 replicas failed", "http://ann:xxxxx@bad: the daemon answers 502")
-	expect.Equal(t, got.out, "http://good: q is paused until that process ends.\n")
+	expect.Equal(t, got.out, "http://good: q is paused for now.\n")
 	expect.Equal(t, len(daemon.seen().requests), 2)
 
 	expect.Contains(t, supervisor("status"+addrs).out, "replica http://good\nstatus: ok")
 	expect.Equal(t, supervisor("status --json"+addrs).out,
-		`[{"replica":"http://good","answer":{"queue":"q","status":"ok"}},{"replica":"http://ann:xxxxx@bad","error":"the daemon answers 502"}]`+"\n")
+		`[{"replica":"http://good","answer":`+answer+`},{"replica":"http://ann:xxxxx@bad","error":"the daemon answers 502"}]`+"\n")
 }
 
 func TestAllGoesToEveryAddressOfTheName(t *testing.T) {
@@ -150,7 +151,7 @@ func TestAllGoesToEveryAddressOfTheName(t *testing.T) {
 	dns.Set("replicas.test", hosts...)
 	for _, host := range hosts {
 		rig.Serve(t, rig.Listen(t, host+":8080"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			fmt.Fprintf(w, `{"queue":"%s as %s"}`, host, r.Host)
+			fmt.Fprintf(w, `{"queue":"%s as %s","paused":true}`, host, r.Host)
 		}))
 	}
 	got := supervisor("pause q --all --addr replicas.test:8080 --addr gone.test")

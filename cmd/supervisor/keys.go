@@ -64,9 +64,16 @@ func printKeys(out terminal, report health.KeysReport) {
 	fmt.Fprintln(table, "KEY\tSTATE\tACCEPTED/S\tFAILED/S\tIN FLIGHT\tWAITING\tSET ASIDE\tREASON")
 	for _, k := range report.Keys {
 		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f\t%d\t%d\t%d\t%s\n", keyLabel(k.Key), printable(string(k.State)),
-			k.AcceptedPerSecond, k.FailedPerSecond, k.InFlight, k.Waiting, k.SetAside, printable(cmp.Or(k.Reason, "-")))
+			k.AcceptedPerSecond, k.FailedPerSecond, k.InFlight, k.Waiting, k.SetAside, printable(keyReason(&k)))
 	}
 	table.Flush()
+}
+
+func keyReason(k *health.Key) string {
+	if k.Pause != nil {
+		return k.Pause.String()
+	}
+	return cmp.Or(k.Reason, "-")
 }
 
 // keyLabel quotes a key that is not one plain word, so that it cannot pass for another, or for further columns.

@@ -30,6 +30,7 @@ func addKey(sum, key health.Key) health.Key {
 	if severity(key.State) >= severity(sum.State) {
 		sum.State = key.State
 		sum.Reason = key.Reason
+		sum.Pause = key.Pause
 	}
 	sum.AcceptedPerSecond = addRates(sum.AcceptedPerSecond, key.AcceptedPerSecond)
 	sum.FailedPerSecond = addRates(sum.FailedPerSecond, key.FailedPerSecond)
@@ -43,7 +44,7 @@ func addKey(sum, key health.Key) health.Key {
 func addRates(a, b float64) float64 { return math.Round(100*(a+b)) / 100 }
 
 func severity(state health.KeyState) int {
-	return slices.Index([]health.KeyState{health.KeyOK, health.KeyFlooding, health.KeySlowed, health.KeyHeld}, state)
+	return slices.Index([]health.KeyState{health.KeyOK, health.KeyFlooding, health.KeySlowed, health.KeyHeld, health.KeyPaused}, state)
 }
 
 func worstKeyFirst(a, b health.Key) int {

@@ -158,6 +158,9 @@ func (q *Queue) DeadQueue() string {
 // IsFair reports whether the keys of fair_by take turns.
 func (q *Queue) IsFair() bool { return q.FairBy != "" }
 
+// PauseQueue is the queue in which the supervisors of a virtual host keep their pauses.
+const PauseQueue = "supervisor.pauses"
+
 // Lanes is the number of queues in which a fair queue sets messages aside.
 const Lanes = 8
 

@@ -139,6 +139,9 @@ func (r *report) validateQueueNames(queues []Queue) {
 		if r.seen[path+".name"] {
 			continue
 		}
+		if q.Name == PauseQueue {
+			r.add(path+".name", "%q is where supervisors keep their pauses, and cannot be consumed", q.Name)
+		}
 		// If the config consumes NAME.dead of a queue that rejects, that is where its dead-letter exchange leads.
 		if consumer, isConsumed := consumed[place{q.VHost, q.DeadQueue()}]; isConsumed && consumer != i && q.Rejects() {
 			q.OwnersDeadQueue = q.DeadQueue()

@@ -26,7 +26,6 @@ import (
 	"amqp-supervisor/internal/publish"
 	"amqp-supervisor/internal/rabbit/management"
 	"amqp-supervisor/internal/rabbit/queue"
-	"amqp-supervisor/internal/rabbit/quota"
 	"amqp-supervisor/internal/recovery"
 )
 
@@ -88,7 +87,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 		Management:  policies,
 		Log:         d.log,
 	})
-	d.supervisor = d.newSupervisor(broker, quota.Service{Connections: connections}, &webhook.Shared{Tracer: tracer, Descriptors: budget})
+	d.supervisor = d.newSupervisor(broker, connections, &webhook.Shared{Tracer: tracer, Descriptors: budget})
 	d.publishing = d.newPublishing(connections, policies)
 	d.deadLetters = deadletter.NewService(connections, memory, withDueQueues{broker, d.publishing})
 	d.apply(cfg)

@@ -79,6 +79,8 @@ func (e *Engine) makeReady(m *entry, now time.Time) {
 	case e.memory.neverFits(m):
 		e.ledger.move(m, oversized)
 		e.SignalChange()
+	case e.isKeyPaused(m):
+		e.ledger.move(m, keyPaused)
 	case e.breaker.Holds(&m.Trouble):
 		e.ledger.move(m, held)
 	case m.history.Isolation == blame.Alone:

@@ -82,7 +82,8 @@ type Engine struct {
 	log              messageLog
 	rescues          int // in progress
 	searchedFloodsAt time.Time
-	picked           []*entry // reused by pick
+	pausedKeys       map[string]*health.Pause // never changed
+	picked           []*entry                 // reused by pick
 }
 
 // New returns an engine with no subscription yet.

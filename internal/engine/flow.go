@@ -47,6 +47,7 @@ func describeFlow(e *Engine) *health.Flow {
 	if turns := e.ledger.turns; turns != nil {
 		flow.HeldKeys = turns.Held()
 	}
+	flow.OfPausedKeys = e.ledger.count(keyPaused)
 	delays := e.ledger.count(delayed)
 	if oldest := e.ledger.first(sending); oldest != nil {
 		r := oldest.request
@@ -56,7 +57,7 @@ func describeFlow(e *Engine) *health.Flow {
 		if longest, known := e.breaker.Longest(); known {
 			flow.UsualTime = 2 * longest
 		}
-	} else if delays > 0 && flow.Unacked == delays+countBehindDelays(e) {
+	} else if delays > 0 && flow.Unacked == delays+countBehindDelays(e)+flow.OfPausedKeys {
 		flow.Delayed = describeDelay(e)
 		flow.NotDue = isOnlyNotDue(e)
 	}
@@ -76,7 +77,7 @@ func describeHold(e *Engine) health.Condition {
 		}
 	}
 	// With no message to probe it with, nothing more is known of the handler.
-	if e.ledger.total == 0 && !time.Now().Before(hold.NextProbe.Add(health.RunGap)) {
+	if e.ledger.total == e.ledger.count(keyPaused) && !time.Now().Before(hold.NextProbe.Add(health.RunGap)) {
 		return health.Condition{}
 	}
 	return health.Condition{Since: hold.Since, Reason: hold.Reason}

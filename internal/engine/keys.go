@@ -29,6 +29,9 @@ func (e *Engine) configureTurns(q *config.Queue, sameHandler bool, now time.Time
 		limits := fair.Limits{Concurrency: q.PerKey.Concurrency, RateLimit: q.PerKey.RateLimit, Delayed: max(q.Prefetch/2, 1)}
 		e.ledger.turns.SetLimits(limits, now)
 	}
+	if len(e.pausedKeys) > 0 {
+		e.sortByPause(now)
+	}
 }
 
 // keyAllows is for a message that goes out of turn. If only time is in the way, it sets the timer.
@@ -91,13 +94,13 @@ func (e *Engine) mayBeHoldOfKeys() bool {
 	return e.ledger.turns != nil && e.breaker.State() == blame.Down && e.breaker.Hold().HasStatus
 }
 
-// Keys lists up to most of the failing keys of fair_by, and as many of the busiest others.
+// Keys lists the paused keys of fair_by, up to most of the failing ones, and as many of the busiest others.
 func (e *Engine) Keys(most int) []health.Key {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	keys := []health.Key{}
 	if turns := e.ledger.turns; turns != nil {
-		keys = append(keys, turns.Report(most, time.Now())...)
+		keys = append(keys, turns.Report(most, e.pausedKeys, time.Now())...)
 	}
 	return keys
 }

@@ -21,6 +21,7 @@ const (
 	readyAlone              // for a request with no other in flight
 	rationed                // for room in the half of the window that messages get which may hang again
 	held                    // for another message to be accepted, or for its turn as a probe
+	keyPaused               // for its key to be resumed
 	sending                 // for the handler's answer
 	undecided               // for evidence of whose fault its unanswered try was
 	delayed                 // for its retry in place to be due
@@ -33,7 +34,9 @@ const (
 var readyStates = []state{ready, readyAlone, rationed, held}
 
 // isBlocking reports whether a message may take up its place in the prefetch for long, although the handler has room.
-func (s state) isBlocking() bool { return s == readyAlone || s == rationed || s == held }
+func (s state) isBlocking() bool {
+	return s == readyAlone || s == rationed || s == held || s == keyPaused
+}
 
 // entry is an unacked message.
 type entry struct {
@@ -97,6 +100,12 @@ func (l *ledger) move(m *entry, to state) {
 	}
 	if to.isBlocking() {
 		m.sub.blocking++
+	}
+	if m.state == keyPaused {
+		m.sub.ofPausedKeys--
+	}
+	if to == keyPaused {
+		m.sub.ofPausedKeys++
 	}
 	if m.state == absent {
 		l.total++

@@ -99,7 +99,7 @@ func (s *Subscription) hasRestedFromRefusal(now time.Time) bool {
 
 // makeWay moves messages that block their subscription to the back of its queue.
 func (e *Engine) makeWay(now time.Time) {
-	if e.ledger.count(readyAlone)+e.ledger.count(rationed)+e.ledger.count(held) == 0 {
+	if e.ledger.count(readyAlone)+e.ledger.count(rationed)+e.ledger.count(held)+e.ledger.count(keyPaused) == 0 {
 		return
 	}
 	if !e.mayMove() {
@@ -120,7 +120,7 @@ func (e *Engine) makeWay(now time.Time) {
 }
 
 func (s *Subscription) firstBlocking() *entry {
-	for m := range s.engine.ledger.in(held, rationed, readyAlone) {
+	for m := range s.engine.ledger.in(keyPaused, held, rationed, readyAlone) {
 		if m.sub == s {
 			return m
 		}
@@ -131,7 +131,7 @@ func (s *Subscription) firstBlocking() *entry {
 // offerToOtherReplicas moves the messages that have been held here for long, since another replica's handler may work.
 // That also keeps them clear of the source's AckTimeout.
 func (e *Engine) offerToOtherReplicas(now time.Time) {
-	for _, blocked := range [...]state{held, rationed} {
+	for _, blocked := range [...]state{held, rationed, keyPaused} {
 		for m := e.ledger.first(blocked); m != nil && m.mayMoveBack(now); m = e.ledger.first(blocked) {
 			if due := m.arrived.Add(e.longHold()); due.After(now) {
 				e.pace.wakeAt(due, now)

@@ -45,6 +45,7 @@ func (e *Engine) startRequests(now time.Time) {
 			go e.work(r)
 		}
 	}
+	e.setAsidePausedKeys(now)
 	e.makeWay(now)
 	e.setAsideFloods(now)
 }

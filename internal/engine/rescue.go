@@ -16,14 +16,14 @@ func (e *Engine) rescueIfItWaits(m *entry) {
 	if !m.needsRescue {
 		return
 	}
-	surelyWaits := e.breaker.State() == blame.Down || e.pace.stopping || e.pace.paused || m.state == oversized || m.state == held
+	surelyWaits := e.breaker.State() == blame.Down || e.pace.stopping || e.pace.paused || m.state == oversized || m.state == held || m.state == keyPaused
 	if surelyWaits {
 		e.rescue(m, nil)
 		return
 	}
 	time.AfterFunc(rescueAfter, func() {
 		e.update(func(time.Time) {
-			if m.needsRescue && (m.isReady() || m.state == delayed) {
+			if m.needsRescue && (m.isReady() || m.state == keyPaused || m.state == delayed) {
 				e.rescue(m, nil)
 			}
 		})
@@ -57,5 +57,5 @@ func (s *Subscription) IsRescuing() bool {
 		return false
 	}
 	needsRescue := func(m *entry) bool { return m.needsRescue }
-	return e.rescues > 0 || e.ledger.count(gathering) > 0 || e.ledger.contains(needsRescue, ready, readyAlone, rationed, held, sending, delayed)
+	return e.rescues > 0 || e.ledger.count(gathering) > 0 || e.ledger.contains(needsRescue, ready, readyAlone, rationed, held, keyPaused, sending, delayed)
 }

@@ -30,7 +30,11 @@ func (e *Engine) floodDepth() int {
 
 // mayMove reports whether moving messages can bring any nearer to the handler.
 func (e *Engine) mayMove() bool {
-	return !e.pace.stopping && !e.pace.paused && (e.breaker.State() != blame.Down || e.mayBeHoldOfKeys())
+	if e.pace.stopping || e.pace.paused {
+		return false
+	}
+	needsProbe := e.ledger.count(keyPaused) > 0 && !e.ledger.hasReady() && e.breaker.InFlight() == 0
+	return e.breaker.State() != blame.Down || e.mayBeHoldOfKeys() || needsProbe
 }
 
 // setAsideFloods moves what the keys that flood have beyond their share of the prefetch.
@@ -151,5 +155,5 @@ func (e *Engine) NoteLaneBacklog(count int) {
 
 func (e *Engine) wantsLanes() bool {
 	turns := e.ledger.turns
-	return turns != nil && (turns.HasFloods() || slices.ContainsFunc(e.subscriptions, (*Subscription).isClogged))
+	return turns != nil && (turns.HasFloods() || e.hasPausedOutsideLanes() || slices.ContainsFunc(e.subscriptions, (*Subscription).isClogged))
 }

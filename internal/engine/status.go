@@ -52,7 +52,7 @@ func (e *Engine) HasUnacked(matches func(*message.Message) bool) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.ledger.contains(func(m *entry) bool { return matches(&m.Message.Message) },
-		gathering, queued, ready, readyAlone, rationed, held, sending, undecided, delayed, settling, oversized)
+		gathering, queued, ready, readyAlone, rationed, held, keyPaused, sending, undecided, delayed, settling, oversized)
 }
 
 // Counts are those of the unacked messages, from one subscription's point of view. Lanes are not among the others.
@@ -88,5 +88,5 @@ func (s *Subscription) HasWaited(long time.Duration) bool {
 	defer e.mu.Unlock()
 	now := time.Now()
 	return e.ledger.contains(func(m *entry) bool { return m.sub == s && now.Sub(m.arrived) >= long },
-		queued, ready, readyAlone, rationed, held, delayed, settling, oversized)
+		queued, ready, readyAlone, rationed, held, keyPaused, delayed, settling, oversized)
 }

@@ -28,13 +28,14 @@ type Subscription struct {
 	markReleased context.CancelFunc
 
 	// Guarded by the engine's lock.
-	hasEnded   bool
-	isRetiring bool
-	isReleased bool
-	unacked    int
-	inFlight   int // messages in requests
-	blocking   int // messages whose state isBlocking
-	lap        lap
+	hasEnded     bool
+	isRetiring   bool
+	isReleased   bool
+	unacked      int
+	inFlight     int // messages in requests
+	blocking     int // messages whose state isBlocking
+	ofPausedKeys int // a part of blocking
+	lap          lap
 }
 
 // Attach begins a subscription that delivers up to prefetch unacked messages. The caller must Drain it.
@@ -209,7 +210,7 @@ func (s *Subscription) release(now time.Time) {
 	for _, m := range s.entriesIn(gathering, queued) {
 		e.ledger.move(m, absent)
 	}
-	for _, m := range s.entriesIn(ready, readyAlone, rationed, held, undecided, delayed, oversized) {
+	for _, m := range s.entriesIn(ready, readyAlone, rationed, held, keyPaused, undecided, delayed, oversized) {
 		if m.state == undecided {
 			e.judgeWithoutEvidence(m, now)
 		} else {

@@ -20,6 +20,7 @@ import (
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/observe/journal"
 	"amqp-supervisor/internal/ops/deadletter"
+	"amqp-supervisor/internal/pause"
 	"amqp-supervisor/test/memnet"
 )
 
@@ -124,10 +125,11 @@ func decode[T any](t *testing.T, text string) (value T) {
 }
 
 type fakeSupervisor struct {
-	mu     sync.Mutex
-	report health.Report
-	paused []string
-	keys   health.KeysReport
+	mu        sync.Mutex
+	report    health.Report
+	paused    []string
+	lastPause pause.Command
+	keys      health.KeysReport
 }
 
 func (s *fakeSupervisor) add(name string, status health.Status) {
@@ -159,9 +161,10 @@ func (s *fakeSupervisor) Queue(name string) (*config.Queue, error) {
 
 func (s *fakeSupervisor) Keys(string) (health.KeysReport, error) { return s.keys, nil }
 
-func (s *fakeSupervisor) SetPaused(name string, paused bool) error {
-	s.paused = append(s.paused, fmt.Sprint(name, " ", paused))
-	return nil
+func (s *fakeSupervisor) Pause(name string, command pause.Command) (pause.Result, error) {
+	s.paused = append(s.paused, fmt.Sprint(name, " ", command.Paused))
+	s.lastPause = command
+	return pause.Result{Paused: command.Paused}, nil
 }
 
 // fakeLetters notes each call. A job reports steps times, one second apart, and then ends with result and err.

@@ -9,7 +9,7 @@ import (
 
 func (a *API) listKeys(w http.ResponseWriter, _ *http.Request, q *config.Queue) {
 	if !q.IsFair() {
-		respond(w, http.StatusConflict, Problem{fmt.Sprintf("queue %q has no keys, since its config has no fair_by", q.ID())})
+		respondNoKeys(w, q)
 		return
 	}
 	report, err := a.Supervisor.Keys(q.ID())
@@ -18,4 +18,8 @@ func (a *API) listKeys(w http.ResponseWriter, _ *http.Request, q *config.Queue) 
 		return
 	}
 	respond(w, http.StatusOK, report)
+}
+
+func respondNoKeys(w http.ResponseWriter, q *config.Queue) {
+	respond(w, http.StatusConflict, Problem{fmt.Sprintf("queue %q has no keys, since its config has no fair_by", q.ID())})
 }

@@ -18,6 +18,7 @@ import (
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/observe/journal"
 	"amqp-supervisor/internal/ops/deadletter"
+	"amqp-supervisor/internal/pause"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 type Supervisor interface {
 	Report() health.Report
 	Queue(name string) (*config.Queue, error)
-	SetPaused(name string, paused bool) error
+	Pause(name string, command pause.Command) (pause.Result, error)
 	Keys(name string) (health.KeysReport, error)
 	RetryInPlace(name string, gap time.Duration, isDryRun bool) (released, kept int)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/pause"
 	"amqp-supervisor/test/expect"
 )
 
@@ -189,6 +190,23 @@ func TestPauseAndResumeReachAQueueOfAnyName(t *testing.T) {
 			expect.Equal(t, f.queues.paused, []string{name + " true", name + " false"})
 		})
 	}
+}
+
+func TestPauseTakesAReasonAndAKey(t *testing.T) {
+	withServer(t, func(t *testing.T, f *fixture) {
+		const path = "POST /api/v1/queues/orders/pause?"
+		expect.Equal(t, f.call(path+"key=acme").status, http.StatusConflict)
+		f.queues.changeOrders(func(q *health.QueueReport) { q.FairBy = "routing_key" })
+		for _, bad := range []string{"kye=acme", "local=perhaps", "key=%ff", "key=a&key=b", "reason=" + strings.Repeat("x", 501)} {
+			expect.Equal(t, f.call(path+bad).status, http.StatusBadRequest)
+		}
+		expect.Equal(t, len(f.queues.paused), 0)
+
+		f.call(path + "key=&local=true&reason=a+deploy")
+		expect.Equal(t, f.queues.lastPause, pause.Command{Paused: true, Key: new(""), By: "admin", Reason: "a deploy", Local: true})
+		f.call(path)
+		expect.Equal(t, f.queues.lastPause, pause.Command{Paused: true, By: "admin"})
+	})
 }
 
 func TestClientThatNeverFinishesItsRequestIsCutOff(t *testing.T) {

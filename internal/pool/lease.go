@@ -25,8 +25,9 @@ type Lease struct {
 	owner     string
 	shared    *connectionSlot
 	dedicated *connectionSlot // nil unless isolated
-	overruns  int             // calls in a row that the broker did not answer in time
-	refused   int             // dials in a row that failed while other connections were open
+	isGuest   bool
+	overruns  int // calls in a row that the broker did not answer in time
+	refused   int // dials in a row that failed while other connections were open
 }
 
 // Lease places owner on the least used shared connection.
@@ -34,11 +35,25 @@ func (p *Pool) Lease(owner string) *Lease {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.shared) < p.cfg.MaxConnections && !slices.ContainsFunc(p.shared, func(s *connectionSlot) bool { return s.users == 0 }) {
-		p.shared = append(p.shared, p.startSlot(fmt.Sprintf("consumers %d", len(p.shared)+1), forConsumers))
+		p.addShared()
 	}
 	shared := slices.MinFunc(p.shared, func(a, b *connectionSlot) int { return a.users - b.users })
 	shared.users++
 	return &Lease{pool: p, owner: owner, shared: shared}
+}
+
+// GuestLease is for light work beside the queues. It uses the first shared connection, and does not count as a use of it.
+func (p *Pool) GuestLease(owner string) *Lease {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.shared) == 0 {
+		p.addShared()
+	}
+	return &Lease{pool: p, owner: owner, shared: p.shared[0], isGuest: true}
+}
+
+func (p *Pool) addShared() {
+	p.shared = append(p.shared, p.startSlot(fmt.Sprintf("consumers %d", len(p.shared)+1), forConsumers))
 }
 
 func (p *Pool) countLeases() (count int) {
@@ -164,5 +179,7 @@ func (l *Lease) Release() {
 	l.Rejoin()
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	l.shared.users--
+	if !l.isGuest {
+		l.shared.users--
+	}
 }

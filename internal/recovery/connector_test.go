@@ -90,6 +90,7 @@ var counters = metrics.New("", "")
 func superviseList(t *testing.T, broker *listBroker, handler *fake.Handler, files *limits.Budget) *recovery.Supervisor {
 	supervisor := recovery.New(recovery.Parts{
 		Broker: broker,
+		Pauses: sim.LocalPauses(),
 		Log:    slog.New(slog.DiscardHandler),
 		NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
 			parts := handler.Parts(log)

@@ -12,6 +12,7 @@ import (
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine"
 	"amqp-supervisor/internal/observe/health"
+	"amqp-supervisor/internal/pause"
 )
 
 // Loop keeps one queue subscribed. It has one goroutine, which alone may call Beat, Work and Sleep.
@@ -23,15 +24,15 @@ type Loop struct {
 	supervisor *Supervisor
 	id         string // see config.Queue.ID
 	connector  Connector
+	pauses     *pause.Queue
 	ctx        context.Context
 	cancel     context.CancelFunc
 	done       chan struct{}
 	nudged     chan struct{}
 
-	settings    atomic.Pointer[Settings]         // written by the supervisor
-	paused      atomic.Pointer[health.Condition] // written by the supervisor
-	state       atomic.Pointer[State]            // written by the loop
-	predecessor atomic.Pointer[Loop]             // a removed queue of the same name, until it has ended
+	settings    atomic.Pointer[Settings] // written by the supervisor
+	state       atomic.Pointer[State]    // written by the loop
+	predecessor atomic.Pointer[Loop]     // a removed queue of the same name, until it has ended
 
 	// Only the loop's goroutine uses these.
 	predecessorEnded time.Time
@@ -48,8 +49,6 @@ type Settings struct {
 	replace   context.CancelFunc
 }
 
-const pausedInConfig = "paused in the config"
-
 func (s *Supervisor) newLoop(q *config.Queue, exchanges []config.Exchange) *Loop {
 	l := &Loop{
 		Log:        s.Log.With("queue", q.ID()),
@@ -64,8 +63,8 @@ func (s *Supervisor) newLoop(q *config.Queue, exchanges []config.Exchange) *Loop
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.settings.Store(l.newSettings(q, exchanges))
 	l.predecessor.Store(s.leaving[l.id])
-	l.paused.Store(new(health.Condition))
-	l.setPaused(q.Paused, pausedInConfig)
+	l.pauses = s.Pauses.Join(l.ctx, q, l.applyPauses)
+	l.pauses.SetConfigured(q.Paused)
 	l.connector = s.Broker.NewConnector(l)
 
 	state := l.connector.UpdateState()
@@ -91,9 +90,6 @@ func (l *Loop) Settings() *Settings { return l.settings.Load() }
 // Health is that section of the latest config.
 func (l *Loop) Health() config.Health { return l.supervisor.view.Load().health }
 
-// IsPaused reports whether the queue should have no subscription. Its engine starts no request either way.
-func (l *Loop) IsPaused() bool { return l.paused.Load().Active() }
-
 // Nudged signals that IsPaused or Health may have changed.
 func (l *Loop) Nudged() <-chan struct{} { return l.nudged }
 
@@ -103,24 +99,11 @@ func (l *Loop) configure(q *config.Queue, exchanges []config.Exchange) (changed 
 	if reflect.DeepEqual(old.Queue, q) && reflect.DeepEqual(old.Exchanges, exchanges) {
 		return false
 	}
-	// An operator's pause or resume stands until the file says something new.
-	if q.Paused != old.Paused {
-		l.setPaused(q.Paused, pausedInConfig)
-	}
+	l.pauses.SetConfigured(q.Paused)
 	l.Engine.Configure(q)
 	l.settings.Store(l.newSettings(q, exchanges))
 	old.replace()
 	return true
-}
-
-func (l *Loop) setPaused(paused bool, reason string) {
-	var next health.Condition
-	if paused {
-		next = l.paused.Load().Continue(time.Now(), reason)
-	}
-	l.paused.Store(&next)
-	l.Engine.SetPaused(paused)
-	l.nudge()
 }
 
 func (l *Loop) nudge() {

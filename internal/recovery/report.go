@@ -51,7 +51,10 @@ func (s *Supervisor) Keys(id string) (health.KeysReport, error) {
 // facts puts together what the connector, the engine and the supervisor know.
 func (l *Loop) facts(state *State) health.Facts {
 	facts := health.Facts{Link: state.Link, Flow: l.Engine.Flow()}
-	facts.Paused = *l.paused.Load()
+	pauses := l.pauses.State()
+	facts.Paused = pauses.Condition
+	facts.PausedKeys = l.pausedKeys()
+	facts.Unshared = pauses.Remark
 	facts.ExpectEvery = l.Settings().ExpectEvery
 	obstacles := l.connector.Obstacles()
 	facts.Moving = obstacles.Moving
@@ -73,6 +76,7 @@ func (l *Loop) report(state *State, facts *health.Facts, verdict health.Verdict)
 		Unacked: facts.Unacked, Window: facts.Window, RateShare: facts.RateShare, Addresses: facts.Addresses, LastDelivery: facts.LastDelivery,
 		Totals: l.Meter.Totals(), Responses: l.Meter.Responses(),
 		FairBy: settings.FairBy, SetAside: facts.SetAside, HeldKeys: facts.HeldKeys,
+		Pause: l.pauses.State().Queue, PausedKeys: facts.PausedKeys,
 		Risks: state.Risks, Waiting: state.Waiting, WaitingByDelay: state.WaitingByDelay, Dead: state.Dead,
 	}
 	if last := l.Meter.LastSuccess(); !last.IsZero() {

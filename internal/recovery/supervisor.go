@@ -19,6 +19,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine"
+	"amqp-supervisor/internal/pause"
 )
 
 // ErrUnknownQueue means that no queue of that name is configured.
@@ -28,6 +29,7 @@ var ErrUnknownQueue = errors.New("no such queue")
 type Parts struct {
 	Broker    Broker
 	Quota     Quota
+	Pauses    *pause.Board
 	NewEngine func(*config.Queue, *slog.Logger) (*engine.Engine, Meter)
 	Log       *slog.Logger
 }
@@ -38,7 +40,7 @@ type Supervisor struct {
 	routineLogs *rate.Limiter // for lines that all queues write at once, as after a reconnect
 	view        atomic.Pointer[view]
 
-	mu      sync.Mutex       // orders Apply, SetPaused and Shutdown
+	mu      sync.Mutex       // orders Apply and Shutdown
 	leaving map[string]*Loop // removed by a reload, and perhaps still draining
 }
 
@@ -113,18 +115,6 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 func (s *Supervisor) remove(l *Loop) {
 	l.stop()
 	s.leaving[l.id] = l
-}
-
-// SetPaused stops or restarts a queue's intake in this process.
-func (s *Supervisor) SetPaused(id string, paused bool) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	l := s.view.Load().byID[id]
-	if l == nil {
-		return ErrUnknownQueue
-	}
-	l.setPaused(paused, "paused by an operator, in this process only")
-	return nil
 }
 
 // RetryInPlace is engine.Engine.RetryNow for a queue. One that is unknown has no messages.

@@ -19,7 +19,7 @@ func TestPauseOutlastsTheConsumerTimeoutAndAReload(t *testing.T) {
 	s.handler.AwaitRequests(1)
 	out, status := d.CLI("pause", s.q)
 	equal(t, "pause", status, 0)
-	contains(t, out, "paused in this one process")
+	contains(t, out, "paused on every replica")
 	release(200)
 	s.AwaitDepth(s.q, 9)
 
@@ -28,7 +28,7 @@ func TestPauseOutlastsTheConsumerTimeoutAndAReload(t *testing.T) {
 	equal(t, "requests", len(s.handler.Requests()), 1)
 	equal(t, "strict /healthz", d.Status("/healthz?strict=true"), 200)
 	out, _ = d.CLI("status")
-	contains(t, strings.Join(strings.Fields(out), " "), s.q+" paused", " 9 0 0 0 paused by an operator")
+	contains(t, strings.Join(strings.Fields(out), " "), s.q+" paused", " 9 0 0 0 paused by admin")
 
 	d.CLI("resume", s.q)
 	s.handler.AwaitAccepted(rig.Numbers(10)...)

@@ -31,10 +31,10 @@ func TestCommandsReachEveryAddressOfAName(t *testing.T) {
 			replicas = append(replicas, suite.Binary.StartAt(t, net.JoinHostPort(ip, port), rig.WriteConfig(t, s.config(""))).AwaitOK())
 		}
 		dns.Set("replicas.test", "127.0.0.3", "127.0.0.2")
-		out, status := cli.Run(t, withToken, "pause", s.q, "--all", "--addr", "replicas.test:"+port)
+		out, status := cli.Run(t, withToken, "pause", s.q, "--local", "--all", "--addr", "replicas.test:"+port)
 		equal(t, out, status, 0)
-		equal(t, "the output", out, fmt.Sprintf("%s: %s is paused until that process ends.\n%s: %[2]s is paused until that process ends.\n", replicas[0].URL, s.q, replicas[1].URL))
 		for _, d := range replicas {
+			contains(t, out, d.URL+": "+s.q+" is paused in this one process")
 			d.AwaitState(s.q, health.Paused)
 		}
 

@@ -48,6 +48,7 @@ func Run(t *testing.T, keys string, test func(*testing.T, *World)) {
 func (w *World) start() {
 	log := slog.New(slog.DiscardHandler)
 	w.Supervisor = recovery.New(recovery.Parts{
+		Pauses: LocalPauses(),
 		Broker: rabbitqueue.NewBroker(rabbitqueue.Parts{Connections: connections{w.Broker}, Heartbeat: time.Second, Log: log}),
 		Log:    log,
 		NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {

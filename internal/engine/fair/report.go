@@ -48,12 +48,20 @@ func (t *Turns[M]) HeldSince() (oldest health.Condition) {
 	return oldest
 }
 
-// Report lists up to most of the failing keys, and then as many of the busiest others.
-func (t *Turns[M]) Report(most int, now time.Time) []health.Key {
-	var failing, others []health.Key
+// Report lists the paused keys, up to most of the failing ones, and then as many of the busiest others.
+func (t *Turns[M]) Report(most int, pauses map[string]*health.Pause, now time.Time) []health.Key {
+	var paused, failing, others []health.Key
+	for name, pause := range pauses {
+		report := t.describe(cmp.Or(t.keys[name], &key[M]{name: name}), now)
+		report.State = health.KeyPaused
+		report.Reason = pause.Reason
+		report.Pause = pause
+		paused = append(paused, report)
+	}
 	for _, k := range t.keys {
 		report := t.describe(k, now)
 		switch {
+		case pauses[k.name] != nil:
 		case report.Waiting+report.InFlight+report.SetAside == 0 && report.AcceptedPerSecond+report.FailedPerSecond == 0:
 		case k.pace.isFailing():
 			failing = append(failing, report)
@@ -61,9 +69,10 @@ func (t *Turns[M]) Report(most int, now time.Time) []health.Key {
 			others = append(others, report)
 		}
 	}
+	slices.SortFunc(paused, busiestFirst)
 	slices.SortFunc(failing, busiestFirst)
 	slices.SortFunc(others, busiestFirst)
-	return slices.Concat(failing[:min(len(failing), most)], others[:min(len(others), most)])
+	return slices.Concat(paused, failing[:min(len(failing), most)], others[:min(len(others), most)])
 }
 
 func busiestFirst(a, b health.Key) int {

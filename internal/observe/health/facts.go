@@ -39,6 +39,7 @@ type Link struct {
 	Tried      bool      // a first set-up has ended, either way
 	SetUp      bool      // the queue is there on the broker, and a channel is open to it
 	Paused     Condition
+	PausedKeys int // of fair_by
 	Connecting Condition
 	Opening    Condition // a set-up is in progress, which is reported only if it is slow
 	Refused    Condition
@@ -63,6 +64,7 @@ type Link struct {
 	MessageTTL     time.Duration // 0 where none is known
 	// These are added to the reason of any state.
 	Postponed  string // what a pause or a reload has yet to do
+	Unshared   string // where its pauses may differ from other replicas'
 	Unfair     string // why fair_by can set nothing aside
 	Difference string // between the queue and the config
 }
@@ -71,6 +73,7 @@ type Link struct {
 type Flow struct {
 	InFlight      int // requests
 	Unacked       int // messages, in flight or not
+	OfPausedKeys  int // the part of Unacked that waits for a key to be resumed
 	LastDelivery  time.Time
 	LastSuccess   time.Time
 	LastSettled   time.Time // by the handler's answer, or as a dead letter

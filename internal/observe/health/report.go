@@ -50,17 +50,19 @@ type QueueHealth struct {
 type QueueReport struct {
 	QueueHealth
 	backlog.Figures
-	Status    Status `json:"status"`
-	Handler   string `json:"handler"`
-	Unacked   int    `json:"unacked"`
-	Waiting   *int   `json:"waiting"` // in wait queues; nil where there are none, or they are not counted yet
-	FairBy    string `json:"fair_by,omitempty"`
-	SetAside  int    `json:"set_aside"` // the part of the backlog that fair_by has moved to lanes
-	HeldKeys  int    `json:"held_keys"`
-	Dead      *int   `json:"dead"`
-	DeadQueue string `json:"dead_queue,omitempty"` // where its dead letters are, if that is known
-	Totals    Totals `json:"totals"`
-	Risks     []Risk `json:"risks,omitempty"`
+	Status     Status `json:"status"`
+	Handler    string `json:"handler"`
+	Unacked    int    `json:"unacked"`
+	Waiting    *int   `json:"waiting"` // in wait queues; nil where there are none, or they are not counted yet
+	FairBy     string `json:"fair_by,omitempty"`
+	SetAside   int    `json:"set_aside"` // the part of the backlog that fair_by has moved to lanes
+	HeldKeys   int    `json:"held_keys"`
+	Pause      *Pause `json:"pause"` // nil unless the whole queue is paused
+	PausedKeys int    `json:"paused_keys"`
+	Dead       *int   `json:"dead"`
+	DeadQueue  string `json:"dead_queue,omitempty"` // where its dead letters are, if that is known
+	Totals     Totals `json:"totals"`
+	Risks      []Risk `json:"risks,omitempty"`
 
 	WaitingByDelay []WaitingFor `json:"waiting_by_delay"` // the parts of Waiting, shortest delay first; nil where that is
 

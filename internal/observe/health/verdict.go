@@ -71,7 +71,8 @@ const (
 // Judge gives the one state that best explains a queue: a cause hides its symptoms.
 func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 	verdict := judgeState(now, cfg, &f)
-	for _, remark := range [...]string{f.Postponed, f.Difference, f.Narrowed, f.Unfair, describeHeldKeys(f.HeldKeys)} {
+	remarks := [...]string{f.Postponed, f.Difference, f.Narrowed, f.Unfair, describeKeys(f.HeldKeys, "held"), describeKeys(f.PausedKeys, "paused"), f.Unshared}
+	for _, remark := range remarks {
 		if remark != "" {
 			verdict.Reason += "; " + remark
 		}
@@ -79,11 +80,11 @@ func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 	return verdict
 }
 
-func describeHeldKeys(count int) string {
+func describeKeys(count int, state string) string {
 	if count == 0 {
 		return ""
 	}
-	return english.Plural(count, "key of fair_by is held", "keys of fair_by are held")
+	return english.Plural(count, "key of fair_by is ", "keys of fair_by are ") + state
 }
 
 func ok(state State, c Condition) Verdict       { return Verdict{state, OK, c} }
@@ -153,16 +154,18 @@ func judgeActivity(now time.Time, cfg config.Health, f *Facts) Verdict {
 	idle := func(reason string) Verdict { return ok(Idle, Condition{Since: quietSince, Reason: reason}) }
 
 	switch {
-	case now.Sub(f.LastSuccess) < min(RunGap, cfg.ProbeInterval), f.isAccepting(now) && f.Unacked > 0:
+	case now.Sub(f.LastSuccess) < min(RunGap, cfg.ProbeInterval), f.isAccepting(now) && f.Unacked > f.OfPausedKeys:
 		return flowing("the handler is taking messages")
 	case f.InFlight > 0:
 		return flowing("waiting for the handler to answer")
-	case f.Unacked > 0:
+	case f.Unacked > f.OfPausedKeys:
 		return flowing("messages wait for their turn under a rate limit, batch.wait or the window, or are being settled")
 	case f.isOnStandby():
 		return ok(Standby, Condition{Since: f.Subscribed, Reason: "single active consumer, and another one may be active"})
 	case f.ExpectEvery > 0 && now.After(silentSince):
 		return degraded(Silent, Condition{Since: silentSince, Reason: fmt.Sprintf("no message has come within expect_every (%s)", f.ExpectEvery)})
+	case f.OfPausedKeys > 0:
+		return idle("subscribed; the messages that are here belong to paused keys")
 	case f.Backlog == nil:
 		return idle("subscribed; this user may not ask the broker what waits")
 	case *f.Backlog > 0 && now.Sub(quietSince) < RunGap:
@@ -189,7 +192,7 @@ func (f *Facts) isOnStandby() bool { return f.Standby && f.LastDelivery.Before(f
 // succeeded at another replica.
 func isFailing(now time.Time, cfg config.Health, f Flow) bool {
 	expiresAt := f.Failing.Until.Add(cfg.StallAfter)
-	sameRun := f.Unacked > 0 && f.BusySince.Before(expiresAt)
+	sameRun := f.Unacked > f.OfPausedKeys && f.BusySince.Before(expiresAt)
 	return f.Failing.Notable && (f.Failing.Lasting || sameRun || now.Before(expiresAt))
 }
 

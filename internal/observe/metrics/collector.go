@@ -29,6 +29,8 @@ var (
 	backlog        = describe("queue_backlog_messages", "Messages ready on the broker, with those set aside; absent while unknown.", "queue")
 	setAside       = describe("queue_set_aside_messages", "The part of the backlog that fair_by has moved to lanes.", "queue")
 	heldKeys       = describe("queue_held_keys", "Keys of fair_by that this process holds, and only probes.", "queue")
+	pausedKeys     = describe("queue_paused_keys", "Keys of fair_by that are paused.", "queue")
+	pausedSince    = describe("queue_paused_since_timestamp_seconds", "When the queue was paused; absent unless it is.", "queue")
 	waiting        = describe("queue_waiting_messages", "Messages in the wait queues.", "queue")
 	waitingByDelay = describe("queue_waiting_by_delay_messages", "Messages in the wait queues of one delay.", "queue", "delay")
 	dead           = describe("queue_dead_messages", "Messages in the dead queue.", "queue")
@@ -99,6 +101,9 @@ func (s scrape) queueState(q *health.QueueReport) {
 	for _, candidate := range health.States {
 		s.gauge(state, oneIf(candidate == q.State), q.Name, string(candidate))
 	}
+	if q.Pause != nil {
+		s.gauge(pausedSince, unixSeconds(q.Pause.At), q.Name)
+	}
 	s.gauge(unacked, float64(q.Unacked), q.Name)
 	s.gaugeIfKnown(backlog, q.Backlog, q.Name)
 	s.gaugeIfKnown(waiting, q.Waiting, q.Name)
@@ -123,6 +128,7 @@ func (s scrape) fairness(q *health.QueueReport) {
 		return
 	}
 	s.gauge(heldKeys, float64(q.HeldKeys), q.Name)
+	s.gauge(pausedKeys, float64(q.PausedKeys), q.Name)
 	if q.Backlog != nil {
 		s.gauge(setAside, float64(q.SetAside), q.Name)
 	}

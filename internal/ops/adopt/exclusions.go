@@ -23,6 +23,7 @@ var exclusions = []func(*queue) (reason string){
 			isReserved := slices.ContainsFunc(reservedPrefixes, func(prefix string) bool { return strings.HasPrefix(q.Name, prefix) })
 			return isReserved || q.Arguments["x-internal-purpose"] != nil
 		}),
+	when("the queue in which supervisors keep their pauses", func(q *queue) bool { return q.Name == config.PauseQueue }),
 	when("a supervisor's wait queue", (*queue).isOurWaitQueue),
 	when("a supervisor's dead queue", (*queue).isOurDeadQueue),
 	when("a supervisor's queue for total_rate_limit", (*queue).isOurRoster),

@@ -38,7 +38,7 @@ func (s *session) noteInterruption(cause error) {
 		ended.shortfall = ended.shortfall || s.replacedDeliveries+s.sub.deliveries.Load() < uint64(expected)
 	}
 	s.subscriber.noteInterruption(ended)
-	if !ended.nothingSettled || flow.Holding.Active() {
+	if !ended.nothingSettled || flow.Holding.Active() || flow.OfPausedKeys > 0 {
 		s.progress.Reset()
 		return
 	}

@@ -65,6 +65,7 @@ func (s *session) open() (err error) {
 	if err != nil {
 		return err
 	}
+	s.loop.AwaitPauses()
 	s.adoptSettings()
 	if err := s.judgeSetUp(s.setUp()); err != nil {
 		return err

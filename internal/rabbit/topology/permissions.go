@@ -30,6 +30,11 @@ func LeastPermissions(plans []Plan, unbound []Exchange, targets ...*config.Publi
 			write = append(write, target)
 		}
 	}
+	if len(plans) > 0 {
+		configure = append(configure, config.PauseQueue)
+		write = append(write, defaultExchange)
+		read = append(read, config.PauseQueue)
+	}
 	exchanges := slices.Clone(unbound)
 	for i := range plans {
 		p := &plans[i]
@@ -58,9 +63,6 @@ func LeastPermissions(plans []Plan, unbound []Exchange, targets ...*config.Publi
 		}
 		if p.OwnersDead != "" {
 			read = append(read, p.OwnersDead)
-		}
-		if p.Publishes || p.Rejects {
-			write = append(write, defaultExchange)
 		}
 		if exchange, described := p.Queue.Arguments["x-dead-letter-exchange"].(string); described && p.Rejects {
 			write = append(write, cmp.Or(exchange, defaultExchange))

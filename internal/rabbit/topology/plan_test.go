@@ -82,13 +82,16 @@ func TestLeastPermissions(t *testing.T) {
 	const bare = "retry: {mode: memory}, dead_letter: discard"
 	const rejects = "retry: {mode: memory}, dead_letter: reject, declare: false, arguments: {x-dead-letter-exchange: dlx}"
 	for keys, want := range map[string]Permissions{
-		bare + ", declare: false, bindings: [{exchange: shop}]": {`^$`, `^$`, `^(a\.b)$`},
-		rejects:                                {`^(a\.b\.dead)$`, `^(amq\.default|dlx)$`, `^(a\.b|a\.b\.dead)$`},
-		rejects + ", dead_queue: dlq":          {`^$`, `^(amq\.default|dlx)$`, `^(a\.b|dlq)$`},
-		bare + ", declare: false, reply: true": {`^$`, `^(amq\.default)$`, `^(a\.b)$`},
-		bare + ", arguments: {x-dead-letter-exchange: dlx}":         {`^(a\.b)$`, `^(dlx)$`, `^(a\.b)$`},
-		bare + ", bindings: [{exchange: shop}, {exchange: theirs}]": {`^(a\.b|shop)$`, `^(a\.b)$`, `^(a\.b|shop|theirs)$`},
-		"declare: false, side_prefix: 'p+', retry: {delays: [1s]}":  {`^(p\+\.dead|p\+\.retry\..+)$`, `^(amq\.default)$`, `^(a\.b|p\+\.dead|p\+\.retry\..+)$`},
+		bare + ", declare: false, bindings: [{exchange: shop}]": {`^(supervisor\.pauses)$`, `^(amq\.default)$`, `^(a\.b|supervisor\.pauses)$`},
+		rejects:                       {`^(a\.b\.dead|supervisor\.pauses)$`, `^(amq\.default|dlx)$`, `^(a\.b|a\.b\.dead|supervisor\.pauses)$`},
+		rejects + ", dead_queue: dlq": {`^(supervisor\.pauses)$`, `^(amq\.default|dlx)$`, `^(a\.b|dlq|supervisor\.pauses)$`},
+		bare + ", arguments: {x-dead-letter-exchange: dlx}": {`^(a\.b|supervisor\.pauses)$`, `^(amq\.default|dlx)$`, `^(a\.b|supervisor\.pauses)$`},
+		bare + ", bindings: [{exchange: shop}, {exchange: theirs}]": {
+			`^(a\.b|shop|supervisor\.pauses)$`, `^(a\.b|amq\.default)$`, `^(a\.b|shop|supervisor\.pauses|theirs)$`,
+		},
+		"declare: false, side_prefix: 'p+', retry: {delays: [1s]}": {
+			`^(p\+\.dead|p\+\.retry\..+|supervisor\.pauses)$`, `^(amq\.default)$`, `^(a\.b|p\+\.dead|p\+\.retry\..+|supervisor\.pauses)$`,
+		},
 	} {
 		p, _ := plan(t, keys)
 		expect.Equal(t, LeastPermissions([]Plan{p}, nil), want)

@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"amqp-supervisor/internal/observe/health"
+)
+
+// The messages of a paused key wait in the state keyPaused. They go to a lane as soon as there is one. There, or
+// where there are no lanes, they make way for others like any message that cannot be posted: see make_way.go.
+
+// SetPausedKeys stops the requests for some keys of fair_by, at once, and resumes those for all others.
+func (e *Engine) SetPausedKeys(keys map[string]*health.Pause) {
+	e.update(func(now time.Time) {
+		if len(keys)+len(e.pausedKeys) == 0 {
+			return
+		}
+		e.pausedKeys = keys
+		e.sortByPause(now)
+		for _, s := range e.subscriptions {
+			s.lap.keyStarves = true // a resumed key may be behind a paused one
+		}
+	})
+}
+
+func (e *Engine) isKeyPaused(m *entry) bool { return m.ticket != nil && e.pausedKeys[m.key] != nil }
+
+// sortByPause moves the messages whose key has been paused or resumed since they came.
+func (e *Engine) sortByPause(now time.Time) {
+	for _, m := range slices.Collect(e.ledger.in(ready, readyAlone, rationed, held, keyPaused)) {
+		if e.isKeyPaused(m) != (m.state == keyPaused) {
+			e.makeReady(m, now)
+		}
+	}
+}
+
+// setAsidePausedKeys keeps paused keys out of the queue's own prefetch.
+func (e *Engine) setAsidePausedKeys(now time.Time) {
+	if !e.hasPausedOutsideLanes() || e.constraints.Lanes == NoLanes || !e.mayMove() {
+		return
+	}
+	if e.constraints.Lanes == LanesOnDemand {
+		e.SignalChange()
+		return
+	}
+	for _, m := range slices.Collect(e.ledger.in(keyPaused)) {
+		if !m.sub.isLane && m.sub.hasRestedFromRefusal(now) {
+			e.setAside(m)
+		}
+	}
+}
+
+func (e *Engine) hasPausedOutsideLanes() bool {
+	return slices.ContainsFunc(e.subscriptions, func(s *Subscription) bool { return !s.isLane && s.ofPausedKeys > 0 })
+}
