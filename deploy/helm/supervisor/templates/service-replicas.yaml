@@ -1,12 +1,12 @@
 {{- $metadata := include "supervisor.metadata" . | fromYaml -}}
-# Its name has an address for each pod, for status, pause and resume with --all.
+# Its name has an address for each pod, for commands with --all.
 apiVersion: v1
 kind: Service
 metadata:
   {{- set $metadata "name" (include "supervisor.replicasName" .) | toYaml | nindent 2 }}
 spec:
   clusterIP: None
-  # A pod that is not ready now must not miss a pause.
+  # A pod that is not ready now must not miss a local pause.
   publishNotReadyAddresses: true
   selector:
     {{- include "supervisor.selector" . | nindent 4 }}
