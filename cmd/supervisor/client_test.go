@@ -54,7 +54,7 @@ func TestTokenComesFromTheEnvironment(t *testing.T) {
 	expect.Equal(t, supervisor("pause a/b@c --addr daemon:8080/"), outcome{out: "a/b@c is paused for now.\n"})
 	expect.Equal(t, daemon.seen().header.Get("Authorization"), "Bearer s3cret")
 	t.Setenv("SUPERVISOR_ADMIN_TOKEN", "")
-	expect.Equal(t, supervisor("resume a/b@c"), outcome{out: "a/b@c is resumed for now.\n"})
+	expect.Equal(t, supervisor("pause a/b@c"), outcome{out: "a/b@c is paused for now.\n"})
 	expect.Equal(t, daemon.seen().header.Values("Authorization"), nil)
 	expect.Equal(t, daemon.seen().requests, []string{"POST /a%2Fb@c/pause", "POST /a%2Fb@c/resume"})
 }

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -10,11 +11,12 @@ import (
 // A delivery that has not come after this long has gone to someone else.
 const browsePatience = 300 * time.Millisecond
 
-// Browse shows look the ready messages of a small queue, and then returns them, except those whose indexes look gives
-// back. before is what Inspect has just said. isAll says that nobody else held a message meanwhile.
+// Browse shows look the ready messages of a small queue, and then returns them. If look gives back an index and true,
+// only that one is returned, and the others are removed. before is what Inspect has just said.
+// isAll says that nobody else held a message meanwhile.
 //
 // It takes them as a consumer, so that others who browse can tell from the queue's counts that they do not see all.
-func (s *Spare) Browse(name string, before Counts, look func(bodies [][]byte, isAll bool) (remove []int)) error {
+func (s *Spare) Browse(name string, before Counts, look func(bodies [][]byte, isAll bool) (index int, keepsOnlyThat bool)) error {
 	ch, err := s.channel()
 	if err != nil {
 		return err
@@ -32,12 +34,16 @@ func (s *Spare) Browse(name string, before Counts, look func(bodies [][]byte, is
 	for i := range taken {
 		bodies[i] = taken[i].Body
 	}
-	for _, i := range look(bodies, before.Consumers == 0 && len(taken) == before.Ready && after == alone) {
-		if err := ch.Ack(taken[i].DeliveryTag, false); err != nil {
-			return err
-		}
+	index, keepsOnlyThat := look(bodies, before.Consumers == 0 && len(taken) == before.Ready && after == alone)
+	if !keepsOnlyThat || len(taken) == 1 {
+		return nil
 	}
-	return nil
+	if err := ch.raw.Reject(taken[index].DeliveryTag, true); err != nil {
+		return err
+	}
+	// One ack takes all or none. Of many, a quorum queue loses those that the channel has not passed on when it closes.
+	others := slices.Delete(taken, index, index+1)
+	return ch.Ack(others[len(others)-1].DeliveryTag, true)
 }
 
 // take also gives the counts that the queue then has, if nobody else is there.

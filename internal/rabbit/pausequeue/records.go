@@ -42,26 +42,13 @@ func merge(records []pause.Table) pause.Table {
 	return merged
 }
 
-// redundant lists all records but a summary, if there are too many and one is a summary.
-func redundant(records []pause.Table, now time.Time) []int {
+// findSummary looks for a record that can stand for all, if there are too many.
+func findSummary(records []pause.Table, now time.Time) (index int, found bool) {
 	if len(records) < mostRecords {
-		return nil
+		return 0, false
 	}
 	needed := merge(records).WithoutOldResumes(now)
-	// Such a record has a pause that only an old resume ends.
-	isOutdated := func(r pause.Table) bool { return !needed.Covers(r.WithoutOldResumes(now)) }
-	summary := slices.IndexFunc(records, func(r pause.Table) bool { return r.Covers(needed) && !isOutdated(r) })
-	if summary < 0 {
-		return nil
-	}
-	var outdated, others []int
-	for i, r := range records {
-		if isOutdated(r) {
-			outdated = append(outdated, i)
-		} else if i != summary {
-			others = append(others, i)
-		}
-	}
-	// In this order, a crash halfway brings no pause back.
-	return append(outdated, others...)
+	// One that has more may have a pause that only an old resume ends.
+	index = slices.IndexFunc(records, func(r pause.Table) bool { return r.Covers(needed) && needed.Covers(r.WithoutOldResumes(now)) })
+	return index, index >= 0
 }

@@ -34,10 +34,8 @@ func TestRecordsGoOnlyBehindASummary(t *testing.T) {
 
 	// The first has all that is paused, but on its own it would pause more.
 	records := append([]pause.Table{recordOf(oldPause, current)}, slices.Repeat([]pause.Table{recordOf(oldResume)}, mostRecords)...)
-	expect.Equal(t, len(redundant(records, now)), 0)
-	records = append(records, recordOf(current))
-	removed := redundant(records, now)
-	expect.Equal(t, len(removed), len(records)-1)
-	expect.Equal(t, slices.Contains(removed, len(records)-1), false)
-	expect.Equal(t, removed[0], 0)
+	_, found := findSummary(records, now)
+	expect.Equal(t, found, false)
+	index, _ := findSummary(append(records, recordOf(current)), now)
+	expect.Equal(t, index, len(records))
 }

@@ -98,17 +98,17 @@ func (s *Store) read(spare *pool.Spare, takesWhatIsLeft bool) (pause.Contents, e
 	}
 	s.last = nil
 	next := &reading{readAt: now, countedAt: now}
-	err = spare.Browse(s.queue.Name, counts, func(bodies [][]byte, isAll bool) (remove []int) {
+	err = spare.Browse(s.queue.Name, counts, func(bodies [][]byte, isAll bool) (summary int, hasSummary bool) {
 		records := make([]pause.Table, len(bodies))
 		for i, body := range bodies {
 			records[i] = decode(body)
 		}
 		if isAll {
-			remove = redundant(records, now)
+			summary, hasSummary = findSummary(records, now)
 		}
-		next.records = len(records) - len(remove)
-		next.Contents = pause.Contents{Table: merge(records), IsPartial: !isAll, WantsSummary: isAll && next.records >= mostRecords}
-		return remove
+		next.records = len(records)
+		next.Contents = pause.Contents{Table: merge(records), IsPartial: !isAll, WantsSummary: isAll && !hasSummary && len(records) >= mostRecords}
+		return summary, hasSummary
 	})
 	if err == nil && !next.IsPartial {
 		s.last = next
@@ -198,7 +198,7 @@ func (s *Store) tryApart(ctx context.Context) error {
 		if _, err := spare.DeclareQueue(s.queue.Name, s.queue.Arguments); err != nil {
 			return err
 		}
-		return spare.Browse(s.queue.Name, pool.Counts{Ready: 1}, func([][]byte, bool) []int { return nil })
+		return spare.Browse(s.queue.Name, pool.Counts{Ready: 1}, func([][]byte, bool) (int, bool) { return 0, false })
 	})
 }
 
