@@ -54,9 +54,9 @@ func TestTokenComesFromTheEnvironment(t *testing.T) {
 	expect.Equal(t, supervisor("pause a/b@c --addr daemon:8080/"), outcome{out: "a/b@c is paused for now.\n"})
 	expect.Equal(t, daemon.seen().header.Get("Authorization"), "Bearer s3cret")
 	t.Setenv("SUPERVISOR_ADMIN_TOKEN", "")
-	expect.Equal(t, supervisor("pause a/b@c"), outcome{out: "a/b@c is paused for now.\n"})
+	supervisor("resume a/b@c --key a&b --reason mended --local").expectSuccess(t, "a/b@c is")
 	expect.Equal(t, daemon.seen().header.Values("Authorization"), nil)
-	expect.Equal(t, daemon.seen().requests, []string{"POST /a%2Fb@c/pause", "POST /a%2Fb@c/resume"})
+	expect.Equal(t, daemon.seen().requests, []string{"POST /a%2Fb@c/pause", "POST /a%2Fb@c/resume?key=a%26b&local=true&reason=mended"})
 }
 
 func TestHealthcheck(t *testing.T) {
