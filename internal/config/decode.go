@@ -154,6 +154,9 @@ func (d *decoder) decodeList(path string, node any, target reflect.Value, tag re
 		if !ok {
 			return
 		}
+		if tag.Get("commas") == "refused" && strings.Contains(text, ",") {
+			d.addFrom(leaf.Source, path, `has a comma; write [a, b] for two values, or ["a,b"] for one`)
+		}
 		for item := range strings.SplitSeq(text, ",") {
 			item = strings.TrimSpace(item)
 			if item != "" {

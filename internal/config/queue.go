@@ -47,6 +47,7 @@ type Queue struct {
 	IDFrom               string        `key:"id_from" doc:"header:NAME, body:PATH or routing_key: the id of a message that has no message_id."`
 	FairBy               string        `key:"fair_by" doc:"routing_key, header:NAME or body:PATH: keys take turns, and one that floods or fails holds up no other."`
 	PerKey               PerKey        `key:"per_key" doc:"Limits for each key of fair_by, in each process."`
+	Filter               Filter        `key:"filter" commas:"refused" doc:"Selectors with their values; a message that does not match all is acked unposted. routing_key takes topic patterns."`
 	ExpectEvery          time.Duration `key:"expect_every" min:"0s" doc:"With no message for this long, the queue is silent, which is degraded; 0s means never."`
 	Batch                Batch         `key:"batch" doc:"Several messages in one request."`
 	Reply                bool          `key:"reply" doc:"Publish the handler's 2xx answer to the message's reply_to."`

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -36,7 +37,9 @@ func (r *report) validateSelectors(path string, q *Queue) {
 		r.add(path+".fair_by", "cannot go with order_by, since setting messages aside changes their order; drop one")
 	}
 
-	selectors := []string{q.OrderBy, q.IDFrom, q.FairBy}
+	r.validateFilter(path+".filter", q.Filter)
+
+	selectors := append([]string{q.OrderBy, q.IDFrom, q.FairBy}, slices.Sorted(maps.Keys(q.Filter))...)
 	for _, part := range q.Handler.URL.Target() {
 		selectors = append(selectors, part.Placeholder)
 	}

@@ -39,7 +39,7 @@ func (a *activity) noteResult(now time.Time, result *delivery.Result) {
 		a.endFailures()
 	case delivery.Retry:
 		a.failed(now, result.Reason, true)
-	case delivery.Hold, delivery.Dead:
+	case delivery.Hold, delivery.Dead, delivery.Filtered:
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/engine/order"
+	"amqp-supervisor/internal/message/selector"
 )
 
 // newOrder is the one place that chooses among the orders.
@@ -22,7 +23,9 @@ func (e *Engine) admitInTurn(now time.Time) {
 	if e.ledger.count(queued) == 0 {
 		return
 	}
-	for _, s := range e.subscriptions {
+	// A filtered message may be the last of its subscription, which then leaves the list.
+	for i := 0; i < len(e.subscriptions); i++ {
+		s := e.subscriptions[i]
 		for m, ok := s.order.Next(); ok; m, ok = s.order.Next() {
 			e.admit(m, now)
 		}
@@ -41,6 +44,10 @@ func (e *Engine) admit(m *entry, now time.Time) {
 	}
 	if m.PendingReject != nil {
 		e.deadLetter(m, &delivery.Result{Status: m.PendingReject.Status, Reason: "its attempts had ended"}, *m.PendingReject)
+		return
+	}
+	if m.verdict != selector.Wanted {
+		e.settleFiltered(m, now)
 		return
 	}
 	risk := m.sub.source.Risk(&m.Message.Message)

@@ -8,6 +8,7 @@ import (
 	"amqp-supervisor/internal/engine/blame"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/engine/fair"
+	"amqp-supervisor/internal/message/selector"
 )
 
 // state is what an unacked message waits for. docs/internals/architecture.md draws the moves.
@@ -49,8 +50,9 @@ type entry struct {
 	arrived     time.Time
 	history     blame.History
 	lastTry     lastTry
-	isTimed     bool // its timestamp says how long it has waited
-	needsRescue bool // unless the handler takes it first
+	isTimed     bool             // its timestamp says how long it has waited
+	verdict     selector.Verdict // of the filter that was in force when it came
+	needsRescue bool             // unless the handler takes it first
 
 	// For the redelivery cache.
 	hash       uint64 // its fingerprint, once that has been asked for

@@ -112,7 +112,11 @@ func (s *Subscription) newEntry(d *Delivery, now time.Time) *entry {
 	setup := s.engine.setup.Load()
 	m := &entry{sub: s, tag: d.Tag, arrived: now, hash: d.fingerprint, isTimed: s.isTimed(d)}
 	m.Message.Message = d.Message
-	selector.ReadBody(setup.Queue, &m.Message.Message, func() io.Reader { return readBody(d.Message.Body, d.Body) })
+	openBody := func() io.Reader { return readBody(d.Message.Body, d.Body) }
+	selector.ReadBody(setup.Queue, &m.Message.Message, openBody)
+	if len(setup.Filter) > 0 {
+		m.verdict = selector.Filter(setup.Queue, &m.Message.Message, openBody)
+	}
 	if s.Ordered() {
 		m.key = m.Select(s.orderBy)
 	} else if setup.IsFair() {

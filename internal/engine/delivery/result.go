@@ -16,6 +16,9 @@ const (
 	Hold  Outcome = "hold"
 	Dead  Outcome = "dead"
 	Later Outcome = "later"
+
+	// Filtered is no answer's: the message was acked with no request.
+	Filtered Outcome = "filtered"
 )
 
 // Reach is how far a request got.

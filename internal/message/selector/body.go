@@ -1,8 +1,9 @@
-// Package selector reads the values that body:PATH selectors name. It streams, so neither a large body nor a packed one takes memory.
+// Package selector reads the values that body:PATH selectors name, and applies filters. It streams, so neither a large body nor a packed one takes memory.
 package selector
 
 import (
 	"io"
+	"math"
 	"strconv"
 	"strings"
 
@@ -26,21 +27,24 @@ func ReadBody(q *config.Queue, m *message.Message, open func() io.Reader) {
 		if _, isRead := m.BodyValue(selector); isRead {
 			continue
 		}
-		var layers []coding.Layer
-		if q.Handler.Decompress {
-			layers = coding.Layers(coding.Applied(m.ContentEncoding, m.Headers))
-		}
 		value := message.BodyValue{Selector: selector}
-		if body, err := coding.Open(open(), layers); err == nil {
+		if body, err := unpack(q, m, open()); err == nil {
 			value.Text, value.IsBool = scalarAt(body, strings.TrimPrefix(selector, message.BodyPrefix))
 		}
 		m.BodyValues = append(m.BodyValues, value)
 	}
 }
 
+func unpack(q *config.Queue, m *message.Message, body io.Reader) (*io.LimitedReader, error) {
+	if !q.Handler.Decompress {
+		return &io.LimitedReader{R: body, N: math.MaxInt64}, nil
+	}
+	unpacked, err := coding.Open(body, coding.Layers(coding.Applied(m.ContentEncoding, m.Headers)))
+	return &io.LimitedReader{R: unpacked, N: coding.MaxUnpackedSize}, err
+}
+
 // scalarAt reads no further than the value. It is empty where the path leads to nothing else.
-func scalarAt(body io.Reader, path string) (text string, isBool bool) {
-	limited := &io.LimitedReader{R: body, N: coding.MaxUnpackedSize}
+func scalarAt(limited *io.LimitedReader, path string) (text string, isBool bool) {
 	decoder := jx.Decode(limited, bufferSize)
 	for step := range strings.SplitSeq(path, ".") {
 		if !enter(decoder, step) {

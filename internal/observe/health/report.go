@@ -97,6 +97,7 @@ type Totals struct {
 	Hold              uint64 `json:"hold"`
 	Dead              uint64 `json:"dead"`
 	Later             uint64 `json:"later"`
+	Filtered          uint64 `json:"filtered"`
 	RepliesDropped    uint64 `json:"replies_dropped"`
 	Subscriptions     uint64 `json:"subscriptions"`
 	ChannelRepairs    uint64 `json:"channel_repairs"`

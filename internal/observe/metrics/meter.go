@@ -15,6 +15,7 @@ import (
 type Meter struct {
 	latency                           prometheus.Observer
 	ack, retry, hold, dead, later     atomic.Uint64
+	filtered                          atomic.Uint64
 	repliesDropped                    atomic.Uint64
 	subscriptions                     atomic.Uint64
 	channelRepairs, connectionRepairs atomic.Uint64
@@ -68,6 +69,8 @@ func (m *Meter) Outcome(outcome delivery.Outcome) {
 		m.dead.Add(1)
 	case delivery.Later:
 		m.later.Add(1)
+	case delivery.Filtered:
+		m.filtered.Add(1)
 	}
 }
 
@@ -97,7 +100,7 @@ func (m *Meter) LastSuccess() time.Time {
 // Totals reads the counts.
 func (m *Meter) Totals() health.Totals {
 	return health.Totals{
-		Ack: m.ack.Load(), Retry: m.retry.Load(), Hold: m.hold.Load(), Dead: m.dead.Load(), Later: m.later.Load(),
+		Ack: m.ack.Load(), Retry: m.retry.Load(), Hold: m.hold.Load(), Dead: m.dead.Load(), Later: m.later.Load(), Filtered: m.filtered.Load(),
 		RepliesDropped: m.repliesDropped.Load(), Subscriptions: m.subscriptions.Load(),
 		ChannelRepairs: m.channelRepairs.Load(), ConnectionRepairs: m.connectionRepairs.Load(),
 	}
