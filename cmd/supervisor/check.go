@@ -26,7 +26,11 @@ func newCheck() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check", Short: "Validate a config, and show what it would declare and the permissions that takes", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := file.load()
+			load := config.Load
+			if options.exportPath != "" && !options.connect {
+				load = config.LoadWithoutSecrets
+			}
+			cfg, err := file.loadBy(load)
 			if err != nil {
 				return err
 			}
@@ -58,6 +62,7 @@ func runCheck(ctx context.Context, out terminal, cfg *config.Config, options che
 	for _, warning := range cfg.Warnings {
 		out.line("warning: %s", warning)
 	}
+	printLacking(out, cfg)
 	problems := checkCertificates(out, cfg)
 	for _, h := range hosts {
 		h.printHeading(out)
@@ -68,6 +73,15 @@ func runCheck(ctx context.Context, out terminal, cfg *config.Config, options che
 	}
 	out.line("The config is valid.")
 	return nil
+}
+
+func printLacking(out terminal, cfg *config.Config) {
+	for _, lack := range cfg.Lacking {
+		out.line("not checked: %s", lack.Problem)
+	}
+	if cfg.Broker.LacksVHost() {
+		out.line("warning: broker.urls is not set here, so its virtual host is taken to be %q", cfg.Broker.VHost())
+	}
 }
 
 func printTopology(out terminal, h *checkedHost) {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"amqp-supervisor/internal/config"
@@ -14,6 +15,9 @@ func checkCertificates(out terminal, cfg *config.Config) (problems []error) {
 	now := time.Now()
 	for _, certificate := range cfg.ClientCertificates() {
 		validity, err := config.ReadValidity(certificate.File)
+		if len(cfg.Lacking) > 0 && errors.As(err, new(*fs.PathError)) {
+			continue // it is listed among those
+		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", certificate.Use, err))
 			continue

@@ -38,18 +38,24 @@ func (c *configFlag) addTo(cmd *cobra.Command) {
 
 func (c *configFlag) path() string { return cmp.Or(c.flag, os.Getenv("SUPERVISOR_CONFIG")) }
 
-func (c *configFlag) load() (*config.Config, error) {
+func (c *configFlag) load() (*config.Config, error) { return c.loadBy(config.Load) }
+
+func (c *configFlag) loadBy(load func(string, config.Env) (*config.Config, error)) (*config.Config, error) {
 	if c.path() == "" {
 		return nil, errors.New("no config; pass --config FILE or set SUPERVISOR_CONFIG, or see supervisor --help")
 	}
-	cfg, err := config.Load(c.path(), config.Environ(os.Environ()))
+	cfg, err := load(c.path(), config.Environ(os.Environ()))
 	if err == nil {
 		err = memlimit.Check(int(cfg.MemoryLimit), cfg.Queues)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot use %s:\n  %s", c.path(), strings.ReplaceAll(err.Error(), "\n", "\n  "))
+		return nil, c.unusable(err)
 	}
 	return cfg, nil
+}
+
+func (c *configFlag) unusable(problems error) error {
+	return fmt.Errorf("cannot use %s:\n  %s", c.path(), strings.ReplaceAll(problems.Error(), "\n", "\n  "))
 }
 
 func newRun() *cobra.Command {

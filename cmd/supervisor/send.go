@@ -1,102 +1,104 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/engine"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/handler/webhook"
+	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/message/selector"
 )
 
+type sendOptions struct {
+	file    configFlag
+	message messageFlags
+	url     string
+	attempt int
+	asJSON  bool
+}
+
 func newSend() *cobra.Command {
-	var file configFlag
-	var flags messageFlags
+	var options sendOptions
 	cmd := &cobra.Command{
 		Use: "send QUEUE", Short: "Make one request to a queue's handler as the daemon would, with no broker",
 		Example: `  supervisor send orders --config app.yaml --body order.json --content-type application/json
-  supervisor dead export orders --limit 1 | supervisor send orders --config app.yaml`,
+  supervisor dead export orders --limit 1 | supervisor send orders --config app.yaml --url http://localhost:3000/orders`,
 		Args: oneQueue,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, err := file.load()
-			if err != nil {
-				return err
-			}
-			at := slices.IndexFunc(cfg.Queues, func(q config.Queue) bool { return q.ID() == args[0] })
-			if at < 0 {
-				return fmt.Errorf("%s has no queue %q", file.path(), args[0])
-			}
-			q := &cfg.Queues[at]
-			m, err := flags.message(cmd, q.Name)
-			if err != nil {
-				return err
-			}
-			client := webhook.New(q, new(webhook.Shared))
-			defer client.Close()
-			began := time.Now()
-			seen := client.Inspect(cmd.Context(), &delivery.Message{Message: m})
-			out := terminal{cmd.OutOrStdout()}
-			printExchange(out, q, &seen, time.Since(began))
-			return printOutcome(out, &seen.Result)
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return runSend(cmd, args[0], &options) },
 	}
-	file.addTo(cmd)
-	flags.addTo(cmd)
+	options.file.addTo(cmd)
+	options.message.addTo(cmd)
+	cmd.Flags().StringVar(&options.url, "url", "", "post to this `URL` instead of handler.url, with the same secrets")
+	cmd.Flags().IntVar(&options.attempt, "attempt", 1, "send it as attempt `N`")
+	cmd.Flags().BoolVar(&options.asJSON, "json", false, "print the answer and the outcome as JSON")
 	return cmd
 }
 
-func printExchange(out terminal, q *config.Queue, seen *webhook.Inspection, took time.Duration) {
-	indented := func(text string) {
-		for line := range strings.Lines(text) {
-			out.line("  %s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    "))
-		}
+func runSend(cmd *cobra.Command, name string, options *sendOptions) error {
+	if options.attempt < 1 || options.attempt > math.MaxInt32 {
+		return fmt.Errorf("--attempt must be from 1 to %d", math.MaxInt32)
 	}
-	if seen.Path != "" {
-		target := q.Handler.URL.Reveal()
-		out.line("POST %s://%s%s", target.Scheme, target.Host, seen.Path)
+	q, err := options.queue(name)
+	if err != nil {
+		return err
 	}
-	if answer := &seen.Answer; answer.Status != 0 {
-		out.line("%d %s, after %s", answer.Status, http.StatusText(answer.Status), took.Round(100*time.Microsecond))
-		for _, name := range slices.Sorted(maps.Keys(answer.Header)) {
-			out.line("  %s: %s", name, strings.Join(answer.Header[name], ", "))
-		}
-		if len(answer.Body) > 0 {
-			out.line("Body:")
-			indented(string(answer.Body))
-		}
-		if answer.BodyErr != nil {
-			out.line("The rest of the body was not read: %v", answer.BodyErr)
-		}
+	m, err := options.message.message(cmd, q.Name)
+	if err != nil {
+		return err
 	}
-	if seen.Result.ErrorOutput != "" {
-		out.line("Error output:")
-		indented(seen.Result.ErrorOutput)
+	m.Attempts = options.attempt - 1
+	m.Redelivered = m.Redelivered || m.Attempts > 0
+	report := sendOnce(cmd.Context(), q, &m)
+	out := terminal{cmd.OutOrStdout()}
+	if !options.asJSON {
+		report.print(out)
+	} else if err := printJSON(out, report); err != nil {
+		return runError{err}
 	}
-}
-
-var consequences = map[delivery.Outcome]string{
-	delivery.Ack:   "the message would leave the queue",
-	delivery.Retry: "the message would be tried again after a delay, and dead-lettered when its attempts end",
-	delivery.Hold:  "the message would go again at no cost, and the queue would hold if no other were accepted",
-	delivery.Dead:  "the message would be dead-lettered",
-	delivery.Later: "the message would wait, and be posted again at no cost",
-}
-
-// printOutcome fails unless the handler has accepted the message.
-func printOutcome(out terminal, result *delivery.Result) error {
-	if result.Each != nil {
-		result = &result.Each[0]
-	}
-	out.line("Outcome: %s; %s", result.Outcome, consequences[result.Outcome])
-	if result.Outcome == delivery.Ack || result.Outcome == delivery.Later {
+	if report.Outcome == delivery.Ack || report.Outcome == delivery.Later {
 		return nil
 	}
-	return runError{errors.New(result.Reason)}
+	return runError{errors.New(report.Reason)}
+}
+
+func (o *sendOptions) queue(name string) (*config.Queue, error) {
+	cfg, err := o.file.loadBy(config.LoadWithoutSecrets)
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(cfg.Queues, func(q config.Queue) bool { return q.ID() == name })
+	if at < 0 {
+		return nil, fmt.Errorf("%s has no queue %q", o.file.path(), name)
+	}
+	q := &cfg.Queues[at]
+	if o.url != "" {
+		if err := q.SetHandlerURL(o.url); err != nil {
+			return nil, fmt.Errorf("--url: %w", err)
+		}
+	}
+	if problems := cfg.HandlerLacks(at); problems != nil {
+		return nil, o.file.unusable(problems)
+	}
+	return q, nil
+}
+
+func sendOnce(ctx context.Context, q *config.Queue, m *message.Message) sendReport {
+	selector.ReadBody(q, m, m.OpenBody)
+	if verdict := selector.Filter(q, m, m.OpenBody); verdict != selector.Wanted {
+		return newSendReport(q, m, &webhook.Inspection{Result: engine.FilterResult(verdict)}, 0)
+	}
+	client := webhook.New(q, new(webhook.Shared))
+	defer client.Close()
+	began := time.Now()
+	seen := client.Inspect(ctx, &delivery.Message{Message: *m})
+	return newSendReport(q, m, &seen, time.Since(began))
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -56,4 +58,73 @@ func TestSendPostsNothingOnBadUsage(t *testing.T) {
 	supervisor("send q --body missing").expectFailure(t, exitUsage, "--body: open missing")
 	supervisorReading(strings.NewReader(letterLine+letterLine), "send q").expectFailure(t, exitUsage, "it holds several letters")
 	expect.Equal(t, handler.seen().requests, nil)
+}
+
+func TestSendTakesAnotherURLAndAttemptAndPrintsJSON(t *testing.T) {
+	configured := startHandler(t, ok())
+	other := &fakeServer{answers: []http.HandlerFunc{answer(500, "broken")}}
+	server := httptest.NewServer(other)
+	defer server.Close()
+	got := supervisorReading(strings.NewReader(`{"id": 7}`), "send q --json --attempt 10 --url "+server.URL+"/{body:id}?key=hunter2")
+	expect.Equal(t, got.status, exitFailed)
+	var report sendReport
+	rig.Check(t, json.Unmarshal([]byte(got.out), &report))
+	expect.Equal(t, fmt.Sprintln(report.URL, report.Status, strings.TrimSpace(report.Body), report.Outcome), server.URL+"/7 500 broken retry\n")
+	expect.Contains(t, report.Consequence, "dead-lettered, since this was its last attempt")
+	expect.Equal(t, other.seen().header.Get("X-Amqp-Attempt"), "10")
+	expect.Equal(t, configured.seen().requests, nil)
+
+	supervisor("send q --attempt 0").expectFailure(t, exitUsage, "--attempt must be")
+	supervisor("send q --url ftp://127.0.0.1").expectFailure(t, exitUsage, "--url: must start with http")
+}
+
+func TestSendSaysWhenALaterOutlastsGiveUpAfter(t *testing.T) {
+	startHandler(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "259200")
+		w.WriteHeader(http.StatusAccepted)
+	})
+	supervisor("send q").expectSuccess(t, "Outcome: later; ", "given up")
+}
+
+func TestSendPostsNothingThatTheFilterRulesOut(t *testing.T) {
+	handler := startHandler(t, ok())
+	writeFile(t, "app.yaml", string(rig.Must(os.ReadFile("app.yaml"))(t))+"\ndefaults: {filter: {'body:tier': gold}}")
+	expect.Contains(t, supervisorReading(strings.NewReader("{}"), "send q").out, "Outcome: filtered")
+	expect.Contains(t, supervisorReading(strings.NewReader("text"), "send q").out, "Outcome: dead")
+	expect.Equal(t, handler.seen().requests, nil)
+}
+
+func TestSendAndCheckOfDefinitionsNeedNoSecretThatTheyDoNotUse(t *testing.T) {
+	inTempDir(t)
+	handler := &fakeServer{answers: []http.HandlerFunc{ok()}}
+	server := httptest.NewServer(handler)
+	defer server.Close()
+	t.Setenv("HANDLER", server.URL)
+	t.Setenv("SUPERVISOR_CONFIG", "app.yaml")
+	const rest = `
+http: {admin_token_file: missing, admin_tokens: {a: "${NO_A}", b: "${NO_B}"}}
+publish: [{name: p, queue: q, token: "${NO_TOKEN}"}]
+defaults: {handler: {url: "${HANDLER}", signing_secrets: "${NO_SIGNING}"}}
+queues:
+- {name: q, handler: {signing_secrets: []}}
+- {name: signed}
+- {name: elsewhere, handler: {url: "${NO_URL}", signing_secrets: []}}
+- {name: mutual, handler: {signing_secrets: [], tls: {cert_file: missing, key_file: missing}}}
+- {name: oauth, handler: {signing_secrets: [], oauth2: {token_url: "${HANDLER}", client_id: id, client_secret_file: missing}}}`
+	writeFile(t, "export.json", `{"vhosts": [{"name": "/"}, {"name": "shop"}], "queues": [],
+		"policies": [{"vhost": "shop", "name": "ttl", "pattern": ".*", "definition": {"message-ttl": 5}}]}`)
+
+	writeFile(t, "app.yaml", `broker: {urls: "${NO_BROKER}", username: "${NO_USER}", password_file: missing}`+rest)
+	supervisor("check --definitions export.json").expectSuccess(t, "not checked: broker.urls: needs NO_BROKER", `taken to be "/"`)
+	supervisor("check").expectFailure(t, exitUsage, "needs NO_BROKER")
+	supervisor("check --definitions export.json --connect").expectFailure(t, exitUsage, "needs NO_BROKER")
+
+	writeFile(t, "app.yaml", `broker: {urls: ["amqp://app:${NO_PASSWORD}@rabbit/shop"]}`+rest)
+	supervisor("check --definitions export.json").expectFailure(t, exitFailed, "messages can be lost")
+	supervisor("send q").expectSuccess(t)
+	supervisor("send elsewhere --url " + server.URL).expectSuccess(t)
+	for queue, cause := range map[string]string{"signed": "NO_SIGNING", "elsewhere": "NO_URL", "mutual": "cert_file", "oauth": "client_secret_file"} {
+		supervisor("send "+queue).expectFailure(t, exitUsage, cause)
+	}
+	expect.Equal(t, len(handler.seen().requests), 2)
 }

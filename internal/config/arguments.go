@@ -45,7 +45,7 @@ func (d *decoder) argument(path, key string, node any) any {
 		return list
 	}
 	leaf := node.(scalar)
-	text, ok := d.text(path, leaf)
+	text, ok := d.text(path, leaf, argumentsType)
 	if !ok {
 		return nil
 	}

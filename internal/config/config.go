@@ -23,6 +23,8 @@ type Config struct {
 
 	// Warnings name settings that are valid but risky.
 	Warnings []string
+	// Lacking is empty but after LoadWithoutSecrets.
+	Lacking []Lack
 
 	origins *origins
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -68,7 +69,7 @@ func (d *decoder) decode(path string, node any, target reflect.Value, tag reflec
 	case !isLeaf:
 		d.add(path, "must be a single value, not a list or a mapping; quote text that starts with [ or {")
 	default:
-		if text, ok := d.text(path, leaf); ok {
+		if text, ok := d.text(path, leaf, target.Type()); ok {
 			if err := setScalar(target, text, tag); err != nil {
 				d.addFrom(leaf.Source, path, err.Error())
 			}
@@ -76,11 +77,17 @@ func (d *decoder) decode(path string, node any, target reflect.Value, tag reflec
 	}
 }
 
-func (d *decoder) text(path string, leaf scalar) (string, bool) {
+// text is for a value of type t.
+func (d *decoder) text(path string, leaf scalar, t reflect.Type) (string, bool) {
 	if leaf.Literal {
 		return leaf.Text, true
 	}
 	text, err := d.env.expand(leaf.Text)
+	if _, isUnset := errors.AsType[unsetError](err); isUnset {
+		if standIn, mayLack := d.standInFor(path, leaf, t, err); mayLack {
+			return standIn, true
+		}
+	}
 	if err != nil {
 		d.addFrom(leaf.Source, path, err.Error())
 	}
@@ -150,7 +157,7 @@ func (d *decoder) decodeList(path string, node any, target reflect.Value, tag re
 	switch {
 	case isLeaf && !isSection(element):
 		// One variable can hold a whole list of plain values, separated by commas.
-		text, ok := d.text(path, leaf)
+		text, ok := d.text(path, leaf, element)
 		if !ok {
 			return
 		}

@@ -25,8 +25,23 @@ var reference = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
 // expand replaces ${VAR} and ${VAR:-default} in one pass: what a variable holds is never
 // expanded again. Its errors name variables but repeat no other text, which may be secret.
 func (env Env) expand(text string) (string, error) {
+	filled, unset, err := env.fill(text, "")
+	if len(unset) > 0 {
+		return "", unsetError(unset)
+	}
+	return filled, err
+}
+
+// unsetError names variables.
+type unsetError []string
+
+func (e unsetError) Error() string {
+	return fmt.Sprintf("needs %s, which is not set in the environment; set it, or write ${%s:-default}", strings.Join(e, " and "), e[0])
+}
+
+// fill is expand with a filler for the variables that are not set.
+func (env Env) fill(text, filler string) (_ string, unset []string, _ error) {
 	var out strings.Builder
-	var unset []string
 	for {
 		at := strings.Index(text, "${")
 		if at < 0 {
@@ -39,19 +54,17 @@ func (env Env) expand(text string) (string, error) {
 		}
 		match := reference.FindStringSubmatch(text[at:])
 		if match == nil || strings.Contains(match[2], "${") {
-			return "", errors.New("has a ${ that starts no variable; write ${NAME}, ${NAME:-default}, or $${ for a literal ${")
+			return "", nil, errors.New("has a ${ that starts no variable; write ${NAME}, ${NAME:-default}, or $${ for a literal ${")
 		}
 		value, isSet := env[match[1]]
 		if fallback, ok := strings.CutPrefix(match[2], ":-"); ok && value == "" {
 			value = fallback
 		} else if !isSet {
 			unset = append(unset, match[1])
+			value = filler
 		}
 		out.WriteString(text[:at] + value)
 		text = text[at+len(match[0]):]
 	}
-	if len(unset) > 0 {
-		return "", fmt.Errorf("needs %s, which is not set in the environment; set it, or write ${%s:-default}", strings.Join(unset, " and "), unset[0])
-	}
-	return out.String() + text, nil
+	return out.String() + text, unset, nil
 }

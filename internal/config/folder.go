@@ -27,12 +27,12 @@ var errSubfolder = errors.New("is a folder, and is not read")
 
 // loadFolder reads a folder's files as one config. It skips none that it cannot read, since that
 // would stop a team's queues in silence.
-func loadFolder(folder string, env Env, meter Meter) (*Config, error) {
+func loadFolder(folder string, env Env, meter Meter, found report) (*Config, error) {
 	names, err := FilesIn(folder)
 	if err != nil {
 		return nil, err
 	}
-	merger := newMerger()
+	merger := newMerger(found)
 	parser := &converter{meter: meter}
 	bytesLeft := MaxFileSize
 	filesRead := 0

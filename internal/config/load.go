@@ -27,14 +27,19 @@ func Load(path string, env Env) (*Config, error) { return LoadMetered(path, env,
 
 // LoadMetered is Load for a process that has to count its memory.
 func LoadMetered(path string, env Env, meter Meter) (*Config, error) {
+	return load(path, env, meter, report{})
+}
+
+// load adds what is wrong to found.
+func load(path string, env Env, meter Meter, found report) (*Config, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return loadFolder(path, env, meter)
+		return loadFolder(path, env, meter, found)
 	}
 	text, err := readUpTo(path, MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	return parseMetered(text, env, meter)
+	return parseMetered(text, env, meter, found)
 }
 
 // readUpTo gives one byte more than limit of a file that is larger.
@@ -48,9 +53,11 @@ func readUpTo(path string, limit int) ([]byte, error) {
 }
 
 // Parse is Load for text that has been read already.
-func Parse(text []byte, env Env) (*Config, error) { return parseMetered(text, env, unmetered) }
+func Parse(text []byte, env Env) (*Config, error) {
+	return parseMetered(text, env, unmetered, report{})
+}
 
-func parseMetered(text []byte, env Env, meter Meter) (*Config, error) {
+func parseMetered(text []byte, env Env, meter Meter, found report) (*Config, error) {
 	if len(text) > MaxFileSize {
 		return nil, fmt.Errorf("the config is larger than the limit of %d MiB", MaxFileSize>>20)
 	}
@@ -58,7 +65,7 @@ func parseMetered(text []byte, env Env, meter Meter) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return build(file, env, report{}, meter)
+	return build(file, env, found, meter)
 }
 
 // build decodes and validates a document, and adds what is wrong with it to found.
@@ -80,6 +87,7 @@ func build(file document, env Env, found report, meter Meter) (*Config, error) {
 	if len(d.problems) > 0 {
 		return nil, d.allProblems()
 	}
+	cfg.Lacking = d.lacking
 	for _, name := range ignored {
 		cfg.Warnings = append(cfg.Warnings, fmt.Sprintf("%q looks like an override but names no key, and is ignored", name))
 	}

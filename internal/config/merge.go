@@ -13,8 +13,10 @@ type merger struct {
 	merged document
 }
 
-func newMerger() *merger {
-	return &merger{report{seen: map[string]bool{}, origins: newOrigins()}, document{}}
+func newMerger(found report) *merger {
+	found.seen = map[string]bool{}
+	found.origins = newOrigins()
+	return &merger{found, document{}}
 }
 
 func (m *merger) addFile(name string, file document) {

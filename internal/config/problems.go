@@ -46,6 +46,9 @@ type report struct {
 	leftOut  int
 	seen     map[string]bool
 	origins  *origins // nil for a single file
+
+	mayLack bool // a secret that cannot be had is no problem
+	lacking []Lack
 }
 
 func (r *report) add(path, format string, args ...any) {

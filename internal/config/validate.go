@@ -93,7 +93,9 @@ func (r *report) checkLength(path, text string) {
 }
 
 func (r *report) checkTLS(path string, t TLS) {
-	if _, err := t.Load(""); err != nil {
+	if _, err := t.Load(""); r.mayLackFile(err) {
+		r.lack(position{}, path, err.Error())
+	} else if err != nil {
 		r.add(path, "%v", err)
 	}
 }
@@ -103,9 +105,13 @@ func (r *report) readSecret(path, file string, into *Secret) {
 		return
 	}
 	var err error
-	if *into, err = ReadSecret(file); err != nil {
+	*into, err = ReadSecret(file)
+	switch {
+	case r.mayLackFile(err):
+		*into = Secret(r.lack(position{}, path, "cannot be read: "+err.Error()))
+	case err != nil:
 		r.add(path, "cannot be read: %v", err)
-	} else if *into == "" {
+	case *into == "":
 		r.add(path, "%q is empty; put the secret in it", file)
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"mime"
@@ -124,4 +125,22 @@ func (r *report) checkHTTPURL(path string, u URL) {
 	case strings.Contains(u.parsed.RawQuery, " "):
 		r.add(path, "has a space in its query; write %%20")
 	}
+}
+
+// SetHandlerURL has the queue post to another URL than its config says, and not to a socket.
+func (q *Queue) SetHandlerURL(text string) (err error) {
+	if q.Handler.URL, err = ParseURL(text); err != nil {
+		return err
+	}
+	q.Handler.Socket = ""
+	var r report
+	r.checkHTTPURL("handler.url", q.Handler.URL)
+	r.checkPlaceholders("handler.url", q.Handler.URL)
+	r.validateProtocol("handler", &q.Handler)
+	r.validateSelectors("", q)
+	r.validateCombinations("", q)
+	if len(r.problems) > 0 {
+		return errors.New(r.problems[0].Message)
+	}
+	return nil
 }

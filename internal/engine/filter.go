@@ -9,10 +9,16 @@ import (
 	"amqp-supervisor/internal/message/selector"
 )
 
-// settleFiltered ends a message that the filter keeps from the handler.
+// FilterResult stands in for the answer to a message that the filter keeps from the handler.
+func FilterResult(verdict selector.Verdict) delivery.Result {
+	if verdict == selector.NotJSON {
+		return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Dead, Reason: "the filter needs a value of the body, which is not JSON"}
+	}
+	return delivery.Result{Reach: delivery.NotSent, Outcome: delivery.Filtered, Reason: "the message does not match the queue's filter"}
+}
+
 func (e *Engine) settleFiltered(m *entry, now time.Time) {
-	if m.verdict == selector.NotJSON {
-		result := delivery.Result{Outcome: delivery.Dead, Reason: "the filter needs a value of the body, which is not JSON"}
+	if result := FilterResult(m.verdict); result.Outcome == delivery.Dead {
 		e.deadLetter(m, &result, lastFailure(&result, now))
 		return
 	}
