@@ -1,4 +1,4 @@
-.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-transports bench-total-rate bench-estimates bounds
+.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-publish bench-transports bench-total-rate bench-estimates bounds
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
@@ -66,6 +66,9 @@ bench-tenants: ## Measure what bad messages and floods cost the others; ONLY=Flo
 
 bench-php: ## Measure php-fpm reached directly and through nginx
 	$(BENCHMARK) PHP
+
+bench-publish: ## Measure publishing over HTTP; ONLY=Many/quorum picks runs
+	$(BENCHMARK) 'Publish$$/$(ONLY)'
 
 bench-transports: ## Measure the rate over TLS, HTTP/2 and a Unix socket
 	$(BENCHMARK) Transports

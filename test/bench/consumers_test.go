@@ -94,15 +94,9 @@ func (v build) sending(b *testing.B, batch int) consumer {
 // each message until it is killed. It starts in an empty folder, with the variables below. It should
 // exec its program, since CPU and memory are read by pid and only that pid is killed.
 func peer(b *testing.B) (_ consumer, found bool) {
-	path := os.Getenv("BENCH_PEER")
+	path := launcher(b, "BENCH_PEER")
 	if path == "" {
 		return consumer{}, false
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(rig.Root(), path)
-	}
-	if _, err := exec.LookPath(path); err != nil {
-		b.Fatalf("BENCH_PEER must be the path of an executable: %v", err)
 	}
 	return consumer{filepath.Base(path), func(s setup) *exec.Cmd {
 		cmd := exec.Command(path)
@@ -118,4 +112,19 @@ func peer(b *testing.B) (_ consumer, found bool) {
 		)
 		return cmd
 	}}, true
+}
+
+// launcher is the executable that a variable names, or empty.
+func launcher(b *testing.B, variable string) string {
+	path := os.Getenv(variable)
+	if path == "" {
+		return ""
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(rig.Root(), path)
+	}
+	if _, err := exec.LookPath(path); err != nil {
+		b.Fatalf("%s must be the path of an executable: %v", variable, err)
+	}
+	return path
 }
