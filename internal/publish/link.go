@@ -227,13 +227,15 @@ func (l *link) offer(next *way) {
 	}
 	l.way.Store(next)
 	close(last.replaced)
-	switch {
-	case next.state == last.state && last.isTried:
-	case next.state == health.Publishing:
-		l.log.Info("publish target is "+string(next.state), "was", string(last.state))
-	default:
-		l.log.Warn("publish target is "+string(next.state), "was", string(last.state), "reason", next.reason)
+	if next.state == last.state && last.isTried {
+		return
 	}
+	write := l.log.Warn
+	if next.state == health.Publishing {
+		write = l.log.Info
+	}
+	// A log that nobody reads must not keep the link from reconnecting.
+	go write("publish target is "+string(next.state), "was", string(last.state), "reason", next.reason)
 }
 
 func (l *link) askForTry() {

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -13,6 +14,12 @@ const Prefix = "/publish/"
 
 // ServeHTTP serves POST /publish/NAME and /publish/NAME/ROUTING_KEY.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.serve(w, r)
+	// Many clients read no answer until they have sent the whole body. The server's timeout bounds this.
+	_, _ = io.Copy(io.Discard, r.Body)
+}
+
+func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 	name, key := splitPath(r.URL)
 	t, isTaken := s.enter(name)
 	if t == nil {

@@ -5,9 +5,11 @@ package bench
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -36,21 +38,26 @@ func BenchmarkPublish(b *testing.B) {
 	rig.NewClient(b, broker.URL()).Do(func(ch *amqp.Channel) error {
 		return ch.ExchangeDeclare(publishExchange, "direct", true, false, false, false, nil)
 	})
-	daemon := suite.Binary.Start(b, rig.WriteConfig(b, fmt.Sprintf(
-		"broker: {urls: [%q]}\nmemory_limit: 512MiB\npublish: [{name: events, exchange: %s, token: %s}]", broker.URL(), publishExchange, publishToken))).AwaitOK()
+	daemon := startTarget(b, broker, 512)
 	for _, kind := range []string{"classic", "quorum"} {
 		s := publishScene{broker, kind, daemon}
 		b.Run("PHP/"+kind, s.fromPHP)
 		b.Run("Many/"+kind, s.fromManyClients)
 		b.Run("Alone/"+kind, s.alone)
 	}
+	b.Run("Memory", publishScene{broker: broker, kind: "classic"}.floodOfLargeBodies)
 	b.Run("Delivery", deliveryBesideAnIdleTarget)
+}
+
+func startTarget(b *testing.B, broker *rig.Broker, limitMiB int) *rig.Daemon {
+	const config = "broker: {urls: [%q]}\nmemory_limit: %dMiB\npublish: [{name: events, exchange: %s, token: %s}]"
+	return suite.Binary.Start(b, rig.WriteConfig(b, fmt.Sprintf(config, broker.URL(), limitMiB, publishExchange, publishToken))).AwaitOK()
 }
 
 func (s publishScene) url() string { return s.daemon.URL + "/publish/events/" + queue }
 
 func (s publishScene) supervisor(b *testing.B) publisher {
-	return overHTTP(b, "supervisor", s.daemon.Process, s.url(), "Bearer "+publishToken, publishBody)
+	return overHTTP(b, "supervisor", s.daemon.Process, s.url(), bearer, publishBody)
 }
 
 // turn runs publish on a new queue, and checks that each message which it counts is there.
@@ -137,8 +144,11 @@ func (s publishScene) measure(b *testing.B, client *rig.Client, p publisher, cli
 
 // compare prints each publisher's figures, and their ratios to those of the first.
 func (s publishScene) compare(b *testing.B, client *rig.Client, clients int, publishers []publisher) {
-	if other, found := publishingPeer(b, s.broker); found {
-		publishers = append(publishers, other)
+	if path := launcher(b, "BENCH_PUBLISH_PEER"); path != "" {
+		s.turn(client, func() int {
+			publishers = append(publishers, startPublishingPeer(b, s.broker, path))
+			return 1
+		})
 	}
 	results := inTurns(b, publishers, func(p publisher) []float64 { return s.measure(b, client, p, clients) })
 	fmt.Printf("\n| %d at a time, %s | messages a second | x first | p50, µs | x first | p99, µs | its CPU a message, µs |\n", clients, s.kind)
@@ -155,6 +165,30 @@ func (s publishScene) fromManyClients(b *testing.B) {
 func (s publishScene) alone(b *testing.B) {
 	client := rig.NewClient(b, s.broker.URL())
 	s.compare(b, client, 1, []publisher{overAMQP(b, client), s.supervisor(b)})
+}
+
+// floodOfLargeBodies offers far more than fits. The broker sends every other message back as unroutable.
+func (s publishScene) floodOfLargeBodies(b *testing.B) {
+	const limitMiB, clients, triesEach = 128, 32, 12
+	s.daemon = startTarget(b, s.broker, limitMiB)
+	body := strings.Repeat("x", 8<<20)
+	s.turn(rig.NewClient(b, s.broker.URL()), func() int {
+		var running sync.WaitGroup
+		for range clients {
+			running.Go(func() {
+				for try := range triesEach {
+					if answer, err := http.DefaultClient.Do(newPost(b, s.url()+strings.Repeat("x", try%2), bearer, body)); err == nil {
+						answer.Body.Close()
+					}
+					time.Sleep(200 * time.Millisecond)
+				}
+			})
+		}
+		running.Wait()
+		counts := s.daemon.Overview().Publish[0].Counts
+		fmt.Printf("\n%d clients with bodies of 8 MiB: a peak of %.0f MiB under a limit of %d; %+v\n", clients, peakMiB(b, s.daemon.Process), limitMiB, counts)
+		return int(counts.Published)
+	})
 }
 
 func deliveryBesideAnIdleTarget(b *testing.B) {

@@ -24,6 +24,7 @@ import (
 const (
 	publishExchange = "bench"
 	publishToken    = "bench-token"
+	bearer          = "Bearer " + publishToken
 	publishSize     = 1 << 10
 )
 
@@ -52,13 +53,16 @@ func overAMQP(b *testing.B, client *rig.Client) publisher {
 	return publisher{"AMQP, directly", nil, func(*testing.B) func() error { return publish }}
 }
 
-// overHTTP writes the same bytes on a kept-alive connection again and again, to leave the cores to what is measured.
-func overHTTP(b *testing.B, name string, process *rig.Process, url, authorization, body string) publisher {
+func newPost(b *testing.B, url, authorization, body string) *http.Request {
 	request := rig.Must(http.NewRequest(http.MethodPost, url, strings.NewReader(body)))(b)
 	request.Header.Set("Content-Type", "application/json")
-	if authorization != "" {
-		request.Header.Set("Authorization", authorization)
-	}
+	request.Header.Set("Authorization", authorization)
+	return request
+}
+
+// overHTTP writes the same bytes on a kept-alive connection again and again, to leave the cores to what is measured.
+func overHTTP(b *testing.B, name string, process *rig.Process, url, authorization, body string) publisher {
+	request := newPost(b, url, authorization, body)
 	var written bytes.Buffer
 	rig.Check(b, request.Write(&written))
 	return publisher{name, process, func(b *testing.B) func() error {
@@ -93,16 +97,12 @@ func overManagementAPI(b *testing.B, broker *rig.Broker) publisher {
 	return overHTTP(b, "management API", nil, broker.ManagementURL()+"/api/exchanges/%2F/"+publishExchange+"/publish", guest, body)
 }
 
-// publishingPeer starts the launcher that BENCH_PUBLISH_PEER names, if any. See docs/internals/tests.md.
-func publishingPeer(b *testing.B, broker *rig.Broker) (_ publisher, found bool) {
-	path := launcher(b, "BENCH_PUBLISH_PEER")
-	if path == "" {
-		return publisher{}, false
-	}
+// startPublishingPeer returns once the peer has published one message. docs/internals/tests.md describes its launcher.
+func startPublishingPeer(b *testing.B, broker *rig.Broker, path string) publisher {
 	cmd := exec.Command(path)
 	cmd.Dir = b.TempDir()
 	cmd.Env = append(cmd.Environ(), "PEER_BROKER_URL="+broker.URL(), "PEER_EXCHANGE="+publishExchange, "PEER_ROUTING_KEY="+queue,
-		"PEER_PORT="+strconv.Itoa(rig.FreePort()))
+		"PEER_TOKEN="+publishToken, "PEER_PORT="+strconv.Itoa(rig.FreePort()))
 	process := rig.Must(rig.Spawn(cmd))(b)
 	b.Cleanup(process.Kill)
 	var url string
@@ -111,12 +111,12 @@ func publishingPeer(b *testing.B, broker *rig.Broker) (_ publisher, found bool) 
 		if !strings.HasPrefix(url, "http://127.0.0.1:") {
 			return false
 		}
-		answer, err := http.Post(url, "application/json", strings.NewReader(publishBody))
+		answer, err := http.DefaultClient.Do(newPost(b, url, bearer, publishBody))
 		if err != nil {
 			return false
 		}
 		defer answer.Body.Close()
 		return answer.StatusCode/100 == 2
 	})
-	return overHTTP(b, filepath.Base(path), process, url, "", publishBody), true
+	return overHTTP(b, filepath.Base(path), process, url, bearer, publishBody)
 }

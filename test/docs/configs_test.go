@@ -16,6 +16,7 @@ import (
 var variables = config.Environ([]string{
 	"BROKER_PASSWORD=secret",
 	"SUPERVISOR_ADMIN_TOKEN=secret",
+	"PUBLISH_TOKEN=another-secret",
 	"WEBHOOK_SECRET=whsec_c2FtcGxlLXNlY3JldC1mb3ItdGhlLW1hbnVhbC1vbmx5",
 })
 

@@ -376,6 +376,18 @@ func TestTargetsLeaveALimitedUsersConnectionsToQueuesAndRetries(t *testing.T) {
 	s.requireAllDeliver([]string{s.q}, "")
 }
 
+func TestATargetLivesWithinAChannelLimitThatJustFits(t *testing.T) {
+	s := newScene(t)
+	names, queues := s.manyQueues(3)
+	s.handler.Answer(failingOnce)
+	// One for each queue, two for the process, and three for the target.
+	d := s.start(queues + targets("name: out, queue: "+names[0]) + s.limitedUser("max-channels", 8))
+	s.requireAllDeliver(names, "")
+	rig.Await(t, "a publish", func() bool { return publishTo(d, "out", "published").Status == 201 })
+	s.handler.AwaitAccepted("published")
+	d.AwaitOK()
+}
+
 // The old cluster would never drain if the process went on publishing to it.
 func (c *twoClusters) publishesToTheNewCluster() {
 	c.green.Declare(c.q, nil)

@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -126,4 +129,17 @@ func TestAMessageIsPassedOnWithTheHeadersThatItsHandlerGot(t *testing.T) {
 		Body: got.Body, ContentType: got.ContentType, ContentEncoding: got.ContentEncoding, MessageId: got.MessageId, CorrelationId: got.CorrelationId,
 		ReplyTo: got.ReplyTo, Type: got.Type, AppId: got.AppId, Priority: got.Priority, Headers: got.Headers,
 	}, original)
+}
+
+func TestAClientThatSendsItsWholeBodyFirstLearnsThatItIsTooLarge(t *testing.T) {
+	s := newScene(t)
+	d := s.start(publishToOwnQueue)
+	conn := rig.Must(net.Dial("tcp", strings.TrimPrefix(d.URL, "http://")))(t)
+	defer conn.Close()
+	request := rig.Must(http.NewRequest(http.MethodPost, d.URL+"/publish/events/order.a", bytes.NewReader(make([]byte, 12<<20))))(t)
+	request.Header.Set("Authorization", "Bearer "+publishToken)
+	rig.Check(t, request.Write(conn))
+	response := rig.Must(http.ReadResponse(bufio.NewReader(conn), request))(t)
+	defer response.Body.Close()
+	equal(t, "the status", response.StatusCode, 413)
 }

@@ -29,7 +29,7 @@ type TargetReport struct {
 // TargetCounts count a target's answers since the process began.
 type TargetCounts struct {
 	Published    uint64 `json:"published"`    // 201
-	Invalid      uint64 `json:"invalid"`      // 400, 404 and 413
+	Invalid      uint64 `json:"invalid"`      // 400 and 413
 	Unauthorized uint64 `json:"unauthorized"` // 401
 	Unroutable   uint64 `json:"unroutable"`   // 422
 	Unavailable  uint64 `json:"unavailable"`  // 503

@@ -13,6 +13,7 @@ func LeftToTarget(cfg *config.Config, byVHost map[string][]Exchange, t *config.P
 	isItsOwn := func(e Exchange) bool { return e.Name == t.Exchange && !e.Passive }
 	all := Exchanges(cfg)
 	if i := slices.IndexFunc(all, isItsOwn); i >= 0 && !slices.ContainsFunc(byVHost[t.VHost], isItsOwn) {
+		all[i].Bindings = nil // they are made where the exchange leads to a queue
 		return &all[i]
 	}
 	return nil
