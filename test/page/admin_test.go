@@ -1,6 +1,9 @@
 package page
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
@@ -16,7 +19,7 @@ func TestPauseAndResumeByKeyboard(t *testing.T) {
 	b.expectFailedRequests("status of 401")
 
 	b.click("#filter")
-	b.press("\t\t\t\t\r") // each row has two buttons
+	b.press("\t\t\t\t\r\r") // each row has two buttons
 	b.giveToken("wrong-ключ")
 	b.awaitText("#token", "That token is wrong")
 	b.screenshot("token")
@@ -27,15 +30,15 @@ func TestPauseAndResumeByKeyboard(t *testing.T) {
 		t.Fatal("a wrong token paused the queue")
 	}
 
-	b.press("\r")
+	b.press("\r\r")
 	b.giveToken(rig.AdminToken)
-	b.awaitText("#toast", "Paused __proto__ in this process only")
+	b.awaitText("#toast", "Paused __proto__")
 	b.awaitTexts(".queue .name", "__proto__", "first")
 	b.awaitTexts(".toggle", "Resume", "Pause")
 	s.AwaitConsumers("__proto__", 0)
 	s.Send("__proto__", "kept")
 
-	b.press("\r") // the focus has moved with the row
+	b.press("\r\r") // the focus has moved with the row
 	s.handler.AwaitAccepted("kept")
 	b.awaitTexts(".queue .name", "first", "__proto__")
 
@@ -43,4 +46,27 @@ func TestPauseAndResumeByKeyboard(t *testing.T) {
 	b.require(`sessionStorage.length === 1 && localStorage.length === 0 && document.cookie === ''`)
 	b.click("#forget-token")
 	b.require(`sessionStorage.length === 0`)
+}
+
+func TestAPauseWithNoAnswerIsNotKnownUntilItShows(t *testing.T) {
+	d := newScene(t).start(withAdmin + `queues: [{name: doubtful}]`)
+	daemon := reverseProxyTo(t, d)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/pause") {
+			http.Error(w, "upstream timed out", http.StatusGatewayTimeout)
+			return
+		}
+		daemon.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	b := open(t, front.URL+"/")
+	b.signIn()
+	b.expectFailedRequests("status of 504")
+
+	b.click(".toggle")
+	b.confirm()
+	b.awaitText("#toast", "Not known whether the pause of doubtful has taken effect", "So far it has not")
+	b.screenshot("pause-unknown")
+	d.CLI("pause", "doubtful") // as the request would, if it came through late
+	b.awaitTexts("#toast", "doubtful is paused now.")
 }

@@ -25,6 +25,7 @@ type tab struct {
 	t         *testing.T
 	ctx       context.Context
 	downloads string
+	lastTap   tap
 
 	mu         sync.Mutex
 	requests   []string
@@ -150,18 +151,13 @@ func (b *tab) eval(script string) {
 	b.do(chromedp.Evaluate[chromedp.Void](script))
 }
 
-func (b *tab) click(selector string) {
-	b.t.Helper()
-	b.do(chromedp.MouseClickXY(b.aimAt(selector)))
-}
-
 // aimAt waits until the match would take a click, brings it into view, and returns its middle.
 func (b *tab) aimAt(selector string) (x, y float64) {
 	b.t.Helper()
 	var middle []float64
 	rig.Await(b.t, selector+" to take clicks", func() bool {
 		middle = run(b, chromedp.Evaluate[[]float64](fmt.Sprintf(`(node => {
-			if (!node?.checkVisibility() || node.matches(':disabled') || node.closest('.unsettled, [inert]')) return [];
+			if (!node?.checkVisibility() || node.matches(':disabled') || node.closest('[inert]')) return [];
 			if (!%[1]s(node)) node.scrollIntoView({block: 'center'});
 			const box = node.getBoundingClientRect();
 			return %[1]s(node) ? [box.x + box.width / 2, box.y + box.height / 2] : [];

@@ -161,7 +161,7 @@ func TestMarkupStaysText(t *testing.T) {
 	b.click(letter(2, ".opener"))
 	b.awaitText(".contents", "2 bytes, in base64", "//4=")
 	b.click("#more-filters")
-	b.fill("[name=contains]", markup)
+	b.fill("[name=body]", markup)
 	b.click("#filters button")
 	b.awaitLetters(markup)
 	b.click(".opener")

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -59,8 +60,7 @@ func TestALetterIsEditedAndResent(t *testing.T) {
 	b.click(".opener")
 	b.click(".edit")
 	b.click("#editor-body")
-	b.press("\b\bwo" + kb.Escape)
-	b.awaitText("#editor-problem", "has been edited")
+	b.press("\b\bwo")
 	b.screenshot("editor")
 	envelope := run(b, chromedp.Value(chromedp.CSS("#editor-envelope")))
 	for _, wrong := range [][2]string{{"{", "not JSON"}, {`{"properties": 5}`, "Not resent"}} {
@@ -76,6 +76,40 @@ func TestALetterIsEditedAndResent(t *testing.T) {
 	if got := s.Take("edited"); string(got.Body) != "one\r\ntwo" || got.MessageId != "mended" || got.Headers["serial"] != int64(9007199254740993) {
 		t.Fatalf("the queue got %q with the id %q and the headers %v", got.Body, got.MessageId, got.Headers)
 	}
+}
+
+func (b *tab) requireEdit(body string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf(`document.querySelector('#editor').open && document.querySelector('#editor-body').value === %q`, body))
+}
+
+func TestAnEditIsDiscardedOnlyWhenThatIsAskedFor(t *testing.T) {
+	s := newScene(t)
+	b := s.openLetters(s.startWithOrders("cherished", 1).URL)
+	b.phone()
+	b.click(".opener")
+	b.click(".edit")
+	b.fill("#editor-body", "an hour of work")
+	const mayUnload = `dispatchEvent(new Event('beforeunload', {cancelable: true}))`
+
+	escape := func() { b.press(kb.Escape) }
+	back := func() { b.eval(`history.back()`) }
+	for _, leave := range []func(){escape, escape, back, back} {
+		leave()
+		b.awaitText("#question", "Discard the edit?")
+		b.require(`!` + mayUnload)
+		leave()
+		b.requireEdit("an hour of work")
+	}
+	b.screenshot("editor-phone")
+
+	b.click("#editor .cancel")
+	b.confirm("Discard the edit?")
+	b.awaitTexts("dialog")
+	b.await(mayUnload)
+	b.eval(`history.back()`)
+	b.awaitTexts(".contents")
+	b.awaitLetters("order-1")
 }
 
 func TestAResendSaysIfTheOriginalStays(t *testing.T) {

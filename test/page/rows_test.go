@@ -6,31 +6,22 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 
-func TestAClickNeverLandsOnARowThatHasJustMoved(t *testing.T) {
-	d := newScene(t).start(withAdmin + `queues: [{name: bystander}, {name: rested, paused: true}]`).AwaitOK()
+func TestTheQuestionFixesTheActionWhileRowsMove(t *testing.T) {
+	d := newScene(t).start(withAdmin + `queues: [{name: bystander}, {name: coveted}]`).AwaitOK()
 	b := open(t, d.URL+"/")
 	b.signIn()
 
-	x, y := b.aimAt(row(1, ".toggle"))
-	b.do(chromedp.MouseClickXY(x, y))
-	b.awaitTexts(".queue .name", "bystander", "rested")
-	b.do(chromedp.MouseClickXY(x, y))
-	b.awaitText("#toast", "the click was ignored")
-
-	// However slow a double click is, its second half does nothing.
-	x, y = b.aimAt(row(1, ".toggle"))
-	b.do(chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
 	b.click(row(2, ".toggle"))
-	b.awaitText("#toast", "Paused rested")
-	if b.requestsFor("bystander/pause") != 0 {
-		t.Fatal("a click that was meant for another row paused this one")
-	}
+	b.awaitText("#question", "Pause coveted?")
+	d.CLI("pause", "coveted")
+	b.awaitTexts(".queue .name", "coveted", "bystander")
+	b.confirm("Pause coveted?", "It has been paused meanwhile")
+	b.awaitText("#toast", "Paused coveted")
+	b.awaitTexts(".toggle", "Resume", "Pause")
 }
 
 func TestFocusStaysOnScreenAfterResume(t *testing.T) {
@@ -43,7 +34,7 @@ func TestFocusStaysOnScreenAfterResume(t *testing.T) {
 	b.signIn()
 
 	b.tabTo(row(1, ".toggle"))
-	b.press("\r")
+	b.press("\r\r")
 	b.awaitTexts(row(21, ".name"), "sinking")
 	b.requireInSight(row(21, ".toggle:focus"))
 }

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 	suite.Run(m, rig.BrokerOptions{Management: true})
 }
 
-const withAdmin = "http: {admin_token: " + rig.AdminToken + "}\n"
+const withAdmin = "http: {admin_token: " + rig.AdminToken + ", admin_tokens: {ann: " + annsToken + "}}\n"
 
 // scene is one test's way to the broker, and its handler.
 type scene struct {

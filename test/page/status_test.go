@@ -64,8 +64,8 @@ func TestRatesAreChartedBehindAPathPrefix(t *testing.T) {
 	b := open(t, front.URL+"/ops/supervisor/")
 
 	b.awaitTexts(".queue dd", "0", "0", "0", "0", "0")
-	b.require(`[...document.querySelectorAll('polyline')].every(line => line.points.length === 0)`)
-	const charted = `(series => [...document.querySelector(series + ' polyline').points].some(point => point.y < 20))`
+	b.require(`[...document.querySelectorAll('.line')].every(line => line.getTotalLength() === 0)`)
+	const charted = `(series => /,2\.0/.test(document.querySelector(series + ' .line').getAttribute('d')))`
 	s.Send("busy", rig.Numbers(20)...)
 	b.await(charted + `('.rate')`)
 	b.require(`!` + charted + `('.errors')`)
@@ -74,6 +74,7 @@ func TestRatesAreChartedBehindAPathPrefix(t *testing.T) {
 	b.awaitTexts(".waiting dd", "2")
 
 	b.click(".toggle")
+	b.confirm()
 	b.giveToken(rig.AdminToken)
 	b.awaitTexts(".state", "paused")
 	s.Send("busy", "later")
@@ -91,10 +92,12 @@ func TestBannersComeAndGo(t *testing.T) {
 	d.Reload(s.config("log: {format: text}\nqueues: [{name: watched}, {name: added, prefetch: 1}]"))
 	b.awaitText("#needs-restart", "log.format")
 	b.awaitTexts(".queue .name", "watched", "added")
+	b.awaitTexts("#headline", "The config needs a restart")
 	b.click("#warnings summary")
 	b.awaitText("#warnings", "1 config warning", "prefetch (1) is below")
 
 	d.Reload(s.config(queues + "<b>typo</b>: 1"))
+	b.awaitTexts("#headline", "The config file is invalid")
 	s.proxy.Refuse(true)
 	s.proxy.Cut()
 	b.awaitText("#bad-reload", "<b>typo</b>")
@@ -133,6 +136,25 @@ func TestOldDataDoesNotLookHealthy(t *testing.T) {
 	awaitNotice()
 }
 
+func TestARestartLeavesAGapInRatesAndCharts(t *testing.T) {
+	s := newScene(t)
+	d := s.start(`queues: [{name: reborn}]`)
+	b := open(t, d.URL+"/")
+	b.expectFailedRequests("net::ERR_")
+	b.awaitTexts(".rate dd", "0")
+	s.Send("reborn", rig.Numbers(50)...)
+	b.await(`parseFloat(document.querySelector('.rate dd').innerText) > 0`)
+	// The new process soon has higher totals than the old, so they do not give the restart away.
+	b.eval(`window.rates = []; new MutationObserver(() => rates.push(document.querySelector('.rate dd').innerText))
+		.observe(document.querySelector('.rate span'), {childList: true})`)
+
+	d.Kill()
+	s.Send("reborn", rig.Numbers(100)...)
+	suite.Binary.StartAt(t, strings.TrimPrefix(d.URL, "http://"), d.Path)
+	b.await(`rates.includes('–')`)
+	b.await(`document.querySelector('.rate .line').getAttribute('d').match(/M/g).length === 2`)
+}
+
 func TestThreeHundredQueues(t *testing.T) {
 	s := newScene(t)
 	s.handler.Always(http.StatusServiceUnavailable)
@@ -155,7 +177,8 @@ func TestThreeHundredQueues(t *testing.T) {
 	b.awaitText(row(1, ""), "tenant.287", "holding")
 	b.require(`scrollY > 1000 && document.activeElement === button && Math.abs(button.getBoundingClientRect().top - place) < 2`)
 
-	b.eval(`scrollTo(0, 0)`)
+	b.awaitTexts("#headline", "1 of 300 queues needs attention")
+	b.requireInSight("#headline")
 	b.screenshot("300-queues")
 
 	// So does one who is only reading, when it sinks again.
@@ -177,21 +200,4 @@ func TestColorsFollowTheSystem(t *testing.T) {
 	b.require(lightness + `('backgroundColor') < 64 && ` + lightness + `('color') > 192`)
 	b.setColorScheme("light")
 	b.require(lightness + `('backgroundColor') > 192 && ` + lightness + `('color') < 64`)
-}
-
-func TestRisksShowWithTheirRemedy(t *testing.T) {
-	s := newScene(t)
-	const policy = "<b>tidy</b>"
-	suite.Broker.SetPolicy(t, "/", policy, "^risky", `{"message-ttl": 60000}`)
-	d := s.start("queues: [{name: risky}, {name: safe}]", "SUPERVISOR_BROKER__MANAGEMENT__URL="+suite.Broker.ManagementURL(), "SUPERVISOR_HEALTH__RECONCILE_INTERVAL=1s")
-	b := open(t, d.URL+"/")
-	b.awaitTexts("#headline", "1 of 2 queues can lose messages")
-	b.click("#risks summary")
-	b.awaitText("#risks", "3 risks on the broker", "2 can lose messages", "risky.dead, by policy "+policy, "dead letters are dropped", "rabbitmqctl set_policy")
-	b.screenshot("risks")
-	b.requireFitsPhone()
-
-	suite.Broker.ClearPolicy(t, "/", policy)
-	b.awaitTexts("#headline", "Every queue is healthy")
-	b.awaitTexts("#risks")
 }

@@ -31,10 +31,12 @@ func TestActionsOnAQueueInAnotherVirtualHostSpareItsNamesake(t *testing.T) {
 	b.awaitTexts(".queue .dead dd", "2", "1")
 	b.awaitTexts(".queue .name", id, name)
 	b.click(row(1, ".toggle"))
+	b.confirm()
 	b.awaitText("#toast", "Paused "+id)
 	there.AwaitConsumers(name, 0)
 	b.awaitTexts(".toggle", "Resume", "Pause")
 	b.click(row(1, ".toggle"))
+	b.confirm()
 	there.AwaitConsumers(name, 1)
 	b.awaitTexts(".toggle", "Pause", "Pause")
 

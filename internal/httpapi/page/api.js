@@ -3,11 +3,12 @@
 import {askToken, forgetToken, savedToken} from './token.js';
 
 const POLL_TIMEOUT = 5000;
-const PAUSE_TIMEOUT = 10_000;
+const COMMAND_TIMEOUT = 10_000;
 
 async function checked(response) {
   if (response.ok) return response;
-  const problem = await response.json().catch(() => null); // a proxy's error is not JSON
+  const body = await response.json().catch(() => null);
+  const problem = typeof body?.error === 'string' ? body : null; // anything else is a proxy's
   throw Object.assign(new Error(problem?.error ?? `HTTP status ${response.status}`), {status: response.status, problem});
 }
 
@@ -24,11 +25,20 @@ export async function fetchOverview() {
   return {...await response.json(), now: Date.parse(response.headers.get('Date')), received: performance.now()};
 }
 
-/** Asks for the token until the daemon takes it. The timeout leaves out the time spent typing. */
-export async function admin(method, queue, path, {accept = 'application/json', body, signal, timeout}) {
+function urlOf(queue, path, query) {
+  // A browser would take these two names for steps in the path.
+  if (queue === '.' || queue === '..') return urlOf('-', path, [['queue', queue], ...query]);
+  return `api/v1/queues/${encodeURIComponent(queue)}/${path}?${new URLSearchParams(query.filter(([, value]) => value !== undefined))}`;
+}
+
+/**
+ * Asks for the token until the daemon takes it, and says for what purpose. The timeout leaves out the time
+ * spent typing. An error has a `problem` only if it is known what was done.
+ */
+export async function admin(method, queue, path, {purpose, query = [], accept = 'application/json', body, signal, timeout}) {
   for (let wrong = false; ; wrong = true) {
-    const token = savedToken() ?? await askToken(wrong);
-    const response = await fetch(`api/v1/queues/${encodeURIComponent(queue)}/${path}`, {
+    const token = savedToken() ?? await askToken(purpose, wrong);
+    const response = await fetch(urlOf(queue, path, query), {
       method, body, signal: signal ?? AbortSignal.timeout(timeout), headers: {Accept: accept, ...authorization(token)},
     });
     if (response.status !== 401) return checked(response);
@@ -36,6 +46,10 @@ export async function admin(method, queue, path, {accept = 'application/json', b
   }
 }
 
-export const fetchKeys = async queue => (await admin('GET', queue, 'keys', {timeout: POLL_TIMEOUT})).json();
+export const UNREACHABLE = 'the supervisor does not answer';
 
-export const setPaused = (queue, paused) => admin('POST', queue, paused ? 'pause' : 'resume', {timeout: PAUSE_TIMEOUT});
+export const whyFailed = error => error.name === 'TimeoutError' || error instanceof TypeError ? UNREACHABLE : error.message;
+
+export const fetchKeys = async queue => (await admin('GET', queue, 'keys', {purpose: `see the keys of ${queue}`, timeout: POLL_TIMEOUT})).json();
+
+export const command = async (queue, path, options) => (await admin('POST', queue, path, {...options, timeout: COMMAND_TIMEOUT})).json();

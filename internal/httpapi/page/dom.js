@@ -70,11 +70,3 @@ export async function answerTo(dialog) {
   await new Promise(resolve => dialog.addEventListener('close', resolve, {once: true}));
   return dialog.returnValue !== '';
 }
-
-let toastTimer;
-
-export function toast(text) {
-  setText($('#toast'), text);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(setText, 10_000, $('#toast'), '');
-}

@@ -4,9 +4,12 @@ import {mayLeave} from './dead/leaving.js';
 import {noteOverview, noteUnreachable, showDeadLetters} from './dead/view.js';
 import {$} from './dom.js';
 import {showEvents} from './events.js';
+import './gesture.js';
 import {markKeysStale, refreshKeys, showKeys} from './keys/view.js';
 import {poll} from './poll.js';
+import {refreshQuestion} from './question.js';
 import {focusQueue, showQueues} from './queues.js';
+import {showRisks} from './risks.js';
 import {addressOf, currentRoute} from './route.js';
 import {steadily} from './steady.js';
 import {showSummary, showUnreachable} from './summary.js';
@@ -18,13 +21,12 @@ function showLists() {
   if (!latest) return;
   const words = filter.value.toLowerCase().split(/\s+/);
   const matches = (...texts) => words.every(word => texts.join(' ').toLowerCase().includes(word));
-  showQueues(latest, matches);
+  showRisks(latest, showQueues(latest, matches));
   showEvents(latest, matches);
 }
 
 function followAddress() {
   const route = currentRoute(), left = shown;
-  if ((route.queue !== left.queue || route.view !== left.view) && !mayLeave(left)) return;
   shown = route;
   for (const part of document.querySelectorAll('[data-view]')) part.hidden = part.dataset.view !== route.view;
   for (const back of document.querySelectorAll('.back')) back.href = addressOf({}, {filter: filter.value});
@@ -47,7 +49,10 @@ $('#to-events').onclick = event => {
   $('#events').focus();
 };
 
-addEventListener('hashchange', followAddress);
+addEventListener('hashchange', ({oldURL}) => {
+  const {queue, view} = currentRoute();
+  if (mayLeave(oldURL, queue === shown.queue && view === shown.view)) followAddress();
+});
 followAddress();
 
 poll(overview => steadily(() => {
@@ -56,6 +61,7 @@ poll(overview => steadily(() => {
   showLists();
   noteOverview(overview);
   refreshKeys();
+  refreshQuestion();
 }), error => steadily(() => {
   showUnreachable(error, latest);
   noteUnreachable();

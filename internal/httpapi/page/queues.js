@@ -1,14 +1,13 @@
 // The list of queues.
 
-import {setPaused} from './api.js';
-import {$, clone, keyedList, setAttribute, setText, setTime, toast, visible} from './dom.js';
+import {$, clone, keyedList, setAttribute, setText, setTime, visible} from './dom.js';
 import {fairnessOf} from './fairness.js';
 import {age, clock, figure} from './format.js';
 import {pacingOf} from './pacing.js';
-import {refresh} from './poll.js';
+import {isPaused, togglePause} from './pause.js';
+import {riskMarkOf, riskWords} from './risks.js';
 import {addressOf} from './route.js';
 import {hintFor, isProblem, problemsFirst, rank, toneOf} from './states.js';
-import {unsettle} from './steady.js';
 import {draw, recentMean, record} from './trend.js';
 
 const show = keyedList($('#queues'), ({queue}) => queue.name, ({queue}) => createRow(queue.name));
@@ -19,10 +18,12 @@ const wordsOf = ({name, state, reason, dead, totals}) => [name, state, reason, (
 // The broker's count leaves out what it has delivered, which can be all that a held queue has.
 const backlogOf = ({backlog, unacked}) => unacked ? backlog + unacked : backlog;
 
+/** Returns the queues that match. */
 export function showQueues(overview, matches) {
-  const rows = problemsFirst(overview.queues).map(queue => ({queue, overview, shown: matches(...wordsOf(queue))}));
+  const rows = problemsFirst(overview.queues).map(queue => ({queue, overview, shown: matches(...wordsOf(queue), ...riskWords(queue))}));
   show(rows);
   $('#no-match').hidden = rows.some(row => row.shown);
+  return rows.filter(row => row.shown).map(row => row.queue);
 }
 
 /** Focuses the link that leads to a route's view. */
@@ -33,29 +34,31 @@ export function focusQueue({queue, view}) {
 
 function createRow(name) {
   const node = clone('#queue-template'), samples = [];
-  const toggle = $('.toggle', node), view = $('.view', node), showPacing = pacingOf(node), showFairness = fairnessOf(node, name);
+  const toggle = $('.toggle', node), view = $('.view', node);
+  const showPacing = pacingOf(node), showFairness = fairnessOf(node, name), showRiskMark = riskMarkOf(node, name);
   let lastRank;
   setText($('.name', node), name);
   view.ariaLabel = `Dead letters of ${visible(name)}`;
   view.href = addressOf({queue: name});
+  toggle.onclick = () => togglePause(name);
 
-  function update({queue, overview: {admin, now, received}, shown}) {
-    record(samples, backlogOf(queue), queue.totals, received);
+  function update({queue, overview, shown}) {
+    const {admin, now} = overview, {ack, retry, hold, dead} = queue.totals;
+    record(samples, {backlog: backlogOf(queue), accepted: ack, failed: retry + hold + dead}, overview);
     node.hidden = !shown;
     setAttribute(node, 'data-tone', toneOf(queue));
     showWords(node, queue, now);
     showPacing(queue, now);
     showFairness(queue, admin);
+    showRiskMark(queue);
     showFigures(node, queue, samples);
 
-    const paused = queue.state === 'paused', action = paused ? 'Resume' : 'Pause';
+    const action = isPaused(queue) ? 'Resume' : 'Pause';
     $('.buttons', node).hidden = !admin;
     view.hidden = !queue.dead_queue;
     view.classList.toggle('muted', !queue.dead);
-    if (toggle.textContent && toggle.textContent !== action) unsettle(node);
     setText(toggle, action);
-    setAttribute(toggle, 'aria-label', `${action} ${visible(name)} in this process`);
-    toggle.onclick = () => pause(name, !paused);
+    setAttribute(toggle, 'aria-label', `${action} ${visible(name)}`);
 
     const reranked = rank(queue) !== lastRank;
     lastRank = rank(queue);
@@ -87,14 +90,4 @@ function showFigures(node, queue, samples) {
     setText($('span', cell), figure(value));
     if (chart) draw(chart, samples, series);
   }
-}
-
-async function pause(name, paused) {
-  try {
-    await setPaused(name, paused);
-    toast(`${paused ? 'Paused' : 'Resumed'} ${name} in this process only, until it ends. Other replicas are not affected.`);
-  } catch (error) {
-    toast(`Could not ${paused ? 'pause' : 'resume'} ${name}: ${error.message}`);
-  }
-  refresh();
 }

@@ -6,7 +6,7 @@ const HINTS = new Map([
   ['refused', 'Make the config agree with the queue on the broker, or grant the permission. It is tried again by itself.'],
   ['moving', 'The broker’s address now leads to another cluster. The supervisor moves there by itself once the old one is drained, so stop publishing to that one.'],
   ['blocked', 'Check the broker for a memory or disk alarm, and any queue that the reason names. Messages go on by themselves once that is mended.'],
-  ['holding', 'Check that the handler is up, and its URL and credentials. Messages stay queued and use no attempts.'],
+  ['holding', 'Check that the handler is up, and its URL and credentials. Messages use no attempts meanwhile.'],
   ['failing', 'Read the handler’s log. Failed messages use up their attempts; a pause stops that.'],
   ['connecting', 'This should pass within seconds. If not, check the broker and the network.'],
   ['silent', 'No message has come within expect_every. Check the publishers, and the queue’s bindings.'],
@@ -17,6 +17,8 @@ const ORDER = [...HINTS.keys()];
 export const hintFor = queue => HINTS.get(queue.state) ?? '';
 
 export const isProblem = queue => queue.status !== 'ok';
+
+export const keepsMessagesWaiting = queue => HINTS.has(queue.state) && queue.state !== 'silent';
 
 export function toneOf(queue) {
   if (queue.state === 'stalled' || queue.state === 'refused') return 'bad';

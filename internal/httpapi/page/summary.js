@@ -2,7 +2,7 @@
 
 import {$, setAttribute, setText} from './dom.js';
 import {age, clock, plural} from './format.js';
-import {showRisks} from './risks.js';
+import {isAtRisk} from './risks.js';
 import {isProblem, problemsFirst} from './states.js';
 
 function showHeadline(tone, text) {
@@ -16,15 +16,17 @@ function showBanner(selector, text) {
   setText($(`${selector} .text`), text || '');
 }
 
-function verdict({status, ready, broker, queues}) {
+function verdict({status, ready, broker, config, queues}) {
   const problems = queues.filter(isProblem).length, paused = queues.filter(queue => queue.state === 'paused').length;
-  const atRisk = queues.filter(queue => queue.risks?.some(risk => risk.loses_messages)).length;
+  const atRisk = queues.filter(isAtRisk).length;
   const all = plural(queues.length, 'queue');
   if (broker.down_since) return ['bad', 'No connection to the broker'];
   if (problems) return [status === 'failed' ? 'bad' : 'warn', `${problems} of ${all} ${problems === 1 ? 'needs' : 'need'} attention`];
+  if (config.error) return ['warn', 'The config file is invalid'];
   if (atRisk) return ['warn', `${atRisk} of ${all} can lose messages`];
   if (!ready) return ['warn', 'The supervisor is starting or stopping'];
   if (paused) return ['note', `${paused} of ${all} ${paused === 1 ? 'is' : 'are'} paused`];
+  if (config.needs_restart?.length) return ['note', 'The config needs a restart'];
   return ['good', 'Every queue is healthy'];
 }
 
@@ -50,7 +52,6 @@ export function showSummary(overview) {
   showBanner('#needs-restart', config.needs_restart?.join(', '));
   showBanner('#limits', broker.limits?.join('\n'));
   showBanner('#unchecked', broker.policies.error);
-  showRisks(queues.flatMap(queue => queue.risks ?? []));
   $('#policies-off').hidden = broker.policies.configured;
   showBanner('#warnings', warnings.join('\n'));
   setText($('#warnings summary'), plural(warnings.length, 'config warning'));

@@ -1,6 +1,6 @@
 // The admin token, which stays in this tab.
 
-import {$, answerTo} from './dom.js';
+import {$, answerTo, setText} from './dom.js';
 
 // Daemons behind one proxy share an origin, and must not get each other's tokens.
 const KEY = `admin-token ${location.pathname}`;
@@ -16,13 +16,14 @@ export function forgetToken() {
 let asking = null;
 
 /** Calls that need the token at the same time share one question. */
-export const askToken = lastWasWrong => asking ??= ask(lastWasWrong).finally(() => { asking = null; });
+export const askToken = (purpose, lastWasWrong) => asking ??= ask(purpose, lastWasWrong).finally(() => { asking = null; });
 
-async function ask(lastWasWrong) {
+async function ask(purpose, lastWasWrong) {
+  setText($('#token-purpose'), `Needed to ${purpose}.`);
   $('#token-wrong').hidden = !lastWasWrong;
   const given = await answerTo(dialog), token = input.value.trim();
   input.value = '';
-  if (!given) throw new Error('no token was given');
+  if (!given) throw Object.assign(new Error('no token was given'), {status: 401, problem: {}});
   sessionStorage.setItem(KEY, token);
   forget.hidden = false;
   return token;

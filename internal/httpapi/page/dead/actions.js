@@ -3,18 +3,31 @@
 import {$} from '../dom.js';
 import {plural} from '../format.js';
 import {latestReport} from '../poll.js';
+import {ask} from '../question.js';
 import {drop, exportLines, parseExactly, replay} from './calls.js';
 import {runJob} from './job.js';
 import {brokenOutcome, hindranceOf, sentOutcome, takenOutcome} from './outcome.js';
-import {ask, askToReplay} from './question.js';
 
 const STILL_DEAD = 'what is left is listed here';
 
 // The limit is the count that the user was shown, so no more can be touched.
 export const queryOf = ({query, count}) => [...query, ['limit', count]];
 
+/** Resolves to how many letters and at what rate, or to nothing. */
+async function askToReplay({queue, count, about}) {
+  const limit = $('#replay-limit'), rate = $('#replay-rate');
+  Object.assign(limit, {max: count, value: count});
+  rate.value = '';
+  const agreed = await ask({
+    title: `Replay ${plural(count, 'dead letter')}?`, about, yes: 'Replay', fields: count > 1 && $('#replay-options'),
+    text: 'Each goes back to the queue with its attempts reset, and returns here if it fails again.',
+    warning: () => hindranceOf(latestReport(queue)),
+  });
+  return agreed && {count: limit.valueAsNumber, rate: rate.valueAsNumber || undefined};
+}
+
 async function confirmReplay(scope) {
-  const chosen = await askToReplay(scope, hindranceOf(latestReport(scope.queue)));
+  const chosen = await askToReplay(scope);
   if (!chosen) return;
   const {count, rate} = chosen;
   await runJob({

@@ -8,7 +8,13 @@ const keepDigits = (_, value, context) =>
 
 export const parseExactly = text => JSON.parse(text, keepDigits);
 
-const pathOf = (route, query) => `${route}?${new URLSearchParams(query.filter(([, value]) => value !== undefined))}`;
+// A POST has the ids of a selection in its body, since a proxy may refuse a long URL.
+function call(method, queue, path, query, options) {
+  const isInBody = ([name]) => method === 'POST' && name === 'id', form = query.filter(isInBody);
+  return admin(method, queue, path, {
+    purpose: `use the dead letters of ${queue}`, query: query.filter(pair => !isInBody(pair)), body: form.length ? new URLSearchParams(form) : null, ...options,
+  });
+}
 
 async function* linesOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -23,9 +29,9 @@ async function* linesOf(response) {
 }
 
 /** Reports each line of progress, and returns the last line. An error in that line is thrown with it. */
-async function follow(method, queue, path, {signal, report}) {
+async function follow(method, queue, path, query, {signal, report}) {
   let last;
-  for await (const text of linesOf(await admin(method, queue, path, {accept: 'application/x-ndjson', signal}))) {
+  for await (const text of linesOf(await call(method, queue, path, query, {accept: 'application/x-ndjson', signal}))) {
     last = parseExactly(text);
     if (!last.done) report(last);
   }
@@ -34,25 +40,34 @@ async function follow(method, queue, path, {signal, report}) {
   return last;
 }
 
-const WITH_PROGRESS = ['progress', true];
+/** Waits for as long as another reader has the dead queue, of which the daemon tires after a while. */
+async function read(queue, path, query, watch) {
+  for (;;) {
+    try {
+      return await follow('GET', queue, path, query, watch);
+    } catch (error) {
+      if (!error.problem?.busy) throw error;
+    }
+  }
+}
 
-export const summarize = (queue, query, watch) => follow('GET', queue, pathOf('dead/summary', [...query, WITH_PROGRESS]), watch);
+export const summarize = (queue, query, watch) => read(queue, 'dead/summary', query, watch);
 
-export const list = (queue, query, watch) => follow('GET', queue, pathOf('dead', [...query, WITH_PROGRESS]), watch);
+export const list = (queue, query, watch) => read(queue, 'dead', query, watch);
 
-export const replay = (queue, query, watch) => follow('POST', queue, pathOf('dead/replay', query), watch);
+export const replay = (queue, query, watch) => follow('POST', queue, 'dead/replay', query, watch);
 
-export const drop = (queue, query, watch) => follow('POST', queue, pathOf('dead/drop', query), watch);
+export const drop = (queue, query, watch) => follow('POST', queue, 'dead/drop', query, watch);
 
 /** The letters whole, each as its line of JSON. */
 export async function exportLines(queue, query, {signal, report}) {
   const lines = [];
-  for await (const line of linesOf(await admin('GET', queue, pathOf('dead/export', query), {signal}))) report({exported: lines.push(line)});
+  for await (const line of linesOf(await call('POST', queue, 'dead/export', query, {signal}))) report({exported: lines.push(line)});
   return lines;
 }
 
 export async function importLines(queue, body, {signal}) {
-  const result = await (await admin('POST', queue, 'dead/import', {body, signal})).json();
+  const result = await (await call('POST', queue, 'dead/import', [], {body, signal})).json();
   if (result.error) throw Object.assign(new Error(result.error), {problem: result});
   return result;
 }

@@ -1,6 +1,7 @@
 // The dialog in which an exported letter is edited.
 
 import {$, answerTo, setOptionalText, setText, visible} from '../dom.js';
+import {ask} from '../question.js';
 import {parseExactly} from './calls.js';
 import {fillKeepingLineEnds} from './line-ends.js';
 
@@ -13,8 +14,19 @@ function bodyTitle({body}) {
   return visible(body) === body.replaceAll('\r\n', '\n') ? 'Body' : 'Body, with control characters that this box may not show';
 }
 
-/** Fills the dialog, and returns a function that opens it. That resolves to the edited letter's line, or to nothing. */
-export function editorOf(letter) {
+const askToDiscard = () => ask({
+  title: 'Discard the edit?', text: 'The edited message has not been sent. The dead letter stays as it was.', yes: 'Discard', no: 'Keep editing', dangerous: true,
+});
+
+let isEdited = () => false;
+
+export const hasUnsentEdit = () => isEdited();
+
+/**
+ * Gives the edited letter's line to send, which resolves to a problem or to nothing. However the
+ * dialog is closed, it opens again until the edit has been sent or expressly discarded.
+ */
+export async function edit(letter, send) {
   const {exchange, routing_key, made_up_id, properties, headers} = letter, field = letter.body_base64 ? 'body_base64' : 'body', original = letter[field] ?? '';
   setText($('#editor-body-title'), bodyTitle(letter));
   envelopeBox.value = JSON.stringify({exchange, routing_key, made_up_id, properties, headers}, null, 2);
@@ -30,13 +42,15 @@ export function editorOf(letter) {
       showProblem(`The route, properties and headers are not JSON: ${error.message}`);
     }
   };
-  dialog.oncancel = event => {
-    if (bodyBox.value === untouched && envelopeBox.value === envelope) return;
-    event.preventDefault();
-    showProblem('The message has been edited. Cancel discards that.');
-  };
-  return async problem => {
+  isEdited = () => bodyBox.value !== untouched || envelopeBox.value !== envelope;
+  for (let problem = '', isOver = false; !isOver;) {
     showProblem(problem);
-    return await answerTo(dialog) && line;
-  };
+    if (await answerTo(dialog)) {
+      problem = await send(line);
+      isOver = !problem;
+    } else {
+      isOver = !isEdited() || await askToDiscard();
+    }
+  }
+  isEdited = () => false;
 }

@@ -8,6 +8,9 @@ const form = $('#search'), more = $('#more-filters');
 
 export const filterOf = ({params}) => Array.from(params).filter(([name, value]) => NAMES.includes(name) && value);
 
+// An input named `contains` would hide the form's own method of that name.
+const parameterOf = input => input.dataset.parameter ?? input.name;
+
 const isTime = input => input.type === 'datetime-local';
 
 function asLocalTime(time) {
@@ -30,8 +33,8 @@ function fillHeaders(values) {
 
 export function showFilters(route) {
   const filter = filterOf(route), further = filter.filter(([name]) => name !== 'search').length;
-  for (const name of NAMES.filter(name => name !== 'header')) {
-    const input = form.elements[name], value = route.params.get(name) ?? '';
+  for (const input of form.querySelectorAll('input:not([name=header])')) {
+    const value = route.params.get(parameterOf(input)) ?? '';
     input.value = isTime(input) ? asLocalTime(value) : value;
   }
   fillHeaders(route.params.getAll('header'));
@@ -44,7 +47,7 @@ export function onSearch(search) {
   form.onsubmit = event => {
     event.preventDefault();
     const filled = Array.from(form.querySelectorAll('input')).filter(input => input.value.trim());
-    search(new URLSearchParams(filled.map(input => [input.name, isTime(input) ? new Date(input.value).toISOString() : input.value.trim()])));
+    search(new URLSearchParams(filled.map(input => [parameterOf(input), isTime(input) ? new Date(input.value).toISOString() : input.value.trim()])));
   };
 }
 

@@ -3,11 +3,11 @@
 import {$} from '../dom.js';
 import {plural} from '../format.js';
 import {latestReport} from '../poll.js';
+import {ask} from '../question.js';
 import {currentRoute} from '../route.js';
 import {importLines} from './calls.js';
 import {runJob, showOutcome} from './job.js';
 import {brokenOutcome, hindranceOf, sentOutcome} from './outcome.js';
-import {ask} from './question.js';
 
 const picker = $('#import-file');
 
@@ -15,7 +15,7 @@ async function confirmImport(queue, file) {
   const count = (await file.text()).split('\n').filter(line => line.trim()).length;
   if (!count) throw new Error('It is empty.');
   const agreed = await ask({
-    title: `Send ${plural(count, 'message')} to ${queue}?`, about: file.name, warning: hindranceOf(latestReport(queue)), yes: 'Import',
+    title: `Send ${plural(count, 'message')} to ${queue}?`, about: file.name, warning: () => hindranceOf(latestReport(queue)), yes: 'Import',
     text: 'They go to the queue itself, and so to its handler. Dead letters that they were downloaded from stay here until they are dropped.',
   });
   if (!agreed) return;

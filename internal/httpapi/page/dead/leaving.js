@@ -1,9 +1,11 @@
-// The ways out of the view, which ask first while a job runs.
+// The ways out of the view, which ask first while a job runs or an edit is unsent.
 
-import {$, toast} from '../dom.js';
-import {addressOf, currentRoute, go} from '../route.js';
+import {$} from '../dom.js';
+import {ask, withdrawQuestion} from '../question.js';
+import {currentRoute, go} from '../route.js';
+import {toast} from '../toast.js';
+import {hasUnsentEdit} from './editor.js';
 import {jobs, runningJob} from './job.js';
-import {ask, withdrawQuestion} from './question.js';
 
 /** Resolves to whether the job was stopped. */
 async function askToStop(yes) {
@@ -15,26 +17,26 @@ async function askToStop(yes) {
   return (await ended).detail;
 }
 
-/** The address has already changed. While a job runs, this puts it back and asks. */
-export function mayLeave(route) {
-  if (!runningJob()) {
-    for (const dialog of document.querySelectorAll('dialog')) dialog.close();
-    return true;
-  }
-  history.pushState(null, '', addressOf(route));
-  if ($('#question').open) return false;
-  askToStop('Stop and leave').then(stopped => {
-    if (!stopped) return;
-    if (stopped.outcome) toast(stopped.outcome.status);
-    history.back();
-  });
-  return false;
+async function stopAndLeave() {
+  const stopped = await askToStop('Stop and leave');
+  if (!stopped) return;
+  if (stopped.outcome) toast(stopped.outcome.status);
+  history.back();
+}
+
+/** The address has already changed. This closes what was asked about the old one, or puts it back and asks. */
+export function mayLeave(oldURL, staysInView) {
+  const endsJob = runningJob() && !staysInView, mustStay = endsJob || hasUnsentEdit();
+  if (mustStay) history.pushState(null, '', oldURL);
+  if (!endsJob) for (const dialog of document.querySelectorAll('dialog')) dialog.close(); // the editor then asks
+  else if (!$('#question').open) stopAndLeave();
+  return !mustStay;
 }
 
 jobs.addEventListener('end', withdrawQuestion);
 
 addEventListener('beforeunload', event => {
-  if (runningJob()) event.preventDefault();
+  if (runningJob() || hasUnsentEdit()) event.preventDefault();
 });
 
 addEventListener('keydown', event => {

@@ -54,13 +54,10 @@ function select(chosen, selected) {
 }
 
 export function showLetters({route, listing: {messages, offset, matched}}) {
-  const open = route.params.get('letter');
   rows = messages.map((letter, i) => ({letter, route, place: offset + i + 1}));
   showRows();
   const range = `${number(offset + 1)}–${number(offset + rows.length)} of ${number(matched)}, oldest first`;
   setText($('#letters-title'), rows.length ? range : 'No letter has this cause any more');
-  $('#letter-gone').hidden = !open || messages.some(({id}) => id === open);
-  $('#letter-gone a').href = addressOf({queue: route.queue}, {search: open, letter: open});
 }
 
 export function clearLetters() {

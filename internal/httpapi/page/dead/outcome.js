@@ -14,9 +14,8 @@ export const hindranceOf = report => report && !HEALTHY.includes(report.state) &
 // Green is only for letters that were all seen to be accepted.
 function toneAfter(sent, after) {
   if (after?.dead) return 'bad';
-  if (after?.failed || after?.state === 'paused') return 'warn';
   if (after?.accepted >= sent) return 'good';
-  return hindranceOf(after) ? 'warn' : 'note';
+  return after?.failed || hindranceOf(after) ? 'warn' : 'note';
 }
 
 const shortfall = (done, asked) => done < asked && `${number(asked - done)} of them had already left the dead queue`;

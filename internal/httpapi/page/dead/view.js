@@ -1,17 +1,18 @@
 // The view of a queue's dead letters: reads when the address or the user asks, and shows the result.
 
-import {$, setOptionalText} from '../dom.js';
+import {whyFailed} from '../api.js';
+import {$, setOptionalText, setText} from '../dom.js';
 import {plural} from '../format.js';
 import {latestReport, refresh} from '../poll.js';
-import {addressOf, go} from '../route.js';
+import {addressOf, currentRoute, go} from '../route.js';
 import {showCauses} from './causes.js';
 import {lastPageOf, showDock} from './dock.js';
-import {onSearch, showFilters} from './filters.js';
+import {filterOf, onSearch, showFilters} from './filters.js';
 import {showHead} from './head.js';
 import {offerImport} from './import.js';
 import {dismissOutcome, jobs, runningJob} from './job.js';
 import {clearLetters, showLetters} from './letters.js';
-import {causeOf, pageKey, pageOf, read, readingKey} from './reading.js';
+import {PAGE_SIZE, causeOf, letterOf, lists, pageKey, pageOf, read, readingKey} from './reading.js';
 import {selection} from './scope.js';
 
 const view = {
@@ -34,8 +35,18 @@ function showStatus() {
   $('#dead').classList.toggle('outdated', Boolean(progress || failure) || working);
   $('#dead').ariaBusy = Boolean(progress);
   $('#read').disabled = $('#search').inert = $('#found').inert = working;
+  $('#scope-stale').hidden = !view.stale || Boolean(progress);
   $('#scope').hidden = working || !reading?.listing.matched;
   for (const button of document.querySelectorAll('#scope .buttons button')) button.disabled = behind || Boolean(progress);
+}
+
+function showMissingLetter(reading) {
+  const note = $('#letter-gone'), letter = reading && letterOf(reading.route);
+  note.hidden = !letter || lists(reading, letter);
+  if (note.hidden) return;
+  const isNarrowed = filterOf(reading.route).length > 0 || Boolean(causeOf(reading.route));
+  setText($('span', note), `The letter of this link ${isNarrowed ? 'is not among these' : 'has left the dead queue'}.`);
+  Object.assign($('a', note), {hidden: !isNarrowed, href: addressOf({queue: reading.route.queue}, {letter})});
 }
 
 function showReading() {
@@ -44,6 +55,7 @@ function showReading() {
   setOptionalText($('#no-letters'), reading && !matched && (total ? `None of the ${plural(total, 'dead letter')} matches.` : 'No dead letters.'));
   if (matched) for (const show of [showCauses, showLetters, showDock]) show(reading);
   else clearLetters();
+  showMissingLetter(reading);
   showStatus();
 }
 
@@ -52,6 +64,12 @@ function scrollToNews(hasTurnedPage) {
   const open = $('.letter:has(.contents)'), title = $('#letters-title');
   if (open) open.scrollIntoView({block: 'nearest'});
   else if (hasTurnedPage && title.getBoundingClientRect().top < $('#dead-head').offsetHeight) title.scrollIntoView();
+}
+
+/** Changes the address with no step in the history. */
+function correctAddress(changes) {
+  history.replaceState(null, '', addressOf(view.route, changes));
+  view.route = currentRoute();
 }
 
 /** Reads the queue, unless the route's page can be had from the earlier reading. */
@@ -65,15 +83,17 @@ async function load(earlier) {
   view.failure = null;
   report({});
   try {
-    const reading = await read(view.route, earlier, {signal, report});
+    const reading = await read(view.route, earlier, selection, {signal, report});
     if (signal.aborted) return;
-    if (pageOf(view.route) > lastPageOf(reading)) location.replace(addressOf(view.route, {page: lastPageOf(reading)}));
-    if (reading.summary !== earlier?.summary) view.stale = '';
+    const {offset} = reading.listing, page = Math.min(Math.floor(offset / PAGE_SIZE) + 1, lastPageOf(reading));
+    if (page !== pageOf(view.route)) correctAddress({page: page > 1 && page});
+    if (offset !== (page - 1) * PAGE_SIZE) return load(reading); // the address was past the last page
+    if (reading.summary !== view.reading?.summary) view.stale = '';
     Object.assign(view, {reading: {...reading, route: view.route}, progress: null});
     showReading();
     scrollToNews(Boolean(earlier));
   } catch (error) {
-    if (!signal.aborted) fail(error.name === 'TimeoutError' ? 'the supervisor does not answer' : error.message);
+    if (!signal.aborted) fail(whyFailed(error));
   }
 }
 
@@ -101,14 +121,17 @@ export function showDeadLetters(route) {
   if (isShown) reading.route = route;
   showReading();
   if (isShown) scrollToNews(false);
-  if (route.queue && !runningJob() && pageKey(route) !== pageKey(left)) load(reading);
+  if (!route.queue || runningJob()) return;
+  const letter = letterOf(route), isLinkToOther = reading && letter && letter !== letterOf(left) && !lists(reading, letter);
+  if (isLinkToOther) load();
+  else if (pageKey(route) !== pageKey(left)) load(reading);
 }
 
 export function noteOverview(overview) {
-  const report = latestReport(view.route.queue), wasCutOff = view.unreachable || view.overview?.broker.down_since;
+  const wasCutOff = view.unreachable || view.overview?.broker.down_since;
   if (view.failure && wasCutOff) view.failure.outlived = true;
   Object.assign(view, {overview, unreachable: false});
-  if (view.reading) view.stale = report ? view.reading.whyStale(overview, report) : 'the queue has left the config';
+  if (view.reading) view.stale = view.reading.whyStale(overview);
   showStatus();
 }
 
@@ -125,10 +148,7 @@ jobs.addEventListener('start', () => {
 jobs.addEventListener('end', ({detail: {changes, outcome}}) => {
   const {reading, route} = view;
   if (changes && outcome) {
-    selection.clear();
-    // The open letter has most likely gone, and is not to be missed.
-    view.route = {...route, params: new URLSearchParams([...route.params].filter(([name]) => name !== 'letter'))};
-    history.replaceState(null, '', addressOf(view.route));
+    correctAddress({letter: null}); // it has most likely gone, and is not to be missed
     refresh();
     load();
   } else if (view.progress) load();

@@ -1,14 +1,12 @@
 // The view of a queue's keys: reads them after each overview, and says how current they are.
 
-import {fetchKeys} from '../api.js';
+import {UNREACHABLE, fetchKeys, whyFailed} from '../api.js';
 import {$, setAttribute, setOptionalText, setText} from '../dom.js';
 import {clock} from '../format.js';
 import {latestReport} from '../poll.js';
 import {toneOf} from '../states.js';
 import {savedToken} from '../token.js';
 import {showKeyList} from './list.js';
-
-const UNREACHABLE = 'the supervisor does not answer';
 
 // Each visit has its own, so that a late answer cannot land in the next.
 let visit = {queue: null};
@@ -43,7 +41,7 @@ async function load() {
   try {
     Object.assign(own, {report: await fetchKeys(own.queue), readAt: Date.now(), failure: null});
   } catch (error) {
-    own.failure = error.name === 'TimeoutError' || error instanceof TypeError ? UNREACHABLE : error.message;
+    own.failure = whyFailed(error);
   }
   own.loading = false;
   show();
