@@ -67,7 +67,7 @@ func open(t *testing.T, url string) *tab {
 	b.allowDownloads()
 	b.desktop()
 	b.do(chromedp.Navigate(url))
-	b.await(`document.querySelector('.queue') !== null`)
+	b.await(`document.querySelector('.row') !== null`)
 	return b
 }
 
@@ -241,7 +241,7 @@ func (b *tab) requireFitsPhone() {
 	b.t.Helper()
 	b.phone()
 	// Cards clip what overflows them, so each is measured too.
-	b.require(`[...document.querySelectorAll('html, dialog, .card, .queue, .about, pre, #scope, #job')].every(node => node.scrollWidth <= node.clientWidth)`)
+	b.require(`[...document.querySelectorAll('html, dialog, .card, .row, .about, pre, #scope, #job')].every(node => node.scrollWidth <= node.clientWidth)`)
 }
 
 func (b *tab) setColorScheme(scheme string) {

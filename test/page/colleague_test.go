@@ -118,7 +118,7 @@ func TestAResendAsksIfAColleagueHasReplayedTheOriginal(t *testing.T) {
 	b.press("\r") // Enter declines
 	b.awaitText("#editor-problem", "Not resent")
 	b.requireEdit("mended")
-	if b.requestsFor("/import") != 0 {
+	if b.requestsFor("/import?") != 0 {
 		t.Fatal("the edit was sent unasked")
 	}
 

@@ -101,7 +101,7 @@ func TestEnterTwiceOrHeldDownPausesOnce(t *testing.T) {
 		Type: "keyDown", Key: "Enter", Text: "\r", WindowsVirtualKeyCode: 13, AutoRepeat: new(true),
 	}))(t)
 	b.require(`document.querySelector('#question').open`)
-	if !strings.Contains(d.Queue("..").Reason, "paused") || b.requestsFor("/resume") != 0 {
+	if !strings.Contains(d.Queue("..").Reason, "paused") || b.requestsFor("/resume?") != 0 {
 		t.Fatal("the queue was resumed")
 	}
 }

@@ -48,8 +48,10 @@ func TestPrefetchedMessagesOfAHeldQueueShowAsStuck(t *testing.T) {
 	b := open(t, d.URL+"/")
 
 	b.awaitTexts(".backlog dd", "20 stuck")
+	b.awaitText(".outlook", "The handler accepts nothing.", "The oldest has waited")
 	s.handler.Start()
 	b.awaitTexts(".backlog dd", "0")
+	b.awaitTexts(".outlook")
 }
 
 func TestTheFilterFindsDeadLettersAndOutlastsAReload(t *testing.T) {

@@ -22,7 +22,8 @@ function authorization(token) {
 export async function fetchOverview() {
   const headers = authorization(savedToken()); // with it, reasons and events name the message that they are about
   const response = await checked(await fetch('api/v1/queues', {headers, signal: AbortSignal.timeout(POLL_TIMEOUT)}));
-  return {...await response.json(), now: Date.parse(response.headers.get('Date')), received: performance.now()};
+  const overview = await response.json();
+  return {...overview, publish: overview.publish ?? [], now: Date.parse(response.headers.get('Date')), received: performance.now()};
 }
 
 function urlOf(queue, path, query) {
@@ -44,6 +45,36 @@ export async function admin(method, queue, path, {purpose, query = [], accept = 
     if (response.status !== 401) return checked(response);
     forgetToken();
   }
+}
+
+// A 64-bit id in a header would be rounded to another id.
+const keepDigits = (_, value, context) =>
+  context && Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(context.source) : value;
+
+export const parseExactly = text => JSON.parse(text, keepDigits);
+
+export async function* linesOf(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = ''; ;) {
+    const {value, done} = await reader.read();
+    if (done) return;
+    const lines = value.split('\n');
+    lines[0] = rest + lines[0];
+    rest = lines.pop();
+    yield* lines;
+  }
+}
+
+/** Reports each line of a route's progress, and returns the last line. An error in that line is thrown with it. */
+export async function follow(method, queue, path, options, report) {
+  let last;
+  for await (const text of linesOf(await admin(method, queue, path, {...options, accept: 'application/x-ndjson'}))) {
+    last = parseExactly(text);
+    if (!last.done) report(last);
+  }
+  if (!last?.done) throw new Error('the connection ended early');
+  if (last.error) throw Object.assign(new Error(last.error), {problem: last});
+  return last;
 }
 
 export const UNREACHABLE = 'the supervisor does not answer';

@@ -9,7 +9,7 @@ export function fairnessOf(row, name) {
   const line = $('.fairness', row), link = $('a', line);
   link.ariaLabel = `Keys of ${visible(name)}`;
   link.href = addressOf({queue: name, view: 'keys'});
-  return ({fair_by, set_aside}, admin) => {
+  return ({fair_by, set_aside}, {admin}) => {
     line.hidden = !fair_by && !set_aside; // lanes still drain after fair_by is removed
     link.hidden = !fair_by || !admin;
     setText($('span', line), dotted(set_aside && `${number(set_aside)} set aside`, fair_by && `Fair by ${fair_by}`));

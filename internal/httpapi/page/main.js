@@ -13,6 +13,7 @@ import {showRisks} from './risks.js';
 import {addressOf, currentRoute} from './route.js';
 import {steadily} from './steady.js';
 import {showSummary, showUnreachable} from './summary.js';
+import {showTargets} from './targets.js';
 
 const filter = $('#filter');
 let latest, shown = {queue: null};
@@ -22,6 +23,7 @@ function showLists() {
   const words = filter.value.toLowerCase().split(/\s+/);
   const matches = (...texts) => words.every(word => texts.join(' ').toLowerCase().includes(word));
   showRisks(latest, showQueues(latest, matches));
+  showTargets(latest, matches);
   showEvents(latest, matches);
 }
 

@@ -1,14 +1,15 @@
 // A queue's concurrency window, and its handler's addresses.
 
 import {$, clone, keyedList, setAttribute, setText} from './dom.js';
-import {age} from './format.js';
+import {age, figure} from './format.js';
 
 /** Returns a function that shows them in a queue's row. */
 export function pacingOf(row) {
   const line = $('.window', row), showAddresses = keyedList($('.addresses', row), ({address}) => address, createAddress);
-  return ({window: {size, ceiling, auto, cause, reason, changed_at}, addresses = []}, now) => {
+  return ({window: {size, ceiling, auto, cause, reason, changed_at}, rate_share, addresses = []}, {now}) => {
     const why = cause === 'config' ? '' : ` · ${reason} · ${age(changed_at, now)} ago`;
-    const words = `Window ${Number(size.toFixed(3))} of ${ceiling}${auto ? ', auto' : ''}${why}`;
+    const share = rate_share === undefined ? '' : ` · ${figure(rate_share)}/s of total_rate_limit`;
+    const words = `Window ${Number(size.toFixed(3))} of ${ceiling}${auto ? ', auto' : ''}${share}${why}`;
     setText(line, words);
     setAttribute(line, 'title', words);
     showAddresses(addresses);

@@ -14,7 +14,20 @@ const HINTS = new Map([
 ]);
 const ORDER = [...HINTS.keys()];
 
+const TARGET_HINTS = new Map([
+  ['refused', 'Make the exchange or queue on the broker, or grant the permission. It is tried again by itself.'],
+  ['moving', 'The broker’s address now leads to another cluster. The supervisor moves there by itself.'],
+  ['blocked', 'Check the broker for a memory or disk alarm, and any queue that the reason names.'],
+]);
+
+const TAKES_MESSAGES = ['flowing', 'idle', 'silent', 'standby', 'ready'];
+
 export const hintFor = queue => HINTS.get(queue.state) ?? '';
+
+export const hintForTarget = target => TARGET_HINTS.get(target.state) ?? hintFor(target);
+
+/** Why messages sent to the queue would not be handled just now, or nothing. */
+export const hindranceOf = report => report && !TAKES_MESSAGES.includes(report.state) && `The queue is ${report.state}: ${report.reason}.`;
 
 export const isProblem = queue => queue.status !== 'ok';
 
@@ -23,7 +36,7 @@ export const keepsMessagesWaiting = queue => HINTS.has(queue.state) && queue.sta
 export function toneOf(queue) {
   if (queue.state === 'stalled' || queue.state === 'refused') return 'bad';
   if (isProblem(queue)) return 'warn';
-  return {paused: 'note', flowing: 'good'}[queue.state] ?? 'quiet';
+  return {paused: 'note', flowing: 'good', ready: 'good'}[queue.state] ?? 'quiet';
 }
 
 // Flowing and idle rank the same, or rows would jump with every message.

@@ -12,7 +12,7 @@ function isOnScreen(node) {
 /** Runs a change that the user did not make. */
 export function steadily(change) {
   const focused = document.activeElement;
-  const focusedAt = focused.closest('.queue') && isOnScreen(focused) ? topOf(focused) : null;
+  const focusedAt = focused.closest('.row') && isOnScreen(focused) ? topOf(focused) : null;
   change();
   if (focusedAt !== null && !isOnScreen(focused)) scrollBy(0, topOf(focused) - focusedAt);
 }

@@ -1,7 +1,8 @@
 // The headline and the banners.
 
 import {$, setAttribute, setText} from './dom.js';
-import {age, clock, plural} from './format.js';
+import {age, clock, dotted, number, plural} from './format.js';
+import {isPaused} from './pause.js';
 import {isAtRisk} from './risks.js';
 import {isProblem, problemsFirst} from './states.js';
 
@@ -16,33 +17,41 @@ function showBanner(selector, text) {
   setText($(`${selector} .text`), text || '');
 }
 
-function verdict({status, ready, broker, config, queues}) {
-  const problems = queues.filter(isProblem).length, paused = queues.filter(queue => queue.state === 'paused').length;
-  const atRisk = queues.filter(isAtRisk).length;
-  const all = plural(queues.length, 'queue');
-  if (broker.down_since) return ['bad', 'No connection to the broker'];
-  if (problems) return [status === 'failed' ? 'bad' : 'warn', `${problems} of ${all} ${problems === 1 ? 'needs' : 'need'} attention`];
-  if (config.error) return ['warn', 'The config file is invalid'];
-  if (atRisk) return ['warn', `${atRisk} of ${all} can lose messages`];
-  if (!ready) return ['warn', 'The supervisor is starting or stopping'];
-  if (paused) return ['note', `${paused} of ${all} ${paused === 1 ? 'is' : 'are'} paused`];
-  if (config.needs_restart?.length) return ['note', 'The config needs a restart'];
-  return ['good', 'Every queue is healthy'];
+/** Words such as "1 of 3 queues and 1 of 2 publish targets need attention", or nothing if none passes the test. */
+function share({queues, publish}, test, forOne, forMany = forOne) {
+  const lists = [[queues, 'queue'], [publish, 'publish target']].filter(([members]) => members.some(test));
+  const parts = lists.map(([members, noun]) => `${number(members.filter(test).length)} of ${plural(members.length, noun)}`);
+  return parts.length > 0 && `${parts.join(' and ')} ${[...queues, ...publish].filter(test).length === 1 ? forOne : forMany}`;
 }
 
-function tally(queues) {
+/** The first that applies. */
+function verdict(overview) {
+  const {status, ready, broker, config, queues, publish} = overview;
+  return [
+    ['bad', broker.down_since && 'No connection to the broker'],
+    [status === 'failed' ? 'bad' : 'warn', share(overview, isProblem, 'needs attention', 'need attention')],
+    ['warn', config.error && 'The config file is invalid'],
+    ['warn', share(overview, isAtRisk, 'can lose messages')],
+    ['warn', !ready && 'The supervisor is starting or stopping'],
+    ['note', share(overview, isPaused, 'is paused', 'are paused')],
+    ['note', config.needs_restart?.length && 'The config needs a restart'],
+    ['good', `Every ${[queues.length && 'queue', publish.length && 'publish target'].filter(Boolean).join(' and ')} is healthy`],
+  ].find(([, words]) => words);
+}
+
+function tally({queues, publish}) {
   const states = Map.groupBy(problemsFirst(queues), queue => queue.state);
   const dead = queues.reduce((sum, queue) => sum + queue.dead, 0);
   const parts = Array.from(states, ([state, members]) => `${members.length} ${state}`);
-  return parts.concat(dead ? plural(dead, 'dead letter') : []).join(' · ');
+  return dotted(...parts, publish.length && plural(publish.length, 'publish target'), dead && plural(dead, 'dead letter'));
 }
 
 export function showSummary(overview) {
-  const {admin, broker, config, now, queues, version} = overview, warnings = config.warnings ?? [];
+  const {admin, broker, config, now, version} = overview, warnings = config.warnings ?? [];
   document.body.classList.remove('stale');
   document.body.classList.toggle('admin', admin);
   showHeadline(...verdict(overview));
-  setText($('#tally'), tally(queues));
+  setText($('#tally'), tally(overview));
   setText($('#process'), [
     version, plural(broker.connections, 'broker connection'), plural(broker.reconnects, 'reconnect'), `config loaded ${clock(config.loaded_at)}`,
   ].join(' · '));

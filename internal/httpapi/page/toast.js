@@ -1,20 +1,26 @@
 // Notices at the foot of the screen. Each action has its own, so that one cannot hide another's result.
 
-import {$, setText} from './dom.js';
+import {$, clone, setText} from './dom.js';
 
 const SHOWN_FOR = 10_000;
 
-/** A notice that stays until `end` gives it its last words. */
-export function notice(text) {
-  const node = $('#toast').appendChild(document.createElement('p'));
-  setText(node, text);
-  return {
-    say: words => setText(node, words),
-    end(words) {
-      setText(node, words);
-      setTimeout(() => node.remove(), SHOWN_FOR);
-    },
-  };
+/** A notice that stays until `end` gives it its last words. With `stop`, it is of work that would end with the page. */
+export function notice(text, stop) {
+  const node = $('#toast').appendChild(clone('#notice-template')), button = $('button', node);
+  const say = words => setText($('span', node), words);
+  function end(words) {
+    say(words);
+    button.remove();
+    setTimeout(() => node.remove(), SHOWN_FOR);
+  }
+  say(text);
+  if (stop) button.onclick = stop;
+  else button.remove();
+  return {say, end};
 }
+
+addEventListener('beforeunload', event => {
+  if ($('#toast button')) event.preventDefault();
+});
 
 export const toast = text => notice(text).end(text);

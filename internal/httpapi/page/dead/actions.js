@@ -1,12 +1,14 @@
 // Replay, download and drop, for the letters of a scope.
 
+import {parseExactly} from '../api.js';
 import {$} from '../dom.js';
 import {plural} from '../format.js';
 import {latestReport} from '../poll.js';
 import {ask} from '../question.js';
-import {drop, exportLines, parseExactly, replay} from './calls.js';
+import {hindranceOf} from '../states.js';
+import {drop, exportLines, replay} from './calls.js';
 import {runJob} from './job.js';
-import {brokenOutcome, hindranceOf, sentOutcome, takenOutcome} from './outcome.js';
+import {brokenOutcome, sentOutcome, takenOutcome} from './outcome.js';
 
 const STILL_DEAD = 'what is left is listed here';
 

@@ -1,8 +1,8 @@
 // The dialog in which an exported letter is edited.
 
+import {parseExactly} from '../api.js';
 import {$, answerTo, setOptionalText, setText, visible} from '../dom.js';
 import {ask} from '../question.js';
-import {parseExactly} from './calls.js';
 import {fillKeepingLineEnds} from './line-ends.js';
 
 const dialog = $('#editor'), bodyBox = $('#editor-body'), envelopeBox = $('#editor-envelope');

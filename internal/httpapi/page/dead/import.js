@@ -5,9 +5,10 @@ import {plural} from '../format.js';
 import {latestReport} from '../poll.js';
 import {ask} from '../question.js';
 import {currentRoute} from '../route.js';
+import {hindranceOf} from '../states.js';
 import {importLines} from './calls.js';
 import {runJob, showOutcome} from './job.js';
-import {brokenOutcome, hindranceOf, sentOutcome} from './outcome.js';
+import {brokenOutcome, sentOutcome} from './outcome.js';
 
 const picker = $('#import-file');
 

@@ -1,15 +1,11 @@
 // What became of a job, in words and a tone.
 
 import {number} from '../format.js';
-
-const HEALTHY = ['flowing', 'idle', 'silent', 'standby'];
+import {hindranceOf} from '../states.js';
 
 const sentence = text => text ? `${text[0].toUpperCase()}${text.slice(1)}${/[.!?]$/.test(text) ? '' : '.'}` : '';
 
 const sentences = (...texts) => texts.filter(Boolean).map(sentence).join(' ');
-
-/** Why messages sent to the queue would not be handled just now, or nothing. */
-export const hindranceOf = report => report && !HEALTHY.includes(report.state) && `The queue is ${report.state}: ${report.reason}.`;
 
 // Green is only for letters that were all seen to be accepted.
 function toneAfter(sent, after) {
