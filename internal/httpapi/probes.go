@@ -107,8 +107,18 @@ func (a *API) overview(w http.ResponseWriter, r *http.Request) {
 	}
 	respond(w, http.StatusOK, Overview{
 		Report: report, Version: a.Version, Admin: a.isAdminOn(), Config: a.Config(), Events: events(),
-		StartedAt: a.StartedAt, DeadChanges: a.DeadLetters.Changes(), PolicyRemedies: risk.RemediesByPolicy(report.Queues),
+		StartedAt: a.StartedAt, DeadChanges: a.DeadLetters.Changes(), PolicyRemedies: risk.RemediesByPolicy(risksIn(&report)),
 	})
+}
+
+func risksIn(report *health.Report) (risks []health.Risk) {
+	for i := range report.Queues {
+		risks = append(risks, report.Queues[i].Risks...)
+	}
+	for i := range report.Publish {
+		risks = append(risks, report.Publish[i].Delayed.Risks...)
+	}
+	return risks
 }
 
 // findQueue gives a queue's index, or -1. It also takes NAME@VHOST for one in the URLs' virtual host,

@@ -68,5 +68,38 @@ func TestAPauseWithNoAnswerIsNotKnownUntilItShows(t *testing.T) {
 	b.awaitText("#toast", "Not known whether the pause of doubtful has taken effect", "So far it has not")
 	b.screenshot("pause-unknown")
 	d.CLI("pause", "doubtful") // as the request would, if it came through late
-	b.awaitTexts("#toast", "doubtful is paused now.")
+	b.awaitTexts("#toast", "Now doubtful is paused.")
+}
+
+func TestAPauseShowsOnAnotherReplicaWithWhoAndWhy(t *testing.T) {
+	s := newScene(t)
+	d := s.start(withAdmin + `queues: [{name: joint}, {name: apart}]`)
+	ann, b := open(t, d.URL+"/"), open(t, suite.Binary.Start(t, d.Path).URL+"/")
+	b.signIn()
+	const reason = "<b>moving</b> & more"
+
+	// The reason outlasts both questions being cancelled.
+	ann.phone()
+	ann.click(row(1, ".toggle"))
+	ann.press(reason + kb.Escape)
+	ann.click(row(1, ".toggle"))
+	ann.screenshot("pause-phone")
+	ann.confirm("Pause joint?")
+	ann.click("#token .cancel")
+	ann.awaitText("#toast", "Could not pause joint")
+	ann.click(row(1, ".toggle"))
+	ann.confirm()
+	ann.giveToken(annsToken)
+	ann.awaitText("#toast", "Paused joint on every replica")
+	b.awaitText(row(1, ""), "joint", "paused by ann: "+reason, "since")
+
+	d.CLI("pause", "apart", "--local")
+	ann.awaitText(row(2, ""), "apart", "in this process only")
+	ann.desktop()
+	ann.screenshot("paused")
+
+	b.click(row(1, ".toggle"))
+	b.confirm("Resume joint?", "Paused by ann at", reason)
+	b.awaitText("#toast", "Resumed joint on every replica")
+	ann.awaitTexts(".queue .name", "apart", "joint")
 }

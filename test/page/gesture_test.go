@@ -64,7 +64,6 @@ func TestASecondTapDoesNotActOnWhatTheFirstUncovers(t *testing.T) {
 
 	b.click(row(1, ".toggle"))
 	b.awaitText("#question", "Pause meant?")
-	b.screenshot("pause-phone")
 	b.click("#question-yes")
 	b.awaitText("#token", "Needed to pause meant.")
 	b.press(rig.AdminToken)

@@ -61,3 +61,31 @@ func TestKeysShowWhoFloodsAndWhoFails(t *testing.T) {
 	b.await(`document.activeElement.matches('.fairness a')`)
 	b.screenshot("keys-row-phone")
 }
+
+func TestAKeyIsPausedAndResumedByKeyboard(t *testing.T) {
+	s := newScene(t)
+	send := func(tenant, body string) {
+		s.Publish("tenants", amqp.Publishing{Headers: amqp.Table{"tenant": tenant}, Body: []byte(body)})
+	}
+	d := s.start(withAdmin + `queues: [{name: tenants, fair_by: 'header:tenant'}]`)
+	b := open(t, d.URL+"/")
+	b.signIn()
+	b.click(".fairness a")
+	send("a&b", "first")
+	b.awaitTexts(".key .name", "a&b")
+
+	b.tabTo(".key .toggle")
+	b.press("\rthey asked\r")
+	b.awaitText("#toast", "Paused the key “a&b” of tenants on every replica")
+	b.awaitText(".key", "Paused by admin at", "they asked", "Resume")
+	send("a&b", "kept back")
+	send("other", "passing")
+	s.requireAcceptedOnly("first", "passing")
+	b.screenshot("key-paused")
+	b.requireFitsPhone()
+	b.screenshot("key-paused-phone")
+	b.await(`document.querySelector('#headline').textContent === '1 of 1 queue has paused keys'`)
+
+	b.press("\r\r")
+	s.handler.AwaitAccepted("kept back")
+}

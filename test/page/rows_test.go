@@ -19,7 +19,7 @@ func TestTheQuestionFixesTheActionWhileRowsMove(t *testing.T) {
 	b.awaitText("#question", "Pause coveted?")
 	d.CLI("pause", "coveted")
 	b.awaitTexts(".queue .name", "coveted", "bystander")
-	b.confirm("Pause coveted?", "It has been paused meanwhile")
+	b.confirm("Pause coveted?", "Meanwhile: Paused by admin at")
 	b.awaitText("#toast", "Paused coveted")
 	b.awaitTexts(".toggle", "Resume", "Pause")
 }

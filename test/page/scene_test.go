@@ -72,7 +72,20 @@ func (s *scene) start(yaml string, env ...string) *rig.Daemon {
 	})
 	d := suite.Binary.Start(s.T, path, env...)
 	d.AwaitStatus("/readyz", 200)
+	s.Cleanup(func() { resumeAll(d) })
 	return d
+}
+
+// resumeAll takes a test's pauses off the broker.
+func resumeAll(d *rig.Daemon) {
+	if d.Exited() {
+		return
+	}
+	for _, q := range d.Overview().Queues {
+		if q.Pause != nil {
+			d.Call(http.MethodPost, "/api/v1/queues/-/resume?queue="+url.QueryEscape(q.Name), rig.AdminToken)
+		}
+	}
 }
 
 func reverseProxyTo(t *testing.T, d *rig.Daemon) http.Handler {

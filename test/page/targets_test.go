@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/test/rig"
 )
 
@@ -48,4 +50,29 @@ func TestATargetThatCannotPublishComesFirstAndInTheHeadline(t *testing.T) {
 	b.screenshot("targets-only")
 	b.requireFitsPhone()
 	b.screenshot("targets-phone")
+}
+
+func TestDelayedMessagesAreCountedAndTheirDeadLettersReplayed(t *testing.T) {
+	s := newScene(t)
+	s.Declare("reminded", nil)
+	t.Cleanup(func() { s.Delete("reminded") })
+	d := s.start(withAdmin + "publish: [{name: reminders, exchange: amq.direct, max_delay: 1m, token: " + publishToken + "}]")
+	s.post(d, "reminders/unbound", "1s", http.StatusCreated)
+	b := open(t, d.URL+"/")
+	b.signIn()
+	b.awaitTexts(".target .dead dd", "1")
+	s.post(d, "reminders/unbound", "1m", http.StatusCreated)
+	b.awaitTexts("#tally", "1 publish target · 1 delayed message · 1 dead letter")
+	b.awaitTexts(".target .backlog dd", "1")
+	b.screenshot("delayed")
+
+	s.Do(func(ch *amqp.Channel) error { return ch.QueueBind("reminded", "unbound", "amq.direct", false, nil) })
+	b.click(".target .view")
+	b.awaitText(".cause", "no queue takes it")
+	b.click("#scope .replay")
+	b.confirm()
+	b.awaitOutcome("good", "Replayed 1 of 1.")
+	s.AwaitDepth("reminded", 1)
+	b.click("#dead-back")
+	b.await(`document.activeElement.matches('.target .view')`)
 }

@@ -23,7 +23,15 @@ export async function fetchOverview() {
   const headers = authorization(savedToken()); // with it, reasons and events name the message that they are about
   const response = await checked(await fetch('api/v1/queues', {headers, signal: AbortSignal.timeout(POLL_TIMEOUT)}));
   const overview = await response.json();
-  return {...overview, publish: overview.publish ?? [], now: Date.parse(response.headers.get('Date')), received: performance.now()};
+  // A target's risks are those of its delayed messages.
+  const publish = (overview.publish ?? []).map(target => ({...target, risks: target.delayed.risks}));
+  return {...overview, publish, now: Date.parse(response.headers.get('Date')), received: performance.now()};
+}
+
+/** A queue of an overview. That in which a target's delayed messages fall due has dead letters too, and its target's state. */
+export function reportIn({queues, publish}, name) {
+  const target = publish.find(({delayed}) => delayed.queue === name);
+  return queues.find(queue => queue.name === name) ?? (target && {...target, dead: target.delayed.dead, totals: {dead: 0}});
 }
 
 function urlOf(queue, path, query) {

@@ -9,6 +9,8 @@ export const number = exact.format;
 
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 
+export const sum = counts => counts.reduce((total, count) => total + count, 0);
+
 /** Joins those of the facts that are there. */
 export const dotted = (...facts) => facts.filter(Boolean).join(' · ');
 

@@ -22,8 +22,7 @@ function showLists() {
   if (!latest) return;
   const words = filter.value.toLowerCase().split(/\s+/);
   const matches = (...texts) => words.every(word => texts.join(' ').toLowerCase().includes(word));
-  showRisks(latest, showQueues(latest, matches));
-  showTargets(latest, matches);
+  showRisks(latest, [...showQueues(latest, matches), ...showTargets(latest, matches)]);
   showEvents(latest, matches);
 }
 

@@ -1,6 +1,6 @@
 // One loop asks the daemon, so answers cannot arrive out of order.
 
-import {fetchOverview} from './api.js';
+import {fetchOverview, reportIn} from './api.js';
 
 const INTERVAL = 2000;
 // Answers are further apart than this only in a hidden tab, or after the computer has slept.
@@ -9,7 +9,7 @@ const LONGEST_SILENCE = 30_000;
 let wake = () => {}, latest, hasFailed = false, next = Promise.withResolvers();
 
 /** A queue as the latest answer had it. */
-export const latestReport = name => latest?.queues.find(queue => queue.name === name);
+export const latestReport = name => latest && reportIn(latest, name);
 
 /** Resolves once another answer has come. */
 export const nextOverview = () => next.promise;

@@ -4,7 +4,8 @@ import {$, clone, keyedList, setAttribute, setOptionalText, setText, visible} fr
 import {fairnessOf} from './fairness.js';
 import {age} from './format.js';
 import {pacingOf} from './pacing.js';
-import {isPaused, togglePause} from './pause.js';
+import {pauseWords, toggleLabel, togglePause} from './pause.js';
+import {latestReport} from './poll.js';
 import {retriesOf} from './retry.js';
 import {riskMarkOf, riskWords} from './risks.js';
 import {addressOf} from './route.js';
@@ -43,6 +44,8 @@ function createRow(name) {
   function showWords(queue, {now}) {
     const success = queue.last_success ? `last success ${age(queue.last_success, now)} ago` : 'no success yet';
     showState(node, queue, hintFor(queue), now);
+    // The reason of the state `paused` says the same.
+    setOptionalText($('.pause', node), queue.state !== 'paused' && pauseWords(queue));
     setOptionalText($('.outlook', node), queue.backlog_summary);
     setText($('.handler', node), queue.handler);
     setText($('.facts', node), `${queue.in_flight} in flight · ${queue.unacked} unacked · ${success}`);
@@ -66,9 +69,9 @@ function buttonsOf(row, name) {
   const toggle = $('.toggle', row), view = $('.view', row);
   view.ariaLabel = `Dead letters of ${visible(name)}`;
   view.href = addressOf({queue: name});
-  toggle.onclick = () => togglePause(name);
+  toggle.onclick = () => togglePause({queue: name}, () => latestReport(name));
   return (queue, {admin}) => {
-    const action = isPaused(queue) ? 'Resume' : 'Pause';
+    const action = toggleLabel(queue);
     $('.buttons', row).hidden = !admin;
     view.hidden = !queue.dead_queue;
     view.classList.toggle('muted', !queue.dead);

@@ -73,12 +73,12 @@ function createGroup() {
   return {node, update};
 }
 
-/** `shown` are the queues that the filter lets through. A policy's remedy is for all its queues, shown or not. */
-export function showRisks({queues, policy_remedies = []}, shown) {
+/** `shown` are the queues and publish targets that the filter lets through. A policy's remedy is for all its queues, shown or not. */
+export function showRisks({queues, publish, policy_remedies = []}, shown) {
   const risksOf = members => members.flatMap(queue => queue.risks ?? []).toSorted((a, b) => b.loses_messages - a.loses_messages);
-  const all = risksOf(queues), listed = risksOf(shown), losses = losing(all).length;
+  const all = risksOf([...queues, ...publish]), listed = risksOf(shown), losses = losing(all).length;
   const words = [`${plural(all.length, 'risk')} on the broker`, losses ? `${number(losses)} can lose messages` : 'none loses messages'];
-  if (listed.length < all.length) words.push(`${number(listed.length)} in the queues shown`);
+  if (listed.length < all.length) words.push(`${number(listed.length)} match the filter`);
   panel.hidden = !all.length;
   setAttribute(panel, 'data-tone', losses ? 'bad' : 'note');
   setText($('summary', panel), words.join(' · '));

@@ -1,7 +1,7 @@
 // The headline and the banners.
 
 import {$, setAttribute, setText} from './dom.js';
-import {age, clock, dotted, number, plural} from './format.js';
+import {age, clock, dotted, number, plural, sum} from './format.js';
 import {isPaused} from './pause.js';
 import {isAtRisk} from './risks.js';
 import {isProblem, problemsFirst} from './states.js';
@@ -34,6 +34,7 @@ function verdict(overview) {
     ['warn', share(overview, isAtRisk, 'can lose messages')],
     ['warn', !ready && 'The supervisor is starting or stopping'],
     ['note', share(overview, isPaused, 'is paused', 'are paused')],
+    ['note', share(overview, queue => queue.paused_keys, 'has paused keys', 'have paused keys')],
     ['note', config.needs_restart?.length && 'The config needs a restart'],
     ['good', `Every ${[queues.length && 'queue', publish.length && 'publish target'].filter(Boolean).join(' and ')} is healthy`],
   ].find(([, words]) => words);
@@ -41,9 +42,10 @@ function verdict(overview) {
 
 function tally({queues, publish}) {
   const states = Map.groupBy(problemsFirst(queues), queue => queue.state);
-  const dead = queues.reduce((sum, queue) => sum + queue.dead, 0);
+  const dead = sum([...queues, ...publish.map(target => target.delayed)].map(queue => queue.dead));
+  const delayed = sum(publish.map(target => target.delayed.waiting));
   const parts = Array.from(states, ([state, members]) => `${members.length} ${state}`);
-  return dotted(...parts, publish.length && plural(publish.length, 'publish target'), dead && plural(dead, 'dead letter'));
+  return dotted(...parts, publish.length && plural(publish.length, 'publish target'), delayed && plural(delayed, 'delayed message'), dead && plural(dead, 'dead letter'));
 }
 
 export function showSummary(overview) {

@@ -24,20 +24,18 @@ func commandFor(o health.Override) string {
 }
 
 // RemediesByPolicy joins the remedies of many queues into a few commands for each policy.
-func RemediesByPolicy(queues []health.QueueReport) []PolicyRemedy {
+func RemediesByPolicy(risks []health.Risk) []PolicyRemedy {
 	var policies []PolicyRemedy
 	overrides := map[PolicyRemedy][]health.Override{}
-	for i := range queues {
-		for _, r := range queues[i].Risks {
-			if r.Policy == "" {
-				continue
-			}
-			policy := PolicyRemedy{Policy: r.Policy, OperatorPolicy: r.OperatorPolicy}
-			if overrides[policy] == nil {
-				policies = append(policies, policy)
-			}
-			overrides[policy] = append(overrides[policy], r.Override)
+	for _, r := range risks {
+		if r.Policy == "" {
+			continue
 		}
+		policy := PolicyRemedy{Policy: r.Policy, OperatorPolicy: r.OperatorPolicy}
+		if overrides[policy] == nil {
+			policies = append(policies, policy)
+		}
+		overrides[policy] = append(overrides[policy], r.Override)
 	}
 	for i, policy := range policies {
 		var commands []string

@@ -90,14 +90,14 @@ func TestRemedyOutranksAllAndKeepsWhatIsHarmless(t *testing.T) {
 func TestOnePolicyOnManyQueuesHasFewCommands(t *testing.T) {
 	risks := Find(evidence(t, "", "4", all(`"expires": 1`)), time.Time{})
 	remedyFor := func(count int) string {
-		queues := make([]health.QueueReport, count)
-		for i := range queues {
+		var ofAll []health.Risk
+		for i := range count {
 			for _, r := range risks {
 				r.Override.Pattern = strings.Replace(r.Override.Pattern, "q", fmt.Sprint("q", i), 1)
-				queues[i].Risks = append(queues[i].Risks, r)
+				ofAll = append(ofAll, r)
 			}
 		}
-		remedies := RemediesByPolicy(queues)
+		remedies := RemediesByPolicy(ofAll)
 		expect.Equal(t, len(remedies), 1)
 		return remedies[0].Remedy
 	}

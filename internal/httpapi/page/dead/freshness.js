@@ -1,5 +1,6 @@
 // Whether a reading still tells the truth, judged by the overview: reading again is work for the broker.
 
+import {reportIn} from '../api.js';
 import {number, plural} from '../format.js';
 
 // The broker's count lags. Only a difference that lasts means anything.
@@ -12,11 +13,12 @@ function changeSince(readAt, change) {
 
 /** Takes the overview from before a listing. Returns a function that says for each later one why the listing is stale, or nothing. */
 export function freshnessOf(queue, earlier, {total, read_at}) {
-  const reportIn = overview => overview.queues.find(({name}) => name === queue), before = reportIn(earlier);
+  const before = reportIn(earlier, queue);
   let hadOutage = false, explained = Math.max(total, before.dead), differsSince = null, changed = '';
   return overview => {
-    if (!reportIn(overview)) return 'the queue has left the config';
-    const {broker, received} = overview, {dead, totals} = reportIn(overview);
+    const report = reportIn(overview, queue);
+    if (!report) return 'the queue has left the config';
+    const {broker, received} = overview, {dead, totals} = report;
     const died = totals.dead - before.totals.dead;
     hadOutage ||= Boolean(broker.down_since);
     changed = changeSince(read_at, overview.dead_changes[queue]) || changed && 'they have been changed since';

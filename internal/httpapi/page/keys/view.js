@@ -4,7 +4,9 @@ import {UNREACHABLE, fetchKeys, whyFailed} from '../api.js';
 import {$, setAttribute, setOptionalText, setText} from '../dom.js';
 import {clock} from '../format.js';
 import {latestReport} from '../poll.js';
+import {refreshQuestion} from '../question.js';
 import {toneOf} from '../states.js';
+import {steadily} from '../steady.js';
 import {savedToken} from '../token.js';
 import {showKeyList} from './list.js';
 
@@ -29,7 +31,8 @@ function show() {
   setText($('#keys-status'), words);
   $('#keys-unlock').hidden = hasToken;
   $('#keys').classList.toggle('stale', Boolean(visit.failure));
-  showKeyList(visit.report);
+  steadily(() => showKeyList(visit.report));
+  refreshQuestion();
   if (visit.failure !== UNREACHABLE) document.title = `Keys of ${$('#keys-queue').textContent} · Supervisor`;
 }
 
