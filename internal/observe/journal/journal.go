@@ -19,7 +19,7 @@ const (
 // may be about messages, and its error may quote them too, so all of its detail is private.
 var publicKeys = []string{
 	"added", "changed", "connection", "count", "error", "in_flight", "keys", "limit", "listen", "memory_limit", "old_tag",
-	"policies", "queues", "reason", "remedy", "removed", "risk", "timeout", "url", "version", "vhost", "warning", "was",
+	"policies", "queues", "reason", "remedy", "removed", "risk", "target", "timeout", "url", "version", "vhost", "warning", "was",
 }
 
 // Event is one log line at info or above.
