@@ -189,3 +189,19 @@ func TestAPausedKeyIsSetAsideAndOutlastsKills(t *testing.T) {
 	s.command(d, "resume", s.q, "--key", "acme")
 	s.handler.AwaitAccepted(paused...)
 }
+
+func TestAPauseOutlastsARestartOfTheBrokerAndEveryReplica(t *testing.T) {
+	s := newLoneScene(t).inOwnVHost()
+	d := s.start("")
+	s.command(d, "pause", s.q)
+	s.Send(s.q, "m")
+	d.Kill()
+	subscriptions := len(s.proxy.QueueTags())
+	s.proxy.Refuse(true)
+	d = s.launch("")
+	rig.Check(t, suite.Broker.Ctl("stop_app"))
+	s.proxy.Refuse(false) // it connects as early as the broker lets it
+	rig.Check(t, suite.Broker.Ctl("start_app"))
+	d.AwaitOK().AwaitState(s.q, health.Paused)
+	equal(t, "subscriptions", len(s.proxy.QueueTags()), subscriptions)
+}
