@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -91,13 +90,6 @@ func withTwoReplicas(t *testing.T, test func(t *testing.T, b *broker, one, other
 	})
 }
 
-func expectText(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("%q lacks %q", text, part)
-	}
-}
-
 func TestAResumeEndsAPauseFromAClockThatIsAhead(t *testing.T) {
 	withTwoReplicas(t, func(t *testing.T, b *broker, one, other *replica) {
 		tomorrow := time.Now().Add(24 * time.Hour)
@@ -115,8 +107,8 @@ func TestAPauseIsLocalUntilTheBrokerTakesIt(t *testing.T) {
 		b.change(func() { b.writeErr = errors.New("an alarm") })
 		result := one.set(true, shared)
 		expect.Equal(t, []bool{result.Paused, result.Local, one.State().Queue.Local}, []bool{true, true, true})
-		expectText(t, result.Note, "an alarm")
-		expectText(t, one.State().Remark, "an alarm")
+		expect.Contains(t, result.Note, "an alarm")
+		expect.Contains(t, one.State().Remark, "an alarm")
 		time.Sleep(time.Minute)
 		expect.Equal(t, other.isPaused(), false)
 
@@ -152,7 +144,7 @@ func TestLocalCommandsAndTheConfigStayInTheirProcess(t *testing.T) {
 
 		expect.Equal(t, after(other.set(true, shared)), []bool{true, true})
 		expect.Equal(t, after(one.set(false, local)), []bool{false, true})
-		expectText(t, one.State().Remark, "its resume is local")
+		expect.Contains(t, one.State().Remark, "its resume is local")
 		expect.Equal(t, after(other.set(true, shared)), []bool{true, true})
 
 		one.SetConfigured(true)
@@ -198,7 +190,7 @@ func TestAFrozenReaderHidesNoPauseFromANewReplica(t *testing.T) {
 		expect.Equal(t, newcomer.isPaused(), true)
 		expect.Equal(t, time.Since(began), readPatience)
 		time.Sleep(time.Second)
-		expectText(t, newcomer.State().Remark, "may be missed")
+		expect.Contains(t, newcomer.State().Remark, "may be missed")
 	})
 }
 
@@ -208,7 +200,7 @@ func TestAStoreThatRefusesHoldsNoQueueUp(t *testing.T) {
 		time.Sleep(time.Minute)
 		began := time.Now()
 		one.AwaitCurrent(t.Context())
-		expectText(t, one.set(true, shared).Note, "403")
+		expect.Contains(t, one.set(true, shared).Note, "403")
 		one.set(false, shared)
 		expect.Equal(t, time.Since(began), time.Duration(0))
 		expect.Equal(t, one.State().Remark, "")

@@ -10,9 +10,11 @@ import (
 const (
 	// MostKeys is how many keys of one queue can be paused at once.
 	MostKeys = 1000
-	// A command waits this long to read, and then this long to write. Together they stay within a client's 5 s.
+	// A command waits this long to read, and then this long to write. With spreadTime that stays within a client's 5 s.
 	commandReadPatience  = time.Second
 	commandWritePatience = 2500 * time.Millisecond
+	// A pause answers this long after it is stored, so that what its caller does next finds the other replicas paused too.
+	spreadTime = roundGap + 250*time.Millisecond
 )
 
 // ErrTooManyKeys refuses the pause of one more key.
@@ -110,7 +112,11 @@ func (q *Queue) Do(command Command) (Result, error) {
 		return Result{Paused: command.Paused, Local: true, Note: "in this one process, until it ends; other replicas are not affected"}, nil
 	}
 	q.vhost.awaitRound(commandWritePatience)
-	return q.result(change), nil
+	result := q.result(change)
+	if result.Paused && !result.Local {
+		time.Sleep(spreadTime)
+	}
+	return result, nil
 }
 
 func (q *Queue) record(change Change, isLocal bool) error {

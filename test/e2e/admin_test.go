@@ -41,7 +41,7 @@ func TestPausesUseUpNoDeliveryLimit(t *testing.T) {
 	s.Send(s.q, "takes the only token", "a", "b")
 	for range 25 {
 		d.AwaitQueue(s.q, "holding both messages", func(q *health.QueueReport) bool { return q.Unacked == 2 && q.Totals.Ack == 1 })
-		d.Call("POST", "/api/v1/queues/"+s.q+"/pause", rig.AdminToken)
+		d.Call("POST", "/api/v1/queues/"+s.q+"/pause?local=true", rig.AdminToken)
 		s.AwaitDepth(s.q, 2)
 		d.Call("POST", "/api/v1/queues/"+s.q+"/resume", rig.AdminToken)
 	}

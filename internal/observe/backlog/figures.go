@@ -31,6 +31,7 @@ var limitWords = map[Limit]string{
 
 var haltWords = map[Halt]string{
 	Paused:      "The queue is paused.",
+	KeysPaused:  "What waits belongs to paused keys.",
 	Standby:     "Another consumer has the queue.",
 	HandlerDown: "The handler accepts nothing.",
 }
@@ -46,7 +47,7 @@ func (o Outlook) Figures(now time.Time, halt Halt) (f Figures) {
 	case Running:
 	case Standby:
 		o.Limit = None
-	case Paused:
+	case Paused, KeysPaused:
 		o.Limit, o.EmptyAt = None, time.Time{}
 	case HandlerDown:
 		o.Limit, o.EmptyAt = Handler, time.Time{}

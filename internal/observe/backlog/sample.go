@@ -52,6 +52,7 @@ type Halt uint8
 const (
 	Running Halt = iota
 	Paused
+	KeysPaused // nothing waits but the messages of paused keys
 	Standby
 	HandlerDown
 )
