@@ -72,7 +72,10 @@ func parseDue(header http.Header, longest time.Duration) (time.Time, error) {
 	case 0:
 		return time.Time{}, nil
 	case 1:
-		return delay.ParseDue(values[0], time.Now(), longest)
+		now := time.Now()
+		lead := delay.ClockLead(header.Get("Date"), now)
+		due, err := delay.ParseDue(values[0], now.Add(lead), longest)
+		return due.Add(-lead), err
 	default:
 		return time.Time{}, fmt.Errorf("%s: is given more than once", delay.Header)
 	}

@@ -3,6 +3,8 @@ package delay
 import (
 	"errors"
 	"fmt"
+	"math"
+	"net/http"
 	"time"
 )
 
@@ -24,4 +26,18 @@ func ParseDue(value string, now time.Time, longest time.Duration) (time.Time, er
 		return time.Time{}, fmt.Errorf("%s is beyond this target's max_delay of %s", Header, longest)
 	}
 	return due, nil
+}
+
+// A Date has whole seconds, and a request takes a while to arrive.
+const clockTolerance = 2 * time.Second
+
+// ClockLead is how far a caller's clock is ahead of ours, as far as the Date of its request shows.
+func ClockLead(date string, now time.Time) time.Duration {
+	its, err := http.ParseTime(date)
+	lead := its.Sub(now)
+	// Past some 290 years a Duration cannot hold it.
+	if err != nil || lead.Abs() <= clockTolerance || lead.Abs() == math.MaxInt64 {
+		return 0
+	}
+	return lead
 }
