@@ -36,7 +36,7 @@ func newSendReport(q *config.Queue, m *message.Message, seen *webhook.Inspection
 	report := sendReport{
 		Status: seen.Answer.Status, Headers: seen.Answer.Header, Body: string(seen.Answer.Body), ErrorOutput: seen.Result.ErrorOutput,
 		DurationMS: float64(took.Microseconds()) / 1000,
-		Outcome:    result.Outcome, Consequence: consequence(&q.Retry, m, result), Reason: result.Reason,
+		Outcome:    result.Outcome, Consequence: consequence(q, m, result), Reason: result.Reason,
 	}
 	if seen.Path != "" {
 		target := q.Handler.URL.Reveal()
@@ -57,7 +57,15 @@ var consequences = map[delivery.Outcome]string{
 	delivery.Filtered: "the message would leave the queue with no request",
 }
 
-func consequence(retry *config.Retry, m *message.Message, result *delivery.Result) string {
+func consequence(q *config.Queue, m *message.Message, result *delivery.Result) string {
+	text := consequenceWithDeadQueue(&q.Retry, m, result)
+	if q.DeadLetter == config.DeadLetterDiscard {
+		return strings.ReplaceAll(text, "dead-lettered", "thrown away")
+	}
+	return text
+}
+
+func consequenceWithDeadQueue(retry *config.Retry, m *message.Message, result *delivery.Result) string {
 	switch {
 	case result.Outcome == delivery.Retry && m.Attempts+1 >= retry.MaxAttempts:
 		return "the message would be dead-lettered, since this was its last attempt"

@@ -128,3 +128,25 @@ queues:
 	}
 	expect.Equal(t, len(handler.seen().requests), 2)
 }
+
+func TestSendSaysWhatTheConfigMakesOfAnAnswer(t *testing.T) {
+	for _, c := range []struct {
+		status           int
+		retryAfter, keys string
+		want             string
+	}{
+		{202, "259200", "", "and given up if the answer were the same"},
+		{202, "259200", "retry: {give_up_after: 96h}", "would wait, and be posted again"},
+		{500, "", "retry: {max_attempts: 1}, dead_letter: discard", "would be thrown away, since this was its last attempt"},
+		{422, "", "dead_letter: discard", "would be thrown away"},
+	} {
+		inTempDir(t)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", c.retryAfter)
+			w.WriteHeader(c.status)
+		}))
+		t.Cleanup(server.Close)
+		writeFile(t, "app.yaml", "queues: [{name: q, handler: {url: '"+server.URL+"', on_status: {202: later}}, "+c.keys+"}]")
+		expect.Contains(t, supervisor("send q -c app.yaml").out, c.want)
+	}
+}
