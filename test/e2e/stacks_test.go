@@ -62,7 +62,11 @@ func deliverCeleryTasks(s *scene, handler app) {
 queues:
   - {name: <Q>, id_from: "header:id", handler: {%[1]s}}
   - {name: <Q>.compressed, id_from: "header:id", handler: {%[1]s, decompress: true}}`, handler.keys("/tasks/{header:task}")))
-	runToSuccess(s.T, tool(s.T, "python3-celery", stackFile("publish_tasks.py"), suite.Broker.URL(), s.q, s.q+".compressed"))
+	runToSuccess(s.T, tool(s.T, "python3-celery", stackFile("publish_tasks.py"), suite.Broker.URL(), s.q, s.q+".compressed", s.q+".chain"))
+	// Only a chain's first task is published, and the guide has to say so.
+	contains(s.T, string(s.Take(s.q+".chain").Body), `"chain": [{"task": "shop.mail"`)
+	equal(s.T, "further tasks of the chain", s.Inspect(s.q+".chain").Messages, 0)
+	contains(s.T, string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), "docs", "guide", "python.md")))(s.T)), "In a `chain`, only the first task runs")
 	d.AwaitQueue(s.q, "done", acked(1))
 	d.AwaitQueue(s.q+".compressed", "done", acked(1))
 	const noWorkflow = `{"callbacks":null,"chain":null,"chord":null,"errbacks":null}`
