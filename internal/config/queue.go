@@ -110,6 +110,7 @@ type Handler struct {
 	Headers            map[string]Secret `key:"headers" names:"header" doc:"Headers added to every request."`
 	OnStatus           map[int]string    `key:"on_status" enum:"ack,retry,hold,dead,later" doc:"Overrides the outcome of a status, such as {404: dead}."`
 	SigningSecrets     []Secret          `key:"signing_secrets" doc:"Standard Webhooks secrets (whsec_...); several while rotating."`
+	BearerTokenFile    string            `key:"bearer_token_file" doc:"A file with a bearer token; it is read again when it changes."`
 	OAuth2             OAuth2            `key:"oauth2" doc:"Client credentials for a bearer token."`
 	TLS                TLS               `key:"tls" doc:"A private CA and a client certificate."`
 }

@@ -45,6 +45,7 @@ func (r *report) validateHandler(path string, h *Handler) {
 		}
 	}
 	r.validateOAuth2(path+".oauth2", h)
+	r.validateBearerTokenFile(path+".bearer_token_file", h)
 	r.checkTLS(path+".tls", h.TLS)
 }
 
@@ -109,7 +110,7 @@ func (r *report) validateOAuth2(path string, h *Handler) {
 			r.add(join(path+".params", own.param), "has a key of its own; write it as oauth2.%s", own.key)
 		}
 	}
-	if h.Headers["Authorization"] != "" || h.URL.IsSet() && h.URL.parsed.User != nil {
+	if h.hasFixedAuthorization() {
 		r.add(path, "sets the Authorization header, and so does headers or the URL's user part; keep one")
 	}
 }

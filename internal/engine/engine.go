@@ -68,7 +68,8 @@ type Engine struct {
 	// mu guards the rest, each Subscription, and every entry that is not in a request or being settled.
 	mu               sync.Mutex
 	constraints      Constraints
-	subscriptions    []*Subscription // those that are not drained
+	broker           *delivery.Broker // of the next subscriptions
+	subscriptions    []*Subscription  // those that are not drained
 	order            order.Order[*entry]
 	orderBy          string // the order_by for which order was made
 	ledger           ledger
@@ -140,6 +141,9 @@ func (e *Engine) SetConstraints(c Constraints) {
 		e.breaker.RetriesInPlace = e.retriesInPlace()
 	})
 }
+
+// SetBroker says where the next subscriptions' messages come from.
+func (e *Engine) SetBroker(b delivery.Broker) { e.update(func(time.Time) { e.broker = &b }) }
 
 // SetPaused stops or resumes the start of requests, at once.
 func (e *Engine) SetPaused(paused bool) { e.update(func(time.Time) { e.pace.paused = paused }) }

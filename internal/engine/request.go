@@ -76,7 +76,7 @@ func (r *request) send(ctx context.Context) delivery.Result {
 		return unreadable(err)
 	}
 	defer unload()
-	return r.setup.sender.Send(ctx, delivery.Request{Messages: r.messages, Caution: r.caution})
+	return r.setup.sender.Send(ctx, delivery.Request{Messages: r.messages, Caution: r.caution, Broker: first.sub.broker, Tag: first.tag})
 }
 
 func (r *request) loadBodies() (err error) {

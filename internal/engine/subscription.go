@@ -17,6 +17,7 @@ import (
 type Subscription struct {
 	engine   *Engine
 	source   Source
+	broker   *delivery.Broker
 	prefetch int
 	isLane   bool
 	orderBy  string // as the config said when it began
@@ -64,7 +65,7 @@ func (e *Engine) attach(source Source, prefetch int) *Subscription {
 		e.orderBy = orderBy
 		e.order = newOrder(orderBy)
 	}
-	s := &Subscription{engine: e, source: source, prefetch: prefetch, orderBy: e.orderBy, order: e.order}
+	s := &Subscription{engine: e, source: source, broker: e.broker, prefetch: prefetch, orderBy: e.orderBy, order: e.order}
 	s.drained, s.markDrained = context.WithCancel(context.Background())
 	s.released, s.markReleased = context.WithCancel(context.Background())
 	e.subscriptions = append(e.subscriptions, s)

@@ -23,6 +23,8 @@ type Conn struct {
 	client  *amqp.Connection
 	socket  *socket
 	node    int    // the index of its URL in the config
+	host    string // as that URL names it
+	port    int
 	address string // host and port, as dialled
 	role    role
 	closed  context.Context
@@ -77,6 +79,9 @@ func (c *Conn) watch() {
 	}
 	c.finish(cause)
 }
+
+// Node is the host and port of its URL.
+func (c *Conn) Node() (host string, port int) { return c.host, c.port }
 
 // Done is closed when the connection has ended.
 func (c *Conn) Done() <-chan struct{} { return c.closed.Done() }

@@ -122,6 +122,8 @@ func dial(ctx context.Context, cfg *config.Broker, name string, node int, uri am
 		return nil, err
 	}
 	conn.node = node
+	conn.host = uri.Host
+	conn.port = uri.Port
 	conn.address = address
 	if plain, byPassword := login.(*amqp.PlainAuth); byPassword {
 		conn.password = config.Secret(plain.Password)

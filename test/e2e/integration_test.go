@@ -85,7 +85,7 @@ func TestSpansContinueThePublishersTrace(t *testing.T) {
 	exported := strings.Join(exports, "")
 	raw := func(id string) string { return string(rig.Must(hex.DecodeString(id))(t)) }
 	equal(t, "spans with the publisher's as their parent", strings.Count(exported, raw(parent)), 2)
-	contains(t, exported, "gateway-under-test")
+	contains(t, exported, "gateway-under-test", "server.address", "127.0.0.1", "server.port", "messaging.rabbitmq.message.delivery_tag")
 	for _, r := range s.handler.Requests() {
 		fields := strings.Split(r.Header.Get("traceparent"), "-")
 		equal(t, "trace and state", fields[1]+" "+r.Header.Get("tracestate"), trace+" a=b")

@@ -79,7 +79,8 @@ type leasedConn struct {
 	*conn
 }
 
-func (c leasedConn) Release() { c.broker.note("release") }
+func (c leasedConn) Release()          { c.broker.note("release") }
+func (leasedConn) Node() (string, int) { return "broker", 5672 }
 func (c leasedConn) WithSpare(use func(topology.Declarer) error) error {
 	return use(declarer{c.broker})
 }

@@ -45,6 +45,15 @@ const (
 type Request struct {
 	Messages []*Message
 	Caution  Caution
+	// Where the first message came from, for its span. Both are zero with no broker.
+	Broker *Broker
+	Tag    uint64
+}
+
+// Broker is the node that a source is connected to.
+type Broker struct {
+	Host string // as its URL names it
+	Port int
 }
 
 // Sender takes requests to one handler. It is safe for concurrent use.

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"amqp-supervisor/internal/limits"
@@ -25,12 +26,15 @@ type Pool struct {
 	protocol Protocol
 	maxAge   time.Duration
 	budget   *limits.Budget
+	// reuseWorks says that a connection has outlasted its second request.
+	reuseWorks atomic.Bool
 
-	mu      sync.Mutex
-	kept    []*conn // those that may have room for a request; the newest last
-	opening map[netip.Addr]*opening
-	sweeper *time.Timer
-	closed  bool
+	mu       sync.Mutex
+	kept     []*conn // those that may have room for a request; the newest last
+	opening  map[netip.Addr]*opening
+	sweeper  *time.Timer
+	keepFrom time.Time // before this, no connection is kept
+	closed   bool
 }
 
 // opening is a connection that is being made, and that other requests will share.
@@ -74,6 +78,8 @@ func (p *Pool) do(ctx context.Context, req *Request, again bool) (Response, erro
 	resp, reusable, err := cn.Exchange(ctx, req)
 	p.put(cn, reusable)
 	switch {
+	case reused && p.mayBeOutOfStep(&resp, reusable, err):
+		return Response{}, ErrOutOfStep
 	case err == nil:
 	case !reused && IsTLSAlert(err):
 		// In TLS 1.3 a refused client certificate shows only at the first read.
@@ -180,7 +186,7 @@ func (p *Pool) put(cn *conn, reusable bool) {
 	defer p.mu.Unlock()
 	cn.users--
 	cn.lastUsed = now
-	usable := reusable && !cn.retired && !p.closed && now.Sub(cn.opened) <= p.maxAge
+	usable := reusable && !cn.retired && !p.closed && !now.Before(p.keepFrom) && now.Sub(cn.opened) <= p.maxAge
 	if usable && (cn.users > 0 || p.budget.TakeIdle()) {
 		p.keep(cn)
 		return

@@ -36,6 +36,9 @@ var (
 	// ErrStale is a prompt ErrHungUp on a kept-alive connection. Most likely the handler had just
 	// closed it as idle, but it may have seen the request.
 	ErrStale = errors.New("a kept-alive connection was closed")
+	// ErrOutOfStep is a kept-alive connection that ends with a complaint about the request's syntax, or with no
+	// HTTP at all. A server does so when its handler has left the last body unread, and it takes that for this request's start.
+	ErrOutOfStep = errors.New("a kept-alive connection may be out of step")
 )
 
 // NotSentError means that the handler cannot have seen the request.

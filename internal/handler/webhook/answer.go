@@ -74,7 +74,7 @@ func (t *try) interpret() delivery.Result {
 	default:
 		return answer
 	}
-	answer.RetryAfter = retryAfter(resp.Header.Get("Retry-After"), time.Now())
+	answer.RetryAfter = retryAfter(resp.Header.Get("Retry-After"), handlersNow(resp.Header))
 	for i := range answer.Each {
 		answer.Each[i].RetryAfter = answer.RetryAfter
 	}
@@ -137,6 +137,14 @@ func reply(resp *transport.Response) delivery.Result {
 		result.Reply = &delivery.Reply{ContentType: contentType, ContentEncoding: encoding, Body: resp.Body}
 	}
 	return result
+}
+
+// handlersNow is the time by the handler's own clock, where its answer shows that.
+func handlersNow(header http.Header) time.Time {
+	if date, err := http.ParseTime(header.Get("Date")); err == nil {
+		return date
+	}
+	return time.Now()
 }
 
 func retryAfter(value string, now time.Time) time.Duration {

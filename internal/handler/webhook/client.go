@@ -34,6 +34,7 @@ type Client struct {
 	signingKeys     [][]byte
 	tokens          *tokenSource // nil without OAuth2
 	tokenAcceptance tokenAcceptance
+	tokenFile       *tokenFile   // nil without bearer_token_file
 	tracer          trace.Tracer // nil without tracing
 	redact          *strings.Replacer
 	bodyLimitOf     func(status int) int64 // bodyLimit, bound once to save an allocation for each request
@@ -57,6 +58,9 @@ func New(q *config.Queue, shared *Shared) *Client {
 	for _, secret := range h.SigningSecrets {
 		key, _ := secret.SigningKey()
 		c.signingKeys = append(c.signingKeys, key)
+	}
+	if h.BearerTokenFile != "" {
+		c.tokenFile = &tokenFile{path: h.BearerTokenFile}
 	}
 	if h.OAuth2.TokenURL.IsSet() {
 		c.tokens = shared.tokens.sourceFor(h)

@@ -59,7 +59,7 @@ func blank(count int) []*delivery.Message { return items(make([]message.Message,
 // encoded is the request for a batch or a message, as net/http reads it, and its body.
 func encoded(t *testing.T, c *Client, batch []*delivery.Message) (*http.Request, []byte) {
 	t.Helper()
-	ctx, _ := c.startSpan(batch)
+	ctx, _ := c.startSpan(delivery.Request{Messages: batch})
 	var d requestBuffer
 	rig.Check(t, c.encode(&d, batch, traceHeadersOf(ctx), ""))
 	head, body := fmt.Appendf(nil, "POST %s HTTP/1.1\r\n%sContent-Length: %d\r\n\r\n", d.Target, d.Header, len(d.Body)), d.Body

@@ -58,7 +58,7 @@ func toCloudEvent(m *delivery.Message, c content, idFrom string) cloudEvent {
 		a["id"] = m.ID(idFrom)
 	}
 	a["source"] = cmp.Or(a["source"], "/exchanges/"+url.PathEscape(cmp.Or(m.Exchange, "amq.default")))
-	a["type"] = cmp.Or(a["type"], m.Type, m.RoutingKey, "amqp.message")
+	a["type"] = cmp.Or(a["type"], c.messageType, m.RoutingKey, "amqp.message")
 	return event
 }
 

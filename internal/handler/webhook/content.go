@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/message/amqp10"
 	"amqp-supervisor/internal/message/coding"
 )
 
@@ -18,11 +19,16 @@ type content struct {
 	body        []byte
 	contentType string // valid in HTTP
 	encoding    string // the message's, less what has been unpacked
+	messageType string // the message's, unless that only marks a framing that has been taken off
 	unpacked    bool
 }
 
 func (c *Client) contentOf(m *delivery.Message) (content, error) {
-	published := content{body: m.Body, contentType: c.publishedType(m), encoding: m.ContentEncoding}
+	published := content{body: m.Body, contentType: c.publishedType(m), encoding: m.ContentEncoding, messageType: m.Type}
+	if body, unframed := amqp10.Unframe(m.Type, m.Body); unframed {
+		published.body = body
+		published.messageType = ""
+	}
 	if !c.queue.Handler.Decompress {
 		return published, nil
 	}

@@ -70,6 +70,7 @@ func appendEnvelopeStart(out []byte, m *message.Message, c content, idFrom strin
 	}
 	properties := m.Properties
 	properties.ContentEncoding = c.encoding
+	properties.Type = c.messageType
 	out = properties.AppendProperties(append(out, `,"properties":`...))
 	out = m.Headers.AppendJSON(append(out, `,"headers":`...))
 	// Growing at the envelope's end would copy the whole body once more.

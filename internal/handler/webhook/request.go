@@ -15,9 +15,6 @@ import (
 	"amqp-supervisor/internal/handler/transport"
 )
 
-// Many servers refuse a request whose headers pass 8 KiB.
-const maxHeadersJSON = 6 << 10
-
 // fixedHeaders are those that no message changes. Those in handler.headers win,
 // and an empty one is left out, but for Host, without which every request draws a 400.
 func fixedHeaders(q *config.Queue) (head transport.Header) {
@@ -98,7 +95,7 @@ func (c *Client) encodeMessage(d *requestBuffer, m *delivery.Message) error {
 	if content.encoding != codings {
 		d.Header = appendEncoded(d.Header, "X-Amqp-Content-Encoding", content.encoding)
 	}
-	d.Header = appendMessageHeaders(d.Header, m, idFrom)
+	d.Header = appendMessageHeaders(d.Header, m, content.messageType, idFrom)
 	return nil
 }
 
@@ -111,13 +108,13 @@ func (c *Client) setBody(d *requestBuffer, body []byte, contentType, codings str
 	}
 }
 
-func appendMessageHeaders(head transport.Header, m *delivery.Message, idFrom string) transport.Header {
+func appendMessageHeaders(head transport.Header, m *delivery.Message, messageType, idFrom string) transport.Header {
 	head = appendEncoded(head, "X-Amqp-Exchange", m.Exchange)
 	head = appendEncoded(head, "X-Amqp-Routing-Key", m.RoutingKey)
 	head = head.WithNumber("X-Amqp-Attempt", m.Attempts+1).With("X-Amqp-Redelivered", strconv.FormatBool(m.Redelivered))
 	for _, optional := range [...][2]string{
 		{"X-Amqp-Message-Id", m.MessageID}, {"Idempotency-Key", m.PublishersID(idFrom)}, {"X-Amqp-Correlation-Id", m.CorrelationID},
-		{"X-Amqp-Reply-To", m.ReplyTo}, {"X-Amqp-Type", m.Type}, {"X-Amqp-App-Id", m.AppID}, {"X-Amqp-User-Id", m.UserID},
+		{"X-Amqp-Reply-To", m.ReplyTo}, {"X-Amqp-Type", messageType}, {"X-Amqp-App-Id", m.AppID}, {"X-Amqp-User-Id", m.UserID},
 	} {
 		if optional[1] != "" {
 			head = appendEncoded(head, optional[0], optional[1])
@@ -132,12 +129,7 @@ func appendMessageHeaders(head transport.Header, m *delivery.Message, idFrom str
 			head = transport.Header(with).End()
 		}
 	}
-	begun := head.Begin("X-Amqp-Headers")
-	with := m.Headers.AppendJSON(begun)
-	if len(with)-len(begun) > maxHeadersJSON {
-		return head.With("X-Amqp-Headers-Omitted", "true")
-	}
-	return transport.Header(with).End()
+	return appendPublishersHeaders(head, m.Headers)
 }
 
 func appendEncoded(head transport.Header, name, value string) transport.Header {

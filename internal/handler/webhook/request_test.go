@@ -58,7 +58,7 @@ func TestConfiguredHeadersWin(t *testing.T) {
 }
 
 func TestLargeHeaderTablesAreLeftOut(t *testing.T) {
-	for size, want := range map[int][]any{6 << 10: {6 << 10, ""}, 6<<10 + 1: {0, "true"}} {
+	for size, want := range map[int][]any{6 << 10: {6 << 10, ""}, 6<<10 + 1: {len("{}"), "true"}} {
 		table := message.Headers{"k": strings.Repeat("v", size-len(`{"k":""}`))}
 		req, _ := encoded(t, newClient(t, nowhere, ""), items(message.Message{Headers: table}))
 		expect.Equal(t, []any{len(req.Header.Get("X-Amqp-Headers")), req.Header.Get("X-Amqp-Headers-Omitted")}, want)

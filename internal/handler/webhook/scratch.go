@@ -6,14 +6,20 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/delivery"
+	"amqp-supervisor/internal/message/amqp10"
 	"amqp-supervisor/internal/message/coding"
 )
 
 // Scratch is the memory that a request for a message takes, beyond the message itself.
 func (c *Client) Scratch(m *delivery.Message, size int, body func() io.Reader) (scratch int) {
+	joined := 0
+	if m.Type == amqp10.Type {
+		joined = size // it may be in several sections
+	}
 	if c.queue.Handler.Decompress {
 		size, scratch = measureUnpacking(m, size, body)
 	}
+	scratch += joined
 	switch {
 	case c.queue.Batched(), c.queue.Handler.Format == config.FormatJSON:
 		return scratch + envelopeRoom(size)
@@ -32,7 +38,7 @@ func measureUnpacking(m *delivery.Message, packed int, body func() io.Reader) (s
 	layers := coding.Layers(coding.Applied(m.ContentEncoding, m.Headers))
 	size = packed
 	for depth := range layers {
-		in, err := coding.Open(body(), layers[:depth+1])
+		in, err := coding.Open(amqp10.Open(m.Type, body()), layers[:depth+1])
 		if err != nil {
 			return 0, scratch
 		}

@@ -22,7 +22,8 @@ func webhookID(items []*delivery.Message, idFrom string, batched bool) string {
 		ids[i] = string(percentEncode(nil, item.ID(idFrom), false))
 	}
 	if !batched {
-		return ids[0]
+		// Standard Webhooks forbids a dot, which ends the id in the text that is signed.
+		return strings.ReplaceAll(ids[0], ".", "%2E")
 	}
 	slices.Sort(ids)
 	sum := sha256.Sum256([]byte(strings.Join(ids, "\n")))

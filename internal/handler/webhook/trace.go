@@ -41,7 +41,8 @@ func traceHeadersOf(ctx context.Context) traceHeaders {
 
 // startSpan begins the span of an attempt, which is nil without tracing. A batch has many
 // publishers, so its span links to them and has no parent.
-func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Span) {
+func (c *Client) startSpan(r delivery.Request) (context.Context, trace.Span) {
+	items := r.Messages
 	ctx := context.Background()
 	first := items[0]
 	if !c.queue.Batched() {
@@ -57,6 +58,9 @@ func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Sp
 		attribute.String("messaging.destination.name", destinationName(items, c.queue.Name)),
 		attribute.String("messaging.destination.subscription.name", c.queue.Name),
 	}
+	if r.Broker != nil {
+		attributes = append(attributes, attribute.String("server.address", r.Broker.Host), attribute.Int("server.port", r.Broker.Port))
+	}
 	var links []trace.Link
 	if c.queue.Batched() {
 		attributes = append(attributes, attribute.Int("messaging.batch.message_count", len(items)))
@@ -66,14 +70,31 @@ func (c *Client) startSpan(items []*delivery.Message) (context.Context, trace.Sp
 			}
 		}
 	} else {
-		// Invalid UTF-8 would fail the export of every span in the same batch.
-		attributes = append(attributes,
-			attribute.String("messaging.rabbitmq.destination.routing_key", string(percentEncode(nil, first.RoutingKey, false))),
-			attribute.String("messaging.message.id", string(percentEncode(nil, first.PublishersID(c.queue.IDFrom), false))),
-			attribute.Int("supervisor.attempt", first.Attempts+1))
+		attributes = append(attributes, c.messageAttributes(first, r.Tag)...)
 	}
 	return c.tracer.Start(ctx, "process "+c.queue.Name,
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attributes...), trace.WithLinks(links...))
+}
+
+func (c *Client) messageAttributes(m *delivery.Message, tag uint64) []attribute.KeyValue {
+	attributes := []attribute.KeyValue{
+		attribute.Int("supervisor.attempt", m.Attempts+1),
+		attribute.Int("messaging.message.body.size", len(m.Body)),
+	}
+	if tag != 0 {
+		attributes = append(attributes, attribute.Int64("messaging.rabbitmq.message.delivery_tag", int64(tag)))
+	}
+	for _, text := range [...][2]string{
+		{"messaging.rabbitmq.destination.routing_key", m.RoutingKey},
+		{"messaging.message.id", m.PublishersID(c.queue.IDFrom)},
+		{"messaging.message.conversation_id", m.CorrelationID},
+	} {
+		// Invalid UTF-8 would fail the export of every span in the same batch.
+		if text[1] != "" {
+			attributes = append(attributes, attribute.String(text[0], string(percentEncode(nil, text[1], false))))
+		}
+	}
+	return attributes
 }
 
 // destinationName is EXCHANGE:KEY:QUEUE without its empty parts, and without a key that repeats the

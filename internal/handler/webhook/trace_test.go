@@ -10,6 +10,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/test/expect"
 )
@@ -78,4 +79,15 @@ func TestSpansNameTheDestinationAndTheError(t *testing.T) {
 		expect.Equal(t, []string{destination.AsString(), errorType.AsString()}, []string{row.destination, row.errorType})
 	}
 	expect.Equal(t, destinationName(items(message.Message{Exchange: "a"}, message.Message{Exchange: "b"}), "orders"), "orders")
+}
+
+func TestSpansSayWhereTheMessageCameFrom(t *testing.T) {
+	c := newClient(t, serve(t, func(http.ResponseWriter, *http.Request) {}), "")
+	recorder := tracetest.NewSpanRecorder()
+	c.tracer = sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder)).Tracer("")
+	m := message.Message{Body: []byte("four"), Properties: message.Properties{CorrelationID: "c-1"}}
+	c.Send(t.Context(), delivery.Request{Messages: items(m), Broker: &delivery.Broker{Host: "rabbit", Port: 5671}, Tag: 7})
+	attributes := attribute.NewSet(recorder.Ended()[0].Attributes()...)
+	expect.Contains(t, attributes.Encoded(attribute.DefaultEncoder()), "server.address=rabbit", "server.port=5671",
+		"messaging.rabbitmq.message.delivery_tag=7", "messaging.message.conversation_id=c-1", "messaging.message.body.size=4")
 }

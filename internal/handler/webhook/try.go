@@ -53,7 +53,7 @@ func (t *try) traced(ctx context.Context) delivery.Result {
 		// The engine has read them on arrival, but a reload may have added a selector since.
 		selector.ReadBody(t.queue, &m.Message, m.OpenBody)
 	}
-	spanContext, span := t.startSpan(t.Messages)
+	spanContext, span := t.startSpan(t.Request)
 	t.tracing = traceHeadersOf(spanContext)
 	result := t.run(ctx)
 	endSpan(span, &result)
@@ -70,6 +70,12 @@ func (t *try) run(ctx context.Context) delivery.Result {
 		// A timeout that the token endpoint caused must not cost the message an attempt.
 		if time.Until(t.deadline) < t.queue.Handler.Timeout/2 {
 			return notSent("getting an OAuth2 token took most of handler.timeout")
+		}
+	}
+	if t.tokenFile != nil {
+		var err error
+		if t.bearer, err = t.tokenFile.get(); err != nil {
+			return notSent("cannot use handler.bearer_token_file: " + err.Error())
 		}
 	}
 	if err := t.encode(t.buffer, t.Messages, t.tracing, t.bearer); err != nil {
@@ -96,9 +102,10 @@ func (t *try) post(ctx context.Context, route balance.Route) (_ delivery.Result,
 	req.Check = t.Caution == delivery.CheckFirst
 	var err error
 	t.answer, err = t.pool.Do(ctx, req)
-	sentBefore := errors.Is(err, transport.ErrStale)
+	outOfStep := errors.Is(err, transport.ErrOutOfStep)
+	sentBefore := outOfStep || errors.Is(err, transport.ErrStale)
 	if sentBefore {
-		// Handlers close idle connections as they please, and that is no failure of a message.
+		// Handlers close idle connections as they please, or leave a body unread. Neither is a failure of this message.
 		for _, item := range t.Messages {
 			item.Redelivered = true
 		}
@@ -106,6 +113,9 @@ func (t *try) post(ctx context.Context, route balance.Route) (_ delivery.Result,
 		t.buffer.envelopes = nil                                // the first request may still be reading them
 		_ = t.encode(t.buffer, t.Messages, t.tracing, t.bearer) // it has worked once
 		t.answer, err = t.pool.Do(ctx, req)
+	}
+	if outOfStep && t.answer.Status/100 == 2 {
+		t.pool.StopKeeping() // or every message would be sent twice
 	}
 	if err != nil {
 		return t.failed(ctx, route.Address, err, sentBefore), sentBefore || !isDialError(err)

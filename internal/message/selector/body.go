@@ -11,6 +11,7 @@ import (
 
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/message"
+	"amqp-supervisor/internal/message/amqp10"
 	"amqp-supervisor/internal/message/coding"
 )
 
@@ -36,6 +37,7 @@ func ReadBody(q *config.Queue, m *message.Message, open func() io.Reader) {
 }
 
 func unpack(q *config.Queue, m *message.Message, body io.Reader) (*io.LimitedReader, error) {
+	body = amqp10.Open(m.Type, body)
 	if !q.Handler.Decompress {
 		return &io.LimitedReader{R: body, N: math.MaxInt64}, nil
 	}

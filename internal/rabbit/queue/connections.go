@@ -48,6 +48,7 @@ type Lease interface {
 type Conn interface {
 	Channel() (Channel, error)
 	WithSpare(func(topology.Declarer) error) error
+	Node() (host string, port int)
 	Done() <-chan struct{}
 	Err() error
 	Release()

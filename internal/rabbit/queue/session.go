@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
@@ -66,6 +67,8 @@ func (s *session) open() (err error) {
 		return err
 	}
 	s.loop.AwaitPauses()
+	host, port := s.conn.Node()
+	s.engine.SetBroker(delivery.Broker{Host: host, Port: port})
 	s.adoptSettings()
 	if err := s.judgeSetUp(s.setUp()); err != nil {
 		return err
