@@ -200,6 +200,7 @@ func TestReplaySaysWhatBecameOfItsOwnLetters(t *testing.T) {
 		{health.Flowing, []delivery.Outcome{ack, retry, ack, ack}, "3 accepted, 0 dead again.", false},
 		{health.Flowing, []delivery.Outcome{ack, dead, dead}, "1 accepted, 2 dead again. The handler still fails.", false},
 		{health.Flowing, []delivery.Outcome{retry}, "0 accepted, 0 dead again, 3 not known yet. The handler still fails.", true},
+		{health.Idle, []delivery.Outcome{ack, ack, delivery.Filtered}, "2 accepted, 0 dead again, 1 discarded by the queue's filter.", false},
 		{health.Paused, nil, "0 accepted, 0 dead again, 3 not known yet. The queue is paused (why).", false},
 		{health.Holding, nil, "0 accepted, 0 dead again, 3 not known yet. The queue is holding (why).", true},
 		{health.Idle, []delivery.Outcome{ack}, "1 accepted, 0 dead again, 2 not known yet. They may be on their way, or with another replica.", true},

@@ -43,7 +43,7 @@ func (a *API) awaitFate(ctx context.Context, queue string, replay int64, sent in
 	for {
 		q := a.queueReport(queue)
 		f := &Fate{State: q.State, Reason: q.Reason, Counts: a.Fates.Counts(replay), isOfTarget: a.DueQueue(queue) != nil}
-		f.Unknown = max(sent-f.Accepted-f.Dead, 0)
+		f.Unknown = max(sent-f.Accepted-f.Dead-f.Filtered, 0)
 		if f.Unknown == 0 || f.State == health.Paused || ctx.Err() != nil {
 			return f
 		}
@@ -53,6 +53,9 @@ func (a *API) awaitFate(ctx context.Context, queue string, replay int64, sent in
 
 func (f *Fate) describe(sent int) string {
 	counts := fmt.Sprintf("Of the %d sent: %d accepted, %d dead again", sent, f.Accepted, f.Dead)
+	if f.Filtered > 0 {
+		counts += fmt.Sprintf(", %d discarded by the queue's filter", f.Filtered)
+	}
 	if f.Unknown > 0 {
 		counts += fmt.Sprintf(", %d not known yet", f.Unknown)
 	}

@@ -90,7 +90,7 @@ func TestAPauseShowsOnAnotherReplicaWithWhoAndWhy(t *testing.T) {
 	ann.click(row(1, ".toggle"))
 	ann.confirm()
 	ann.giveToken(annsToken)
-	ann.awaitText("#toast", "Paused joint on every replica")
+	ann.awaitTexts("#toast span", "Paused joint on every replica, until it is resumed.")
 	b.awaitText(row(1, ""), "joint", "paused by ann: "+reason, "since")
 
 	d.CLI("pause", "apart", "--local")

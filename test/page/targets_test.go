@@ -1,6 +1,7 @@
 package page
 
 import (
+	"crypto/rand"
 	"net/http"
 	"strings"
 	"testing"
@@ -56,12 +57,13 @@ func TestDelayedMessagesAreCountedAndTheirDeadLettersReplayed(t *testing.T) {
 	s := newScene(t)
 	s.Declare("reminded", nil)
 	t.Cleanup(func() { s.Delete("reminded") })
-	d := s.start(withAdmin + "publish: [{name: reminders, exchange: amq.direct, max_delay: 1m, token: " + publishToken + "}]")
-	s.post(d, "reminders/unbound", "1s", http.StatusCreated)
+	name := "reminders-" + rand.Text()[:4] // its delayed message outlasts the test
+	d := s.start(withAdmin + "publish: [{name: " + name + ", exchange: amq.direct, max_delay: 1m, token: " + publishToken + "}]")
+	s.post(d, name+"/unbound", "1s", http.StatusCreated)
 	b := open(t, d.URL+"/")
 	b.signIn()
 	b.awaitTexts(".target .dead dd", "1")
-	s.post(d, "reminders/unbound", "1m", http.StatusCreated)
+	s.post(d, name+"/unbound", "1m", http.StatusCreated)
 	b.awaitTexts("#tally", "1 publish target · 1 delayed message · 1 dead letter")
 	b.awaitTexts(".target .backlog dd", "1")
 	b.screenshot("delayed")

@@ -58,7 +58,7 @@ async function awaitTruth(subject, action, error, result) {
 }
 
 async function send(subject, action, reason) {
-  const name = nameOf(subject), result = notice(`${action.doing} ${name}…`);
+  const name = nameOf(subject), result = notice(`${action.doing} ${name}…`, {topic: `pause ${name}`});
   try {
     const {paused, note} = await command(subject.queue, action.path, {purpose: `${action.path} ${name}`, query: [['key', subject.key], ['reason', reason]]});
     drafts.delete(name);

@@ -24,7 +24,7 @@ function resultWords(name, {released, kept, in_place}) {
 }
 
 async function release(name, rate) {
-  const controller = new AbortController(), result = notice(`Releasing the retries of ${name}…`, () => controller.abort());
+  const controller = new AbortController(), result = notice(`Releasing the retries of ${name}…`, {stop: () => controller.abort()});
   let released = 0;
   function report(progress) {
     released = progress.released;

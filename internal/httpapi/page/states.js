@@ -10,7 +10,7 @@ const HINTS = new Map([
   ['failing', 'Read the handler’s log. Failed messages use up their attempts; a pause stops that.'],
   ['connecting', 'This should pass within seconds. If not, check the broker and the network.'],
   ['silent', 'No message has come within expect_every. Check the publishers, and the queue’s bindings.'],
-  ['paused', 'Messages wait on the broker until the queue is resumed.'],
+  ['paused', 'This process takes no messages from the queue until it is resumed.'],
 ]);
 const ORDER = [...HINTS.keys()];
 

@@ -15,6 +15,7 @@ type Counts struct {
 	Accepted int `json:"accepted"`
 	Failed   int `json:"failed"` // attempts that will be made again
 	Dead     int `json:"dead"`
+	Filtered int `json:"filtered"`
 }
 
 // Tracker counts for the replays that are being watched. The zero value is ready, and safe for concurrent use.
@@ -50,6 +51,8 @@ func (t *Tracker) Record(replay int64, outcome delivery.Outcome) {
 		counts.Failed++
 	case delivery.Dead:
 		counts.Dead++
+	case delivery.Filtered:
+		counts.Filtered++
 	default:
 		return
 	}

@@ -11,7 +11,7 @@ const sentences = (...texts) => texts.filter(Boolean).map(sentence).join(' ');
 function toneAfter(sent, after) {
   if (after?.dead) return 'bad';
   if (after?.accepted >= sent) return 'good';
-  return after?.failed || hindranceOf(after) ? 'warn' : 'note';
+  return after?.failed || after?.filtered || hindranceOf(after) ? 'warn' : 'note';
 }
 
 const shortfall = (done, asked) => done < asked && `${number(asked - done)} of them had already left the dead queue`;

@@ -14,6 +14,7 @@ let keys = [];
 
 function createRow({key}) {
   const node = clone('#key-template'), toggle = $('.toggle', node);
+  toggle.hidden = key.includes('\ufffd'); // a key that is not UTF-8 does not reach the page as it is
   toggle.onclick = () => togglePause({queue: currentRoute().queue, key}, () => keys.find(report => report.key === key));
   setText($('.name', node), key || '(no value)');
   $('.name', node).classList.toggle('absent', !key);
