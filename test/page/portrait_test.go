@@ -54,7 +54,7 @@ func TestPortrait(t *testing.T) {
 		}
 	}
 	b.awaitText(row(1, ""), "payments.captured", "holding")
-	b.do(chromedp.EmulateViewport(1280, 820))
+	b.do(chromedp.EmulateViewport(1280, 812))
 	b.screenshot("status-page")
 	b.setColorScheme("dark")
 	b.screenshot("dark")

@@ -13,7 +13,7 @@ const rateField = $('#retry-rate');
 function waitingWords({waiting, waiting_by_delay, unacked, totals}) {
   // Retries in place are not counted.
   if (waiting === null) return unacked && totals.retry ? 'Retries may wait in this process' : '';
-  const parts = waiting_by_delay.filter(({messages}) => messages).map(({delay, messages}) => `${number(messages)} for ${delay}`);
+  const parts = waiting_by_delay.filter(({messages}) => messages).map(({delay, messages}) => `${number(messages)} on a ${delay} delay`);
   return parts.length ? `Waiting: ${dotted(...parts)}` : '';
 }
 
