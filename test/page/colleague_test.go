@@ -74,7 +74,7 @@ func TestASelectionKeepsOnlyTheLettersThatAreLeft(t *testing.T) {
 	b.awaitTexts("#scope-words", "49 selected")
 	b.awaitTexts("#scope-stale")
 
-	b.download("#scope .download")
+	b.download()
 	b.awaitOutcome("note", "Downloaded 49 of 49.")
 	b.click("#scope .drop")
 	b.confirm("Drop 49 dead letters?")

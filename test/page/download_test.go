@@ -20,10 +20,10 @@ func (b *tab) allowDownloads() {
 	}))(b.t)
 }
 
-// download clicks, and returns the path of the tab's only download.
-func (b *tab) download(selector string) string {
+// download clicks the bar's button, and returns the path of the tab's only download.
+func (b *tab) download() string {
 	b.t.Helper()
-	b.click(selector)
+	b.click("#scope .download")
 	var files []string
 	rig.Await(b.t, "a download", func() bool {
 		files, _ = filepath.Glob(filepath.Join(b.downloads, "*.jsonl"))
@@ -44,7 +44,7 @@ func TestADownloadCanBeImported(t *testing.T) {
 
 	b.click("#causes li:nth-child(2) a")
 	b.awaitLetters("order-3", "order-6", "order-9")
-	path := b.download("#scope .download")
+	path := b.download()
 	b.awaitOutcome("note", "Downloaded 3 of 3.")
 
 	spoilt := filepath.Join(t.TempDir(), "spoilt.jsonl")
@@ -68,7 +68,7 @@ func TestTabsOpenTogetherEachGetTheirOwnDownload(t *testing.T) {
 	part.awaitLetters("order-3")
 
 	for b, want := range map[*tab]int{whole: 3, part: 1} {
-		saved := string(rig.Must(os.ReadFile(b.download("#scope .download")))(t))
+		saved := string(rig.Must(os.ReadFile(b.download()))(t))
 		if got := strings.Count(saved, "\n"); got != want {
 			t.Errorf("the download has %d letters, want %d: %s", got, want, saved)
 		}

@@ -20,7 +20,8 @@ func (s *scene) post(d *rig.Daemon, path, delay string, want int) {
 	if delay != "" {
 		req.Header.Set("X-Amqp-Delay", delay)
 	}
-	resp := rig.Must(http.DefaultClient.Do(req))(s.T)
+	resp, err := http.DefaultClient.Do(req)
+	rig.Check(s.T, err)
 	defer resp.Body.Close()
 	if resp.StatusCode != want {
 		s.Fatalf("%s answers %d, want %d", path, resp.StatusCode, want)

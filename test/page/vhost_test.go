@@ -52,7 +52,7 @@ func TestActionsOnAQueueInAnotherVirtualHostSpareItsNamesake(t *testing.T) {
 	b.confirm()
 	b.awaitOutcome("good", "Replayed 1 of 1.")
 	b.awaitLetters("second")
-	file := b.download("#scope .download")
+	file := b.download()
 	if !strings.HasPrefix(filepath.Base(file), "twin@shop_eu-dead-") {
 		t.Errorf("the download is named %s", file)
 	}

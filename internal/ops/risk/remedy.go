@@ -20,13 +20,14 @@ func overridingPolicy(q *queue, p *definitions.Policy) health.Override {
 	e := q.evidence
 	name := "supervisor-" + q.Name
 	pattern := "^" + regexp.QuoteMeta(q.Name) + "$"
-	if q.role == lane {
+	switch {
+	case q.role == lane:
 		name = "supervisor-" + e.Config.Name + "-set-aside"
 		pattern = "^" + regexp.QuoteMeta(e.Config.SidePrefix) + `\.set-aside\.[0-9]+$`
-	} else if q.role&delayed != 0 {
+	case q.role&delayed != 0:
 		name = "supervisor-" + e.Config.Name
 		pattern = "^" + regexp.QuoteMeta(e.Config.Name) + `(\.dead|\.wait\..+)?$`
-	} else if q.isOurs() {
+	case q.isOurs():
 		name = "supervisor-" + e.Config.Name + "-retry-and-dead"
 		pattern = "^" + regexp.QuoteMeta(e.Config.SidePrefix) + `\.(dead|retry\..+)$`
 	}
