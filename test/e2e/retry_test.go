@@ -150,6 +150,25 @@ func TestAPostponedMessageComesAtItsTimeAfterARetry(t *testing.T) {
 	}
 }
 
+func TestRetryLeavesWhatStaysInItsOrder(t *testing.T) {
+	s := newScene(t)
+	wait := s.declareWaitQueue("quorum")
+	d := s.start("memory_limit: 64MiB\n" + queue("retry: {delays: [1h]}"))
+	// Bodies of this size come in batches of one or two, so that the messages return from many consumers.
+	const count = 120
+	for i := range count {
+		copied := s.postponedCopy(strings.Repeat("x", 300_000), time.Now().Add(time.Hour))
+		copied.MessageId = fmt.Sprint(i)
+		s.Publish(wait, copied)
+	}
+	contains(t, s.retry(d), fmt.Sprint("released 0, and kept ", count))
+	var ids []string
+	for _, m := range s.takeAll(wait, count) {
+		ids = append(ids, m.MessageId)
+	}
+	equal(t, "the order", strings.Join(ids, " "), numbersUpTo(count))
+}
+
 func TestASlowRetryHoldsNoPostponedMessageBackAndLosesNothingWhenItIsCut(t *testing.T) {
 	t.Parallel()
 	for _, cut := range []string{"the client", "the daemon"} {

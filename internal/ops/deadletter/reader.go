@@ -18,6 +18,8 @@ const (
 	// What an ack costs the broker grows with what its channel has unacked, so a long queue is read on several.
 	maxUnackedPerChannel = 1024
 	maxExtraChannels     = 128
+	// RabbitMQ 3 takes a closed channel's messages back in order only from up to 32 consumers. Two batches are always on their way.
+	maxKeepersPerChannel = 30
 	// After this long without a delivery, the reader asks whether any is to come.
 	idleTime = 200 * time.Millisecond
 	// It gives up on a queue that has letters and delivers none for this long.
@@ -49,6 +51,11 @@ type reader struct {
 type readChannel struct {
 	channel
 	unacked int
+	keepers int // its consumers with messages that must return in order
+}
+
+func (ch *readChannel) isFull() bool {
+	return ch.unacked > maxUnackedPerChannel || ch.keepers >= maxKeepersPerChannel
 }
 
 // consumer delivers one batch.
@@ -59,6 +66,15 @@ type consumer struct {
 	cancel     func() error
 	// delayedAcks wait until it is cancelled, since each would make the broker send another message.
 	delayedAcks []uint64
+	isKeeper    bool
+}
+
+// keepInOrder notes that a message will return when its channel closes, and must then be where it was.
+func (h handle) keepInOrder() {
+	if !h.consumer.isKeeper {
+		h.consumer.isKeeper = true
+		h.consumer.ch.keepers++
+	}
 }
 
 // handle is what it takes to settle a delivery.
@@ -87,8 +103,8 @@ func (r *reader) addChannel(ch channel) {
 func (r *reader) newestChannel() *readChannel { return r.channels[len(r.channels)-1] }
 
 // allowExtraChannels asks first, since the broker reveals a limit on channels only by closing the connection.
-func (r *reader) allowExtraChannels(letters int) {
-	wanted := min(letters/maxUnackedPerChannel, maxExtraChannels)
+func (r *reader) allowExtraChannels(wanted int) {
+	wanted = min(wanted, maxExtraChannels)
 	if wanted > 1 && r.conn.CanOpenChannels(wanted) {
 		r.extraChannels = wanted
 	}
@@ -144,7 +160,7 @@ func (r *reader) request(wanted int) (int, error) {
 }
 
 func (r *reader) replaceFullChannel() error {
-	if r.extraChannels == 0 || r.newestChannel().unacked <= maxUnackedPerChannel {
+	if r.extraChannels == 0 || !r.newestChannel().isFull() {
 		return nil
 	}
 	ch, err := r.conn.OpenChannel()

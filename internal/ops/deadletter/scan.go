@@ -118,7 +118,7 @@ func (s *scan) prepare(letters int) error {
 	// Acks are cheaper on several channels, but a classic queue is slow to take letters back from several.
 	// So it is indexed, which is before the job has a plan, on one channel.
 	if s.countsReturns || j.willRemove && (j.hasPlanned || j.dropsAll) {
-		s.allowExtraChannels(letters)
+		s.allowExtraChannels(letters / maxUnackedPerChannel)
 	}
 	return nil
 }

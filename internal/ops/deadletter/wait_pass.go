@@ -50,7 +50,7 @@ func (p *waitPass) run(ctx context.Context, queue string) error {
 	}
 	p.reader = newReader(p.job.conn, ch, queue, p.job.memory)
 	defer p.returnTheRest()
-	p.allowExtraChannels(p.total)
+	p.allowExtraChannels(1 + p.total/maxKeepersPerChannel) // a batch of large messages has only one
 	p.window = p.job.newPublishWindow(ch)
 	p.endsAt = time.Now().Add(longestActing)
 	if err := p.readAll(ctx); err != nil {
@@ -179,10 +179,11 @@ func (p *waitPass) keep(m waitingMessage) error {
 	// After this return it must survive one more, by a crash. A classic queue counts none.
 	isNearLimit := m.Returns > 0 && m.Returns+2 > p.job.traits.WaitDeliveryLimit
 	p.isCopying = p.isCopying || isNearLimit && p.mayCopy
-	switch {
-	case p.isCopying:
+	if p.isCopying {
 		return p.swapForCopy(m)
-	case !p.tryHoldUntilDue(m):
+	}
+	m.delivery.handle.keepInOrder()
+	if !p.tryHoldUntilDue(m) {
 		p.leaveUnacked(m)
 	}
 	return nil
