@@ -24,7 +24,7 @@ func (e *Engine) admitInTurn(now time.Time) {
 		return
 	}
 	// A filtered message may be the last of its subscription, which then leaves the list.
-	for i := 0; i < len(e.subscriptions); i++ {
+	for i := 0; i < len(e.subscriptions); i++ { //nolint:intrange // the length must be read anew
 		s := e.subscriptions[i]
 		for m, ok := s.order.Next(); ok; m, ok = s.order.Next() {
 			e.admit(m, now)
