@@ -19,11 +19,11 @@ func TestHandlerThatReadsNoBodyAcceptsEveryMessage(t *testing.T) {
 	s := newScene(t)
 	_, url := serve(t, tool(t, "python3", stackFile("unread_body.py")))
 	bodies := []string{`{"order": 1}`, "word", "two words\n", "{\n  \"order\": 1\n}\n", "\r\n", strings.Repeat("x", 70_000)}
-	config := "queues:"
+	var entries []string
 	for i := range bodies {
-		config += fmt.Sprintf("\n  - {name: <Q>.%d, concurrency: 1, retry: {max_attempts: 1}, handler: {url: %q}}", i, url)
+		entries = append(entries, fmt.Sprintf("{name: <Q>.%d, concurrency: 1, retry: {max_attempts: 1}, handler: {url: %q}}", i, url))
 	}
-	d := s.start(config)
+	d := s.start("queues: [" + strings.Join(entries, ", ") + "]")
 	for i, body := range bodies {
 		name := fmt.Sprint(s.q, ".", i)
 		s.Send(name, slices.Repeat([]string{body}, 20)...)

@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/observe/backlog"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
@@ -77,6 +78,7 @@ func TestStandbyTakesNoShareOfTotalRateLimit(t *testing.T) {
 	s.awaitMoreRequests(20)
 	s.awaitShare(active, 1)
 	s.awaitShare(standby, 0)
+	active.AwaitQueue(s.q, "limited by its rate", func(q *health.QueueReport) bool { return q.LimitedBy != nil && *q.LimitedBy == backlog.RateLimit })
 	active.Stop()
 	s.awaitShare(standby, 1)
 	s.awaitMoreRequests(10)
