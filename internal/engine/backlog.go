@@ -53,7 +53,7 @@ func (e *Engine) Backlog() backlog.Local {
 			local.Lanes.Taken += s.inFlight
 		}
 	}
-	for m := range e.ledger.in(gathering, queued, ready, readyAlone, rationed, oversized) {
+	for m := range e.ledger.in(gathering, queued, ready, readyAlone, rationed, keyPaused, oversized) {
 		local.All.Waiting++
 		if m.sub.isLane {
 			local.Lanes.Waiting++
@@ -84,6 +84,8 @@ func (e *Engine) limitOfMessages() backlog.Limit {
 		return e.limitOfWindow()
 	case e.ledger.count(queued) > 0:
 		return backlog.Order
+	case e.ledger.count(keyPaused) > 0:
+		return backlog.PausedKeys
 	case 2*e.ledger.count(settling) > e.ledger.total, !isPrefetchShort && !e.isPrefetchFull():
 		return backlog.Broker
 	case e.memory.maxPrefetch != 0:

@@ -4,10 +4,9 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/limits"
-	"amqp-supervisor/internal/observe/backlog"
 )
 
-// nextRequest takes the messages for one request, or returns nil if none may start now.
+// nextRequest takes the messages for one request, or returns nil if none may start now and notes why.
 // If only time stands in the way, it sets the timer.
 func (e *Engine) nextRequest(now time.Time) *request {
 	e.admitInTurn(now)
@@ -18,28 +17,33 @@ func (e *Engine) nextRequest(now time.Time) *request {
 	e.readmitOversized(now)
 	if !e.ledger.hasReady() || e.pace.stopping || e.pace.paused {
 		e.pace.noteShortage(limits.None, now)
-		return e.waitFor(e.limitOfMessages(), now)
+		e.backlog.waits.Switch(e.limitOfMessages(), now)
+		return nil
 	}
 	if admits, retryAt := e.breaker.Admits(now); !admits {
 		e.pace.wakeAt(retryAt, now)
-		return e.waitFor(e.limitOfWindow(), now)
+		e.backlog.waits.Switch(e.limitOfWindow(), now)
+		return nil
 	}
 	setup := e.setup.Load()
 	picked, notBefore := e.pick(setup, now)
 	defer clear(picked)
 	if len(picked) == 0 {
-		return e.waitFor(e.limitOfPick(picked), now)
+		e.backlog.waits.Switch(e.limitOfPick(picked), now)
+		return nil
 	}
 	if e.pace.quiet.until.After(notBefore) {
 		notBefore = e.pace.quiet.until
 	}
 	if notBefore.After(now) {
 		e.pace.wakeAt(notBefore, now)
-		return e.waitFor(e.limitOfPick(picked), now)
+		e.backlog.waits.Switch(e.limitOfPick(picked), now)
+		return nil
 	}
 	permit, messageMemory, granted := e.acquire(setup, picked, now)
 	if !granted {
-		return e.waitFor(e.limitOfShortage(), now)
+		e.backlog.waits.Switch(e.limitOfShortage(), now)
+		return nil
 	}
 
 	r := newRequest(setup, picked)
@@ -52,12 +56,6 @@ func (e *Engine) nextRequest(now time.Time) *request {
 	}
 	e.startTurns(r, now)
 	return r
-}
-
-// waitFor notes why there is no next request.
-func (e *Engine) waitFor(limit backlog.Limit, now time.Time) *request {
-	e.backlog.waits.Switch(limit, now)
-	return nil
 }
 
 // acquire gets memory, a descriptor and a token of the rate limit for a request, or none of them.

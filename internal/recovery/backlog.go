@@ -23,6 +23,8 @@ func (l *Loop) watchBacklog(state *State, now time.Time) backlog.Outlook {
 	w := &l.backlog
 	link := &state.Link
 	if link.Backlog == nil {
+		w.tracker.LoseCount()
+		w.nextProbe = now
 		return backlog.Outlook{}
 	}
 	if *link.Backlog == w.count && now.Before(w.nextProbe) {

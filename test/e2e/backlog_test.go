@@ -41,7 +41,7 @@ func TestEachLimitOfABacklogIsNamed(t *testing.T) {
 	}{
 		backlog.Handler:     {queue("concurrency: 32"), 2, small, 0},
 		backlog.Concurrency: {queue("concurrency: 2"), 99, small, 0},
-		backlog.RateLimit:   {queue("rate_limit: 2"), 99, small, 0},
+		backlog.RateLimit:   {queue("total_rate_limit: 2"), 99, small, 0},
 		backlog.Prefetch:    {queue("concurrency: 16, prefetch: 2"), 99, small, 0},
 		backlog.Order:       {queue("order_by: routing_key"), 99, small, 0},
 		backlog.Memory:      {leastMemory + queue("concurrency: 16"), 0, largeBodies(12, 4<<20), 0},

@@ -228,7 +228,19 @@ func TestAKeyThatIsSetAsideAgesWhileOthersFlow(t *testing.T) {
 		report := tr.flow(10, 5*time.Minute)
 		expect.Equal(t, report.SetAside > 0, true)
 		expect.Equal(t, limitOf(&report), backlog.Handler)
-		requireNear(t, &report, "the age", report.AgeSeconds, 300)
+		expect.Equal(t, report.Summary, "The handler refuses the messages of some keys. The oldest has waited about 5 min.")
+	})
+}
+
+func TestAPausedKeyAgesAndIsNoLimit(t *testing.T) {
+	Run(t, "fair_by: 'header:key'", func(t *testing.T, w *World) {
+		tr := newTraffic(w, nil)
+		w.After(5 * time.Second)
+		setKeyPaused(t, w, "resting", true)
+		tr.burst("resting", 200)
+		report := tr.flow(2, 3*time.Minute)
+		expect.Equal(t, report.LimitedBy, nil)
+		expect.Equal(t, report.Summary, "Messages wait for their keys to be resumed. The oldest has waited about 3 min.")
 	})
 }
 

@@ -7,7 +7,9 @@ func (t *Turns[M]) Limit() backlog.Limit {
 	switch {
 	case t.resting.Len() > 0 && !t.resting.keys[0].pace.isHeld():
 		return backlog.RateLimit
-	case t.held == 0 && t.limits.Concurrency > 0:
+	case t.held > 0:
+		return backlog.HeldKeys
+	case t.limits.Concurrency > 0:
 		return backlog.Concurrency
 	default:
 		return backlog.Handler

@@ -43,12 +43,12 @@ func (a *ages) observe(last, s *Sample) Age {
 	if s.LeavesUnseen {
 		return Age{}
 	}
-	if s.At.Sub(a.countedAt) > longestBlindness && a.countedAt != last.At || s.At.Sub(last.At) > longestSpan {
+	if last.LeavesUnseen && s.At.Sub(a.countedAt) > longestBlindness {
 		a.all = line{}
 		a.lanes = line{}
 	}
 	a.countedAt = s.At
-	a.all.observe(s.At, s.waiting(), s.Consumers*(s.All.Taken-last.All.Taken))
+	a.all.observe(s.At, s.waiting(), s.takenSince(last))
 	a.lanes.observe(s.At, s.SetAside+s.Consumers*s.Lanes.Waiting, s.Consumers*(s.Lanes.Taken-last.Lanes.Taken))
 	if s.waiting() == 0 {
 		a.observeEmpty(last, s)
@@ -70,7 +70,7 @@ func (a *ages) observe(last, s *Sample) Age {
 
 // observeEmpty checks the publisher's clock by a message that has not had to wait.
 func (a *ages) observeEmpty(last, s *Sample) {
-	if a.emptyAt == last.At && s.Latest.Arrived.After(last.At) {
+	if a.emptyAt.Equal(last.At) && s.Latest.Arrived.After(last.At) {
 		a.clockIsOff = s.Latest.Arrived.Sub(s.Latest.Published).Abs() > stampTolerance+s.At.Sub(last.At)
 	}
 	a.emptyAt = s.At

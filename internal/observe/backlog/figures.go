@@ -27,6 +27,8 @@ var limitWords = map[Limit]string{
 	Order:       "Messages wait for earlier ones, to keep their order.",
 	Memory:      "memory_limit leaves no room for more at once.",
 	Broker:      "The handler has room, and waits for the broker.",
+	HeldKeys:    "The handler refuses the messages of some keys.",
+	PausedKeys:  "Messages wait for their keys to be resumed.",
 }
 
 var haltWords = map[Halt]string{
@@ -38,9 +40,9 @@ var haltWords = map[Halt]string{
 
 var basisWords = map[Basis]string{ByCounts: "about ", AtLeast: "at least "}
 
-// Figures describes the outlook at a moment between two samples. A halt shows at once.
-func (o Outlook) Figures(now time.Time, halt Halt) (f Figures) {
-	if !o.Exists {
+// Figures describes the outlook. It takes the present halt, so that a pause shows before the next sample.
+func (o Outlook) Figures(halt Halt) (f Figures) {
+	if o.At.IsZero() {
 		return f
 	}
 	switch halt {
@@ -52,17 +54,15 @@ func (o Outlook) Figures(now time.Time, halt Halt) (f Figures) {
 	case HandlerDown:
 		o.Limit, o.EmptyAt = Handler, time.Time{}
 	}
-	if o.Limit != None {
-		f.LimitedBy = &o.Limit
-	}
+	f.LimitedBy = o.Limit.name()
 	var times []string
 	if !o.Age.Since.IsZero() {
-		f.AgeSeconds = seconds(now.Sub(o.Age.Since))
+		f.AgeSeconds = seconds(o.At.Sub(o.Age.Since))
 		f.AgeEstimated = o.Age.Basis != ByTimestamp
 		times = append(times, "the oldest has waited "+basisWords[o.Age.Basis]+inWords(*f.AgeSeconds))
 	}
 	if !o.EmptyAt.IsZero() {
-		f.EmptyInSeconds = seconds(max(o.EmptyAt.Sub(now), time.Second))
+		f.EmptyInSeconds = seconds(max(o.EmptyAt.Sub(o.At), time.Second))
 		times = append(times, "empty in about "+inWords(*f.EmptyInSeconds))
 	}
 	f.Summary = strings.TrimSpace(cmp.Or(haltWords[halt], limitWords[o.Limit]) + " " + sentence(times))

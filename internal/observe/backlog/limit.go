@@ -21,7 +21,25 @@ const (
 	Broker      Limit = "broker"
 )
 
-var limits = [...]Limit{Handler, Concurrency, RateLimit, Prefetch, Order, Memory, Broker}
+// These have words of their own in the summary, and no name in limited_by.
+const (
+	HeldKeys   Limit = "held_keys"
+	PausedKeys Limit = "paused_keys"
+)
+
+var limits = [...]Limit{Handler, Concurrency, RateLimit, Prefetch, Order, Memory, Broker, HeldKeys, PausedKeys}
+
+// name is nil for a pause of keys, which like that of the queue is no limit on its speed.
+func (l Limit) name() *Limit {
+	switch l {
+	case None, PausedKeys:
+		return nil
+	case HeldKeys:
+		return new(Handler)
+	default:
+		return &l
+	}
+}
 
 // Stopwatch adds up how long each limit has kept the next request from starting. The zero value is ready to use.
 type Stopwatch struct {

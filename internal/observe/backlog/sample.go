@@ -59,3 +59,12 @@ const (
 
 // waiting counts the messages on the broker, and those in all the consumers.
 func (s *Sample) waiting() int { return s.Ready + s.Consumers*s.All.Waiting }
+
+// takenSince counts the messages that all the consumers have taken since an earlier sample.
+func (s *Sample) takenSince(last *Sample) int {
+	taken := s.Consumers * (s.All.Taken - last.All.Taken)
+	if s.Halt == HandlerDown && s.Consumers > 1 {
+		return max(taken, last.Ready-s.Ready) // the others' handlers may work, which only a fall shows
+	}
+	return taken
+}

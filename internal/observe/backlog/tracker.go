@@ -15,27 +15,30 @@ type Tracker struct {
 
 // Outlook is what a tracker makes of its samples. The zero value stands for no backlog.
 type Outlook struct {
-	Exists  bool
+	At      time.Time // of the latest sample
 	Limit   Limit
 	Age     Age
 	EmptyAt time.Time // zero unless the backlog falls
 }
 
+// LoseCount is for a time in which the broker gives no count, and others may consume.
+func (t *Tracker) LoseCount() { t.last.LeavesUnseen = true }
+
 // Observe takes the next sample.
 func (t *Tracker) Observe(s *Sample) Outlook {
-	last := t.last
+	last := new(t.last)
 	t.last = *s
 	if last.waiting() == 0 || last.Halt == Paused || last.Halt == Standby {
 		t.bottleneck.begin(s)
 	} else {
-		t.bottleneck.observe(&last, s)
+		t.bottleneck.observe(last, s)
 	}
 	if s.waiting() == 0 || s.Halt == Paused || s.Halt == HandlerDown || s.Consumers != last.Consumers {
 		t.trend = trend{}
 	} else {
-		t.trend.observe(s.At, s.waiting(), s.Consumers*(s.All.Taken-last.All.Taken))
+		t.trend.observe(s.At, s.waiting(), s.takenSince(last))
 	}
-	outlook := Outlook{Exists: true, Limit: t.bottleneck.limit, Age: t.ages.observe(&last, s), EmptyAt: t.trend.emptyAt()}
+	outlook := Outlook{At: s.At, Limit: t.bottleneck.limit, Age: t.ages.observe(last, s), EmptyAt: t.trend.emptyAt()}
 
 	if s.Ready > 0 {
 		return outlook

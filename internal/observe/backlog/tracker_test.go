@@ -26,7 +26,7 @@ func (s *scene) step(arrived, taken int) Figures {
 	s.At = s.At.Add(probe)
 	s.Ready += arrived - taken
 	s.All.Taken += taken
-	return s.tracker.Observe(&s.Sample).Figures(s.At, s.Halt)
+	return s.tracker.Observe(&s.Sample).Figures(s.Halt)
 }
 
 func (s *scene) run(d time.Duration, arrived, taken int) (last Figures) {
@@ -39,14 +39,14 @@ func (s *scene) run(d time.Duration, arrived, taken int) (last Figures) {
 func TestTheSentence(t *testing.T) {
 	now := time.Now()
 	outlook := func(age time.Duration, basis Basis) Outlook {
-		return Outlook{Exists: true, Limit: Handler, Age: Age{now.Add(-age), basis}, EmptyAt: now.Add(35 * time.Minute)}
+		return Outlook{At: now, Limit: Handler, Age: Age{now.Add(-age), basis}, EmptyAt: now.Add(35 * time.Minute)}
 	}
 	for want, got := range map[string]Figures{
-		"The handler is at its capacity. The oldest has waited 4 min; empty in about 35 min.":      outlook(4*time.Minute, ByTimestamp).Figures(now, Running),
-		"Another consumer has the queue. The oldest has waited about 90 s; empty in about 35 min.": outlook(90*time.Second, ByCounts).Figures(now, Standby),
-		"The queue is paused. The oldest has waited at least 3 h.":                                 outlook(170*time.Minute, AtLeast).Figures(now, Paused),
-		"The handler accepts nothing. The oldest has waited 2 days.":                               outlook(50*time.Hour, ByTimestamp).Figures(now, HandlerDown),
-		"": Outlook{}.Figures(now, Paused),
+		"The handler is at its capacity. The oldest has waited 4 min; empty in about 35 min.":      outlook(4*time.Minute, ByTimestamp).Figures(Running),
+		"Another consumer has the queue. The oldest has waited about 90 s; empty in about 35 min.": outlook(90*time.Second, ByCounts).Figures(Standby),
+		"The queue is paused. The oldest has waited at least 3 h.":                                 outlook(170*time.Minute, AtLeast).Figures(Paused),
+		"The handler accepts nothing. The oldest has waited 2 days.":                               outlook(50*time.Hour, ByTimestamp).Figures(HandlerDown),
+		"": Outlook{}.Figures(Paused),
 	} {
 		expect.Equal(t, got.Summary, want)
 	}
@@ -127,6 +127,25 @@ func TestCountsStartAnewAfterOthersHaveConsumedUnseen(t *testing.T) {
 	s.run(time.Hour, 0, 0)
 	s.LeavesUnseen = false
 	expect.Equal(t, s.run(10*time.Second, 0, 0).Summary, "The oldest has waited at least 8 s.")
+}
+
+func TestAHoldHereAgesNoBacklogThatOthersKeepShort(t *testing.T) {
+	s := newScene(0)
+	s.Consumers = 2
+	s.Halt = HandlerDown
+	for range 100 {
+		s.step(30-s.Ready, 0)
+		s.step(-20, 0)
+	}
+	expect.Equal(t, *s.step(0, 0).AgeSeconds <= 4, true)
+}
+
+func TestAMomentWithoutACountKeepsTheAge(t *testing.T) {
+	s := newScene(0)
+	s.run(time.Minute, 20, 10)
+	before := *s.step(0, 0).AgeSeconds
+	s.tracker.LoseCount()
+	expect.Equal(t, s.step(0, 0).AgeSeconds, new(before+2))
 }
 
 func TestATimestampIsBelievedWhileItFitsTheCounts(t *testing.T) {
