@@ -1,8 +1,80 @@
 # Scrape every replica as job="amqp-supervisor", at least every 30s.
 # docs/reference/runbook.md has an entry for each alert.
+# Page on critical, and leave warning for working hours. One bad message is never critical.
 groups:
   - name: amqp-supervisor
     rules:
+      - alert: SupervisorMessagesLate
+        # Not for a lone message, which may be a bad one, nor where a pause is all that holds messages up.
+        expr: |
+          max without (instance, pod) (supervisor_queue_age_seconds) > 10 * 60
+          unless
+          max without (instance, pod) (supervisor_queue_backlog_messages)
+            + sum without (instance, pod) (supervisor_queue_unacked_messages) < 2
+          unless
+          min without (instance, pod, state) (supervisor_queue_state{state="paused"}) == 1
+          unless (
+            max without (instance, pod) (supervisor_queue_paused_keys) > 0
+            unless max without (instance, pod, limit) (supervisor_queue_limited_by)
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The oldest message of {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
+
+      - alert: SupervisorQueueFailing
+        # Most attempts fail, or all did and only probes are left. Fewer than ten messages may just be bad ones.
+        expr: |
+          (
+            sum without (instance, pod, outcome) (increase(supervisor_messages_total{outcome=~"retry|dead"}[3m]))
+              > sum without (instance, pod, outcome) (increase(supervisor_messages_total{outcome=~"ack|later"}[3m]))
+            or
+            max without (instance, pod, state) (supervisor_queue_state{state="failing"}) == 1
+              unless sum without (instance, pod, outcome) (increase(supervisor_messages_total{outcome="ack"}[3m])) > 0
+          )
+          unless
+          sum without (instance, pod) (supervisor_queue_unacked_messages)
+            + sum without (instance, pod, outcome) (increase(supervisor_messages_total{outcome="dead"}[3m]))
+            + (
+              max without (instance, pod) (supervisor_queue_waiting_messages)
+              or 0 * sum without (instance, pod) (supervisor_queue_unacked_messages)
+            ) < 10
+        for: 4m
+        labels: {severity: critical}
+        annotations:
+          summary: "The handler of {{ $labels.queue }} fails most messages."
+
+      - alert: SupervisorPublishFailing
+        # Requests that are the publisher's own fault do not count.
+        expr: |
+          sum without (instance, pod, outcome) (increase(supervisor_publish_requests_total{outcome=~"unavailable|unknown"}[3m])) >= 10
+            > sum without (instance, pod, outcome) (increase(supervisor_publish_requests_total{outcome="published"}[3m]))
+        for: 4m
+        labels: {severity: critical}
+        annotations:
+          summary: "Most messages for the publish target {{ $labels.target }} are not stored."
+
+      - alert: SupervisorQueuePaused
+        expr: time() - min without (instance, pod) (supervisor_queue_paused_since_timestamp_seconds) > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has been paused for {{ $value | humanizeDuration }}."
+
+      - alert: SupervisorKeysPaused
+        expr: max without (instance, pod) (max_over_time(supervisor_queue_paused_keys[1m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has had paused keys for 15 minutes."
+
+      - alert: SupervisorKeysHeld
+        # A key counts only while a replica has one of its messages, and those come and go.
+        expr: max without (instance, pod) (max_over_time(supervisor_queue_held_keys[2m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The handler of {{ $labels.queue }} has refused some keys for 10 minutes."
+
       - alert: SupervisorQueueStalled
         # The window bridges the restart that a failed liveness probe brings.
         expr: max_over_time(supervisor_queue_state{state="stalled"}[1m]) == 1
@@ -20,11 +92,12 @@ groups:
           summary: "The broker refuses to set up {{ $labels.queue }}."
 
       - alert: SupervisorQueueBlocked
+        # One message can be the cause. If it holds up others, SupervisorMessagesLate pages.
         expr: max without (instance, pod) (supervisor_queue_state{state="blocked"}) == 1
         for: 2m
-        labels: {severity: critical}
+        labels: {severity: warning}
         annotations:
-          summary: "The broker takes no retries, dead letters or replies from {{ $labels.queue }}."
+          summary: "Messages of {{ $labels.queue }} can be neither posted nor stored."
 
       - alert: SupervisorQueueHolding
         expr: max without (instance, pod) (supervisor_queue_state{state="holding"}) == 1
@@ -32,13 +105,6 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The handler of {{ $labels.queue }} is absent or asks for room."
-
-      - alert: SupervisorQueueFailing
-        expr: max without (instance, pod) (supervisor_queue_state{state="failing"}) == 1
-        for: 5m
-        labels: {severity: critical}
-        annotations:
-          summary: "The handler of {{ $labels.queue }} accepts nothing, and messages are using up their attempts."
 
       - alert: SupervisorQueueMoving
         # A move takes a minute or two once the old cluster is drained.
@@ -72,11 +138,19 @@ groups:
 
       - alert: SupervisorDeadLettersGrowing
         # The counter covers dead_letter: reject; the depth covers a replica that was never scraped.
+        # The last two are for letters from before the first scrape.
         expr: |
           sum without (instance, pod, outcome) (increase(supervisor_messages_total{outcome="dead"}[15m])) > 0
           or
           max without (instance, pod) (supervisor_queue_dead_messages)
             - max without (instance, pod) (supervisor_queue_dead_messages offset 15m) > 0
+          or
+          max without (instance, pod) (supervisor_queue_dead_messages) > 0
+            unless max without (instance, pod) (last_over_time(supervisor_queue_dead_messages[1h] offset 15m))
+          or
+          max without (instance, pod, outcome) (
+            supervisor_messages_total{outcome="dead"} > 0 unless last_over_time(supervisor_messages_total{outcome="dead"}[1h] offset 15m)
+          )
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.queue }} has new dead letters."
@@ -101,6 +175,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refuses its config, and would not start with it."
+
+      - alert: SupervisorRestartNeeded
+        expr: supervisor_config_keys_needing_restart > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has changed keys that take effect only with a restart."
+
+      - alert: SupervisorCertificateExpiring
+        # One that lives for days is meant to come near its end, and is renewed before its last fifth.
+        expr: |
+          min without (instance, pod) (
+            supervisor_client_certificate_expiry_timestamp_seconds - time() < 14 * 24 * 3600
+            unless
+            supervisor_client_certificate_expiry_timestamp_seconds - time()
+              > (supervisor_client_certificate_expiry_timestamp_seconds - supervisor_client_certificate_start_timestamp_seconds) / 5
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.use }} certificate {{ $labels.file }} has {{ $value | humanizeDuration }} left."
 
       - alert: SupervisorNoBroker
         expr: supervisor_broker_connections == 0

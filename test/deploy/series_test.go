@@ -47,17 +47,29 @@ func served(t *testing.T) []series {
 	return scraped.series
 }
 
-// scrape gives the daemon all that some series need: a broker, an API to ask about policies, an answer, fair_by, and several addresses.
+// scrape gives the daemon all that some series need: a broker, an API to ask about policies, an answer, fair_by, several addresses,
+// a backlog that falls, a pause and a certificate.
 func scrape(t *testing.T) string {
 	dns := rig.Must(rig.StartDNS())(t)
 	defer dns.Close()
 	dns.Set("pods.test", "127.0.0.1", "127.0.0.2")
 	pods, port := rig.NewPods(t, nil, "127.0.0.1", "127.0.0.2")
 	broker := startBroker(t)
-	config := fmt.Sprintf("broker: {urls: [%q], management: {url: %q}}\nqueues: [{name: orders, fair_by: routing_key, handler: {url: 'http://pods.test:%s'}}]\n"+
-		"publish: [{name: orders, queue: orders, token: t}]", broker.URL(), pods[0].URL(), port)
+	certificate := rig.NewCertificate(t, "client", nil)
+	config := fmt.Sprintf(`
+broker: {urls: [%q], management: {url: %q}}
+defaults: {handler: {url: 'http://pods.test:%s'}}
+queues:
+  - {name: orders, fair_by: routing_key}
+  - {name: slow, rate_limit: 5}
+  - {name: paused, paused: true, handler: {url: 'https://pods.test', tls: {cert_file: %q, key_file: %q}}}
+publish: [{name: orders, queue: orders, token: t}]
+`, broker.URL(), pods[0].URL(), port, certificate.CertFile, certificate.KeyFile)
 	daemon := dns.Build(t).Start(t, rig.WriteConfig(t, config), "NO_PROXY=*").AwaitOK()
-	rig.NewClient(t, broker.URL()).Send("orders", "m")
+	client := rig.NewClient(t, broker.URL())
+	client.Send("orders", "m")
+	client.Send("slow", rig.Numbers(500)...)
+	daemon.AwaitQueue("slow", "falling", func(q *health.QueueReport) bool { return q.EmptyInSeconds != nil })
 	daemon.AwaitQueue("orders", "counted", func(q *health.QueueReport) bool {
 		return q.Dead != nil && q.Waiting != nil && q.Backlog != nil && q.Totals.Ack == 1 && len(q.Addresses) > 0
 	})
