@@ -30,8 +30,7 @@ func (l *Loop) watchBacklog(state *State, now time.Time) backlog.Outlook {
 	if *link.Backlog == w.count && now.Before(w.nextProbe) {
 		return w.outlook
 	}
-	facts := l.facts(state)
-	halt := haltOf(health.Judge(now, l.Health(), facts), &facts, now)
+	halt := haltOf(health.Judge(now, l.Health(), l.facts(state)), now)
 	sample := backlog.Sample{
 		At: now, Ready: *link.Backlog, SetAside: link.SetAside, Local: l.Engine.Backlog(), Halt: halt,
 		Consumers:    1 + link.OtherConsumers,
@@ -47,7 +46,7 @@ func (l *Loop) watchBacklog(state *State, now time.Time) backlog.Outlook {
 	return w.outlook
 }
 
-func haltOf(verdict health.Verdict, facts *health.Facts, now time.Time) backlog.Halt {
+func haltOf(verdict health.Verdict, now time.Time) backlog.Halt {
 	switch {
 	case verdict.State == health.Paused:
 		return backlog.Paused
@@ -55,17 +54,7 @@ func haltOf(verdict health.Verdict, facts *health.Facts, now time.Time) backlog.
 		return backlog.Standby
 	case (verdict.State == health.Holding || verdict.State == health.Failing) && now.Sub(verdict.Since) >= briefTrouble:
 		return backlog.HandlerDown
-	case waitsOnlyForPausedKeys(verdict, facts):
-		return backlog.KeysPaused
 	default:
 		return backlog.Running
 	}
-}
-
-func waitsOnlyForPausedKeys(verdict health.Verdict, facts *health.Facts) bool {
-	if facts.OfPausedKeys == 0 || facts.Backlog == nil {
-		return false
-	}
-	othersWait := *facts.Backlog > facts.SetAside || facts.Unacked > facts.OfPausedKeys+facts.InFlight
-	return verdict.State == health.Idle || !othersWait
 }

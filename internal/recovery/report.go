@@ -26,7 +26,7 @@ func (s *Supervisor) Report() health.Report {
 		verdict := health.Judge(now, v.health, facts[i])
 		report.Status = report.Status.Worse(verdict.Status)
 		report.Queues[i] = l.report(state, &facts[i], verdict)
-		report.Queues[i].Figures = state.outlook.Figures(haltOf(verdict, &facts[i], now))
+		report.Queues[i].Figures = state.outlook.Figures(haltOf(verdict, now))
 	}
 	report.Ready = !v.stopping && brokerIsReady && health.Ready(brokerFacts, facts)
 	return report

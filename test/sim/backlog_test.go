@@ -240,7 +240,7 @@ func TestAPausedKeyAgesAndIsNoLimit(t *testing.T) {
 		tr.burst("resting", 200)
 		report := tr.flow(2, 3*time.Minute)
 		expect.Equal(t, report.LimitedBy, nil)
-		expect.Equal(t, report.Summary, "Messages wait for their keys to be resumed. The oldest has waited about 3 min.")
+		expect.Equal(t, report.Summary, "What waits belongs to paused keys. The oldest has waited about 3 min.")
 	})
 }
 

@@ -28,12 +28,11 @@ var limitWords = map[Limit]string{
 	Memory:      "memory_limit leaves no room for more at once.",
 	Broker:      "The handler has room, and waits for the broker.",
 	HeldKeys:    "The handler refuses the messages of some keys.",
-	PausedKeys:  "Messages wait for their keys to be resumed.",
+	PausedKeys:  "What waits belongs to paused keys.",
 }
 
 var haltWords = map[Halt]string{
 	Paused:      "The queue is paused.",
-	KeysPaused:  "What waits belongs to paused keys.",
 	Standby:     "Another consumer has the queue.",
 	HandlerDown: "The handler accepts nothing.",
 }
@@ -49,7 +48,7 @@ func (o Outlook) Figures(halt Halt) (f Figures) {
 	case Running:
 	case Standby:
 		o.Limit = None
-	case Paused, KeysPaused:
+	case Paused:
 		o.Limit, o.EmptyAt = None, time.Time{}
 	case HandlerDown:
 		o.Limit, o.EmptyAt = Handler, time.Time{}

@@ -52,7 +52,6 @@ type Halt uint8
 const (
 	Running Halt = iota
 	Paused
-	KeysPaused // nothing waits but the messages of paused keys
 	Standby
 	HandlerDown
 )

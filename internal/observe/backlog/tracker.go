@@ -39,6 +39,9 @@ func (t *Tracker) Observe(s *Sample) Outlook {
 		t.trend.observe(s.At, s.waiting(), s.takenSince(last))
 	}
 	outlook := Outlook{At: s.At, Limit: t.bottleneck.limit, Age: t.ages.observe(last, s), EmptyAt: t.trend.emptyAt()}
+	if outlook.Limit == PausedKeys {
+		outlook.EmptyAt = time.Time{} // what has fallen was other keys'
+	}
 
 	if s.Ready > 0 {
 		return outlook
