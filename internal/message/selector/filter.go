@@ -29,6 +29,7 @@ func Filter(q *config.Queue, m *message.Message, open func() io.Reader) Verdict 
 		isOfBody := strings.HasPrefix(selector, message.BodyPrefix)
 		needsBody = needsBody || isOfBody
 		switch {
+		case selector == message.RoutingKeySelector && isSentByName(m):
 		case matches(selector, values, m.Select(selector)):
 		case isOfBody:
 			verdict = Unwanted
@@ -41,6 +42,9 @@ func Filter(q *config.Queue, m *message.Message, open func() io.Reader) Verdict 
 	}
 	return verdict
 }
+
+// isSentByName reports whether a message's key only names its queue, as that of a dead letter does that someone has moved back.
+func isSentByName(m *message.Message) bool { return m.Exchange == "" && m.RoutingKey == m.Queue }
 
 func isJSON(q *config.Queue, m *message.Message, open func() io.Reader) bool {
 	body, err := unpack(q, m, open())

@@ -24,6 +24,8 @@ func TestFilter(t *testing.T) {
 		{gold, "order.paid", `5`, Unwanted},
 		{gold, "order.paid.late", `{"tier": "gold"}`, Unwanted},
 		{gold, "mail", "text", Unwanted},
+		{gold, "q", `{"tier": "gold"}`, Wanted},
+		{gold, "q", `{"tier": "tin"}`, Unwanted},
 		{gold, "order.paid", "text", NotJSON},
 		{gold, "order.paid", "", NotJSON},
 		{gold, "order.paid", `{"tier": "gold", "cut`, NotJSON},
@@ -40,7 +42,7 @@ func TestFilter(t *testing.T) {
 			t.Fatal(err)
 		}
 		q := &cfg.Queues[0]
-		m := &message.Message{RoutingKey: c.routingKey, Headers: message.Headers{"region": "eu"}, Body: []byte(c.body)}
+		m := &message.Message{Queue: "q", RoutingKey: c.routingKey, Headers: message.Headers{"region": "eu"}, Body: []byte(c.body)}
 		ReadBody(q, m, m.OpenBody)
 		if got := Filter(q, m, m.OpenBody); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
