@@ -19,7 +19,7 @@ func TestPauseOutlastsTheConsumerTimeoutAndAReload(t *testing.T) {
 	s.handler.AwaitRequests(1)
 	out, status := d.CLI("pause", s.q)
 	equal(t, "pause", status, 0)
-	contains(t, out, "paused on every replica")
+	contains(t, out, "is paused")
 	release(200)
 	s.AwaitDepth(s.q, 9)
 

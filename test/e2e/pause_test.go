@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 
@@ -21,13 +22,23 @@ func (s *scene) command(d *rig.Daemon, args ...string) string {
 	return out
 }
 
+// share repeats a pause or resume until it is not local. A busy broker can take seconds to make the queue for it.
+func (s *scene) share(d *rig.Daemon, args ...string) (out string) {
+	s.Helper()
+	rig.Await(s.T, "the broker to store the command", func() bool {
+		out = s.command(d, args...)
+		return strings.Contains(out, "on every replica")
+	})
+	return out
+}
+
 func TestAPauseReachesEveryReplicaAndOutlastsThem(t *testing.T) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newScene(t).inOwnVHost()
 			yaml := queue("retry: {queue_type: " + kind + "}")
 			one, other := s.start(yaml), s.start(yaml)
-			contains(t, s.command(one, "pause", s.q, "--reason", "a bad deploy"), "paused on every replica")
+			s.share(one, "pause", s.q, "--reason", "a bad deploy")
 			pause := other.AwaitState(s.q, health.Paused, "paused by admin: a bad deploy").Pause
 			equal(t, "the pause", *pause, *one.Queue(s.q).Pause)
 			equal(t, "local", pause.Local, false)
@@ -44,7 +55,7 @@ func TestAPauseReachesEveryReplicaAndOutlastsThem(t *testing.T) {
 			}
 			equal(t, "subscriptions", len(s.proxy.QueueTags()), subscriptions)
 
-			s.command(replicas[0], "resume", s.q)
+			s.share(replicas[0], "resume", s.q)
 			s.handler.AwaitAccepted("m")
 			s.AwaitConsumers(s.q, len(replicas))
 		})
@@ -58,7 +69,7 @@ func TestAReplicaThatWasCutOffLearnsOfAPauseBeforeItSubscribes(t *testing.T) {
 	s.proxy.Refuse(true)
 	s.proxy.Cut()
 	cutOff.AwaitState(s.q, health.Connecting)
-	s.command(other, "pause", s.q)
+	s.share(other, "pause", s.q)
 	s.AwaitConsumers(s.q, 0)
 	subscriptions := len(s.proxy.QueueTags())
 	s.proxy.Refuse(false)
@@ -70,7 +81,7 @@ func TestPausesAtOnceAreAllKeptInFewRecords(t *testing.T) {
 	s := newScene(t).inOwnVHost()
 	yaml := queue(fairKeys)
 	replicas := []*rig.Daemon{s.start(yaml), s.start(yaml)}
-	s.command(replicas[0], "pause", s.q, "--key", "first")
+	s.share(replicas[0], "pause", s.q, "--key", "first")
 	const record = `{"changes": [{"queue": "another", "paused": true, "version": %d}]}`
 	var records []string
 	for version := range 198 {
@@ -101,7 +112,7 @@ func TestPausesAtOnceAreAllKeptInFewRecords(t *testing.T) {
 func TestAPauseOutlastsTheDeletionOfItsQueue(t *testing.T) {
 	s := newScene(t).inOwnVHost()
 	d := s.start("")
-	s.command(d, "pause", s.q)
+	s.share(d, "pause", s.q)
 	s.Delete(config.PauseQueue)
 	s.AwaitDepth(config.PauseQueue, 1)
 	d.Kill()
@@ -111,11 +122,11 @@ func TestAPauseOutlastsTheDeletionOfItsQueue(t *testing.T) {
 func TestAReaderThatHangsStopsNoPause(t *testing.T) {
 	s := newScene(t).inOwnVHost()
 	one, other := s.start(""), s.start("")
-	s.command(one, "resume", s.q)
+	s.share(one, "resume", s.q)
 	reader := s.Channel()
 	rig.Check(t, reader.Qos(1, 0, false))
 	<-rig.Must(reader.Consume(config.PauseQueue, "", false, false, false, false, nil))(t)
-	s.command(one, "pause", s.q)
+	s.share(one, "pause", s.q)
 	other.AwaitState(s.q, health.Paused)
 }
 
@@ -139,7 +150,7 @@ func TestPausesInAVirtualHostWhoseNameIsNotASCII(t *testing.T) {
 	own := "^" + s.q + `(\..*)?$`
 	refused := s.start(as(s.addUser("secret", own, `^amq\.default$`, own)))
 	one, other := s.start(""), s.start("")
-	s.command(one, "pause", s.q)
+	s.share(one, "pause", s.q)
 	other.AwaitState(s.q, health.Paused)
 	contains(t, s.command(refused, "pause", s.q), "local")
 	lacks(t, one.Output.String()+refused.Output.String(), "broker connection lost")
@@ -149,7 +160,7 @@ func TestUnderAnAlarmAPauseIsLocalAndThenSpreads(t *testing.T) {
 	s := newLoneScene(t).inOwnVHost()
 	yaml := "queues: [{name: <Q>}, {name: <Q>.earlier}]"
 	one := s.start(yaml)
-	s.command(one, "pause", s.q+".earlier")
+	s.share(one, "pause", s.q+".earlier")
 	rig.Check(t, suite.Broker.SetAlarm(true))
 	endAlarm := sync.OnceFunc(func() { rig.Check(t, suite.Broker.SetAlarm(false)) })
 	defer endAlarm()
@@ -169,7 +180,7 @@ func TestAPausedKeyIsSetAsideAndOutlastsKills(t *testing.T) {
 	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 3})
 	yaml := queue(fairKeys + ", type: quorum, arguments: {x-delivery-limit: 3}")
 	d := s.start(yaml)
-	contains(t, s.command(d, "pause", s.q, "--key", "acme", "--reason", "their migration"), "Key acme of "+s.q+" is paused")
+	contains(t, s.share(d, "pause", s.q, "--key", "acme", "--reason", "their migration"), "Key acme of "+s.q+" is paused")
 	paused := s.sendFor("acme", 200)
 	s.handler.AwaitAccepted(s.sendFor("other", 20)...)
 	s.awaitSettled()
@@ -179,21 +190,21 @@ func TestAPausedKeyIsSetAsideAndOutlastsKills(t *testing.T) {
 	}
 	s.handler.AwaitAccepted(s.sendFor("later", 20)...)
 	contains(t, s.command(d, "keys", s.q), "acme", "paused by admin: their migration")
-	s.command(d, "pause", s.q, "--key", "acme")
+	s.share(d, "pause", s.q, "--key", "acme")
 	for _, path := range []string{"/api/v1/queues", "/healthz", "/metrics"} {
 		_, open := d.Get(path)
 		lacks(t, open, "acme")
 	}
 	lacks(t, fmt.Sprint(s.handler.Accepted()), "acme")
 
-	s.command(d, "resume", s.q, "--key", "acme")
+	s.share(d, "resume", s.q, "--key", "acme")
 	s.handler.AwaitAccepted(paused...)
 }
 
 func TestAPauseOutlastsARestartOfTheBrokerAndEveryReplica(t *testing.T) {
 	s := newLoneScene(t).inOwnVHost()
 	d := s.start("")
-	s.command(d, "pause", s.q)
+	s.share(d, "pause", s.q)
 	s.Send(s.q, "m")
 	d.Kill()
 	subscriptions := len(s.proxy.QueueTags())

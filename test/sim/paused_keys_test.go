@@ -51,8 +51,7 @@ func TestAPausedKeyHoldsUpNoOther(t *testing.T) {
 
 func TestAKeyThatSharesALaneWithPausedOnesIsResumed(t *testing.T) {
 	Run(t, fairQueue+", type: classic", func(t *testing.T, w *World) {
-		tenants := strings.Fields("a b c d e f g h i j k l")
-		for _, tenant := range tenants {
+		for tenant := range strings.FieldsSeq("a b c d e f g h i j k l") {
 			setKeyPaused(t, w, tenant, true)
 			sendAs(w, "good", tenant, 300)
 			w.After(5 * time.Second)
