@@ -3,8 +3,6 @@ package rig
 import (
 	"slices"
 	"strings"
-
-	"amqp-supervisor/internal/config"
 )
 
 // To tell clusters apart, each publishing connection starts one consumer and publishes one
@@ -12,14 +10,14 @@ import (
 
 // QueueTags lists every tag so far of a consumer of a queue.
 func (p *Proxy) QueueTags() []string {
-	return slices.DeleteFunc(p.Tags(), func(tag string) bool { return isMarker(tag) || strings.Contains(tag, config.PauseQueue) })
+	return slices.DeleteFunc(p.Tags(), isMarker)
 }
 
 func isMarker(tag string) bool { return strings.HasSuffix(tag, "-marker") }
 
 // Publishes counts the messages that clients have published.
 func (p *Proxy) Publishes() int {
-	markers := len(p.Tags()) - len(slices.DeleteFunc(p.Tags(), isMarker))
+	markers := len(p.Tags()) - len(p.QueueTags())
 	return max(p.Count(BasicPublish)-markers, 0)
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"amqp-supervisor/internal/config"
 )
 
 // Proxy passes AMQP frames between clients and a real broker, keeps track of what they say,
@@ -111,7 +113,7 @@ func (l *Link) pump(from, to net.Conn, fromBroker bool) {
 			return
 		}
 		frame.Link, frame.FromBroker = l, fromBroker
-		if filter := l.proxy.filter.Load(); l.frozen.Load() || filter != nil && !(*filter)(frame) {
+		if filter := l.proxy.filter.Load(); l.frozen.Load() || filter != nil && !frame.isPauseRecord() && !(*filter)(frame) {
 			continue
 		}
 		if fromBroker && l.failsAt(frame) {
@@ -140,7 +142,7 @@ var connectionName = regexp.MustCompile(`(?s)connection_nameS\x00\x00\x00`)
 
 func (l *Link) record(f *Frame) {
 	p, c := l.proxy, l.channels[f.Channel]
-	if !f.FromBroker || f.Method() == BasicDeliver {
+	if !f.FromBroker || f.Method() == BasicDeliver && !c.readsPauses() {
 		p.counts[f.Method()]++
 	}
 	switch method := f.Method(); {
@@ -151,7 +153,9 @@ func (l *Link) record(f *Frame) {
 	case f.IsProbe():
 		p.probes[f.Queue()]++
 	case method == BasicConsume:
-		p.tags = append(p.tags, shortString(f.AfterQueue()))
+		if f.Queue() != config.PauseQueue {
+			p.tags = append(p.tags, shortString(f.AfterQueue()))
+		}
 		if c == nil {
 			l.channels[f.Channel] = &consumingChannel{queue: f.Queue(), active: map[string]bool{}, unacked: map[uint64]bool{}}
 		}
@@ -250,6 +254,13 @@ func (f *Frame) ConsumedQueue() (queue string) {
 		}
 	})
 	return queue
+}
+
+// Tests share a virtual host, and so each other's pauses. Reading those is not filtered, counted or listed among the tags.
+func (c *consumingChannel) readsPauses() bool { return c != nil && c.queue == config.PauseQueue }
+
+func (f *Frame) isPauseRecord() bool {
+	return f.FromBroker && (f.Method() == BasicDeliver || f.IsContent()) && f.ConsumedQueue() == config.PauseQueue
 }
 
 // Consumers lists the connection names of a queue's live consumers.
