@@ -227,7 +227,9 @@ func TestUserWhoMayNotInspectStillConsumes(t *testing.T) {
 }
 
 func TestStuckLoopShowsOnHealthz(t *testing.T) {
-	s := newScene(t)
+	s := newScene(t).inOwnVHost()
+	// A command is logged before it is carried out, so the pauses come from another replica.
+	other := s.start("broker: {urls: ['" + suite.Broker.URL() + s.vhost + "']}")
 	// Once nobody reads the log and its pipe is full, whatever logs is stuck for real.
 	log, pipe, err := os.Pipe()
 	rig.Check(t, err)
@@ -236,7 +238,7 @@ func TestStuckLoopShowsOnHealthz(t *testing.T) {
 	d := suite.Binary.StartLoggingTo(t, pipe, rig.WriteConfig(t, s.config(""))).AwaitOK()
 	go func() { _, _ = pipe.Write(make([]byte, 4<<20)) }()
 	for paused := true; d.Queue(s.q).State != health.Stalled; paused = !paused {
-		d.Call("POST", "/api/v1/queues/"+s.q+map[bool]string{true: "/pause", false: "/resume"}[paused], rig.AdminToken)
+		other.Call("POST", "/api/v1/queues/"+s.q+map[bool]string{true: "/pause", false: "/resume"}[paused], rig.AdminToken)
 		probes := s.proxy.Probes(s.q)
 		rig.Await(t, "a sign of life, or none", func() bool { return s.proxy.Probes(s.q) > probes+1 || d.Queue(s.q).State == health.Stalled })
 	}
