@@ -27,7 +27,7 @@ func (r *report) validate(cfg *Config) {
 	}
 	r.validatePublish(cfg.Publish)
 	if len(cfg.Queues) == 0 && len(cfg.Publish) == 0 {
-		r.add("queues", "is empty; list at least one queue with a name and a handler.url")
+		r.add("queues", "is empty; list at least one queue with a name and a handler.url, or a target under publish")
 	}
 	for i := range cfg.Queues {
 		r.validateQueue(index("queues", i), &cfg.Queues[i])

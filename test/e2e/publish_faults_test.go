@@ -21,11 +21,12 @@ import (
 
 // targets is a publish section whose entries all have publishToken.
 func targets(entries ...string) string {
-	text := "publish:\n"
+	var text strings.Builder
+	text.WriteString("publish:\n")
 	for _, entry := range entries {
-		text += "  - {token: " + publishToken + ", " + entry + "}\n"
+		fmt.Fprintf(&text, "  - {token: %s, %s}\n", publishToken, entry)
 	}
-	return text
+	return text.String()
 }
 
 const noQueues = "queues: []\n"
@@ -199,6 +200,18 @@ func TestAFullQueueIsSurelyNotStoredOnlyWhereItIsAlone(t *testing.T) {
 	s.Take(s.q + ".full")
 	rig.Await(t, "room", func() bool { return publishTo(d, "full", "fits again").Status == 201 })
 	d.AwaitOK()
+}
+
+// On RabbitMQ 3 that takes a new channel.
+func TestAQuorumQueueTakesMessagesAgainOnceItsLimitIsLifted(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
+	s.setPolicy(`{"max-length": 1, "overflow": "reject-publish"}`)
+	d := s.start(noQueues + targets("name: out, queue: <Q>"))
+	rig.Await(t, "the queue to be full", func() bool { return publishTo(d, "out", "m").Status == 503 })
+	suite.Broker.ClearPolicy(t, s.vhost, "policy-of-"+s.q)
+	rig.Await(t, "a message to be taken", func() bool { return publishTo(d, "out", "m").Status == 201 })
+	s.AwaitDepth(s.q, int(d.Overview().Publish[0].Counts.Published))
 }
 
 func TestAnAlarmRefusesPublishesAndStopsNoDelivery(t *testing.T) {

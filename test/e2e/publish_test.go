@@ -139,7 +139,8 @@ func TestAClientThatSendsItsWholeBodyFirstLearnsThatItIsTooLarge(t *testing.T) {
 	request := rig.Must(http.NewRequest(http.MethodPost, d.URL+"/publish/events/order.a", bytes.NewReader(make([]byte, 12<<20))))(t)
 	request.Header.Set("Authorization", "Bearer "+publishToken)
 	rig.Check(t, request.Write(conn))
-	response := rig.Must(http.ReadResponse(bufio.NewReader(conn), request))(t)
+	response, err := http.ReadResponse(bufio.NewReader(conn), request)
+	rig.Check(t, err)
 	defer response.Body.Close()
 	equal(t, "the status", response.StatusCode, 413)
 }

@@ -144,3 +144,11 @@ func TestFailedDialIsReadAsPlainTextWithoutItsUser(t *testing.T) {
 	expect.Equal(t, text, denied+"connection refused for this user: user connection limit (0) is reached")
 	expect.Equal(t, ask(errors.New("a: i/o timeout; b: 530 "+text)), answers{connectionLimit: true, userOrNodeLimit: true})
 }
+
+func TestARefusedTopicIsKnownByItsKey(t *testing.T) {
+	err := &amqp.Error{Code: amqp.AccessRefused, Server: true,
+		Reason: "ACCESS_REFUSED - write access to topic 'order.paid' in exchange 'shop' in vhost '/' refused for user 'app'"}
+	expect.Equal(t, IsRefusedTopic(err, "order.paid"), true)
+	expect.Equal(t, IsRefusedTopic(err, "order"), false)
+	expect.Equal(t, IsRefusedTopic(nil, ""), false)
+}
