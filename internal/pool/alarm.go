@@ -19,6 +19,22 @@ func (c *Conn) Alarm() string {
 	return ""
 }
 
+// blocked is closed once the broker blocks this connection.
+func (c *Conn) blocked() <-chan struct{} { return *c.alarmSignal.Load() }
+
+func (c *Conn) noteBlocked(reason string) {
+	if c.socket.alarm.Swap(&reason) == nil {
+		close(*c.alarmSignal.Load())
+	}
+}
+
+func (c *Conn) noteUnblocked() {
+	if c.socket.alarm.Load() != nil {
+		c.alarmSignal.Store(new(make(chan struct{})))
+		c.socket.alarm.Store(nil)
+	}
+}
+
 // Alarm is the reason for which the broker blocks publishing, or empty. The broker tells of an
 // alarm only once something has been published.
 func (p *Publisher) Alarm() string {

@@ -22,6 +22,7 @@ type Conn struct {
 	pool    *Pool
 	client  *amqp.Connection
 	socket  *socket
+	writes  *gatherer
 	node    int    // the index of its URL in the config
 	host    string // as that URL names it
 	port    int
@@ -33,6 +34,8 @@ type Conn struct {
 
 	closes chan *amqp.Error
 	alarms chan amqp.Blocking
+	// alarmSignal is closed while an alarm is on, and replaced after it.
+	alarmSignal atomic.Pointer[chan struct{}]
 
 	password       config.Secret // the last one given to the broker; after the dial, only renewLogins uses it
 	isOutlet       atomic.Bool
@@ -54,6 +57,7 @@ type Conn struct {
 func newConn(client *amqp.Connection, sock *socket) *Conn {
 	c := &Conn{client: client, socket: sock}
 	c.spare.conn = c
+	c.alarmSignal.Store(new(make(chan struct{})))
 	c.closed, c.finish = context.WithCancelCause(context.Background())
 	c.closes = client.NotifyClose(make(chan *amqp.Error, 1))
 	c.alarms = client.NotifyBlocked(make(chan amqp.Blocking, 1))
@@ -65,9 +69,9 @@ func newConn(client *amqp.Connection, sock *socket) *Conn {
 func (c *Conn) watch() {
 	for alarm := range c.alarms {
 		if alarm.Active {
-			c.socket.alarm.Store(&alarm.Reason)
+			c.noteBlocked(alarm.Reason)
 		} else {
-			c.socket.alarm.Store(nil)
+			c.noteUnblocked()
 		}
 	}
 	c.socket.alarm.Store(nil)

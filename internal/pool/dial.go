@@ -166,7 +166,8 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 	inboxes := &inboxes{byTag: map[string]*memlimit.Inbox{}}
 	frames := frame.NewReader(stream)
 	frames.Divert(inboxes.divert)
-	client, err := amqp.Open(wire{frames, stream, tcp}, amqp.Config{
+	writes := &gatherer{to: wire{Writer: stream, Closer: tcp}}
+	client, err := amqp.Open(wire{frames, writes, tcp}, amqp.Config{
 		SASL: []amqp.Authentication{login}, Vhost: uri.Vhost, Heartbeat: cfg.Heartbeat, Locale: "en_US",
 		FrameSize:  amqp.FrameSizeUnlimited, // whatever the broker allows
 		Properties: amqp.Table{"product": "amqp-supervisor", "platform": "Go", "connection_name": name},
@@ -177,6 +178,7 @@ func handshake(tcp net.Conn, cfg *config.Broker, uri amqp.URI, login amqp.Authen
 	sock.maxSilence.Store(int64(client.Config.Heartbeat * 3 / 2))
 	conn := newConn(client, sock)
 	conn.inboxes = inboxes
+	conn.writes = writes
 	frames.SetFrameMax(conn.frameMax())
 	return conn, nil
 }

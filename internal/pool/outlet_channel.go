@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,8 +23,12 @@ var (
 	ErrDiscarded = errors.New("the broker refused it")
 )
 
-// A wait on an outlet looks this often for an alarm.
-const alarmPoll = 250 * time.Millisecond
+const (
+	// What the broker had read before an alarm is still confirmed, and gets this long for that.
+	alarmGrace = 250 * time.Millisecond
+
+	mostWrittenTogether = 32
+)
 
 // OutletChannel publishes with confirms for any number of goroutines. Unlike the Publisher, which may
 // take any doubt for a failure and send a copy again, it tells a message that is surely not stored from one that may be.
@@ -110,8 +115,24 @@ func (c *OutletChannel) writeAll() {
 	for {
 		select {
 		case s := <-c.toWriter:
-			c.write(s)
+			c.conn.writes.during(func() { c.writeWithOthers(s) })
 		case <-c.ended:
+			return
+		}
+	}
+}
+
+// writeWithOthers also writes the messages that are waiting, or are about to.
+func (c *OutletChannel) writeWithOthers(first *Sent) {
+	c.write(first)
+	if c.conn.unconfirmedBytes.Load() > int64(first.pub.size()) {
+		runtime.Gosched() // the target is busy
+	}
+	for range mostWrittenTogether - 1 {
+		select {
+		case next := <-c.toWriter:
+			c.write(next)
+		default:
 			return
 		}
 	}
@@ -165,18 +186,19 @@ func (c *OutletChannel) Send(ctx context.Context, pub *Publication) (*Sent, erro
 		return nil, err
 	}
 	s := &Sent{ch: c, pub: pub, written: make(chan struct{})}
-	for c.conn.Alarm() == "" {
-		select {
-		case c.toWriter <- s:
-			return s, nil
-		case <-c.ended:
-			return nil, ErrUnsent
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(alarmPoll):
-		}
+	if c.conn.Alarm() != "" {
+		return nil, ErrAlarm
 	}
-	return nil, ErrAlarm
+	select {
+	case c.toWriter <- s:
+		return s, nil
+	case <-c.ended:
+		return nil, ErrUnsent
+	case <-c.conn.blocked():
+		return nil, ErrAlarm
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // Await returns nil once Outcome would not wait. It gives up during an alarm, or when ctx ends.
@@ -188,17 +210,18 @@ func (s *Sent) Await(ctx context.Context) error {
 }
 
 func (s *Sent) awaitStep(ctx context.Context, done <-chan struct{}) error {
-	for {
-		select {
-		case <-done:
-			return nil
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(alarmPoll):
-			if s.ch.conn.Alarm() != "" {
-				return ErrAlarm
-			}
-		}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-s.ch.conn.blocked():
+	}
+	select {
+	case <-done:
+		return nil
+	case <-time.After(alarmGrace):
+		return ErrAlarm
 	}
 }
 
@@ -243,5 +266,5 @@ func (s *Sent) outcomeOfEnd() error {
 	if IsRefusal(c.exception) && s.number == c.writes.Load() {
 		return fmt.Errorf("%w: %w", ErrDiscarded, c.exception)
 	}
-	return c.exception
+	return cmp.Or(c.conn.Err(), error(c.exception))
 }
