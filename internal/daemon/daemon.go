@@ -95,7 +95,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	server := d.newServer(ctx, events)
 	defer server.Close()
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
+	go func() { served <- server.Serve(quickListener{listener}) }()
 	go d.watch(ctx, seen)
 
 	select {

@@ -4,7 +4,7 @@
 // sysmon thread, which then polls every 20 µs and hands processors to other threads. A busy queue pays for that in CPU.
 // Go's sockets are non-blocking, so a raw system call is safe. Waiting until a socket is ready is still left to net.
 //
-// HTTP/1.1 connections to handlers use it, and so do the connections to the broker.
+// HTTP/1.1 connections to handlers use it, and so do those to the broker and to the daemon's own port.
 package nonblock
 
 import (
