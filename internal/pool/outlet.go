@@ -22,6 +22,13 @@ type Outlet struct {
 
 	trialMu sync.Mutex
 	trial   *Channel // in a transaction that is never committed
+	tried   map[route]trialResult
+}
+
+// trialResult is the latest Try of one route. It answers all who had asked before it began.
+type trialResult struct {
+	began time.Time
+	err   error
 }
 
 // era is a time in which new messages belong on one and the same cluster.
@@ -96,14 +103,26 @@ func (o *Outlet) Try(ctx context.Context, exchange, queue string) error {
 	if o.Alarm() != "" {
 		return ErrAlarm
 	}
-	return o.unlessBlocked(ctx, 50*time.Millisecond, func() error {
-		o.trialMu.Lock()
-		defer o.trialMu.Unlock()
-		if err := o.openTrial(); err != nil {
-			return err
-		}
-		return o.trial.tryRoute(exchange, queue)
-	})
+	asked := time.Now()
+	return o.unlessBlocked(ctx, 50*time.Millisecond, func() error { return o.tryAfter(asked, route{exchange, queue}) })
+}
+
+func (o *Outlet) tryAfter(asked time.Time, to route) error {
+	o.trialMu.Lock()
+	defer o.trialMu.Unlock()
+	if last := o.tried[to]; last.began.After(asked) {
+		return last.err
+	}
+	began := time.Now()
+	err := o.openTrial()
+	if err == nil {
+		err = o.trial.tryRoute(to.exchange, to.key)
+	}
+	if o.tried == nil {
+		o.tried = map[route]trialResult{}
+	}
+	o.tried[to] = trialResult{began, err}
+	return err
 }
 
 func (o *Outlet) openTrial() error {
