@@ -54,6 +54,14 @@ groups:
         annotations:
           summary: "Most messages for the publish target {{ $labels.target }} are not stored."
 
+      - alert: SupervisorPublishTargetNotReady
+        # Also with few requests or none. The window bridges a full queue that only some requests meet.
+        expr: min without (instance, pod, state) (min_over_time(supervisor_publish_state{state="ready"}[1m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The publish target {{ $labels.target }} has not been ready for 5 minutes."
+
       - alert: SupervisorQueuePaused
         expr: time() - min without (instance, pod) (supervisor_queue_paused_since_timestamp_seconds) > 15 * 60
         labels: {severity: warning}

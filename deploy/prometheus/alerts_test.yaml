@@ -455,6 +455,21 @@ tests:
             exp_annotations: {summary: "A setting on the broker can lose messages of orders."}
       - {alertname: SupervisorMessagesAtRisk, eval_time: 7m}
 
+  - name: a target that one replica cannot publish to alerts with no traffic, and a short break does not
+    interval: 1m
+    input_series:
+      - {series: 'supervisor_publish_state{instance="a", target="events", state="ready"}', values: 0x6 1x3}
+      - {series: 'supervisor_publish_state{instance="b", target="events", state="ready"}', values: 1x10}
+      - {series: 'supervisor_publish_state{instance="a", target="mail", state="ready"}', values: 1 0 0 1x7}
+    alert_rule_test:
+      - {alertname: SupervisorPublishTargetNotReady, eval_time: 4m}
+      - alertname: SupervisorPublishTargetNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, target: events}
+            exp_annotations: {summary: "The publish target events has not been ready for 5 minutes."}
+      - {alertname: SupervisorPublishTargetNotReady, eval_time: 9m}
+
   - name: a management API that fails for 30 minutes alerts
     interval: 1m
     input_series:
