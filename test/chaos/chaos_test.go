@@ -35,6 +35,7 @@ broker: {urls: [%[1]q], username: ` + user + `, password: secret, heartbeat: 2s,
 health: {probe_interval: 500ms, stall_after: 3s, fail_after: 10s, reconcile_interval: 2s}
 shutdown_timeout: 3s
 exchanges: [{name: load, type: direct}]
+publish: [{name: %[3]sload, exchange: load, token: ` + publishToken + `}]
 defaults:
   retry: {delays: [100ms, 300ms], max_attempts: 3}
   handler: {url: %[2]q, timeout: 1s}
@@ -52,11 +53,13 @@ type run struct {
 	*load
 	theirs   string // the queue that someone else has made
 	fair     string
+	target   string
 	random   *rand.Rand
 	client   *rig.Client
 	binary   rig.Binary
 	proxies  [2]*rig.Proxy
 	replicas [2]*rig.Daemon
+	routes   [2]atomic.Pointer[string] // the replicas' URLs; nil while one is being restarted
 
 	began     time.Time // when all its queues had been made
 	newDelays int
@@ -69,6 +72,7 @@ func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run
 	r := &run{random: rand.New(rand.NewPCG(uint64(seed), 0)), client: rig.NewClient(t, suite.Broker.URL()), binary: binary}
 	r.theirs = prefix + "theirs"
 	r.fair = prefix + "fair"
+	r.target = prefix + "load"
 	setQueuePolicy(t, roomyPolicy)
 	r.makeExistingQueues(t, prefix)
 	suite.Broker.AddUser(t, "/", user, "secret", ".*", ".*", ".*")
@@ -77,6 +81,7 @@ func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run
 	for i, env := range [][]string{{"SUPERVISOR_BROKER__MANAGEMENT__URL=" + suite.Broker.ManagementURL(), "SUPERVISOR_MEMORY_LIMIT=64MiB"}, nil} {
 		r.proxies[i] = rig.NewProxy(t, suite.Broker.Addr)
 		r.replicas[i] = binary.Start(t, rig.WriteConfig(t, fmt.Sprintf(config, r.proxies[i].URL(), r.handler.URL, prefix)), env...).AwaitOK()
+		r.routes[i].Store(&r.replicas[i].URL)
 	}
 	r.began = time.Now()
 	return r
@@ -156,9 +161,10 @@ func setting(t *testing.T, name, fallback string) int {
 func TestChaos(t *testing.T) {
 	seed := setting(t, "CHAOS_SEED", "1")
 	r := newRun(t, suite.Binary, seed, time.Millisecond)
-	rig.Await(t, "the publisher's connection", func() bool { return len(r.proxies[0].Connections()) == 3 })
+	rig.Await(t, "the publishing connections", func() bool { return len(r.proxies[0].Connections()) == 4 })
 	baseline := r.footprint()
 	drawn := r.draw(setting(t, "CHAOS_FAULTS", "21"))
+	overHTTP := r.startHTTPLoad()
 	r.play(setting(t, "CHAOS_MESSAGES", "20000"), drawn)
 	b := r.settle(r.client, rig.Patience)
 	kinds := map[string]int{}
@@ -170,6 +176,7 @@ func TestChaos(t *testing.T) {
 	if b.lost > 0 {
 		t.Fatalf("%d messages are lost, by queue: %v", b.lost, r.lostByQueue())
 	}
+	overHTTP.settle()
 	r.client.AwaitDepth(r.fair+".set-aside.1", 0) // which also shows that there was a flood
 	for _, queue := range r.queues {
 		r.client.AwaitConsumers(queue, len(r.replicas))

@@ -33,12 +33,14 @@ func handlerFault(status int64) func(*run) {
 	}
 }
 
-func (r *run) restartReplica() { r.replicas[1] = r.binary.Start(r.t, r.replicas[1].Path) }
+func (r *run) restartReplica(end func(*rig.Daemon)) {
+	r.routes[1].Store(nil)
+	end(r.replicas[1])
+	r.replicas[1] = r.binary.Start(r.t, r.replicas[1].Path)
+	r.routes[1].Store(&r.replicas[1].URL)
+}
 
-var sigkill = fault{"SIGKILL", 4, func(r *run) {
-	r.replicas[1].Kill()
-	r.restartReplica()
-}}
+var sigkill = fault{"SIGKILL", 4, func(r *run) { r.restartReplica((*rig.Daemon).Kill) }}
 
 var faults = []fault{
 	{"cut", 6, func(r *run) { r.anyProxy().Cut() }},
@@ -64,10 +66,11 @@ var faults = []fault{
 	{"handler hang", 3, handlerFault(0)},
 	sigkill,
 	{"SIGTERM", 4, func(r *run) {
-		if status := r.replicas[1].Stop(); status != 0 {
-			r.t.Errorf("exit status %d after SIGTERM", status)
-		}
-		r.restartReplica()
+		r.restartReplica(func(d *rig.Daemon) {
+			if status := d.Stop(); status != 0 {
+				r.t.Errorf("exit status %d after SIGTERM", status)
+			}
+		})
 	}},
 	{"policy that cuts delays short", 1, sidePolicy(`{"message-ttl": 20}`, `retry\.[13]00ms`)},
 	{"policy that fills wait and dead queues", 1, sidePolicy(`{"max-length": 1}`, `(retry\.[13]00ms|dead)`)},

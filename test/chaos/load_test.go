@@ -28,6 +28,7 @@ type entry struct {
 	queue                 string
 	confirmed, seen, dead bool
 	accepted              int
+	firstSeen             time.Time
 }
 
 func (e entry) isLost() bool { return e.confirmed && e.accepted == 0 && !e.dead }
@@ -125,6 +126,9 @@ func (l *load) book(e *entry, accepted bool) {
 	}
 	if e.confirmed && !e.seen {
 		l.unseen[e.queue]--
+	}
+	if !e.seen {
+		e.firstSeen = time.Now()
 	}
 	e.seen = true
 }
@@ -281,18 +285,21 @@ func (l *load) lostByQueue() map[string]int {
 func (l *load) collectDead(client *rig.Client) {
 	client.Do(func(ch *amqp.Channel) error {
 		for _, queue := range l.queues {
-			for {
-				letter, found, err := ch.Get(queue+".dead", true)
-				if err != nil {
-					return err
-				}
-				if !found {
-					break
-				}
-				number := rig.Must(strconv.Atoi(strings.TrimSpace(string(letter.Body))))(l.t)
-				l.locked(func() { l.entries[number].dead = true })
+			if err := l.collectDeadOf(ch, queue); err != nil {
+				return err
 			}
 		}
 		return nil
 	})
+}
+
+func (l *load) collectDeadOf(ch *amqp.Channel, queue string) error {
+	for {
+		letter, found, err := ch.Get(queue+".dead", true)
+		if !found {
+			return err
+		}
+		number := rig.Must(strconv.Atoi(strings.TrimSpace(string(letter.Body))))(l.t)
+		l.locked(func() { l.entries[number].dead = true })
+	}
 }
