@@ -1,4 +1,4 @@
-.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-publish bench-transports bench-total-rate bench-estimates bounds
+.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-publish bench-transports bench-total-rate bench-estimates bench-delay bounds
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
@@ -78,6 +78,9 @@ bench-total-rate: ## Measure how closely replicas keep to total_rate_limit
 
 bench-estimates: ## Measure how near the age of a backlog and its time to empty come
 	$(BENCHMARK) Estimates
+
+bench-delay: ## Measure how late delayed messages are, and what a million cost
+	$(BENCHMARK) Delayed
 
 bounds: ## Measure recovery times, narrow links, memory, the cost of 2,000 queues, and 100,000 dead letters
 	$(BENCHMARK) 'Memory|Recovery|NarrowLink|ManyQueues|Estate|DeadLetters'
