@@ -170,6 +170,26 @@ groups:
         annotations:
           summary: "A setting on the broker can lose messages of {{ $labels.queue }}."
 
+      - alert: SupervisorDelayedMessagesDead
+        expr: max without (instance, pod) (supervisor_publish_delayed_dead_messages) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Delayed messages of {{ $labels.target }} could not be routed when they were due."
+
+      - alert: SupervisorDelayedMessagesLate
+        expr: sum without (instance, pod) (increase(supervisor_publish_delayed_late_total[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Delayed messages of {{ $labels.target }} are being released late."
+
+      - alert: SupervisorDelayedMessagesAtRisk
+        expr: max without (instance, pod, loses_messages) (supervisor_publish_delayed_risks{loses_messages="true"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A setting on the broker can lose delayed messages of {{ $labels.target }}."
+
       - alert: SupervisorPoliciesUnchecked
         expr: supervisor_policies_checked == 0
         for: 30m

@@ -470,6 +470,31 @@ tests:
             exp_annotations: {summary: "The publish target events has not been ready for 5 minutes."}
       - {alertname: SupervisorPublishTargetNotReady, eval_time: 9m}
 
+  - name: delayed messages alert when they are dead, at risk, or late for longer than a burst
+    interval: 1m
+    input_series:
+      - {series: 'supervisor_publish_delayed_dead_messages{instance="a", target="events"}', values: 0 3x9}
+      - {series: 'supervisor_publish_delayed_risks{instance="a", target="events", loses_messages="true"}', values: 1x10}
+      - {series: 'supervisor_publish_delayed_late_total{instance="a", target="events"}', values: 0+50x10}
+      - {series: 'supervisor_publish_delayed_late_total{instance="a", target="burst"}', values: 0 900x9}
+    alert_rule_test:
+      - {alertname: SupervisorDelayedMessagesDead, eval_time: 0m}
+      - alertname: SupervisorDelayedMessagesDead
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, target: events}
+            exp_annotations: {summary: "Delayed messages of events could not be routed when they were due."}
+      - alertname: SupervisorDelayedMessagesLate
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, target: events}
+            exp_annotations: {summary: "Delayed messages of events are being released late."}
+      - alertname: SupervisorDelayedMessagesAtRisk
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, target: events}
+            exp_annotations: {summary: "A setting on the broker can lose delayed messages of events."}
+
   - name: a management API that fails for 30 minutes alerts
     interval: 1m
     input_series:
