@@ -97,8 +97,8 @@ func (t *target) handOverAt(due time.Time, pub *pool.Publication, memory *reserv
 	if err != nil {
 		return t.noteFailure(notStored("the message cannot be delayed: " + pool.Describe(err)))
 	}
-	untilDurable := ticket.UntilDurable()
-	if failed := t.handOver(&ticket.Publication, memory); failed != nil || untilDurable == 0 {
+	isDurable := !time.Now().Before(ticket.DurableAt)
+	if failed := t.handOver(&ticket.Publication, memory); failed != nil || isDurable {
 		return failed
 	}
 	return t.awaitDurable(w.outlet, ticket)
@@ -108,7 +108,7 @@ func (t *target) handOverAt(due time.Time, pub *pool.Publication, memory *reserv
 func (t *target) awaitDurable(outlet *pool.Outlet, ticket *delay.Ticket) *failure {
 	ctx, cancel := context.WithTimeoutCause(t.service.cutShort, confirmTimeout, errNoConfirm)
 	defer cancel()
-	sleep(ctx, ticket.UntilDurable())
+	sleep(ctx, time.Until(ticket.DurableAt))
 	err := context.Cause(ctx)
 	if err == nil {
 		err = outlet.Try(ctx, "", ticket.Key)

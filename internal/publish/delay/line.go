@@ -48,6 +48,8 @@ type Line struct {
 	needed   chan struct{} // a message waits for a session
 	logLimit *rate.Limiter
 
+	hasBeenOpen bool // only Run's goroutine uses it
+
 	released, late, settled atomic.Uint64
 
 	mu      sync.Mutex

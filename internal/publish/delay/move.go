@@ -162,7 +162,7 @@ func (m *move) publish(ctx context.Context, pub pool.Publication) error {
 func (m *move) ack(copiedTo string) {
 	var untilDurable time.Duration
 	if copiedTo != "" {
-		untilDurable = m.sides.untilDurable(copiedTo)
+		untilDurable = m.sides.untilAck(copiedTo)
 	}
 	m.acker.AckAfter(untilDurable, m.tag)
 	m.settled.Add(1)

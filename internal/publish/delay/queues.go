@@ -24,6 +24,7 @@ type sideQueue struct {
 	// durableAt is when it is sure to outlive a crash. One that is found may be as new as one that is made.
 	durableAt time.Time
 	declared  bool // the broker has accepted its arguments
+	wasFound  bool // it was there before this process declared it
 }
 
 func newSideQueues(conn *pool.Conn, plan *topology.Plan, vanished func(name string)) *sideQueues {
@@ -43,6 +44,7 @@ func (q *sideQueues) noteExists(name string, declared bool) {
 	state, exists := q.known[name]
 	if !exists {
 		state.durableAt = time.Now().Add(topology.DurableAfter)
+		state.wasFound = !declared
 	}
 	state.declared = state.declared || declared
 	q.known[name] = state
@@ -68,16 +70,28 @@ func (q *sideQueues) untilDurable(name string) time.Duration {
 	return max(time.Until(state.durableAt), 0)
 }
 
-// ensure makes every queue that a message with so much time left can come to need. The releaser
-// would have to hold its acks back for a new one, and later messages would wait behind those.
-func (q *sideQueues) ensure(ctx context.Context, left time.Duration) error {
+// untilAck is untilDurable for a copy that the releaser has made. No message is promised before every queue
+// that it can need is durable, so only a queue that has had to be made again counts as new.
+func (q *sideQueues) untilAck(name string) time.Duration {
+	if state, _ := q.lookUp(name); state.wasFound {
+		return 0
+	}
+	return q.untilDurable(name)
+}
+
+// ensure makes every queue that a message with so much time left can come to need, and says when all are durable.
+// The releaser would have to hold its acks back for a new one, and later messages would wait behind those.
+func (q *sideQueues) ensure(ctx context.Context, left time.Duration) (durableAt time.Time, _ error) {
 	highest := stepFor(max(left, longestRetryDelay))
 	for _, queue := range append([]topology.Queue{q.plan.Queue, *q.plan.Dead}, q.plan.Waits[:highest+1]...) {
 		if err := q.declare(ctx, queue); err != nil {
-			return err
+			return time.Time{}, err
+		}
+		if wait := q.untilDurable(queue.Name); wait > time.Until(durableAt) {
+			durableAt = time.Now().Add(wait)
 		}
 	}
-	return nil
+	return durableAt, nil
 }
 
 // declare takes turns, so that messages that come together cost one call. When ctx ends, the call goes on without it.

@@ -70,13 +70,19 @@ func (l *Line) runSession(ctx context.Context, lease *pool.Lease, memory *memlim
 	s := &session{Line: l, conn: conn, channel: channel, acker: acker.New(channel, ackGroup), ending: ending}
 	s.sides = newSideQueues(conn, &l.plan, l.noteVanished)
 	s.sides.noteExists(l.Due.Name, true)
+	l.hasBeenOpen = true
 	l.noteOpened(s)
+	// The first look comes before the first move, which would otherwise take every queue for a new one.
+	w := s.newWatcher()
+	if err := w.look(); err != nil {
+		end(err)
+	}
 	received := make(chan struct{})
 	go func() {
 		defer close(received)
 		s.receive(consumer, inbox, end)
 	}()
-	end(s.watch())
+	end(w.run())
 	if err := consumer.Cancel(); err != nil {
 		channel.Close()
 	}
@@ -101,7 +107,7 @@ func (l *Line) declareDue(conn *pool.Conn) error {
 		return errUnused
 	}
 	err := declare(conn, l.plan.Queue)
-	if pool.IsRefusal(err) && isMissing() {
+	if pool.IsRefusal(err) && !l.hasBeenOpen && isMissing() {
 		return fmt.Errorf("%w: %w", errUnused, err)
 	}
 	return err

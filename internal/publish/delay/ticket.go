@@ -11,11 +11,9 @@ import (
 // Ticket is a delayed message, addressed to its first wait queue.
 type Ticket struct {
 	pool.Publication
-	sides *sideQueues
+	// DurableAt is the time until which a crash of the broker could lose the message, even once it is confirmed.
+	DurableAt time.Time
 }
-
-// UntilDurable is how long the message could still be lost in a crash of the broker, once that has confirmed it.
-func (t *Ticket) UntilDurable() time.Duration { return t.sides.untilDurable(t.Key) }
 
 // Prepare makes the queues that a message needs until it is due. The caller publishes the ticket on outlet.
 func (l *Line) Prepare(ctx context.Context, outlet *pool.Outlet, pub *pool.Publication, due time.Time) (*Ticket, error) {
@@ -26,12 +24,13 @@ func (l *Line) Prepare(ctx context.Context, outlet *pool.Outlet, pub *pool.Publi
 	if err != nil {
 		return nil, err
 	}
-	if err := sides.ensure(ctx, time.Until(due)); err != nil {
+	durableAt, err := sides.ensure(ctx, time.Until(due))
+	if err != nil {
 		return nil, err
 	}
 	m := stored.Delayed(l.Due.Name, pub.Exchange, pub.Key, &pub.Message, due)
 	wait := l.waitQueueFor(due)
-	return &Ticket{pool.Publication{Key: wait.Name, Message: waitingCopy(&m), Headroom: pub.Headroom}, sides}, nil
+	return &Ticket{pool.Publication{Key: wait.Name, Message: waitingCopy(&m), Headroom: pub.Headroom}, durableAt}, nil
 }
 
 // sidesFor gives the queues of the outlet's cluster. During a move, the releaser is still on the old one.

@@ -35,20 +35,22 @@ type watcher struct {
 	hasCompany  bool // since the last search, another replica may have made a queue
 }
 
-// watch counts the queues, and returns when the session has to end.
-func (s *session) watch() error {
-	w := &watcher{session: s, began: time.Now(), lastSettled: s.settled.Load(), canAsk: canAsk(s.conn, s.plan.Waits[0].Name), isFirstLook: true}
-	for {
+func (s *session) newWatcher() *watcher {
+	return &watcher{session: s, began: time.Now(), lastSettled: s.settled.Load(), canAsk: canAsk(s.conn, s.plan.Waits[0].Name), isFirstLook: true}
+}
+
+// run follows a first look with more, and returns when the session has to end.
+func (w *watcher) run() error {
+	w.isFirstLook = false
+	for sleep(w.ending, max(w.Health().ProbeInterval, shortestLookGap)) {
 		if err := w.look(); err != nil {
 			return err
 		}
-		w.isFirstLook = false
-		if !sleep(s.ending, max(s.Health().ProbeInterval, shortestLookGap)) {
-			return nil
-		}
 	}
+	return nil
 }
 
+// look counts the queues, and fails if the consumer is of no more use.
 func (w *watcher) look() error {
 	due, err := inspect(w.conn, w.Due.Name)
 	if err != nil {
