@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"amqp-supervisor/internal/config"
@@ -111,11 +112,33 @@ func (t *target) awaitDurable(outlet *pool.Outlet, ticket *delay.Ticket) *failur
 	sleep(ctx, time.Until(ticket.DurableAt))
 	err := context.Cause(ctx)
 	if err == nil {
-		err = outlet.Try(ctx, "", ticket.Key)
+		err = t.lastAlive.prove(ctx, outlet, ticket)
 	}
 	if err != nil {
 		return notKnown("the message is in a new queue, which may not have outlived a crash: " + pool.Describe(err))
 	}
+	return nil
+}
+
+// aliveProof is when an outlet last showed that the broker had not crashed. All requests that wait for the same queues share one.
+type aliveProof struct {
+	mu     sync.Mutex // held across the call
+	outlet *pool.Outlet
+	at     time.Time
+}
+
+func (p *aliveProof) prove(ctx context.Context, outlet *pool.Outlet, ticket *delay.Ticket) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.outlet == outlet && !p.at.Before(ticket.DurableAt) {
+		return nil
+	}
+	began := time.Now()
+	if err := outlet.Try(ctx, "", ticket.Key); err != nil {
+		return err
+	}
+	p.outlet = outlet
+	p.at = began
 	return nil
 }
 

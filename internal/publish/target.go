@@ -28,6 +28,7 @@ type target struct {
 
 	lastFailure atomic.Pointer[spell]
 	failureLogs rate.Sometimes
+	lastAlive   aliveProof
 
 	mu       sync.Mutex
 	stopped  chan struct{} // closed under mu, so that no request is taken afterwards
