@@ -131,13 +131,17 @@ func describeDelay(e *Engine) health.Condition {
 	return delay
 }
 
-// describeBlock says why a message can get no request at all, for lack of memory, descriptors or a share of total_rate_limit.
+// describeBlock says why a message can get no request at all.
 func describeBlock(e *Engine) health.Condition {
 	if m := e.ledger.first(oversized); m != nil {
 		return describeOversized(e, m)
 	}
 	if missing := describeMissingShare(e); missing.Active() {
 		return missing
+	}
+	if e.isFullOfPausedKeys() {
+		const reason = "the messages of paused keys fill the prefetch and cannot be moved, so other keys wait too"
+		return health.Condition{Since: e.ledger.last(keyPaused).arrived, Reason: reason}
 	}
 	if e.breaker.InFlight() > 0 || e.pace.shortage == limits.None {
 		return health.Condition{}

@@ -54,3 +54,11 @@ func (e *Engine) setAsidePausedKeys(now time.Time) {
 func (e *Engine) hasPausedOutsideLanes() bool {
 	return slices.ContainsFunc(e.subscriptions, func(s *Subscription) bool { return !s.isLane && s.ofPausedKeys > 0 })
 }
+
+// isFullOfPausedKeys reports whether their messages keep all others from the handler, and have nowhere to go.
+func (e *Engine) isFullOfPausedKeys() bool {
+	now := time.Now()
+	return slices.ContainsFunc(e.subscriptions, func(s *Subscription) bool {
+		return !s.isLane && s.ofPausedKeys >= max(s.prefetch, 1) && !s.firstBlocking().mayMoveBack(now)
+	})
+}

@@ -124,6 +124,9 @@ func (p *Pool) firstShared() *Conn {
 // Isolated reports whether the owner has a connection of its own.
 func (l *Lease) Isolated() bool { return l.dedicated != nil }
 
+// IsBorrowing reports whether the last connection from Conn was another's, because the broker refused the owner's.
+func (l *Lease) IsBorrowing() bool { return l.refused > 0 }
+
 // Isolate moves the owner to a new connection of its own. If maxDedicatedConnections exist already,
 // the owner stays where it is.
 func (l *Lease) Isolate() (moved bool) { return l.isolate(maxDedicatedConnections) }

@@ -130,6 +130,16 @@ func TestAReaderThatHangsStopsNoPause(t *testing.T) {
 	other.AwaitState(s.q, health.Paused)
 }
 
+func TestAPauseQueueThatHangsStopsNoQueueUnderAConnectionLimit(t *testing.T) {
+	s := newScene(t)
+	s.proxy.Filter(func(f *rig.Frame) bool { return !f.IsProbe() || f.Queue() != config.PauseQueue })
+	s.Declare(s.q, nil)
+	s.Publish(s.q, amqp.Publishing{Body: []byte("m")})
+	d := s.launch(s.limitedUser("max-connections", 1))
+	s.handler.AwaitAccepted("m")
+	d.AwaitState(s.q, health.Idle, "may be missed")
+}
+
 func TestWithoutThePermissionAPauseIsLocal(t *testing.T) {
 	s := newScene(t).inOwnVHost()
 	own := "^" + s.q + `(\..*)?$`
@@ -197,6 +207,16 @@ func TestAPausedKeyIsSetAsideAndOutlastsKills(t *testing.T) {
 	}
 	lacks(t, fmt.Sprint(s.handler.Accepted()), "acme")
 
+	s.share(d, "resume", s.q, "--key", "acme")
+	s.handler.AwaitAccepted(paused...)
+}
+
+func TestAPausedKeyThatCannotMoveIsNotOK(t *testing.T) {
+	s := newScene(t).inOwnVHost()
+	d := s.start(queue(fairKeys + ", single_active_consumer: true, retry: {mode: memory}"))
+	s.share(d, "pause", s.q, "--key", "acme")
+	paused := s.sendFor("acme", 50)
+	d.AwaitState(s.q, health.Blocked, "paused keys fill the prefetch")
 	s.share(d, "resume", s.q, "--key", "acme")
 	s.handler.AwaitAccepted(paused...)
 }

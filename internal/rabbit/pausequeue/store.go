@@ -28,6 +28,9 @@ const (
 	turnGap      = 40 * time.Millisecond
 
 	confirmPatience = 2 * time.Second
+
+	// Under a limit on connections, a call that hangs costs the consumers theirs. So the next waits this long.
+	hangRest = time.Minute
 )
 
 // Store implements pause.Store. It reads on a consuming connection, which an alarm does not block.
@@ -39,6 +42,8 @@ type Store struct {
 	missing bool     // the queue was not there at the last look
 	works   bool     // the last call did
 	last    *reading // nil unless it was whole, and may still hold
+	hung    error    // of the last call that hung on a borrowed connection
+	hungAt  time.Time
 }
 
 type reading struct {
@@ -161,6 +166,9 @@ var errUntried = errors.New("a refusal would close the connection")
 
 // withSpare waits for a connection. Calls that cost a shared one move to one of their own, until a reading works again.
 func (s *Store) withSpare(ctx context.Context, use func(*pool.Spare) error) error {
+	if time.Since(s.hungAt) < hangRest {
+		return s.hung
+	}
 	err := s.onLease(ctx, func(spare *pool.Spare) error {
 		if !s.works && !spare.CanRefuse(s.queue.Name) {
 			return errUntried
@@ -168,14 +176,20 @@ func (s *Store) withSpare(ctx context.Context, use func(*pool.Spare) error) erro
 		return use(spare)
 	})
 	if errors.Is(err, errUntried) {
-		if err := s.tryApart(ctx); err != nil {
+		if err := s.tryApart(ctx); pool.IsFatal(err) {
 			return pause.Refusal{Err: s.explain(err)}
+		} else if err != nil {
+			return s.explain(err)
 		}
 		err = s.onLease(ctx, use)
 	}
 	s.works = err == nil
 	if err != nil {
 		s.last = nil
+	}
+	if _, overran := errors.AsType[*pool.OverrunError](err); overran && s.lease.IsBorrowing() {
+		s.hung = s.explain(err)
+		s.hungAt = time.Now()
 	}
 	if closedConn := s.lease.Blame(err); closedConn {
 		return pause.Refusal{Err: s.explain(err)}
