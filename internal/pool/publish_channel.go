@@ -82,6 +82,8 @@ func (c *publishChannel) publish(ctx context.Context, pub *Publication) error {
 	case errors.Is(err, ErrNacked):
 		c.firstNack.CompareAndSwap(nil, new(time.Now()))
 		return err
+	case errtext.IsAboutAnotherExchange(err, pub.Exchange):
+		return amqp.ErrClosed // under a limit on channels, another route's message has closed this one
 	}
 	if size, exceeded := errtext.MaxMessageSize(err); exceeded {
 		c.conn.maxBody.Store(&sizeLimit{size, time.Now()})

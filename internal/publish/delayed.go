@@ -21,8 +21,9 @@ func (t *target) startLine(entry *config.PublishTarget) {
 	connections := s.Connections.Open(due.VHost)
 	t.line = delay.New(delay.Parts{
 		Due: due, Pool: connections, Memory: s.Memory, Fates: s.Fates, Log: t.link.log, Health: s.Health,
-		Enabled: func() bool { return t.settings.Load().MaxDelay > 0 },
-		Reading: func() *management.Reading { return s.Management.Status(due.VHost).Latest },
+		Enabled:     func() bool { return t.settings.Load().MaxDelay > 0 },
+		Reading:     func() *management.Reading { return s.Management.Status(due.VHost).Latest },
+		IsSettingUp: func() bool { return s.IsSettingUp(due.VHost) },
 	})
 	ctx, stop := context.WithCancel(s.releasing)
 	go func() {

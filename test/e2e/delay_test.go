@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -116,6 +117,26 @@ func TestDelayedMessagesThatCannotBeRoutedHoldUpNoneAndCanBeReplayed(t *testing.
 	last := s.handler.Requests()[len(unbound)]
 	equal(t, "the key after a replay", last.Header.Get("X-Amqp-Routing-Key"), "invoice.due")
 	s.requireFirstAttemptsOnly()
+}
+
+func TestADelayedMessageWaitsForABindingThatIsStillToBeMade(t *testing.T) {
+	s := newScene(t)
+	d := s.start(delayToOwnQueue)
+	s.delayAll(d, "order.paid", "6s", "m")
+	d.Kill()
+	s.Do(func(ch *amqp.Channel) error { return ch.QueueUnbind(s.q, "order.#", s.q+".x", nil) })
+	var returned atomic.Bool
+	s.proxy.Filter(func(f *rig.Frame) bool {
+		if f.Method() == rig.BasicReturn && strings.Contains(string(f.Payload), "order.paid") {
+			returned.Store(true)
+		}
+		return f.Method() != rig.QueueBind
+	})
+	s.launch(delayToOwnQueue)
+	rig.Await(t, "the message to come back unrouted", func() bool { return returned.Load() && s.proxy.Unacked(s.dueQueue()) == 0 })
+	s.proxy.Filter(nil)
+	s.proxy.Cut()
+	s.handler.AwaitAccepted("m")
 }
 
 func TestOnlyTheDelayedMessagesThatNoQueueTookAreDeadLetters(t *testing.T) {

@@ -17,11 +17,13 @@ const (
 	ChannelClose      Method = 20<<16 | 40
 	QueueDeclare      Method = 50<<16 | 10
 	QueueDeclareOk    Method = 50<<16 | 11
+	QueueBind         Method = 50<<16 | 20
 	BasicConsume      Method = 60<<16 | 20
 	BasicConsumeOk    Method = 60<<16 | 21
 	BasicCancel       Method = 60<<16 | 30
 	BasicCancelOk     Method = 60<<16 | 31
 	BasicPublish      Method = 60<<16 | 40
+	BasicReturn       Method = 60<<16 | 50
 	BasicDeliver      Method = 60<<16 | 60
 	BasicAck          Method = 60<<16 | 80
 	BasicReject       Method = 60<<16 | 90

@@ -27,6 +27,9 @@ const unusedRetry = 10 * time.Minute
 // errUnused means that there is no due queue, and so nothing to release.
 var errUnused = errors.New("there is no due queue")
 
+// errUnseen is errUnused for a user who may not ask. What waits is then not known.
+var errUnseen = fmt.Errorf("%w that this user may ask about", errUnused)
+
 // Parts are a line's surroundings.
 type Parts struct {
 	Due    *config.Queue
@@ -38,6 +41,8 @@ type Parts struct {
 	Enabled func() bool // the target takes delayed messages; those that wait are released in any case
 	Health  func() config.Health
 	Reading func() *management.Reading // nil where the API gives none
+	// IsSettingUp reports whether the process may be about to declare an exchange, or to bind a queue.
+	IsSettingUp func() bool
 }
 
 // Line is one target's delayed messages. It is safe for concurrent use.
@@ -165,6 +170,7 @@ func (l *Line) noteEnded(err error) {
 	case errors.Is(err, errMoving):
 		l.facts.Moving = was.Moving.Continue(now, reason)
 		l.counts = lastCounts
+	case errors.Is(err, errUnseen):
 	case errors.Is(err, errUnused):
 		l.counts = new(counts)
 	case errors.Is(err, errStarved):

@@ -30,7 +30,8 @@ type move struct {
 	message message.Message
 	parked  *memlimit.Body // if set, the body, which message then lacks
 	// refusal is why its exchange has not taken it. That is not asked again while a copy is being tried.
-	refusal error
+	refusal        error
+	refusalMayPass bool
 }
 
 // run tries until the message has moved or the session ends. Until then it counts as blocked.
@@ -62,9 +63,10 @@ func (m *move) try(ctx context.Context) (copiedTo string, _ error) {
 			return "", err
 		}
 		m.refusal = err
+		m.refusalMayPass = mayPass(err) || m.IsSettingUp()
 		m.message.Attempts++
 	}
-	if mayPass(m.refusal) && m.message.Attempts <= len(retryDelays) {
+	if m.refusalMayPass && m.message.Attempts <= len(retryDelays) {
 		return m.copyToWait(ctx, time.Now().Add(retryDelays[m.message.Attempts-1]))
 	}
 	if m.copyToDead(ctx) == nil {
@@ -122,7 +124,7 @@ func (m *move) copyToDead(ctx context.Context) error {
 	}
 	m.noteFate(delivery.Dead)
 	if m.logLimit.Allow() {
-		m.Log.Warn("a delayed message was dead-lettered", "dead_queue", dead.Name, "id", m.message.MessageID, "error", failure.Error)
+		m.Log.Warn("a delayed message was dead-lettered", "dead_queue", dead.Name, "message_id", m.message.MessageID, "error", failure.Error)
 	}
 	return nil
 }

@@ -96,21 +96,33 @@ func (l *Line) isMoving() bool { return !l.Pool.Status().MovingSince.IsZero() }
 // declareDue makes the due queue ahead of the first delayed message. Another replica may take that
 // message and stop, and AMQP has no quiet way to wait for a queue to appear.
 func (l *Line) declareDue(conn *pool.Conn) error {
-	isMissing := func() bool {
-		if !canAsk(conn, l.Due.Name) {
-			return false
+	if !l.Enabled() {
+		if unused := l.checkUnused(conn); unused != nil {
+			return unused
 		}
-		_, err := inspect(conn, l.Due.Name)
-		return pool.IsAbsent(err) || pool.Code(err) == amqp.AccessRefused
-	}
-	if !l.Enabled() && isMissing() {
-		return errUnused
 	}
 	err := declare(conn, l.plan.Queue)
-	if pool.IsRefusal(err) && !l.hasBeenOpen && isMissing() {
-		return fmt.Errorf("%w: %w", errUnused, err)
+	if pool.IsRefusal(err) && !l.hasBeenOpen {
+		if unused := l.checkUnused(conn); unused != nil {
+			return fmt.Errorf("%w: %w", unused, err)
+		}
 	}
 	return err
+}
+
+// checkUnused returns errUnused or errUnseen if there is no sign of a due queue.
+func (l *Line) checkUnused(conn *pool.Conn) error {
+	if !canAsk(conn, l.Due.Name) {
+		return nil
+	}
+	switch _, err := inspect(conn, l.Due.Name); {
+	case pool.IsAbsent(err):
+		return errUnused
+	case pool.Code(err) == amqp.AccessRefused && !l.hasBeenOpen:
+		return errUnseen
+	default:
+		return nil
+	}
 }
 
 // receive moves each delivery in a goroutine of its own, and returns when those have ended.

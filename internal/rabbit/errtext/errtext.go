@@ -6,6 +6,7 @@
 package errtext
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strconv"
@@ -30,6 +31,7 @@ var (
 	vhostRefusal    = regexp.MustCompile(`\b(?:NOT_ALLOWED|INTERNAL_ERROR) - .*vhost`)
 	connectionLimit = regexp.MustCompile(`connection limit`)
 	userOrNodeLimit = regexp.MustCompile(`: (?:user|node) connection limit`)
+	exchangeName    = regexp.MustCompile(`(?s)\bexchange '(.*)' in vhost '`)
 	userName        = regexp.MustCompile(`user '[^']*'`)
 )
 
@@ -146,4 +148,10 @@ func WithoutUser(text string) string {
 // IsRefusedTopic reports whether the user's topic permissions forbid publishing with a routing key.
 func IsRefusedTopic(err error, key string) bool {
 	return strings.Contains(reason(err), "access to topic '"+key+"' in exchange '")
+}
+
+// IsAboutAnotherExchange reports whether a refusal names an exchange, and not this one. The default exchange has the empty name.
+func IsAboutAnotherExchange(err error, exchange string) bool {
+	named := exchangeName.FindStringSubmatch(reason(err))
+	return named != nil && named[1] != cmp.Or(exchange, "amq.default")
 }

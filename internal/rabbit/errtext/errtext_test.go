@@ -152,3 +152,22 @@ func TestARefusedTopicIsKnownByItsKey(t *testing.T) {
 	expect.Equal(t, IsRefusedTopic(err, "order"), false)
 	expect.Equal(t, IsRefusedTopic(nil, ""), false)
 }
+
+func TestARefusalIsKnownByItsExchange(t *testing.T) {
+	const forbidden = "ACCESS_REFUSED - write access to exchange 'amq.default' in vhost '/' refused for user 'app'"
+	for _, c := range []struct {
+		reason, exchange string
+		isAnothers       bool
+	}{
+		{"NOT_FOUND - no exchange 'shop' in vhost '/'", "shop", false},
+		{"NOT_FOUND - no exchange 'shop' in vhost '/'", "", true},
+		{"NOT_FOUND - no exchange 'a name that the broker has cut sh...", "shop", false},
+		{forbidden, "", false},
+		{forbidden, "shop", true},
+		{"PRECONDITION_FAILED - invalid expiration 'x'", "shop", false},
+	} {
+		if IsAboutAnotherExchange(&amqp.Error{Reason: c.reason}, c.exchange) != c.isAnothers {
+			t.Errorf("%+v", c)
+		}
+	}
+}
