@@ -100,11 +100,23 @@ func (o *Outlet) IsAhead() bool { return o.era.isMoving }
 // Try finds out whether an exchange would take a message or, for the default exchange, whether
 // a queue would. Nothing is routed. It makes the broker tell of an alarm, and then returns ErrAlarm.
 func (o *Outlet) Try(ctx context.Context, exchange, queue string) error {
+	if err := o.try(ctx, route{exchange, queue}); !errors.Is(err, ErrCannotAsk) {
+		return err
+	}
+	return nil // to publish, the user need not be allowed to ask
+}
+
+// IsRunning reports whether the broker says that a queue is there and answers.
+func (o *Outlet) IsRunning(ctx context.Context, queue string) bool {
+	return o.try(ctx, route{key: queue}) == nil
+}
+
+func (o *Outlet) try(ctx context.Context, to route) error {
 	if o.Alarm() != "" {
 		return ErrAlarm
 	}
 	asked := time.Now()
-	return o.unlessBlocked(ctx, 50*time.Millisecond, func() error { return o.tryAfter(asked, route{exchange, queue}) })
+	return o.unlessBlocked(ctx, 50*time.Millisecond, func() error { return o.tryAfter(asked, to) })
 }
 
 func (o *Outlet) tryAfter(asked time.Time, to route) error {
@@ -156,8 +168,8 @@ func (c *Channel) tryRoute(exchange, queue string) error {
 	if err != nil || queue == "" {
 		return err
 	}
-	if _, err := c.Inspect(queue); Code(err) != amqp.AccessRefused { // to publish, the user need not be allowed to ask
+	if _, err := c.Inspect(queue); Code(err) != amqp.AccessRefused {
 		return err
 	}
-	return nil
+	return ErrCannotAsk
 }

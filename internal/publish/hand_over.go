@@ -111,7 +111,7 @@ func (t *target) judgeReturn(w *way, pub *pool.Publication) *failure {
 	switch {
 	case pub.Exchange == "":
 		t.link.askForTry()
-		return notStored(fmt.Sprintf("the queue %q does not exist", pub.Key))
+		return t.noteFailure(notStored(fmt.Sprintf("the queue %q does not exist", pub.Key)))
 	case w.outlet.IsAhead() || t.service.IsSettingUp(t.link.to.vhost):
 		return notStored("nothing is bound to this routing key yet, and the supervisor has queues still to set up")
 	default:
@@ -125,7 +125,7 @@ func judgeNack(ctx context.Context, w *way, pub *pool.Publication) *failure {
 	if pub.Exchange != "" {
 		return notKnown("a queue that is bound to the exchange is full or has failed; other queues may have taken the message")
 	}
-	if err := w.outlet.Try(ctx, "", pub.Key); err != nil {
+	if !w.outlet.IsRunning(ctx, pub.Key) {
 		return notKnown("the queue is full or has failed")
 	}
 	return notStored("the queue is full")

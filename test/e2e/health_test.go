@@ -206,16 +206,20 @@ func TestLoneSingleActiveConsumerCannotHideAStall(t *testing.T) {
 	s.handler.AwaitAccepted(rig.Numbers(5)...)
 }
 
-func TestUserWhoMayNotInspectStillConsumes(t *testing.T) {
-	s := newScene(t)
-	s.Declare(s.q, nil)
-	// From 4.2.6 a probe needs the permission that a declare needs here.
+// requirePermissionToProbe acts like 4.2.6, on which a probe needs the permission that a declare needs here.
+func (s *scene) requirePermissionToProbe() {
 	s.proxy.Filter(func(f *rig.Frame) bool {
 		if f.IsProbe() {
 			f.AfterQueue()[0] &^= 1
 		}
 		return true
 	})
+}
+
+func TestUserWhoMayNotInspectStillConsumes(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, nil)
+	s.requirePermissionToProbe()
 	user := s.addUser("secret", "^$", "^$", "^"+s.q+"$")
 	d := s.start("broker: {urls: ['<BROKER>'], username: " + user + ", password: secret}\n" + queue("declare: false, retry: {mode: memory}, dead_letter: reject"))
 	d.AwaitLog("not inspect")

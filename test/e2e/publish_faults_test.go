@@ -202,6 +202,21 @@ func TestAFullQueueIsSurelyNotStoredOnlyWhereItIsAlone(t *testing.T) {
 	d.AwaitOK()
 }
 
+func TestAQueueThatMayNotBeAskedAboutGetsNoFalseAnswerOrState(t *testing.T) {
+	s := newScene(t)
+	s.Declare(s.q, amqp.Table{"x-max-length": int64(0), "x-overflow": "reject-publish"})
+	s.requirePermissionToProbe()
+	user := s.addUser("secret", "^$", "^amq.default$", "^$")
+	d := s.start(as(user) + noQueues + targets("name: out, queue: <Q>, max_delay: 0s"))
+	requireAnswer(t, publishTo(d, "out", "m"), 504, "full or has failed")
+	s.Do(func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete(s.q, false, false, false)
+		return err
+	})
+	requireAnswer(t, publishTo(d, "out", "m"), 503, "does not exist")
+	s.awaitTarget(d, "out", health.Blocked, "does not exist")
+}
+
 // On RabbitMQ 3 that takes a new channel.
 func TestAQuorumQueueTakesMessagesAgainOnceItsLimitIsLifted(t *testing.T) {
 	s := newScene(t)
