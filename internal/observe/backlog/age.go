@@ -9,6 +9,8 @@ const (
 	countTolerance = 2
 	// After this long with no count of what leaves, the earlier counts say nothing.
 	longestBlindness = 30 * time.Second
+	// A process finds lanes some time after its first count. What it finds within this time may have been there before.
+	lanesFoundWithin = 10 * time.Second
 
 	year = 365 * 24 * time.Hour
 )
@@ -34,6 +36,7 @@ const (
 type ages struct {
 	all        line
 	lanes      line // other keys pass what is set aside, so it needs a count of its own
+	began      time.Time // with the first count
 	countedAt  time.Time
 	emptyAt    time.Time // when nothing was last seen waiting
 	clockIsOff bool
@@ -42,6 +45,10 @@ type ages struct {
 func (a *ages) observe(last, s *Sample) Age {
 	if s.LeavesUnseen {
 		return Age{}
+	}
+	a.began = earliest(a.began, s.At)
+	if last.SetAside == 0 && s.SetAside > 0 && s.At.Sub(a.began) < lanesFoundWithin {
+		*a = ages{began: a.began}
 	}
 	if last.LeavesUnseen && s.At.Sub(a.countedAt) > longestBlindness {
 		a.all = line{}

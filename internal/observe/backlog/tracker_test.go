@@ -190,3 +190,15 @@ func TestADayOfBacklogTakesLittleMemory(t *testing.T) {
 	expect.Equal(t, f.Summary, "The oldest has waited about 24 h.")
 	expect.Equal(t, len(s.tracker.ages.all.marks)+len(s.tracker.trend.points) < 1000, true)
 }
+
+func TestWhatIsFoundInLanesAtTheStartMayBeOfAnyAge(t *testing.T) {
+	for foundAfter, want := range map[time.Duration]Basis{time.Second: AtLeast, time.Minute: ByCounts} {
+		var tracker Tracker
+		start := time.Now()
+		tracker.Observe(&Sample{At: start, Consumers: 1, Halt: Paused})
+		outlook := tracker.Observe(&Sample{At: start.Add(foundAfter), Ready: 100, SetAside: 100, Consumers: 1, Halt: Paused})
+		if outlook.Age.Basis != want {
+			t.Errorf("found after %s: the basis is %d, want %d", foundAfter, outlook.Age.Basis, want)
+		}
+	}
+}
