@@ -56,7 +56,7 @@ fuzz: ## Run each fuzzer for 30 s
 BENCHMARK = go test -tags long -timeout 2h -benchtime 1x ./test/bench -bench
 
 bench: ## Measure rate, CPU, memory and latency; BENCH_PEER names a peer's launcher
-	$(BENCHMARK) 'Backlog|Latency|Idle'
+	$(BENCHMARK) 'Backlog|Latency|Idle|Stream'
 
 bench-handlers: ## Measure the use made of six handlers; ONLY=gunicorn or ONLY=/ours picks runs
 	$(BENCHMARK) 'Handlers/$(ONLY)'

@@ -105,10 +105,11 @@ func printTopology(out terminal, h *checkedHost) {
 	}
 	for i, plan := range h.plans {
 		q := h.queues[i]
-		out.line("queue %s%s", q.ID(), describe(plan.Queue.Passive, plan.Queue.Arguments))
+		source := plan.Source()
+		out.line("queue %s%s", q.ID(), describe(source.Queue.Passive, source.Queue.Arguments))
 		out.line("  posts to %s, %s", describeHandler(&q.Handler), describePace(q))
-		printBindings(plan.Bindings)
-		for _, side := range plan.WaitAndDeadQueues() {
+		printBindings(source.Bindings)
+		for _, side := range append(plan.GroupQueues(), plan.WaitAndDeadQueues()...) {
 			out.line("  queue %s%s%s", side.Name, describe(false, side.Arguments), side.WhenMade())
 		}
 		if plan.Roster != nil {

@@ -73,8 +73,8 @@ func checkRisks(out terminal, h *checkedHost) error {
 	routes := sync.OnceValue(h.plannedRoutes)
 	for i := range h.plans {
 		known := topology.Knowledge{Plan: &h.plans[i], Found: &h.found[i], Definitions: h.defs}
-		if q, _ := known.Queue(); q.Type == definitions.Stream {
-			problems = append(problems, fmt.Errorf("queue %q: %w", q.Name, topology.ErrStream))
+		if err := known.CheckType(); err != nil {
+			problems = append(problems, err)
 			continue
 		}
 		risks = append(risks, risk.Find(risk.Evidence{Knowledge: known, Config: h.queues[i], VHost: h.vhost, Routes: routes}, time.Now())...)
@@ -103,7 +103,7 @@ func checkRisks(out terminal, h *checkedHost) error {
 func checkQueueLimit(plans []topology.Plan, defs *definitions.Definitions) error {
 	missing := 0
 	for i := range plans {
-		for _, q := range append([]topology.Queue{plans[i].Queue}, plans[i].WaitAndDeadQueues()...) {
+		for _, q := range slices.Concat([]topology.Queue{plans[i].Source().Queue}, plans[i].GroupQueues(), plans[i].WaitAndDeadQueues()) {
 			if _, exists := defs.Queues[q.Name]; !exists && !q.Passive {
 				missing++
 			}

@@ -55,7 +55,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(newRun(), newCheck(), newImport(), newSend(), newHealthcheck(), newStatus(), newKeys(), newPause(), newResume(), newDead(), newVersion())
-	root.AddCommand(newRetry())
+	root.AddCommand(newRetry(), newSeek())
 	return root
 }
 

@@ -190,6 +190,15 @@ groups:
         annotations:
           summary: "A setting on the broker can lose delayed messages of {{ $labels.target }}."
 
+      - alert: SupervisorStreamMissed
+        # A new process may find the loss before its first scrape, which increase() would not see.
+        expr: >-
+          sum without (instance, pod) (supervisor_stream_missed_messages_total
+          - (supervisor_stream_missed_messages_total offset 1h or 0 * supervisor_stream_missed_messages_total) > 0)
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.queue }} has missed messages of its stream: {{ $labels.cause }}."
+
       - alert: SupervisorPoliciesUnchecked
         expr: supervisor_policies_checked == 0
         for: 30m

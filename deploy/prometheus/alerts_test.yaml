@@ -507,3 +507,16 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "a cannot read the management API, so a harmful policy would go unseen."}
       - {alertname: SupervisorPoliciesUnchecked, eval_time: 32m}
+
+  - name: a stream's loss alerts for an hour, also one that a process finds as it starts
+    interval: 1m
+    input_series:
+      - {series: 'supervisor_stream_missed_messages_total{instance="a", queue="audit", cause="retention"}', values: 40x70}
+      - {series: 'supervisor_stream_missed_messages_total{instance="a", queue="audit", cause="deleted"}', values: 0x70}
+    alert_rule_test:
+      - alertname: SupervisorStreamMissed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: audit, cause: retention}
+            exp_annotations: {summary: "audit has missed messages of its stream: retention."}
+      - {alertname: SupervisorStreamMissed, eval_time: 65m}

@@ -65,7 +65,7 @@ func TestProblemsInAFolderNameTheirFiles(t *testing.T) {
 		{"queues:\n- name: r\n  handler: {protocol: fastcgi}", "index.php (line 2)"},
 		{"queues:\n- name: q", `b.yaml: queues[0].name: "q" is a duplicate of queues[1] in a.yaml, line 6; list each queue once (line 2)`},
 		{"queues: [{name: r, side_prefix: q}]", `"q.retry.2s" belongs to queues[1] in a.yaml, line 6 already`},
-		{"defaults: {type: lazy}", `a.yaml: queues[1].type: "lazy" is not a type; write classic or quorum, or leave it out (b.yaml, line 1)`},
+		{"defaults: {type: lazy}", `a.yaml: queues[1].type: "lazy" is not a type; write classic, quorum or stream, or leave it out (b.yaml, line 1)`},
 		{"exchanges: [{name: e, type: direct}]", `b.yaml: exchanges[0].name: "e" differs from exchanges[0] in a.yaml, line 3 in its type`},
 		{"exchanges: [{name: f}, {name: f}]", `b.yaml: exchanges[1].name: "f" is listed twice`},
 		{"log: {}\nlog: {}", `b.yaml: line 2: the key "log" appears twice`},

@@ -11,6 +11,7 @@ import (
 const (
 	TypeClassic = "classic"
 	TypeQuorum  = "quorum"
+	TypeStream  = "stream"
 
 	RetryInMemory = "memory"
 
@@ -32,7 +33,8 @@ const (
 type Queue struct {
 	Name                 string        `key:"name" doc:"The queue's name."`
 	VHost                string        `key:"vhost" doc:"The queue's virtual host; by default the one in broker.urls."`
-	Type                 string        `key:"type" doc:"classic or quorum; left out, the broker chooses."`
+	Type                 string        `key:"type" doc:"classic, quorum or stream; left out, the broker chooses."`
+	Stream               Stream        `key:"stream" doc:"With type: stream, who reads it and from where."`
 	Declare              bool          `key:"declare" default:"true" doc:"false: someone else owns the queue and its bindings; only check that it exists."`
 	Arguments            Arguments     `key:"arguments" doc:"Declared as written, with nothing added but the type."`
 	Bindings             []Binding     `key:"bindings" doc:"What routes messages to the queue."`
@@ -54,7 +56,7 @@ type Queue struct {
 	Retry                Retry         `key:"retry" doc:"What follows a failed attempt."`
 	DeadLetter           string        `key:"dead_letter" default:"queue" enum:"queue,reject,discard" doc:"queue: copy to the dead queue. reject: send it to the queue's own dead-letter exchange. discard: throw it away."`
 	OwnersDeadQueue      string        `key:"dead_queue" doc:"With dead_letter: reject, the queue in which the dead-letter exchange puts dead letters."`
-	SidePrefix           string        `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name."`
+	SidePrefix           string        `key:"side_prefix" doc:"What the wait and dead queues' names start with; by default the queue's name, or NAME.GROUP for a stream."`
 	Handler              Handler       `key:"handler" doc:"The webhook that receives the messages."`
 
 	// PrefetchIsDerived says that the file sets no prefetch.
@@ -232,9 +234,15 @@ func (q *Queue) WaitDelays() []time.Duration {
 	return slices.Compact(slices.Sorted(slices.Values(q.Retry.Delays)))
 }
 
-// SideQueues names the wait queues, the dead queue, the lanes and the roster.
+// SideQueues names the wait queues, the dead queue, the lanes, the roster, and the queues of a stream's group.
 func (q *Queue) SideQueues() []string {
+	if q.LacksGroup() {
+		return nil
+	}
 	var names []string
+	if q.IsStream() {
+		names = append(names, q.WorkQueue(), q.PositionQueue())
+	}
 	for _, delay := range q.WaitDelays() {
 		names = append(names, q.WaitQueue(delay))
 	}

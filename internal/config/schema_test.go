@@ -49,8 +49,8 @@ func generateSchema() *schema {
 	root.Properties["queues"].Items.Required = []string{"name"}
 	root.Properties["exchanges"].Items.Required = []string{"name"}
 	root.Definitions["queue"].Properties["bindings"].Items.Required = []string{"exchange"}
-	// The loader checks this one by hand, so as to say why a stream is refused.
-	root.Definitions["queue"].Properties["type"] = keySchema(reflect.TypeFor[string](), `enum:"classic,quorum," doc:"Left out, the broker chooses."`)
+	// The loader checks this one by hand, since an argument can stand for it.
+	root.Definitions["queue"].Properties["type"] = keySchema(reflect.TypeFor[string](), `enum:"classic,quorum,stream," doc:"Left out, the broker chooses."`)
 	return root
 }
 
@@ -170,7 +170,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		queueWith("concurrency: -1"): false, queueWith("max_concurrency: auto"): false,
 		"log: {}": false, "queues: [{paused: true}]": false, "brokr: {}\n" + oneQueue: false,
 		queueWith("concurency: 2"): false, queueWith("concurrency: 0"): false, queueWith("concurrency: many"): false,
-		queueWith("type: stream"): false, queueWith("paused: maybe"): false, queueWith("bindings: [{routing_key: a}]"): false,
+		queueWith("type: lazy"): false, queueWith("paused: maybe"): false, queueWith("bindings: [{routing_key: a}]"): false,
 		queueWith("retry: {delays: [30]}"): false, queueWith("handler: {timeout: '30'}"): false, queueWith("handler: {url: h/x}"): false,
 		queueWith("handler: {on_status: {404: drop}}"): false, queueWith("handler: {on_status: {4xx: dead}}"): false,
 	} {

@@ -30,7 +30,7 @@ func (r *report) validate(cfg *Config) {
 		r.add("queues", "is empty; list at least one queue with a name and a handler.url, or a target under publish")
 	}
 	for i := range cfg.Queues {
-		r.validateQueue(index("queues", i), &cfg.Queues[i])
+		r.validateQueue(index("queues", i), &cfg.Queues[i], &cfg.Defaults)
 	}
 	r.checkUpstreamBindings(cfg)
 	home := "/"

@@ -10,13 +10,17 @@ import (
 // A declare that outgrows a frame closes the connection, and other queues share it.
 const maxArgumentsSize = 32 << 10
 
-func (r *report) validateQueue(path string, q *Queue) {
+func (r *report) validateQueue(path string, q, defaults *Queue) {
 	r.checkName(path+".name", q.Name)
 	if q.Declare && strings.HasPrefix(q.Name, "amq.") {
 		r.add(path+".name", "names that start with amq. are the broker's; choose another, or set declare: false")
 	}
-	q.SidePrefix = cmp.Or(q.SidePrefix, q.Name)
 	r.validateType(path, q)
+	r.validateStream(path, q, defaults.Stream)
+	if q.SidePrefix == "" && q.Stream.Group != "" {
+		q.SidePrefix = q.Name + "." + q.Stream.Group
+	}
+	q.SidePrefix = cmp.Or(q.SidePrefix, q.Name)
 	r.checkArgumentsSize(path+".arguments", q.Arguments)
 	r.validateBindings(path+".bindings", q.Bindings)
 	r.validatePrefetch(path, q)
@@ -47,11 +51,9 @@ func (r *report) validateType(path string, q *Queue) {
 		q.Type = written
 	}
 	switch q.Type {
-	case "", TypeClassic, TypeQuorum:
-	case "stream":
-		r.add(at, "stream queues are not supported, because an ack does not remove a message from a stream; write classic or quorum")
+	case "", TypeClassic, TypeQuorum, TypeStream:
 	default:
-		r.add(at, "%q is not a type; write classic or quorum, or leave it out", q.Type)
+		r.add(at, "%q is not a type; write classic, quorum or stream, or leave it out", q.Type)
 	}
 	if written, ok := q.Arguments[singleActiveArgument].(bool); ok {
 		if q.SingleActiveConsumer && !written {

@@ -1,8 +1,13 @@
 package config
 
 // ID is the queue's name in commands, routes, health, logs and metrics: NAME, or NAME@VHOST
-// outside the URLs' virtual host.
-func (q *Queue) ID() string { return q.Qualify(q.Name) }
+// outside the URLs' virtual host. A stream that is listed for several groups has NAME:GROUP for its name.
+func (q *Queue) ID() string {
+	if q.Stream.IsShared {
+		return q.Qualify(q.Name + ":" + q.Stream.Group)
+	}
+	return q.Qualify(q.Name)
+}
 
 // Qualify writes the name of any queue in q's virtual host as ID would.
 func (q *Queue) Qualify(name string) string {
@@ -63,5 +68,6 @@ func (r *report) placeQueues(queues []Queue, home string) {
 		}
 		q.Elsewhere = q.VHost != home
 	}
+	markSharedStreams(queues)
 	r.validateQueueNames(queues)
 }

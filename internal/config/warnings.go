@@ -59,12 +59,13 @@ func timeWarnings(q *Queue, shutdown time.Duration) []string {
 	if ms, ok := q.Arguments["x-consumer-timeout"].(int64); ok && ms > 0 {
 		consumerTimeout = Milliseconds(ms)
 	}
-	if unacked := q.LongestUnacked(); unacked > consumerTimeout.Seconds() {
+	// A stream's messages are acked as they are read, and only its position waits for the handler.
+	if unacked := q.LongestUnacked(); unacked > consumerTimeout.Seconds() && !q.IsStream() {
 		all = append(all, fmt.Sprintf("a message can stay unacked for %.0fs, which outlasts the broker's consumer timeout (%s) "+
 			"and repeats the requests in flight; lower prefetch, handler.timeout or the retries, or raise consumer-timeout by a policy",
 			unacked, consumerTimeout))
 	}
-	if q.RetriesInPlace() && q.AnswersLater() && q.Retry.GiveUpAfter > consumerTimeout {
+	if q.RetriesInPlace() && q.AnswersLater() && q.Retry.GiveUpAfter > consumerTimeout && !q.IsStream() {
 		all = append(all, fmt.Sprintf("with order_by or retry.mode: memory, a message that is answered with later stays unacked "+
 			"for up to retry.give_up_after (%s), which outlasts the broker's consumer timeout (%s) and repeats the requests in flight; "+
 			"lower it, or raise consumer-timeout by a policy", q.Retry.GiveUpAfter, consumerTimeout))

@@ -26,6 +26,7 @@ import (
 	"amqp-supervisor/internal/publish"
 	"amqp-supervisor/internal/rabbit/management"
 	"amqp-supervisor/internal/rabbit/queue"
+	"amqp-supervisor/internal/rabbit/stream"
 	"amqp-supervisor/internal/recovery"
 )
 
@@ -48,6 +49,7 @@ type daemon struct {
 	deadLetters *deadletter.Service
 	publishing  *publish.Service
 	fates       fate.Tracker
+	streams     *stream.Broker
 	booted      *config.Config
 	current     atomic.Pointer[config.Config]
 	status      atomic.Pointer[httpapi.ConfigStatus]
@@ -87,7 +89,8 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 		Management:  policies,
 		Log:         d.log,
 	})
-	d.supervisor = d.newSupervisor(broker, connections, &webhook.Shared{Tracer: tracer, Descriptors: budget})
+	d.streams = stream.NewBroker(broker, connections)
+	d.supervisor = d.newSupervisor(d.streams, connections, &webhook.Shared{Tracer: tracer, Descriptors: budget})
 	d.publishing = d.newPublishing(connections, policies)
 	d.deadLetters = deadletter.NewService(connections, memory, withDueQueues{broker, d.publishing})
 	d.apply(cfg)

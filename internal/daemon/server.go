@@ -17,6 +17,7 @@ func (d *daemon) newServer(ctx context.Context, events *journal.Journal) *http.S
 		Version: d.Version, Supervisor: withTargets{d.supervisor, d.report}, Publish: d.publishing, DeadLetters: d.deadLetters,
 		Metrics: d.metrics.Handler(d.report), Journal: events, Log: d.log,
 		StartedAt: time.Now().UTC(), Fates: &d.fates,
+		Streams:     d.streams,
 		DueQueue:    d.dueQueue,
 		Config:      func() httpapi.ConfigStatus { return *d.status.Load() },
 		AdminTokens: func() map[string]config.Secret { return d.current.Load().HTTP.Tokens() },

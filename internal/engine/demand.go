@@ -21,6 +21,7 @@ type demand struct {
 	requests   int       // at once, that it is sized for
 	neededAt   time.Time // when the window was last too large for the step below
 	subscribed int       // the prefetch of the latest subscription
+	stated     int       // the latest of SetPrefetch, which overrules it; else 0
 	lookahead  int       // see resend.go; 0 outside a hold
 }
 

@@ -13,7 +13,7 @@ import (
 
 // Source is the broker's side of one subscription, and all that the engine knows of a broker. It
 // gives its messages to Subscription.Receive, and the engine tells it what becomes of each.
-// Package rabbit/queue implements it in its type subscription.
+// Packages rabbit/queue and rabbit/stream implement it, each in its type subscription.
 //
 // All methods but Settle are called under the engine's lock. They must not block or call the engine.
 type Source interface {

@@ -55,7 +55,7 @@ func (e *Engine) HasUnacked(matches func(*message.Message) bool) bool {
 		gathering, queued, ready, readyAlone, rationed, held, keyPaused, sending, undecided, delayed, settling, oversized)
 }
 
-// Counts are those of the unacked messages, from one subscription's point of view. Lanes are not among the others.
+// Counts are those of the unacked messages, from one subscription's point of view. Those that go beside it are not among the others.
 type Counts struct {
 	Own    int
 	Others int
@@ -70,7 +70,7 @@ func (s *Subscription) Counts() Counts {
 	defer e.mu.Unlock()
 	counts := Counts{Own: s.unacked}
 	for _, other := range e.subscriptions {
-		if other == s || other.isLane {
+		if other == s || other.isBeside {
 			continue
 		}
 		counts.Others += other.unacked

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -20,6 +21,7 @@ type Subscription struct {
 	broker   *delivery.Broker
 	prefetch int
 	isLane   bool
+	isBeside bool   // it replaces no other subscription, and none replaces it
 	orderBy  string // as the config said when it began
 	order    order.Order[*entry]
 
@@ -43,16 +45,26 @@ type Subscription struct {
 func (e *Engine) Attach(source Source, prefetch int) *Subscription {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.demand.subscribed = prefetch
+	e.demand.subscribed = cmp.Or(e.demand.stated, prefetch)
 	e.pace.quiet = quietSearch{}
 	return e.attach(source, prefetch)
 }
 
-// AttachLane is Attach for messages that have been set aside. It goes beside the queue's own subscription.
+// AttachBeside is Attach for a further origin of messages, which goes beside the subscriptions of Attach.
+func (e *Engine) AttachBeside(source Source, prefetch int) *Subscription {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := e.attach(source, prefetch)
+	s.isBeside = true
+	return s
+}
+
+// AttachLane is AttachBeside for messages that have been set aside.
 func (e *Engine) AttachLane(source Source, prefetch int) *Subscription {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := e.attach(source, prefetch)
+	s.isBeside = true
 	s.isLane = true
 	s.lap.lastMove = time.Now()
 	s.lap.keyStarves = true // nothing is known of the keys in it
@@ -70,6 +82,17 @@ func (e *Engine) attach(source Source, prefetch int) *Subscription {
 	s.released, s.markReleased = context.WithCancel(context.Background())
 	e.subscriptions = append(e.subscriptions, s)
 	return s
+}
+
+// SetPrefetch is for a source that can change its prefetch within a subscription. From then on that is the
+// queue's prefetch, whatever other subscriptions are attached.
+func (s *Subscription) SetPrefetch(prefetch int) {
+	e := s.engine
+	e.update(func(time.Time) {
+		s.prefetch = prefetch
+		e.demand.stated = prefetch
+		e.demand.subscribed = prefetch
+	})
 }
 
 // OrderBy is the order that it keeps, or empty.

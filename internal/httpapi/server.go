@@ -69,6 +69,7 @@ type API struct {
 	Supervisor  Supervisor
 	DeadLetters DeadLetters
 	Fates       *fate.Tracker
+	Streams     Streams
 	Metrics     http.Handler
 	Publish     http.Handler                  // checks tokens of its own
 	DueQueue    func(id string) *config.Queue // of a publish target's delayed messages, or nil
@@ -102,6 +103,7 @@ func (a *API) routes() http.Handler {
 		r.Post("/resume", a.withQueue(a.setPaused(false)))
 		r.Get("/keys", a.withQueue(a.listKeys))
 		r.Post("/retry", a.withQueue(a.retry))
+		r.Post("/seek", a.withQueue(a.seek))
 		r.Get("/dead", a.withDeadQueue(a.listDead))
 		r.Get("/dead/summary", a.withDeadQueue(a.summarizeDead))
 		r.Get("/dead/export", a.withDeadQueue(a.exportDead))

@@ -119,3 +119,11 @@ func (m *Message) Keys() []string {
 	}
 	return keys
 }
+
+// StreamOffsetHeader is where the broker gives a message's place in its stream. Copies keep it.
+const StreamOffsetHeader = "x-stream-offset"
+
+// StreamOffset is the message's place in the stream that it was read from, if it has one.
+func (m *Message) StreamOffset() (offset int64, has bool) {
+	return AsInt64(m.Headers[StreamOffsetHeader])
+}

@@ -66,7 +66,7 @@ func (b *Board) Join(ctx context.Context, settings *config.Queue, apply func(*St
 		v = startVHost(b.openStore(settings), b.log.With("vhost", settings.VHost))
 		b.vhosts[settings.VHost] = v
 	}
-	q := &Queue{name: settings.Name, vhost: v, apply: apply, local: map[Target]Change{}}
+	q := &Queue{name: settings.WorkQueue(), vhost: v, apply: apply, local: map[Target]Change{}}
 	q.state.Store(new(State))
 	v.add(q)
 	context.AfterFunc(ctx, func() { b.leave(settings.VHost, q) })

@@ -17,8 +17,9 @@ var (
 
 // Consumer is a subscription to a queue. It outlasts the AMQP consumers that Replace swaps.
 type Consumer struct {
-	channel *Channel
-	queue   string
+	channel   *Channel
+	queue     string
+	arguments amqp.Table
 
 	// Only the goroutine in Deliveries uses these.
 	oldest  *amqpConsumer
@@ -34,14 +35,19 @@ type Consumer struct {
 // Consume subscribes to a queue. The channel must have had no deliveries and get none from
 // elsewhere, because the Consumer expects every delivery tag from 1 on.
 func (c *Channel) Consume(queue, tag string, prefetch int) (*Consumer, error) {
+	return c.ConsumeWith(queue, tag, prefetch, nil)
+}
+
+// ConsumeWith is Consume with arguments, such as a stream's offset.
+func (c *Channel) ConsumeWith(queue, tag string, prefetch int, arguments amqp.Table) (*Consumer, error) {
 	if err := c.setPrefetch(prefetch); err != nil {
 		return nil, err
 	}
-	first, err := c.startConsumer(queue, tag)
+	first, err := c.startConsumerWith(queue, tag, arguments)
 	if err != nil {
 		return nil, err
 	}
-	return &Consumer{channel: c, queue: queue, oldest: first, newest: first}, nil
+	return &Consumer{channel: c, queue: queue, arguments: arguments, oldest: first, newest: first}, nil
 }
 
 func (c *Channel) setPrefetch(prefetch int) error {
@@ -50,10 +56,14 @@ func (c *Channel) setPrefetch(prefetch int) error {
 }
 
 func (c *Channel) startConsumer(queue, tag string) (*amqpConsumer, error) {
+	return c.startConsumerWith(queue, tag, nil)
+}
+
+func (c *Channel) startConsumerWith(queue, tag string, arguments amqp.Table) (*amqpConsumer, error) {
 	s := &amqpConsumer{tag: tag}
 	c.conn.inboxes.add(tag, c.inbox.Load())
 	err := c.call("basic.consume", callTimeout, func() (err error) {
-		s.deliveries, err = c.raw.Consume(queue, tag, false, false, false, false, nil)
+		s.deliveries, err = c.raw.Consume(queue, tag, false, false, false, false, arguments)
 		return err
 	})
 	return s, err
@@ -97,7 +107,7 @@ func (c *Consumer) replace(tag string, cancel func(*amqpConsumer) error) error {
 		// The broker would close the whole connection over this.
 		return fmt.Errorf("the consumer tag %q is in use", tag)
 	}
-	successor, err := c.channel.startConsumer(c.queue, tag)
+	successor, err := c.channel.startConsumerWith(c.queue, tag, c.arguments)
 	if err == nil {
 		old.successor = successor
 		c.newest = successor

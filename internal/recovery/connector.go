@@ -60,6 +60,8 @@ type State struct {
 
 	WaitingByDelay []health.WaitingFor // the parts of Waiting
 
+	Stream *health.StreamReport // nil for a queue
+
 	outlook backlog.Outlook // which the loop adds
 }
 

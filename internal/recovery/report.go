@@ -76,7 +76,7 @@ func (l *Loop) report(state *State, facts *health.Facts, verdict health.Verdict)
 		Unacked: facts.Unacked, Window: facts.Window, RateShare: facts.RateShare, Addresses: facts.Addresses, LastDelivery: facts.LastDelivery,
 		Totals: l.Meter.Totals(), Responses: l.Meter.Responses(),
 		FairBy: settings.FairBy, SetAside: facts.SetAside, HeldKeys: facts.HeldKeys,
-		Pause: l.pauses.State().Queue, PausedKeys: facts.PausedKeys,
+		Pause: l.pauses.State().Queue, PausedKeys: facts.PausedKeys, Stream: state.Stream,
 		Risks: state.Risks, Waiting: state.Waiting, WaitingByDelay: state.WaitingByDelay, Dead: state.Dead,
 	}
 	if last := l.Meter.LastSuccess(); !last.IsZero() {

@@ -78,7 +78,7 @@ func (s *Supervisor) Apply(cfg *config.Config) (changes Changes) {
 	for _, entry := range cfg.Queues {
 		exchanges := listed.Feeding(&entry)
 		l := old.byID[entry.ID()]
-		if l != nil && l.Settings().VHost != entry.VHost { // the queue a@b has made way for a in b, or the reverse
+		if l != nil && !l.Settings().HasSameSource(&entry) { // as when a stream gets another group
 			s.remove(l)
 			l = nil
 		}

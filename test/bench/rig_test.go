@@ -27,7 +27,7 @@ import (
 
 var suite rig.Suite
 
-func TestMain(m *testing.M) { suite.Run(m, rig.BrokerOptions{}) }
+func TestMain(m *testing.M) { suite.Run(m, rig.BrokerOptions{NativeStreams: true}) }
 
 // postsOnly turns away what a peer asks to discover its application.
 func postsOnly(handler http.Handler) http.Handler {

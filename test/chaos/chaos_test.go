@@ -18,6 +18,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
 
@@ -45,6 +46,7 @@ queues:
   - {name: %[3]sbatched, type: quorum, batch: {size: 20}, concurrency: 2, bindings: [{exchange: load, routing_key: to.%[3]sbatched}]}
   - {name: %[3]sordered, type: classic, order_by: "header:key", concurrency: 16, single_active_consumer: true, bindings: [{exchange: load, routing_key: to.%[3]sordered}]}
   - {name: %[3]sfair, type: quorum, fair_by: "header:tenant", per_key: {rate_limit: 150}, prefetch: 32, bindings: [{exchange: load, routing_key: to.%[3]sfair}]}
+  - {name: %[3]sstream, type: stream, stream: {group: g}, side_prefix: %[3]sstream, concurrency: 16, bindings: [{exchange: load, routing_key: to.%[3]sstream}]}
   - {name: %[3]stheirs, declare: false, dead_letter: reject, concurrency: 16}
 `
 
@@ -54,6 +56,7 @@ type run struct {
 	theirs   string // the queue that someone else has made
 	fair     string
 	target   string
+	stream   string
 	random   *rand.Rand
 	client   *rig.Client
 	binary   rig.Binary
@@ -73,10 +76,11 @@ func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run
 	r.theirs = prefix + "theirs"
 	r.fair = prefix + "fair"
 	r.target = prefix + "load"
+	r.stream = prefix + "stream"
 	setQueuePolicy(t, roomyPolicy)
 	r.makeExistingQueues(t, prefix)
 	suite.Broker.AddUser(t, "/", user, "secret", ".*", ".*", ".*")
-	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered", r.fair, r.theirs)
+	r.load = newLoad(t, []string{suite.Broker.URL()}, delay, prefix+"quorum", prefix+"plain", prefix+"batched", prefix+"ordered", r.fair, r.theirs, r.stream)
 	// Only the first replica can see policies, and has a memory limit.
 	for i, env := range [][]string{{"SUPERVISOR_BROKER__MANAGEMENT__URL=" + suite.Broker.ManagementURL(), "SUPERVISOR_MEMORY_LIMIT=64MiB"}, nil} {
 		r.proxies[i] = rig.NewProxy(t, suite.Broker.Addr)
@@ -179,7 +183,15 @@ func TestChaos(t *testing.T) {
 	overHTTP.settle()
 	r.client.AwaitDepth(r.fair+".set-aside.1", 0) // which also shows that there was a flood
 	for _, queue := range r.queues {
-		r.client.AwaitConsumers(queue, len(r.replicas))
+		if queue != r.stream { // the broker counts no consumers of a stream
+			r.client.AwaitConsumers(queue, len(r.replicas))
+		}
+	}
+	r.client.AwaitConsumers(r.stream+".due", 1)
+	for _, replica := range r.replicas {
+		if totals := replica.Queue(r.stream).Stream.StreamTotals; totals.Missed != (health.Missed{}) || totals.MadeAnew > 0 {
+			t.Errorf("a false alarm about the stream: %+v", totals)
+		}
 	}
 	var last footprint
 	atBaseline := rig.Poll(2*rig.Patience, func() bool {

@@ -48,7 +48,7 @@ func served(t *testing.T) []series {
 }
 
 // scrape gives the daemon all that some series need: a broker, an API to ask about policies, an answer, fair_by, several addresses,
-// a backlog that falls, a pause and a certificate.
+// a stream, a backlog that falls, a pause and a certificate.
 func scrape(t *testing.T) string {
 	dns := rig.Must(rig.StartDNS())(t)
 	defer dns.Close()
@@ -61,6 +61,7 @@ broker: {urls: [%q], management: {url: %q}}
 defaults: {handler: {url: 'http://pods.test:%s'}}
 queues:
   - {name: orders, fair_by: routing_key}
+  - {name: audit, type: stream, stream: {group: g}}
   - {name: slow, rate_limit: 5}
   - {name: paused, paused: true, handler: {url: 'https://pods.test', tls: {cert_file: %q, key_file: %q}}}
 publish: [{name: orders, queue: orders, token: t}]

@@ -18,7 +18,7 @@ var suite rig.Suite
 
 func TestMain(m *testing.M) {
 	// The broker looks for consumer timeouts once a minute unless told otherwise.
-	suite.Run(m, rig.BrokerOptions{Management: true, Advanced: "{channel_tick_interval, 500}"})
+	suite.Run(m, rig.BrokerOptions{Management: true, NativeStreams: true, Advanced: "{channel_tick_interval, 500}"})
 }
 
 // scene is one test's proxy, handler and names.
@@ -29,6 +29,7 @@ type scene struct {
 	vhost   string
 	proxy   *rig.Proxy
 	handler *rig.Handler
+	daemons []*rig.Daemon
 }
 
 var scenes atomic.Int64
@@ -79,6 +80,9 @@ func (s *scene) config(yaml string) string {
 			yaml += "\n" + key + ": " + section
 		}
 	}
+	if s.isOnAStream() {
+		yaml = asStream(yaml)
+	}
 	return strings.NewReplacer(
 		"<Q>", s.q, "<BROKER>", s.proxy.URL()+strings.TrimPrefix(s.vhost, "/"),
 		"<API>", suite.Broker.ManagementURL(), "<HANDLER>", s.handler.URL(),
@@ -88,7 +92,9 @@ func (s *scene) config(yaml string) string {
 // launch starts a daemon, and does not wait for its queues.
 func (s *scene) launch(yaml string, env ...string) *rig.Daemon {
 	s.Helper()
-	return suite.Binary.Start(s.T, rig.WriteConfig(s.T, s.config(yaml)), env...)
+	d := suite.Binary.Start(s.T, rig.WriteConfig(s.T, s.config(yaml)), env...)
+	s.daemons = append(s.daemons, d)
+	return d
 }
 
 func (s *scene) start(yaml string, env ...string) *rig.Daemon {
@@ -114,6 +120,10 @@ func (s *scene) awaitProbes(count int) {
 // awaitSettled waits until s.q is empty, with nothing unacked.
 func (s *scene) awaitSettled() {
 	s.Helper()
+	if s.isOnAStream() {
+		s.awaitNoLag()
+		return
+	}
 	rig.Await(s.T, "every message to be settled", func() bool { return s.Inspect(s.q).Messages == 0 && s.proxy.Unacked(s.q) == 0 })
 }
 

@@ -20,6 +20,7 @@ type Broker struct {
 	Addr string
 
 	managementAddr string
+	streamAddr     string
 	bin, dir       string
 	env            []string
 	epmd           *Process
@@ -27,11 +28,12 @@ type Broker struct {
 
 // BrokerOptions add to a node's configuration.
 type BrokerOptions struct {
-	Config       string // lines of rabbitmq.conf
-	Advanced     string // entries of the rabbit application in advanced.config
-	Applications string // other applications in advanced.config
-	Plugins      string
-	Management   bool
+	Config        string // lines of rabbitmq.conf
+	Advanced      string // entries of the rabbit application in advanced.config
+	Applications  string // other applications in advanced.config
+	Plugins       string
+	Management    bool
+	NativeStreams bool // the plugin for the stream protocol
 }
 
 // StartBroker returns once the node takes connections.
@@ -88,6 +90,11 @@ func (b *Broker) prepare(options BrokerOptions, epmdPort string) (err error) {
 		b.managementAddr = Loopback(port)
 		options.Plugins = strings.TrimPrefix(options.Plugins+",rabbitmq_management", ",")
 		options.Config += fmt.Sprintf("\nmanagement.tcp.ip = 127.0.0.1\nmanagement.tcp.port = %d\ncollect_statistics_interval = 1000", port)
+	}
+	if options.NativeStreams {
+		b.streamAddr = Loopback(FreePort())
+		options.Plugins = strings.TrimPrefix(options.Plugins+",rabbitmq_stream", ",")
+		options.Config += "\nstream.listeners.tcp.1 = " + b.streamAddr
 	}
 	for name, text := range map[string]string{
 		"rabbitmq.conf":   "listeners.tcp.1 = " + b.Addr + "\ndistribution.listener.interface = 127.0.0.1\n" + options.Config + "\n",

@@ -95,6 +95,9 @@ func (c *Client) encodeMessage(d *requestBuffer, m *delivery.Message) error {
 	if content.encoding != codings {
 		d.Header = appendEncoded(d.Header, "X-Amqp-Content-Encoding", content.encoding)
 	}
+	if offset, has := m.StreamOffset(); has && c.queue.IsStream() {
+		d.Header = d.Header.WithNumber("X-Amqp-Stream-Offset", int(offset))
+	}
 	d.Header = appendMessageHeaders(d.Header, m, content.messageType, idFrom)
 	return nil
 }

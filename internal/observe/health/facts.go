@@ -47,6 +47,7 @@ type Link struct {
 	Stall      Stall
 	NoProgress Stall // see Progress
 	Standby    bool
+	StandbyFor string // what Standby is due to, where that is not a single active consumer
 	Subscribed time.Time
 	// Listening is when the process began to take the queue's messages. A reconnect does not move it.
 	Listening   time.Time
@@ -67,6 +68,7 @@ type Link struct {
 	Unshared   string // where its pauses may differ from other replicas'
 	Unfair     string // why fair_by can set nothing aside
 	Difference string // between the queue and the config
+	Missed     string // what has lately gone from a stream unread
 }
 
 // Flow is what a queue's engine knows.

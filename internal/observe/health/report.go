@@ -66,6 +66,8 @@ type QueueReport struct {
 
 	WaitingByDelay []WaitingFor `json:"waiting_by_delay"` // the parts of Waiting, shortest delay first; nil where that is
 
+	Stream *StreamReport `json:"stream,omitempty"`
+
 	LastDelivery time.Time `json:"-"`
 
 	Window    Window             `json:"window"`

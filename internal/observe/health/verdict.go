@@ -71,7 +71,7 @@ const (
 // Judge gives the one state that best explains a queue: a cause hides its symptoms.
 func Judge(now time.Time, cfg config.Health, f Facts) Verdict {
 	verdict := judgeState(now, cfg, &f)
-	remarks := [...]string{f.Postponed, f.Difference, f.Narrowed, f.Unfair, describeKeys(f.HeldKeys, "held"), describeKeys(f.PausedKeys, "paused"), f.Unshared}
+	remarks := [...]string{f.Missed, f.Postponed, f.Difference, f.Narrowed, f.Unfair, describeKeys(f.HeldKeys, "held"), describeKeys(f.PausedKeys, "paused"), f.Unshared}
 	for _, remark := range remarks {
 		if remark != "" {
 			verdict.Reason += "; " + remark
@@ -161,7 +161,7 @@ func judgeActivity(now time.Time, cfg config.Health, f *Facts) Verdict {
 	case f.Unacked > f.OfPausedKeys:
 		return flowing("messages wait for their turn under a rate limit, batch.wait or the window, or are being settled")
 	case f.isOnStandby():
-		return ok(Standby, Condition{Since: f.Subscribed, Reason: "single active consumer, and another one may be active"})
+		return ok(Standby, Condition{Since: f.Subscribed, Reason: cmp.Or(f.StandbyFor, "single active consumer, and another one may be active")})
 	case f.ExpectEvery > 0 && now.After(silentSince):
 		return degraded(Silent, Condition{Since: silentSince, Reason: fmt.Sprintf("no message has come within expect_every (%s)", f.ExpectEvery)})
 	case f.OfPausedKeys > 0:

@@ -65,6 +65,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		q := &report.Queues[i]
 		s.queueState(q)
 		s.fairness(q)
+		s.stream(q)
 		s.backlogFigures(q)
 		s.queueTotals(q)
 		s.handler(q)

@@ -59,14 +59,14 @@ func requireWords(t *testing.T, text string, words ...string) {
 // quorum for a default between its two queues. RabbitMQ 3 exports the older with no argument for its
 // type, so a broker that loads such a file makes it quorum.
 func TestRealExports(t *testing.T) {
-	const shop = "orders@shop quorum true rejects"
+	const shop = "audit@shop stream false audit.dead, orders@shop quorum true rejects"
 	const whole = "mail classic false mail.dead, transient classic false transient.dead, " +
 		"after@late quorum false after.dead, before@late classic false before.dead, " + shop
 	reloaded := strings.Replace(whole, "before@late classic", "before@late quorum", 1)
 	for _, c := range []struct{ file, vhost, want string }{
 		{"ctl-3.13.7", "", reloaded}, {"ctl-4.2.5", "", whole}, {"api-3.13.7", "", reloaded}, {"api-4.2.5", "", whole},
 		{"ctl-4.2.5", "shop", shop}, {"api-shop-4.2.5", "", shop}, {"api-shop-3.13.7", "shop", shop},
-		{"api-shop-3.13.7", "", "orders quorum true rejects"},
+		{"api-shop-3.13.7", "", "audit stream false audit.dead, orders quorum true rejects"},
 	} {
 		export, err := os.ReadFile("testdata/" + c.file + ".json")
 		expect.Equal(t, err, nil)
@@ -74,7 +74,7 @@ func TestRealExports(t *testing.T) {
 		expect.Equal(t, describe(queues, func(q *config.Queue) string {
 			return fmt.Sprint(q.ID(), " ", q.Type, " ", q.SingleActiveConsumer, " ", q.DeadQueue())
 		}), c.want)
-		requireWords(t, yaml, `": a stream`, `": a dead-letter queue, which gets the dead letters of "orders"`)
+		requireWords(t, yaml, "A stream needs a group", `": a dead-letter queue, which gets the dead letters of "orders"`)
 	}
 }
 
@@ -109,7 +109,7 @@ func TestNamesStayText(t *testing.T) {
 
 func TestBadImportNamesTheCause(t *testing.T) {
 	for _, c := range [][3]string{
-		{`{"queues": [{"name": "s", "arguments": {"x-queue-type": "stream"}}]}`, "", "no queue to adopt\n  \"s\": a stream"},
+		{`{"queues": [{"name": "s", "arguments": {"x-queue-type": "x-other"}}]}`, "", "no queue to adopt\n  \"s\": neither"},
 		{`{"queues": [{"name": "q", "vhost": "shop"}]}`, "mail", `lacks the virtual host "mail"; it has ["shop"]`},
 		{`{"queues": [}`, "", "near byte"},
 	} {
@@ -131,4 +131,10 @@ func TestRosterOfTotalRateLimitIsLeftOut(t *testing.T) {
 	queues, yaml := adopted(t, `{"queues": [{"name": "mail", "durable": true}, {"name": "mail.rate-shares", "durable": true}]}`, "")
 	expect.Equal(t, describe(queues, (*config.Queue).ID), "mail")
 	requireWords(t, yaml, `"mail.rate-shares": a supervisor's queue for total_rate_limit`)
+}
+
+func TestAGroupsOwnQueuesAreLeftOut(t *testing.T) {
+	const ours = `"arguments": {"x-queue-type": "quorum", "x-delivery-limit": 2147483647}`
+	queues, _ := adopted(t, `{"queues": [{"name": "s.g.due", `+ours+`}, {"name": "s.g.position", `+ours+`}, {"name": "bills.due", `+ours+`}]}`, "")
+	expect.Equal(t, describe(queues, (*config.Queue).ID), "bills.due")
 }

@@ -62,6 +62,12 @@ var (
 )
 
 func (q *queue) entry(handlerURL string) entry {
+	if q.Type == config.TypeStream {
+		return entry{
+			Name: text(q.Name), VHost: text(q.vhost.VHost), Type: q.Type, Paused: true, Handler: handler{handlerURL},
+			notes: []string{"A stream needs a group too, as in stream: {group: billing, start: next}. With no start it is read from its first message."},
+		}
+	}
 	choice := q.chooseDeadLettering()
 	e := entry{
 		Name: text(q.Name), VHost: text(q.vhost.VHost), Type: q.Type, Paused: true,

@@ -14,10 +14,10 @@ import (
 var exclusions = []func(*queue) (reason string){
 	when("its name or virtual host is empty, too long or has a control character, which a config cannot hold",
 		func(q *queue) bool { return !fitsConfig(q.Name) || q.vhost.VHost != "" && !fitsConfig(q.vhost.VHost) }),
-	when("a stream, from which an ack removes nothing",
-		func(q *queue) bool { return q.Type == definitions.Stream }),
-	when("neither a classic nor a quorum queue",
-		func(q *queue) bool { return q.Type != definitions.Classic && q.Type != definitions.Quorum }),
+	when("neither a classic queue, a quorum queue nor a stream",
+		func(q *queue) bool {
+			return q.Type != definitions.Classic && q.Type != definitions.Quorum && q.Type != definitions.Stream
+		}),
 	when("it belongs to the broker, a plugin or one client's session",
 		func(q *queue) bool {
 			isReserved := slices.ContainsFunc(reservedPrefixes, func(prefix string) bool { return strings.HasPrefix(q.Name, prefix) })
@@ -27,6 +27,7 @@ var exclusions = []func(*queue) (reason string){
 	when("a supervisor's wait queue", (*queue).isOurWaitQueue),
 	when("a supervisor's dead queue", (*queue).isOurDeadQueue),
 	when("a supervisor's queue for total_rate_limit", (*queue).isOurRoster),
+	when("a queue that a supervisor keeps for a stream's group", (*queue).isOurGroupQueue),
 	when("a delay queue, whose messages wait to be dead-lettered; a consumer would take them early",
 		func(q *queue) bool { return q.isDelay }),
 	func(q *queue) string {

@@ -37,6 +37,17 @@ func (q *queue) isOurDeadQueue() bool {
 
 func (q *queue) isOurRoster() bool { return strings.HasSuffix(q.Name, config.RosterSuffix) }
 
+// isOurGroupQueue goes by a pair of names, of which one has arguments that nobody else would choose.
+func (q *queue) isOurGroupQueue() bool {
+	prefix := strings.TrimSuffix(strings.TrimSuffix(q.Name, config.WorkSuffix), config.PositionSuffix)
+	position := q.vhost.byName[prefix+config.PositionSuffix]
+	if prefix == q.Name || position == nil || q.vhost.byName[prefix+config.WorkSuffix] == nil {
+		return false
+	}
+	limit, _ := position.Arguments["x-delivery-limit"].Int()
+	return limit == math.MaxInt32
+}
+
 // noteAsSide files a queue that has the name of a wait or dead queue under its prefix.
 func (q *queue) noteAsSide() {
 	v := q.vhost

@@ -40,7 +40,7 @@ func (j *job) newTarget() (*target, error) {
 
 // count takes a queue that this user may not ask about to be empty.
 func (t *target) count() (ready int, err error) {
-	counts, err := t.job.conn.Inspect(t.job.queue.Name)
+	counts, err := t.job.conn.Inspect(t.job.queue.WorkQueue())
 	if pool.Code(err) == amqp.AccessRefused {
 		return 0, nil
 	}
@@ -79,7 +79,7 @@ func (t *target) awaitRoom(ctx context.Context, window *publishWindow) error {
 			return cmp.Or(err, t.refusal)
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("%q is at its length limit with %d messages, and has made no room for %s", t.job.queue.Name, ready, fullPatience)
+			return fmt.Errorf("%q is at its length limit with %d messages, and has made no room for %s", t.job.queue.WorkQueue(), ready, fullPatience)
 		}
 		if err := t.job.waitFor(ctx, "room in the queue, which is at its length limit", 20*time.Millisecond); err != nil {
 			return err
@@ -115,9 +115,9 @@ func (t *target) publishAsItIs(window *publishWindow, m *message.Message, done f
 		fresh = stored.Bare(m)
 	}
 	t.credit = max(t.credit-1, 0)
-	return window.publish(t.job.queue.Name, fresh, func(refusal error) {
+	return window.publish(t.job.queue.WorkQueue(), fresh, func(refusal error) {
 		if refusal != nil && t.refusal == nil {
-			t.refusal = fmt.Errorf("cannot publish to %q: %w", t.job.queue.Name, refusal)
+			t.refusal = fmt.Errorf("cannot publish to %q: %w", t.job.queue.WorkQueue(), refusal)
 		}
 		done(refusal)
 	})

@@ -22,13 +22,13 @@ func overridingPolicy(q *queue, p *definitions.Policy) health.Override {
 	pattern := "^" + regexp.QuoteMeta(q.Name) + "$"
 	switch {
 	case q.role == lane:
-		name = "supervisor-" + e.Config.Name + "-set-aside"
+		name = "supervisor-" + e.Config.WorkQueue() + "-set-aside"
 		pattern = "^" + regexp.QuoteMeta(e.Config.SidePrefix) + `\.set-aside\.[0-9]+$`
 	case q.role&delayed != 0:
 		name = "supervisor-" + e.Config.Name
 		pattern = "^" + regexp.QuoteMeta(e.Config.Name) + `(\.dead|\.wait\..+)?$`
 	case q.isOurs():
-		name = "supervisor-" + e.Config.Name + "-retry-and-dead"
+		name = "supervisor-" + e.Config.WorkQueue() + "-retry-and-dead"
 		pattern = "^" + regexp.QuoteMeta(e.Config.SidePrefix) + `\.(dead|retry\..+)$`
 	}
 	command := "set_policy"

@@ -34,6 +34,7 @@ const (
 	ourDead
 	ownersDead // the config's dead_queue
 	lane
+	position // of a stream's group
 	// The queues of a publish target's delayed messages.
 	due
 	delayWait
@@ -82,6 +83,9 @@ func (e *Evidence) queues() []*queue {
 	// A queue that rejects makes its own dead queue only for letters that its exchange would drop.
 	if q := e.Plan.Dead; q != nil && (!q.IsFallback() || e.Exists(*q) || queues[0].rejectRisk() != nil) {
 		queues = append(queues, e.newQueue(e.Side(*q), ourDead))
+	}
+	if q := e.Plan.Position; q != nil {
+		queues = append(queues, e.newQueue(e.Side(*q), position))
 	}
 	if q, known := e.OwnersDead(); known {
 		queues = append(queues, e.newQueue(q, ownersDead))

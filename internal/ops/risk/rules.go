@@ -57,6 +57,11 @@ var rules = []rule{
 	{"expires", lane, always, loses,
 		"the lane is deleted with what is set aside in it, as while the supervisor is down"},
 
+	{"expires message-ttl", position, always, loses,
+		"the group's position is dropped once no replica has run for that long, and the group then begins at stream.start"},
+	{"delivery-limit", position, allowsNoReturn, loses,
+		"the group's position is dropped at any restart, and the group then begins at stream.start"},
+
 	{"message-ttl", lane, always, losesUnlessCaught,
 		"what is set aside is dropped at that age"},
 	{"message-ttl", consumed, always, losesUnlessCaught,

@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"sync/atomic"
+
+	"amqp-supervisor/internal/message"
 )
 
 const largestCheckedFrame = 128 << 20
@@ -122,6 +124,7 @@ func replaceUndecodable(frame []byte, frameMax int) []byte {
 	}
 
 	fields := appendField(nil, HeaderUndecodable, 'S', []byte(problem))
+	fields = append(fields, findField(table, message.StreamOffsetHeader)...) // a stream's reader cannot do without it
 	var inBody []byte
 	if len(frame) < frameMax/2 {
 		fields = appendField(fields, HeaderRawTable, 'x', table)

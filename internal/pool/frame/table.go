@@ -36,6 +36,19 @@ func checkContainer(rest []byte, depth int, named bool) string {
 	return ""
 }
 
+// findField returns an encoded table's last number of that name, with its name and type, or nil.
+func findField(table []byte, name string) (field []byte) {
+	for len(table) > 0 {
+		valueAt := min(len(table), 1+int(table[0]))
+		rest, _ := skipValue(table[valueAt:], MaxTableDepth)
+		if rest != nil && string(table[1:valueAt]) == name && table[valueAt] == 'l' {
+			field = table[:len(table)-len(rest)]
+		}
+		table = rest
+	}
+	return field
+}
+
 func skipValue(field []byte, depth int) (rest []byte, problem string) {
 	if len(field) == 0 {
 		return nil, malformedTable

@@ -57,10 +57,14 @@ func NewBroker(parts Parts) *Broker {
 // NewConnector implements recovery.Broker.
 func (b *Broker) NewConnector(loop *recovery.Loop) recovery.Connector {
 	connector := newConnector(b, loop)
+	b.remember(connector)
+	return connector
+}
+
+func (b *Broker) remember(connector *Connector) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.connectors[loop.Settings().ID()] = connector
-	return connector
+	b.connectors[connector.loop.Settings().ID()] = connector
 }
 
 func (b *Broker) forget(connector *Connector) {

@@ -32,6 +32,7 @@ type Connector struct {
 	vhost      VHost
 	settler    *settle.Settler
 	subscriber *subscriber
+	hasTurn    func() bool    // whether this process is the one to consume
 	retiring   sync.WaitGroup // sessions that have ended, and are finishing their requests
 	// recountDead says that a dead command has ended since the dead queue was counted.
 	recountDead atomic.Bool
@@ -62,7 +63,8 @@ type Connector struct {
 
 func newConnector(broker *Broker, loop *recovery.Loop) *Connector {
 	settings := loop.Settings()
-	s := &Connector{name: settings.Name, vhostName: settings.VHost, broker: broker, loop: loop, engine: loop.Engine}
+	s := &Connector{name: settings.WorkQueue(), vhostName: settings.VHost, broker: broker, loop: loop, engine: loop.Engine}
+	s.hasTurn = func() bool { return true }
 	s.vhost = broker.Connections.Open(s.vhostName)
 	s.settler = settle.New(s.vhost.NewPublisher(), loop.Meter, loop.Log)
 	s.subscriber = newSubscriber(s.engine, s.settler, loop.Log)

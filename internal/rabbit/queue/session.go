@@ -155,7 +155,7 @@ func (s *session) judgeSetUp(err error) error {
 	if closedConn && s.lastAccepted != nil && !routesAlike(s.lastAccepted, s.plan()) {
 		s.fatalRefusal = err
 	}
-	if closedConn || pool.IsRefusal(err) || errors.Is(err, topology.ErrStream) {
+	if closedConn || pool.IsRefusal(err) || topology.IsWrongType(err) {
 		return recovery.Refusal{Err: err}
 	}
 	return err

@@ -82,28 +82,13 @@ func (s *subscription) Ack(tag uint64) {
 	s.noteSettled(tag)
 }
 
-// Settle implements engine.Source. RabbitMQ cannot move a message, so each of these is a confirmed publish and then an ack.
+// Settle implements engine.Source.
 func (s *subscription) Settle(ctx context.Context, m engine.Unacked, disposition engine.Disposition) (receipt engine.Receipt, err error) {
-	settler := s.subscriber.settler
 	d := settle.Delivery{Message: m.Message, Settings: m.Settings, Parked: m.Parked, Released: m.Released, Acker: s.acker, Tag: m.Tag}
-	switch disposition := disposition.(type) {
-	case engine.RetryAfter:
-		err = settler.Retry(ctx, d, disposition.Delay, s.isShortOfPrefetch())
-		if settle.MustStay(err) {
-			err = fmt.Errorf("%w: %w", engine.ErrRetryInPlace, err)
-		}
-	case engine.DeadLetter:
-		receipt.DeadLettered, err = settler.DeadLetter(ctx, d, disposition.Failure)
-	case engine.Reply:
-		err = settler.Reply(ctx, d, disposition.Reply)
-	case engine.Requeue:
-		err = settler.Requeue(ctx, d, disposition.WithoutPriority)
-	case engine.SetAside:
-		receipt.InLane, err = s.setAside(ctx, d, disposition.Key)
-	case engine.Rescue:
+	if _, isRescue := disposition.(engine.Rescue); isRescue {
 		receipt, err = s.rescue(ctx, d)
-	default:
-		err = fmt.Errorf("a queue cannot settle a message by %T", disposition)
+	} else {
+		receipt, err = s.subscriber.settle(ctx, d, disposition, s.isShortOfPrefetch())
 	}
 	if err == nil {
 		s.noteSettled(m.Tag)
@@ -111,14 +96,36 @@ func (s *subscription) Settle(ctx context.Context, m engine.Unacked, disposition
 	return receipt, err
 }
 
+// settle carries a disposition out. RabbitMQ cannot move a message, so each is a confirmed publish and then an ack.
+func (s *subscriber) settle(ctx context.Context, d settle.Delivery, disposition engine.Disposition, isShortOfPrefetch bool) (receipt engine.Receipt, err error) {
+	switch disposition := disposition.(type) {
+	case engine.RetryAfter:
+		err = s.settler.Retry(ctx, d, disposition.Delay, isShortOfPrefetch)
+		if settle.MustStay(err) {
+			err = fmt.Errorf("%w: %w", engine.ErrRetryInPlace, err)
+		}
+	case engine.DeadLetter:
+		receipt.DeadLettered, err = s.settler.DeadLetter(ctx, d, disposition.Failure)
+	case engine.Reply:
+		err = s.settler.Reply(ctx, d, disposition.Reply)
+	case engine.Requeue:
+		err = s.settler.Requeue(ctx, d, disposition.WithoutPriority)
+	case engine.SetAside:
+		receipt.InLane, err = s.setAside(ctx, d, disposition.Key)
+	default:
+		err = fmt.Errorf("a queue cannot settle a message by %T", disposition)
+	}
+	return receipt, err
+}
+
 var errNoLane = errors.New("no lane is being consumed")
 
-func (s *subscription) setAside(ctx context.Context, d settle.Delivery, key string) (inLane bool, err error) {
-	lane, found := s.subscriber.lanes.choose(key)
+func (s *subscriber) setAside(ctx context.Context, d settle.Delivery, key string) (inLane bool, err error) {
+	lane, found := s.lanes.choose(key)
 	if !found {
 		return false, errNoLane
 	}
-	return s.subscriber.settler.SetAside(ctx, d, d.Settings.Lane(lane))
+	return s.settler.SetAside(ctx, d, d.Settings.Lane(lane))
 }
 
 // isShortOfPrefetch reports whether acks that are held back take places for which other messages probably wait.

@@ -183,7 +183,7 @@ func (s *session) adjustSubscription() error {
 
 // wantsSubscription keeps a consumer through a pause where the queue would expire without one.
 func (s *Connector) wantsSubscription() bool {
-	return !s.loop.IsPaused() || s.traits().Expires && s.loop.Meter.Totals().Subscriptions > 0
+	return s.hasTurn() && !s.loop.IsPaused() || s.traits().Expires && s.loop.Meter.Totals().Subscriptions > 0
 }
 
 // prepareToEnd gets ready to end the session at no risk to a message or to the queue. If it succeeds, the caller must end it.

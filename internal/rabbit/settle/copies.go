@@ -98,9 +98,9 @@ func (s *Settler) Requeue(ctx context.Context, d Delivery, withoutPriority bool)
 }
 
 func (s *Settler) toOwnQueue(ctx context.Context, d Delivery, fresh amqp.Publishing) error {
-	return s.publishThenAck(ctx, d, d.Settings.Name, func(ctx context.Context) error {
+	return s.publishThenAck(ctx, d, d.Settings.WorkQueue(), func(ctx context.Context) error {
 		return s.briefly(ctx, d, func(ctx context.Context) error {
-			return s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.Name, Message: fresh, Headroom: brokerHeadroom})
+			return s.publishOnce(ctx, d, pool.Publication{Key: d.Settings.WorkQueue(), Message: fresh, Headroom: brokerHeadroom})
 		})
 	})
 }

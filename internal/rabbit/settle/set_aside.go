@@ -18,7 +18,7 @@ const setAsidePatience = 10 * time.Second
 func (s *Settler) SetAside(ctx context.Context, d Delivery, lane string) (inLane bool, err error) {
 	target := lane
 	if s.newQueues.has(lane) && d.Priority == 0 && !s.traits.Load().Bounded {
-		target = d.Settings.Name
+		target = d.Settings.WorkQueue()
 		if d.Redelivered {
 			time.Sleep(detourPause)
 		}

@@ -17,7 +17,6 @@ import (
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
-	"amqp-supervisor/internal/rabbit/acker"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -43,11 +42,18 @@ type Meter interface {
 	ReplyDropped()
 }
 
+// Acker ends deliveries at their source. See acker.Acker.
+type Acker interface {
+	AckAfter(delay time.Duration, tag uint64)
+	RejectAfter(delay time.Duration, tag uint64)
+	IsLost() bool
+}
+
 // Delivery is an unacked message, and the way to ack it.
 type Delivery struct {
 	*message.Message
 	Settings *config.Queue
-	Acker    *acker.Acker
+	Acker    Acker
 	Tag      uint64
 	// Released ends when the subscription takes no more work, and a copy is no longer worth waiting for.
 	Released context.Context

@@ -31,6 +31,9 @@ func FromDelivery(queue string, d *amqp.Delivery) message.Message {
 	return m
 }
 
+// FromStream reads a delivery from a stream. No copy is ever written to one, so it believes no record.
+func FromStream(stream string, d *amqp.Delivery) message.Message { return read(stream, d) }
+
 func failureOf(d *amqp.Delivery) message.Failure {
 	failure := message.Failure{Status: integer(d.Headers[headerStatus]), Error: text(d.Headers[headerError])}
 	failure.At, _ = d.Headers[headerFailedAt].(time.Time)

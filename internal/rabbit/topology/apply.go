@@ -2,8 +2,6 @@ package topology
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"reflect"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -25,9 +23,6 @@ type Declarer interface {
 	CanRefuse(queue string) bool
 	Version() string
 }
-
-// ErrStream refuses a queue that turns out to be a stream.
-var ErrStream = errors.New("it is a stream; streams are not supported, because an ack does not remove a message from one")
 
 // Apply declares what the plan owns, and notes in f what is there. It only ever adds, so it serves
 // for the first start and every rebuild alike. An exchange that others own is checked by the binding to it.
@@ -110,7 +105,7 @@ func (p *Plan) applyQueue(ch Declarer, f *Found) error {
 	return refusal
 }
 
-// identify notes the type and the arguments of the consumed queue, and refuses a stream.
+// identify notes the type and the arguments of the consumed queue, and refuses one that cannot be consumed as planned.
 func (f *Found) identify(ch Declarer, q Queue) (err error) {
 	guess := pool.Shape{Durable: true, Arguments: q.Arguments}
 	if f.Queue.Complete && q.Passive {
@@ -119,7 +114,7 @@ func (f *Found) identify(ch Declarer, q Queue) (err error) {
 	}
 	// A classic declare proves nothing on RabbitMQ: see discover.
 	kind, _ := q.Arguments[typeArgument].(string)
-	if f.declared && (kind == definitions.Quorum || kind == definitions.Classic && ch.Version() == "") {
+	if f.declared && (kind == definitions.Quorum || kind == definitions.Stream || kind == definitions.Classic && ch.Version() == "") {
 		f.Queue = QueueInfo{Shape: guess, Type: kind, Complete: true}
 		return nil
 	}
@@ -127,10 +122,7 @@ func (f *Found) identify(ch Declarer, q Queue) (err error) {
 	if err != nil {
 		return err
 	}
-	if f.Queue.Type == definitions.Stream {
-		return fmt.Errorf("queue %q: %w", q.Name, ErrStream)
-	}
-	return nil
+	return q.CheckType(f.Queue.Type)
 }
 
 // Apply declares the exchange or, if it is someone else's, checks that it exists.

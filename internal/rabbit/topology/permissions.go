@@ -38,16 +38,20 @@ func LeastPermissions(plans []Plan, unbound []Exchange, targets ...*config.Publi
 	exchanges := slices.Clone(unbound)
 	for i := range plans {
 		p := &plans[i]
-		exchanges = append(exchanges, p.Exchanges...)
-		read = append(read, p.Queue.Name)
-		for _, q := range append(p.SideQueues(), p.Queue) {
+		source := p.Source()
+		exchanges = append(exchanges, source.Exchanges...)
+		consumed := append(p.GroupQueues(), source.Queue)
+		for _, q := range consumed {
+			read = append(read, q.Name)
+		}
+		for _, q := range append(p.SideQueues(), consumed...) {
 			if !q.Passive {
 				declare(q.Name, q.Arguments, "x-dead-letter-exchange")
 			}
 		}
-		for _, b := range p.Bindings {
+		for _, b := range source.Bindings {
 			read = append(read, b.Exchange)
-			write = append(write, p.Queue.Name)
+			write = append(write, source.Queue.Name)
 		}
 		for _, lane := range p.Lanes {
 			if p.SetsAside {

@@ -81,6 +81,10 @@ type Plan struct {
 	OwnersDead string // the queue behind the dead-letter exchange, where the config names it
 	Rejects    bool   // dead letters are published to the queue's dead-letter exchange
 	Publishes  bool   // to the default exchange, as a matter of course
+
+	// For a stream, Queue is its group's work queue. These are nil for any other.
+	Stream   *Plan // the stream itself, which has the exchanges and bindings
+	Position *Queue
 }
 
 // Plans plans each queue of a config, in linear time. Calling For with all exchanges would take quadratic time.
@@ -100,6 +104,12 @@ func For(q *config.Queue, listed []config.Exchange) Plan {
 		plan.Bindings = bindings(q.Bindings)
 	}
 	plan.Exchanges = exchanges(config.IndexExchanges(listed).Feeding(q))
+	if q.LacksGroup() {
+		return plan
+	}
+	if q.IsStream() {
+		plan = forGroup(q, plan)
+	}
 	for _, delay := range q.WaitDelays() {
 		plan.Waits = append(plan.Waits, WaitQueue(q, delay))
 		if high, exists := HighWaitQueue(q, delay); exists {
@@ -116,7 +126,7 @@ func For(q *config.Queue, listed []config.Exchange) Plan {
 	plan.SetsAside = q.IsFair()
 	plan.OwnersDead = q.OwnersDeadQueue
 	plan.Rejects = q.Rejects()
-	plan.Publishes = len(plan.Waits) > 0 || q.DeadLetter == config.DeadLetterQueue || q.OwnersDeadQueue != "" || q.Reply || q.IsFair()
+	plan.Publishes = len(plan.Waits) > 0 || q.DeadLetter == config.DeadLetterQueue || q.OwnersDeadQueue != "" || q.Reply || q.IsFair() || q.IsStream()
 	return plan
 }
 

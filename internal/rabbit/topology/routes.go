@@ -13,16 +13,17 @@ func PlannedRoutes(defs *definitions.Definitions, more []Exchange, plans []*Plan
 	var bindings []definitions.Binding
 	planned := slices.Clone(more)
 	for _, p := range plans {
-		if !p.Queue.Passive {
-			queues = append(queues, p.Queue.Name)
+		source := p.Source()
+		if !source.Queue.Passive {
+			queues = append(queues, source.Queue.Name)
 		}
 		if p.Dead != nil && !p.Dead.IsFallback() {
 			queues = append(queues, p.Dead.Name)
 		}
-		planned = append(planned, p.Exchanges...)
-		for _, b := range p.Bindings {
+		planned = append(planned, source.Exchanges...)
+		for _, b := range source.Bindings {
 			bindings = append(bindings, definitions.Binding{
-				Source: b.Exchange, Destination: p.Queue.Name, RoutingKey: b.RoutingKey, Arguments: asTable(b.Arguments),
+				Source: b.Exchange, Destination: source.Queue.Name, RoutingKey: b.RoutingKey, Arguments: asTable(b.Arguments),
 			})
 		}
 	}

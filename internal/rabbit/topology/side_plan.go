@@ -22,7 +22,7 @@ func IsQuorum(arguments amqp.Table) bool { return arguments[typeArgument] == con
 // WaitQueue is where a retry spends a delay.
 func WaitQueue(q *config.Queue, delay time.Duration) Queue {
 	classic := amqp.Table{
-		typeArgument: config.TypeClassic, "x-message-ttl": delay.Milliseconds(), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": q.Name,
+		typeArgument: config.TypeClassic, "x-message-ttl": delay.Milliseconds(), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": q.WorkQueue(),
 	}
 	// Without reject-publish, at-least-once silently becomes at-most-once.
 	quorum := with(classic, amqp.Table{typeArgument: config.TypeQuorum, "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"})
@@ -42,7 +42,15 @@ func DeadQueue(q *config.Queue) Queue {
 	refusing := amqp.Table{"x-overflow": "reject-publish"}
 	classicVariants := []amqp.Table{with(classic, refusing), classic}
 	quorumVariants := []amqp.Table{with(quorum, refusing), quorum}
-	return sideQueue(cmp.Or(q.Type, q.Retry.QueueType), r, q.DeadQueue(), classicVariants, quorumVariants)
+	return sideQueue(lastingType(q), r, q.DeadQueue(), classicVariants, quorumVariants)
+}
+
+// lastingType is the type of a new dead queue or lane.
+func lastingType(q *config.Queue) string {
+	if q.IsStream() {
+		return config.TypeQuorum
+	}
+	return cmp.Or(q.Type, q.Retry.QueueType)
 }
 
 // All lanes of all queues share these, which nothing changes.
@@ -57,7 +65,7 @@ func lanes(q *config.Queue) (all []Queue) {
 		return nil
 	}
 	for i := range config.Lanes {
-		all = append(all, sideQueue(cmp.Or(q.Type, q.Retry.QueueType), laneRole, q.Lane(i), classicLane, quorumLane))
+		all = append(all, sideQueue(lastingType(q), laneRole, q.Lane(i), classicLane, quorumLane))
 	}
 	return all
 }

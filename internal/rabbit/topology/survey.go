@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/definitions"
 )
 
 // Finding is how one exchange or queue stands on the broker: a note, or a problem.
@@ -79,6 +80,10 @@ func (s survey) exchange(e Exchange) {
 
 func (s survey) plan(p *Plan) Found {
 	found := Found{Version: s.Version(), Sides: map[string]Side{}}
+	if p.Stream != nil {
+		s.plan(p.Stream)
+		s.plan(&Plan{Queue: *p.Position})
+	}
 	for _, b := range p.Bindings {
 		s.exchange(Exchange{Name: b.Exchange, Passive: true})
 	}
@@ -119,7 +124,11 @@ func (s survey) queue(q Queue, advice hints, compare func() error) {
 	_, inspectErr := s.Inspect(q.Name)
 	s.reportOne("queue", q.Name, q.WhenMade(), q.Passive, inspectErr, func() error {
 		// The broker checks permissions before it finds that Compare's queue cannot be made.
-		if err := s.Compare(q.Name, pool.Shape{Durable: true, Arguments: q.Arguments}); pool.Code(err) == amqp.AccessRefused {
+		arguments := q.Arguments
+		if q.isStream() {
+			arguments = amqp.Table{typeArgument: definitions.Quorum} // over such a stream it would close the connection
+		}
+		if err := s.Compare(q.Name, pool.Shape{Durable: true, Arguments: arguments}); pool.Code(err) == amqp.AccessRefused {
 			return explain(err, "queue", q.Name, advice)
 		}
 		return nil
