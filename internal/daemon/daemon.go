@@ -89,7 +89,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 		Management:  policies,
 		Log:         d.log,
 	})
-	d.streams = stream.NewBroker(broker, connections)
+	d.streams = stream.NewBroker(broker)
 	d.supervisor = d.newSupervisor(d.streams, connections, &webhook.Shared{Tracer: tracer, Descriptors: budget})
 	d.publishing = d.newPublishing(connections, policies)
 	d.deadLetters = deadletter.NewService(connections, memory, withDueQueues{broker, d.publishing})

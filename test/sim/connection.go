@@ -31,6 +31,10 @@ func (c connections) Open(string) rabbitqueue.VHost   { return c }
 func (connections) Release()                          {}
 func (connections) Close()                            {}
 
+func (c connections) DialOrBorrow(ctx context.Context, job string) (rabbitqueue.Conn, error) {
+	return c.Lease(job).Conn(ctx)
+}
+
 func (c connections) NewTag(string) (tag string) {
 	c.locked(func() {
 		c.tags++
@@ -223,6 +227,10 @@ func (ch *channel) Consume(name, _ string, prefetch int) (rabbitqueue.Consumer, 
 		ch.queue, ch.deliveries = ch.broker.queues[name], deliveries
 		ch.startConsumer(prefetch)
 	})
+}
+
+func (ch *channel) ConsumeWith(name, tag string, prefetch int, _ amqp.Table) (rabbitqueue.Consumer, error) {
+	return ch.Consume(name, tag, prefetch)
 }
 
 func (ch *channel) startConsumer(prefetch int) {

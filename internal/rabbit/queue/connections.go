@@ -25,6 +25,7 @@ type Connections interface {
 // VHost is the connections to one virtual host, which last at least until Release. See pool.Pool.
 type VHost interface {
 	Lease(owner string) Lease
+	DialOrBorrow(ctx context.Context, job string) (Conn, error)
 	NewTag(queue string) string
 	NewPublisher() settle.Publisher
 	ConnectPublisher()
@@ -60,6 +61,7 @@ type Channel interface {
 	Inspect(queue string) (pool.Counts, error)
 	Divert(*memlimit.Inbox)
 	Consume(queue, tag string, prefetch int) (Consumer, error)
+	ConsumeWith(queue, tag string, prefetch int, arguments amqp.Table) (Consumer, error)
 	Closed() <-chan *amqp.Error
 	Close()
 }

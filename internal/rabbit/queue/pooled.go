@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/settle"
 	"amqp-supervisor/internal/rabbit/topology"
@@ -31,6 +33,14 @@ func (v vhost) ConnectPublisher()              { v.Publisher().Connect() }
 
 func (v vhost) CheckAlarm(ctx context.Context) string { return v.Publisher().CheckAlarm(ctx) }
 
+func (v vhost) DialOrBorrow(ctx context.Context, job string) (Conn, error) {
+	c, release, err := v.Pool.DialOrBorrow(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	return conn{c, release}, nil
+}
+
 func (l lease) Conn(ctx context.Context) (Conn, error) {
 	c, release, err := l.Lease.Conn(ctx)
 	if err != nil {
@@ -55,6 +65,14 @@ func (c conn) Channel() (Channel, error) {
 
 func (c channel) Consume(queue, tag string, prefetch int) (Consumer, error) {
 	consumer, err := c.Channel.Consume(queue, tag, prefetch)
+	if err != nil {
+		return nil, err
+	}
+	return consumer, nil
+}
+
+func (c channel) ConsumeWith(queue, tag string, prefetch int, arguments amqp.Table) (Consumer, error) {
+	consumer, err := c.Channel.ConsumeWith(queue, tag, prefetch, arguments)
 	if err != nil {
 		return nil, err
 	}

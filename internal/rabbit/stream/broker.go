@@ -16,7 +16,6 @@ import (
 	"sync"
 	"time"
 
-	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/queue"
 	"amqp-supervisor/internal/recovery"
 )
@@ -24,15 +23,14 @@ import (
 // Broker adds streams to a queue.Broker. It is safe for concurrent use.
 type Broker struct {
 	*queue.Broker
-	pools *pool.Group
 
 	mu      sync.Mutex
 	readers map[*recovery.Loop]*reader
 }
 
-// NewBroker takes the connections that queues has.
-func NewBroker(queues *queue.Broker, pools *pool.Group) *Broker {
-	return &Broker{Broker: queues, pools: pools, readers: map[*recovery.Loop]*reader{}}
+// NewBroker uses the connections of queues.
+func NewBroker(queues *queue.Broker) *Broker {
+	return &Broker{Broker: queues, readers: map[*recovery.Loop]*reader{}}
 }
 
 // NewConnector implements recovery.Broker.
@@ -41,7 +39,7 @@ func (b *Broker) NewConnector(loop *recovery.Loop) recovery.Connector {
 	if !settings.IsStream() {
 		return b.Broker.NewConnector(loop)
 	}
-	vhost := b.pools.Open(settings.VHost)
+	vhost := b.Connections.Open(settings.VHost)
 	if settings.LacksGroup() {
 		return groupless{vhost, vhost.Lease(settings.Name), time.Now()}
 	}

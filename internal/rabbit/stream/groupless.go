@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"amqp-supervisor/internal/observe/health"
-	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/queue"
 	"amqp-supervisor/internal/recovery"
 )
 
@@ -13,8 +13,8 @@ var errNeedsGroup = errors.New("a stream needs stream.group in its config")
 
 // groupless is the connector of a paused stream that has no group yet, as the command import writes it. It makes nothing on the broker.
 type groupless struct {
-	vhost *pool.Pool
-	lease *pool.Lease // a process with no connection is not ready
+	vhost queue.VHost
+	lease queue.Lease // a process with no connection is not ready
 	since time.Time
 }
 

@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/queue"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
@@ -26,7 +27,7 @@ var errPositionQueueLost = errors.New("the broker has ended the consumer of the 
 // positionQueue is one consumer of a group's position queue. It gets records only while it is the active one.
 type positionQueue struct {
 	name    string
-	channel *pool.Channel
+	channel queue.Channel
 	records chan received // closed when the consumer has ended
 	closed  chan struct{}
 	// hadConsumer says that another replica was there first.
@@ -38,8 +39,8 @@ type received struct {
 	tag uint64
 }
 
-func joinPositionQueue(conn *pool.Conn, planned *topology.Queue, tag string, log *slog.Logger) (*positionQueue, error) {
-	if err := conn.WithSpare(func(ch *pool.Spare) error { return planned.Apply(ch) }); err != nil {
+func joinPositionQueue(conn queue.Conn, planned *topology.Queue, tag string, log *slog.Logger) (*positionQueue, error) {
+	if err := conn.WithSpare(func(ch topology.Declarer) error { return planned.Apply(ch) }); err != nil {
 		return nil, err
 	}
 	channel, err := conn.Channel()
@@ -62,7 +63,7 @@ func joinPositionQueue(conn *pool.Conn, planned *topology.Queue, tag string, log
 	return q, nil
 }
 
-func (q *positionQueue) forward(consumer *pool.Consumer, log *slog.Logger) {
+func (q *positionQueue) forward(consumer queue.Consumer, log *slog.Logger) {
 	defer close(q.records)
 	for delivery := range consumer.Deliveries {
 		r, err := parseRecord(delivery.Body)

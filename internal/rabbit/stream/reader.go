@@ -13,6 +13,7 @@ import (
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/queue"
+	"amqp-supervisor/internal/rabbit/settle"
 	"amqp-supervisor/internal/rabbit/topology"
 	"amqp-supervisor/internal/recovery"
 )
@@ -21,8 +22,8 @@ import (
 type reader struct {
 	loop      *recovery.Loop
 	work      *queue.Connector
-	vhost     *pool.Pool
-	publisher *pool.Sender
+	vhost     queue.VHost
+	publisher settle.Publisher
 	replica   string // tells its own hellos from others'
 	woken     chan struct{}
 	published atomic.Pointer[status]
@@ -34,7 +35,7 @@ type reader struct {
 	status status
 	// A message that the broker cannot send ends its connection. So that this does not cost the lead, the
 	// position queue and the stream have a lease each.
-	positionLease *pool.Lease
+	positionLease queue.Lease
 	stream        *stream
 	troubledAt    time.Time // when it was last published to be in trouble
 	// lastKnown is the position at the end of its last term, which may be newer than the broker's.
@@ -58,10 +59,10 @@ type status struct {
 	lag    int
 }
 
-func newReader(loop *recovery.Loop, vhost *pool.Pool) *reader {
+func newReader(loop *recovery.Loop, vhost queue.VHost) *reader {
 	settings := loop.Settings()
 	r := &reader{
-		loop: loop, vhost: vhost, publisher: vhost.Publisher().NewSender(), replica: rand.Text(), woken: make(chan struct{}, 1),
+		loop: loop, vhost: vhost, publisher: vhost.NewPublisher(), replica: rand.Text(), woken: make(chan struct{}, 1),
 		missedLogs:    rate.NewLimiter(rate.Every(10*time.Second), 10),
 		positionLease: vhost.Lease(settings.PositionQueue()),
 	}
@@ -103,7 +104,7 @@ func (r *reader) publish() {
 }
 
 // rejoinIfCalm gives up a connection of the reader's own once all has been well for a while. If it does, the caller has to reconnect.
-func (r *reader) rejoinIfCalm(lease *pool.Lease) bool {
+func (r *reader) rejoinIfCalm(lease queue.Lease) bool {
 	if !lease.Isolated() || time.Since(r.troubledAt) < r.loop.Health().FailAfter {
 		return false
 	}
@@ -147,11 +148,11 @@ func (r *reader) run() {
 
 // takePart stands by until this replica leads, and then leads. It returns nil if it has left on purpose.
 func (r *reader) takePart() (err error) {
-	conn, release, err := r.positionLease.Conn(r.loop.Context())
+	conn, err := r.positionLease.Conn(r.loop.Context())
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer conn.Release()
 	defer func() {
 		if _, overran := errors.AsType[*pool.OverrunError](err); overran {
 			r.positionLease.Blame(err)

@@ -33,7 +33,7 @@ func (b *Broker) Seek(ctx context.Context, id string, place config.StreamPlace, 
 // locate uses a connection of its own, which a message that the broker cannot send may end.
 func (r *reader) locate(ctx context.Context, place config.StreamPlace) (request seekRequest, err error) {
 	s := &stream{reader: r}
-	if s.conn, s.release, err = r.vhost.DialOrBorrow(ctx, "seek in "+s.name()); err != nil {
+	if s.conn, err = r.vhost.DialOrBorrow(ctx, "seek in "+s.name()); err != nil {
 		return request, err
 	}
 	defer s.close()

@@ -17,6 +17,7 @@ import (
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
+	"amqp-supervisor/internal/rabbit/queue"
 	"amqp-supervisor/internal/rabbit/stream/seek"
 	"amqp-supervisor/internal/rabbit/topology"
 )
@@ -24,10 +25,9 @@ import (
 // stream asks the broker about a stream. AMQP has no call for its offsets, so it consumes a message to learn one.
 // One goroutine uses it at a time.
 type stream struct {
-	reader  *reader
-	lease   *pool.Lease
-	conn    *pool.Conn
-	release func()
+	reader *reader
+	lease  queue.Lease
+	conn   queue.Conn
 
 	found      topology.Found
 	declared   *topology.Plan // nil if it is to be declared again
@@ -51,7 +51,7 @@ func (s *stream) name() string { return s.reader.loop.Settings().Name }
 
 func (s *stream) connect(ctx context.Context) (err error) {
 	if s.conn == nil {
-		s.conn, s.release, err = s.lease.Conn(ctx)
+		s.conn, err = s.lease.Conn(ctx)
 	}
 	return err
 }
@@ -59,7 +59,7 @@ func (s *stream) connect(ctx context.Context) (err error) {
 // close has the next use start afresh.
 func (s *stream) close() {
 	if s.conn != nil {
-		s.release()
+		s.conn.Release()
 	}
 	s.conn = nil
 	s.declared = nil
@@ -73,7 +73,7 @@ func (s *stream) declareIfDue() error {
 		return nil
 	}
 	s.found = s.found.Clone()
-	err := s.conn.WithSpare(func(ch *pool.Spare) error {
+	err := s.conn.WithSpare(func(ch topology.Declarer) error {
 		if !ch.CanRefuse(plan.Queue.Name) {
 			return plan.Apply(ch, &s.found)
 		}
@@ -116,7 +116,7 @@ func (s *stream) ends(ctx context.Context) (found ends, err error) {
 
 // checkIsEmpty goes by a count that is seconds old, and that a user may not be allowed to ask for.
 func (s *stream) checkIsEmpty() error {
-	return s.conn.WithSpare(func(ch *pool.Spare) error {
+	return s.conn.WithSpare(func(ch topology.Declarer) error {
 		counts, err := ch.Inspect(s.name())
 		switch {
 		case pool.Code(err) == amqp.AccessRefused:
@@ -206,8 +206,8 @@ func (s *stream) peek(ctx context.Context, from amqp.Table, prefetch int, visit 
 
 // consumer is a consumer of the stream, on a channel of its own.
 type consumer struct {
-	*pool.Consumer
-	channel *pool.Channel
+	queue.Consumer
+	channel queue.Channel
 	inbox   *memlimit.Inbox
 }
 
