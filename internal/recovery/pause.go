@@ -21,7 +21,10 @@ func (s *Supervisor) Pause(id string, command pause.Command) (pause.Result, erro
 func (l *Loop) IsPaused() bool { return l.pauses.State().Queue != nil }
 
 // AwaitPauses learns of the pauses that other replicas have set. A connector calls it once it has a connection, before it subscribes.
-func (l *Loop) AwaitPauses() { l.Work(func() { l.pauses.AwaitCurrent(l.ctx) }) }
+func (l *Loop) AwaitPauses() { l.Work(l.AwaitPausesAside) }
+
+// AwaitPausesAside is AwaitPauses for another goroutine than the loop's.
+func (l *Loop) AwaitPausesAside() { l.pauses.AwaitCurrent(l.ctx) }
 
 func (l *Loop) applyPauses(state *pause.State) {
 	l.Engine.SetPaused(state.Queue != nil)

@@ -29,7 +29,9 @@ type positionQueue struct {
 	name    string
 	channel queue.Channel
 	records chan received // closed when the consumer has ended
-	closed  chan struct{}
+	// lead ends with the consumer, also while the reader is busy with a call to the broker.
+	lead    context.Context
+	endLead context.CancelFunc
 	// hadConsumer says that another replica was there first.
 	hadConsumer bool
 }
@@ -47,7 +49,8 @@ func joinPositionQueue(conn queue.Conn, planned *topology.Queue, tag string, log
 	if err != nil {
 		return nil, err
 	}
-	q := &positionQueue{name: planned.Name, channel: channel, records: make(chan received, recordPrefetch), closed: make(chan struct{})}
+	q := &positionQueue{name: planned.Name, channel: channel, records: make(chan received, recordPrefetch)}
+	q.lead, q.endLead = context.WithCancel(context.Background())
 	counts, err := channel.Inspect(q.name)
 	if err != nil {
 		q.close()
@@ -64,6 +67,7 @@ func joinPositionQueue(conn queue.Conn, planned *topology.Queue, tag string, log
 }
 
 func (q *positionQueue) forward(consumer queue.Consumer, log *slog.Logger) {
+	defer q.endLead()
 	defer close(q.records)
 	for delivery := range consumer.Deliveries {
 		r, err := parseRecord(delivery.Body)
@@ -74,7 +78,7 @@ func (q *positionQueue) forward(consumer queue.Consumer, log *slog.Logger) {
 		}
 		select {
 		case q.records <- received{r, delivery.DeliveryTag}:
-		case <-q.closed:
+		case <-q.lead.Done():
 			return
 		}
 	}
@@ -91,7 +95,7 @@ func (q *positionQueue) isUnattended() (bool, error) {
 
 // close passes the lead on, with the records that have not been acked.
 func (q *positionQueue) close() {
-	close(q.closed)
+	q.endLead()
 	q.channel.Close()
 }
 

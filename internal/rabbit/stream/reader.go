@@ -160,6 +160,7 @@ func (r *reader) takePart() (err error) {
 			err = cmp.Or(conn.Err(), err)
 		}
 	}()
+	r.loop.AwaitPausesAside() // it may have been cut off while the group was paused
 	planned := r.plan().Position
 	positions, err := joinPositionQueue(conn, planned, r.vhost.NewTag(planned.Name), r.loop.Log)
 	if err != nil {

@@ -22,12 +22,15 @@ type saves struct {
 	unechoedSince time.Time
 }
 
-// untilSave is never longer than a probe_interval. A position that stayed unacked would meet the consumer timeout.
+// untilSave has even a position that stands still saved at each probe. One that stayed unacked would meet the consumer timeout.
 func (t *term) untilSave() time.Duration {
 	due, urgent := t.progress.needsSave()
 	switch {
 	case !t.hasPosition:
 		return t.loop.Health().ProbeInterval
+	case !t.unechoedSince.IsZero():
+		// Only the echo shows that it still leads. One that has been deposed unawares thus soon has to stop reading.
+		return t.echoPatience() - time.Since(t.unechoedSince)
 	case (urgent || t.mustSave) && !t.status.unsaved.Active():
 		return 0
 	case due || t.mustSave:

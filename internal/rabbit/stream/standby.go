@@ -59,7 +59,7 @@ func (r *reader) sayHello(positions *positionQueue, canWork bool) error {
 	if err != nil {
 		return err
 	}
-	if unattended {
+	if unattended && len(positions.records) == 0 { // with a record, it has just become the leader itself
 		return errPositionQueueLost
 	}
 	err = r.write(record{Hello: &hello{Replica: r.replica, CanWork: canWork}})

@@ -16,7 +16,7 @@ type subscription struct {
 	*engine.Subscription
 	reader   *reader
 	progress *progress
-	lost     context.Context // ends when the term has, and nothing more can be saved
+	lost     context.Context // ends with the lead or the term, and nothing more can be saved
 	markLost context.CancelFunc
 	heldBack sync.WaitGroup // acks that wait until a copy would outlive a crash
 	drained  chan struct{}  // closed when the progress has all that it will get
@@ -26,11 +26,13 @@ type subscription struct {
 	isStopping bool
 }
 
-func newSubscription(r *reader, p *progress) *subscription {
+func newSubscription(lead context.Context, r *reader, p *progress) *subscription {
 	s := &subscription{reader: r, progress: p, drained: make(chan struct{})}
-	s.lost, s.markLost = context.WithCancel(context.Background())
+	s.lost, s.markLost = context.WithCancel(lead)
 	s.Subscription = r.loop.Engine.AttachBeside(s, 0)
+	context.AfterFunc(s.lost, s.Release)
 	r.draining.Go(func() {
+		defer s.markLost()
 		s.Drain()
 		s.heldBack.Wait()
 		close(s.drained)

@@ -18,15 +18,15 @@ func (t *term) takeOver(first received) error {
 	if err := t.writeBarrier(barrier); err != nil {
 		return err
 	}
-	var latest *position
+	var latest received // the only position that stays unacked, or many would fill the prefetch ahead of the barrier
 	var seeks []received
 	for r := first; ; {
 		switch {
-		case r.Position != nil:
-			t.superseded = append(t.superseded, r.tag)
-			if r.Position.supersedes(latest) {
-				latest = r.Position
+		case r.Position != nil && r.Position.supersedes(latest.Position):
+			if latest.Position != nil {
+				t.positions.ack(latest.tag)
 			}
+			latest = r
 		case r.Seek != nil:
 			seeks = append(seeks, r)
 		default:
@@ -40,7 +40,10 @@ func (t *term) takeOver(first received) error {
 			return err
 		}
 	}
-	t.adopt(latest)
+	if latest.Position != nil {
+		t.superseded = append(t.superseded, latest.tag)
+	}
+	t.adopt(latest.Position)
 	for _, r := range seeks {
 		t.receive(r)
 	}

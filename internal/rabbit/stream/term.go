@@ -128,7 +128,7 @@ func (t *term) receive(r received) {
 	switch {
 	case r.Position != nil:
 		t.noteEcho(r.tag)
-	case r.Seek != nil && r.Seek.ID == t.position.SeekID:
+	case r.Seek != nil && r.Seek.ID == t.position.SeekID && t.move == nil: // else it has to overrule an earlier request again
 		t.superseded = append(t.superseded, r.tag)
 	case r.Seek != nil:
 		t.planMove(*r.Seek)
@@ -201,7 +201,7 @@ func (t *term) moveIfDue() {
 
 func (t *term) subscribeIfDue() {
 	if t.sub == nil && t.wantsToRead() {
-		t.sub = newSubscription(t.reader, t.progress)
+		t.sub = newSubscription(t.positions.lead, t.reader, t.progress)
 		t.mustSave = true // with a MaybeSeen that allows for a crash
 	}
 	if t.sub != nil {
