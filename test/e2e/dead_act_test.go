@@ -263,20 +263,28 @@ func TestExportAndImportGiveTheSameMessageAsAReplay(t *testing.T) {
 		"bytes": []byte{0, 255}, "text": "<ü>\r\n", "not text": "\xff", "decimal": amqp.Decimal{Scale: 2, Value: 314}, "time": failedAt, "none": nil, "yes": true,
 		"table": amqp.Table{"int32": []any{int16(1), amqp.Table{}}}, "CC": []any{"elsewhere"},
 	}
-	s.Route(s.q+".x", "order.1", amqp.Publishing{
+	work := s.q
+	if s.isOnAStream() {
+		work += ".due"
+		delete(headers, "decimal") // the broker cannot write it to a stream, and confirms nothing
+		delete(headers, "table")   // it drops that
+		delete(headers, "bytes")   // it turns them into text
+	}
+	routed := s.Route(s.q+".x", "order.1", amqp.Publishing{
 		Headers: headers, Body: []byte("\x00\xff"), ContentType: "a/b", ContentEncoding: "gzip", MessageId: "m", CorrelationId: "\xfe", ReplyTo: "r",
 		Type: "t", AppId: "a", UserId: "guest", Expiration: "600000", Priority: 3, Timestamp: failedAt,
 	}, amqp.Publishing{}, amqp.Publishing{Body: []byte(strings.Repeat("past the preview ", 5000))})
+	equal(t, "whether the broker took the messages", routed, true)
 	s.AwaitDepth(s.q+".dead", 3)
 	d.CLI("pause", s.q)
-	s.AwaitConsumers(s.q, 0)
+	s.AwaitConsumers(work, 0)
 
 	// As an editor on Windows would save it.
 	file := "\ufeff" + strings.ReplaceAll(s.dead(d, "export"), "\n", "\r\n\r\n")
 	contains(t, s.dead(d, "import", writeFile(t, file)), "imported 3 of 3", "The queue is paused")
-	imported := s.takeAll(s.q, 3)
+	imported := s.takeAll(work, 3)
 	s.dead(d, "replay")
-	for i, replayed := range s.takeAll(s.q, 3) {
+	for i, replayed := range s.takeAll(work, 3) {
 		replayed.Acknowledger, replayed.ConsumerTag = imported[i].Acknowledger, imported[i].ConsumerTag
 		delete(replayed.Headers, "x-supervisor-replay")
 		delete(imported[i].Headers, "x-supervisor-replay")
@@ -290,7 +298,7 @@ func TestExportAndImportGiveTheSameMessageAsAReplay(t *testing.T) {
 
 	s.deadFails(d, 1, `line 7: it is not a letter`, "import", writeFile(t, file+`{"body": "a", "bdoy": "b"}`))
 	s.deadFails(d, 1, `line 2: the message is too large`, "import", writeFile(t, fmt.Sprintf("{\"body\": \"\"}\n{\"body\": \"\", \"headers\": {\"a\": \"%0200000d\"}}", 0)))
-	equal(t, "messages after bad files", s.Inspect(s.q).Messages, 0)
+	equal(t, "messages after bad files", s.Inspect(work).Messages, 0)
 }
 
 func TestALetterThatTheBrokersToolsMoveBackStartsOver(t *testing.T) {

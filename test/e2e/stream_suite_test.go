@@ -34,6 +34,7 @@ func TestOnAStream(t *testing.T) {
 		TestParkedMessagesOfABatchedQueueArrive,
 		TestAFailingTenantIsHeldAloneAndOutlivesAKill,
 		TestGoodMessagesPassARunOfBadOnes,
+		TestExportAndImportGiveTheSameMessageAsAReplay,
 		TestDecompressLeavesCopiesAsPublished,
 		TestLongHoldLeavesTheMessagesToAReplicaThatWorks,
 	} {
