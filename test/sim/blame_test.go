@@ -109,7 +109,7 @@ func (c *checker) checkUnmixed() {
 			last--
 		}
 		// A hang that catches one message only, with no other to try or the next accepted, looks like that one's fault.
-		lostOthers := slices.ContainsFunc(c.events, func(event string) bool { return strings.HasPrefix(event, "lost") || event == "cut" })
+		lostOthers := slices.ContainsFunc(c.events, func(event string) bool { return strings.HasPrefix(event, "lost") || event == "cut" || event == "crash" })
 		noWitness := slices.Contains(c.conditions, Hanging) && len(dead) <= len(c.conditions) &&
 			(lostOthers || len(unansweredSince(tries, last)) == 1 && (c.retriesInPlace() || last+1 < len(tries) && tries[last+1].Accepted))
 		// So does a hang that ends within the timeout, if there is room for later requests to overtake those that it caught.

@@ -31,9 +31,13 @@ type Broker struct {
 	events      []string
 	tags        int
 	maxChannels int // 0 for any number
+
+	refusesPositions bool
 }
 
 type queue struct {
+	role      role
+	entries   []entry // of a stream
 	arguments amqp.Table
 	ready     []*stored
 	returned  []*stored // of a quorum queue, which redelivers in the order of return
@@ -70,6 +74,13 @@ func (b *Broker) Publish(_ context.Context, pub pool.Publication) error {
 	if limit, limited := q.arguments["x-max-length"].(int64); limited && int64(q.counts().Ready) >= limit {
 		return pool.ErrNacked // as with reject-publish
 	}
+	if q.role == holdsPositions {
+		if b.refusesPositions {
+			return pool.ErrNacked
+		}
+		b.store(q, pub.Message)
+		return b.notePosition(pub.Message.Body)
+	}
 	b.instances[string(pub.Message.Body)]++
 	m := b.store(q, pub.Message)
 	if ttl, isWaitQueue := q.arguments["x-message-ttl"].(int64); isWaitQueue {
@@ -103,9 +114,20 @@ func (b *Broker) Has(name string) (exists bool) {
 func (b *Broker) store(q *queue, p amqp.Publishing) *stored {
 	b.published++
 	m := &stored{Publishing: p, number: b.published}
-	q.insert(m)
+	if q.role == isStream {
+		q.appendToStream(m)
+	} else {
+		q.insert(m)
+	}
 	q.deliver()
 	return m
+}
+
+func (b *Broker) removeInstance(body string) {
+	if b.instances[body]--; b.instances[body] == 0 {
+		delete(b.instances, body)
+	}
+	b.OnAck(body, b.instances[body])
 }
 
 func (q *queue) insert(m *stored) {
@@ -120,6 +142,9 @@ func (q *queue) insert(m *stored) {
 }
 
 func (q *queue) takeBack(m *stored) {
+	if q.role == isStream {
+		return
+	}
 	if m.returns++; q.arguments["x-queue-type"] == "quorum" {
 		q.returned = append(q.returned, m)
 	} else {
@@ -129,6 +154,10 @@ func (q *queue) takeBack(m *stored) {
 
 // deliver hands messages to the consumers that have room, in turn.
 func (q *queue) deliver() {
+	if q.role == isStream {
+		q.deliverStream()
+		return
+	}
 	consumers := q.consumers
 	if q.arguments["x-single-active-consumer"] == true {
 		consumers = consumers[:min(len(consumers), 1)]
@@ -149,7 +178,7 @@ func (q *queue) deliver() {
 }
 
 func (q *queue) counts() pool.Counts {
-	return pool.Counts{Ready: len(q.ready) + len(q.returned), Consumers: len(q.consumers)}
+	return pool.Counts{Ready: len(q.ready) + len(q.returned) + len(q.entries), Consumers: len(q.consumers)}
 }
 
 // Alarm is never raised.
@@ -192,11 +221,13 @@ func (b *Broker) Published() (count int) {
 	return count
 }
 
-// Unacked counts the deliveries that are not settled.
+// Unacked counts the deliveries that are not settled, apart from those of a stream and its position queue.
 func (b *Broker) Unacked() (count int) {
 	b.locked(func() {
 		for _, ch := range b.channels {
-			count += len(ch.unacked)
+			if ch.queue != nil && ch.queue.role == holdsMessages {
+				count += len(ch.unacked)
+			}
 		}
 	})
 	return count

@@ -12,17 +12,30 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/limits/memlimit"
+	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
 	rabbitqueue "amqp-supervisor/internal/rabbit/queue"
 	"amqp-supervisor/internal/rabbit/settle"
 	"amqp-supervisor/internal/rabbit/topology"
 )
 
-// connections is a Broker as a source sees it.
-type connections struct{ *Broker }
+// connections is a Broker as the sources of one process see it.
+type connections struct {
+	*Broker
+	process context.Context // nothing reaches the broker once this has ended
+}
 
-func (c connections) Lease(string) rabbitqueue.Lease  { return &lease{broker: c.Broker} }
-func (c connections) NewPublisher() settle.Publisher  { return c.Broker }
+func (c connections) Publish(ctx context.Context, pub pool.Publication) error {
+	if c.process.Err() != nil {
+		return amqp.ErrClosed
+	}
+	return c.Broker.Publish(ctx, pub)
+}
+
+func (c connections) Lease(string) rabbitqueue.Lease {
+	return &lease{broker: c.Broker, process: c.process}
+}
+func (c connections) NewPublisher() settle.Publisher  { return c }
 func (connections) ConnectPublisher()                 {}
 func (connections) Status() pool.Status               { return pool.Status{Connections: 1} }
 func (connections) CheckAlarm(context.Context) string { return "" }
@@ -45,6 +58,7 @@ func (c connections) NewTag(string) (tag string) {
 
 type lease struct {
 	broker   *Broker
+	process  context.Context
 	isolated bool
 }
 
@@ -64,6 +78,9 @@ func (l *lease) Rejoin() {
 }
 
 func (l *lease) Conn(context.Context) (c rabbitqueue.Conn, _ error) {
+	if l.process.Err() != nil {
+		return nil, amqp.ErrClosed
+	}
 	l.broker.locked(func() { c = leasedConn{l.broker, l.broker.conn} })
 	return c, nil
 }
@@ -135,7 +152,7 @@ func (d declarer) DeclareQueue(name string, arguments amqp.Table) (pool.Counts, 
 		return pool.Counts{}, d.refusal
 	}
 	if d.queues[name] == nil {
-		d.queues[name] = &queue{arguments: arguments}
+		d.queues[name] = &queue{role: roleOf(name, arguments), arguments: arguments}
 	}
 	return d.queues[name].counts(), nil
 }
@@ -160,6 +177,7 @@ type sent struct {
 type consumer struct {
 	channel           *channel
 	prefetch, unacked int
+	offset            int64 // in a stream, of what it gets next
 }
 
 func (c *consumer) send(m *stored) {
@@ -171,6 +189,9 @@ func (c *consumer) send(m *stored) {
 	maps.Copy(headers, m.Headers)
 	if ch.queue.arguments["x-queue-type"] == "quorum" {
 		headers["x-delivery-count"] = m.returns
+	}
+	if ch.queue.role == isStream {
+		headers[message.StreamOffsetHeader] = c.offset
 	}
 	ch.deliveries <- amqp.Delivery{
 		DeliveryTag: ch.lastTag, Redelivered: m.returns > 0, Headers: headers, Priority: m.Priority, Timestamp: m.Timestamp, Body: m.Body,
@@ -207,11 +228,9 @@ func (ch *channel) Ack(tag uint64, multiple bool) error {
 			if other == tag || multiple && other < tag {
 				delete(ch.unacked, other)
 				m.to.unacked--
-				body, instances := string(m.Body), ch.broker.instances
-				if instances[body]--; instances[body] == 0 {
-					delete(instances, body)
+				if ch.queue.role == holdsMessages {
+					ch.broker.removeInstance(string(m.Body))
 				}
-				ch.broker.OnAck(body, instances[body])
 			}
 		}
 		ch.queue.deliver()
@@ -221,20 +240,25 @@ func (ch *channel) Ack(tag uint64, multiple bool) error {
 // Divert has nothing to do, since the simulation has no memory limit.
 func (*channel) Divert(*memlimit.Inbox) {}
 
-func (ch *channel) Consume(name, _ string, prefetch int) (rabbitqueue.Consumer, error) {
-	deliveries := make(chan amqp.Delivery, 2048) // more than any prefetch here
+func (ch *channel) Consume(name, tag string, prefetch int) (rabbitqueue.Consumer, error) {
+	return ch.ConsumeWith(name, tag, prefetch, nil)
+}
+
+func (ch *channel) ConsumeWith(name, _ string, prefetch int, arguments amqp.Table) (rabbitqueue.Consumer, error) {
+	room := 2048 // more than any prefetch here
+	if from := arguments[message.StreamOffsetHeader]; from == "first" || from == "last" {
+		room = 2 * segmentSize // a survey takes one message, and there are thousands of them
+		prefetch = min(prefetch, room)
+	}
+	deliveries := make(chan amqp.Delivery, room)
 	return &subscription{ch: ch, deliveries: deliveries}, ch.call(func() {
 		ch.queue, ch.deliveries = ch.broker.queues[name], deliveries
-		ch.startConsumer(prefetch)
+		ch.startConsumer(prefetch, ch.queue.startOffset(arguments))
 	})
 }
 
-func (ch *channel) ConsumeWith(name, tag string, prefetch int, _ amqp.Table) (rabbitqueue.Consumer, error) {
-	return ch.Consume(name, tag, prefetch)
-}
-
-func (ch *channel) startConsumer(prefetch int) {
-	ch.consumer = &consumer{channel: ch, prefetch: prefetch}
+func (ch *channel) startConsumer(prefetch int, offset int64) {
+	ch.consumer = &consumer{channel: ch, prefetch: prefetch, offset: offset}
 	ch.queue.consumers = append(ch.queue.consumers, ch.consumer)
 	ch.broker.events = append(ch.broker.events, "consume")
 	ch.queue.deliver()
@@ -319,7 +343,7 @@ func (s *subscription) Replace(string) error { return s.replace(0) }
 func (s *subscription) replace(prefetch int) error {
 	return s.ch.call(func() {
 		old := s.ch.consumer
-		s.ch.startConsumer(cmp.Or(prefetch, old.prefetch))
+		s.ch.startConsumer(cmp.Or(prefetch, old.prefetch), old.offset)
 		s.ch.removeConsumer(old)
 		s.ch.broker.events = append(s.ch.broker.events, "cancel")
 	})

@@ -96,13 +96,28 @@ func (s *scenario) drawTenants(random *rand.Rand, mayBeBad bool) {
 	}
 }
 
+// drawStream puts a stream in the queue's place, and adds crashes where there are other events.
+func (s *scenario) drawStream(random *rand.Rand) {
+	s.kind = "stream"
+	s.priorities = false
+	for i := range s.events {
+		s.events[i] = pick(random, s.events[i], s.events[i], "crash")
+	}
+}
+
+func (s *scenario) isStream() bool { return s.kind == "stream" }
+
 func (s *scenario) drawPace(random *rand.Rand) {
 	s.concurrency, s.prefetch = pick(random, "1", "4", "8", "auto"), pick(random, "1", "8", "32", "null")
 }
 
 func (s *scenario) keys() string {
-	keys := fmt.Sprintf("type: %s, concurrency: %s, prefetch: %s, batch: {size: %d}, handler: {timeout: %s}, retry: {mode: %s, max_attempts: %d, delays: [1s, 40s]}",
-		s.kind, s.concurrency, s.prefetch, s.batch, timeout, s.mode, s.maxAttempts)
+	source := "type: " + s.kind
+	if s.isStream() {
+		source = StreamKeys
+	}
+	keys := fmt.Sprintf("%s, concurrency: %s, prefetch: %s, batch: {size: %d}, handler: {timeout: %s}, retry: {mode: %s, max_attempts: %d, delays: [1s, 40s]}",
+		source, s.concurrency, s.prefetch, s.batch, timeout, s.mode, s.maxAttempts)
 	if s.orderBy != "" {
 		keys += ", order_by: '" + s.orderBy + "'"
 	}
@@ -131,6 +146,9 @@ func (s *scenario) keyOf(m amqp.Publishing) string {
 // play publishes the messages in shares, with one of the handler's conditions and some of the
 // events during each. It leaves the handler working, and returns when the broker dropped the consumer.
 func (s scenario) play(w *World, random *rand.Rand, pass func(time.Duration)) (losses []time.Time) {
+	if s.isStream() {
+		w.After(streamSetUp)
+	}
 	rounds := len(s.conditions) + 1
 	for round := range rounds {
 		share := func(count int) (from, to int) { return count * round / rounds, count * (round + 1) / rounds }
@@ -155,6 +173,8 @@ func (s scenario) play(w *World, random *rand.Rand, pass func(time.Duration)) (l
 				w.Broker.LoseConsumers(Queue, false)
 			case "cut":
 				w.Broker.Cut()
+			case "crash":
+				w.Crash(s.keys())
 			case "reload":
 				s.drawPace(random)
 				w.Reload(s.keys())

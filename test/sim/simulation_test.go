@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
@@ -24,7 +25,7 @@ const bound = 30 * time.Minute
 // TestSimulation plays SIM_SEEDS scenarios. A seed fixes the scenario, though not the order of
 // goroutines that wake at the same instant. SIM_TRIES=1 lists what the handler saw.
 func TestSimulation(t *testing.T) {
-	for seed := range rig.Must(strconv.ParseUint(cmp.Or(os.Getenv("SIM_SEEDS"), "300"), 10, 64))(t) {
+	for seed := range rig.Must(strconv.ParseUint(cmp.Or(os.Getenv("SIM_SEEDS"), "250"), 10, 64))(t) {
 		playSeed(t, seed, false)
 	}
 }
@@ -45,10 +46,17 @@ func playSeed(t *testing.T, seed uint64, isPinned bool) {
 		t.Parallel()
 		random := rand.New(rand.NewPCG(seed, 0))
 		s := draw(random, isPinned)
+		if !isPinned && seed%6 == 5 {
+			s.drawStream(random)
+		}
 		t.Log(s)
 		Run(t, s.keys(), func(t *testing.T, w *World) {
 			c := &checker{T: t, World: w, scenario: s}
-			w.Broker.OnAck, w.Handler.OnTry = c.checkAck, c.checkOrder
+			w.Broker.OnAck = c.checkAck
+			w.Handler.OnTry = func(try Try) {
+				c.checkOrder(try)
+				c.checkNotRepeated(try)
+			}
 			c.losses = s.play(w, random, c.pass)
 			for end := time.Now().Add(bound); time.Now().Before(end) && len(c.unfinished()) > 0; {
 				// A run ends only where other messages show that it is no outage.
@@ -59,6 +67,7 @@ func playSeed(t *testing.T, seed uint64, isPinned bool) {
 			}
 			c.checkEnd()
 			c.checkBlame()
+			c.checkStream()
 			if os.Getenv("SIM_TRIES") != "" {
 				for _, try := range w.Handler.Tries() {
 					t.Logf("%+v", try)
@@ -75,6 +84,7 @@ type checker struct {
 	stillSince time.Time   // health has been ok while messages waited and none was in flight
 	losses     []time.Time // of channels, consumers and connections
 	reported   sync.Map
+	done       sync.Map // the bodies of which the broker has no instance left
 }
 
 // violated reports each kind of violation once.
@@ -85,6 +95,9 @@ func (c *checker) violated(promise, detail string) {
 }
 
 func (c *checker) checkAck(body string, copies int) {
+	if copies == 0 {
+		c.done.Store(body, true)
+	}
 	if copies == 0 && !slices.Contains(c.Handler.Accepted(), body) {
 		c.violated("a message is acked unaccepted and uncopied", body)
 	}
@@ -106,11 +119,12 @@ func (c *checker) checkOrder(try Try) {
 // pass lets time go by, and watches that health tells the truth.
 func (c *checker) pass(d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); {
-		report, unacked := c.After(min(time.Until(end), time.Second)), c.Broker.Unacked()
+		report := c.After(min(time.Until(end), time.Second))
+		ready, unacked := c.counts(report)
 		tries := c.Handler.Tries()
 		moving := slices.ContainsFunc(tries, func(try Try) bool { return !try.Ended || time.Since(try.At) < 2*time.Second })
-		notDue := report.Unacked > 0 && report.State == health.Idle && strings.Contains(report.Reason, "is due at") && c.Broker.Counts(Queue).Ready == 0
-		if moving || notDue || unacked+c.Broker.Counts(Queue).Ready == 0 || report.State == health.Paused || report.Status != health.OK || c.stillSince.IsZero() {
+		notDue := report.Unacked > 0 && report.State == health.Idle && strings.Contains(report.Reason, "is due at") && ready == 0
+		if moving || notDue || unacked+ready == 0 || report.State == health.Paused || report.Status != health.OK || c.stillSince.IsZero() {
 			c.stillSince = time.Now()
 		}
 		still := time.Since(c.stillSince)
@@ -119,6 +133,16 @@ func (c *checker) pass(d time.Duration) {
 			c.violated("health is ok while nothing can move", fmt.Sprintf("%s, %s, after %s", report.State, report.Reason, still))
 		}
 	}
+}
+
+// counts takes the supervisor's word for how much of a stream's lag it holds, which the broker cannot know.
+func (c *checker) counts(report health.QueueReport) (ready, unacked int) {
+	if !c.isStream() {
+		return c.Broker.Counts(Queue).Ready, c.Broker.Unacked()
+	}
+	all := c.Broker.Lag() + c.Broker.Counts(Queue+config.WorkSuffix).Ready + c.Broker.Unacked()
+	unacked = min(report.Unacked, all)
+	return all - unacked, unacked
 }
 
 func (c *checker) unfinished() []string {

@@ -17,6 +17,7 @@ import (
 	"amqp-supervisor/internal/observe/metrics"
 	"amqp-supervisor/internal/pool"
 	rabbitqueue "amqp-supervisor/internal/rabbit/queue"
+	"amqp-supervisor/internal/rabbit/stream"
 	"amqp-supervisor/internal/recovery"
 )
 
@@ -30,6 +31,7 @@ type World struct {
 	Handler  *Handler
 	t        *testing.T
 	counters *metrics.Metrics
+	kill     context.CancelFunc
 }
 
 // Run gives test a world in a bubble of virtual time. keys are the queue's settings, in YAML's flow style.
@@ -47,9 +49,12 @@ func Run(t *testing.T, keys string, test func(*testing.T, *World)) {
 
 func (w *World) start() {
 	log := slog.New(slog.DiscardHandler)
+	var process context.Context
+	process, w.kill = context.WithCancel(context.Background())
+	queues := rabbitqueue.NewBroker(rabbitqueue.Parts{Connections: connections{w.Broker, process}, Heartbeat: time.Second, Log: log})
 	w.Supervisor = recovery.New(recovery.Parts{
 		Pauses: LocalPauses(),
-		Broker: rabbitqueue.NewBroker(rabbitqueue.Parts{Connections: connections{w.Broker}, Heartbeat: time.Second, Log: log}),
+		Broker: stream.NewBroker(queues),
 		Log:    log,
 		NewEngine: func(q *config.Queue, log *slog.Logger) (*engine.Engine, recovery.Meter) {
 			meter := w.counters.NewMeter(q.Name)
@@ -65,6 +70,17 @@ func (w *World) AddReplica(keys string) *World {
 	replica.start()
 	replica.Reload(keys)
 	return &replica
+}
+
+// Crash ends the supervisor with no last word to the broker, and starts another.
+func (w *World) Crash(keys string) {
+	w.kill()
+	w.Broker.Cut()
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	w.Shutdown(now, now)
+	w.start()
+	w.Reload(keys)
 }
 
 // Parse reads a config whose queues post to the simulated handler.
