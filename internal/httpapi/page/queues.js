@@ -2,7 +2,7 @@
 
 import {$, clone, keyedList, setAttribute, setOptionalText, setText, visible} from './dom.js';
 import {fairnessOf} from './fairness.js';
-import {age} from './format.js';
+import {age, dotted, plural, sum} from './format.js';
 import {pacingOf} from './pacing.js';
 import {pauseWords, toggleLabel, togglePause} from './pause.js';
 import {latestReport} from './poll.js';
@@ -19,6 +19,11 @@ const wordsOf = ({name, state, reason, dead, totals}) => [name, state, reason, (
 
 // The broker's count leaves out what it has delivered, which can be all that a held queue has.
 const backlogOf = ({backlog, unacked}) => unacked ? backlog + unacked : backlog;
+
+function streamWords({group, reading, missed}) {
+  const count = sum(Object.values(missed));
+  return dotted(`group ${visible(group)}`, reading ? 'read by this replica' : 'not read by this replica', count && `${plural(count, 'message')} missed`);
+}
 
 /** Returns the queues that match. */
 export function showQueues(overview, matches) {
@@ -48,7 +53,7 @@ function createRow(name) {
     setOptionalText($('.pause', node), queue.state !== 'paused' && pauseWords(queue));
     setOptionalText($('.outlook', node), queue.backlog_summary);
     setText($('.handler', node), queue.handler);
-    setText($('.facts', node), `${queue.in_flight} in flight · ${queue.unacked} unacked · ${success}`);
+    setText($('.facts', node), dotted(`${queue.in_flight} in flight`, `${queue.unacked} unacked`, success, queue.stream && streamWords(queue.stream)));
   }
 
   function update({queue, overview, shown}) {
