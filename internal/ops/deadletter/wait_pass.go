@@ -26,7 +26,6 @@ type waitPass struct {
 
 	endsAt      time.Time // when it stops releasing
 	seen        int
-	returned    int
 	lastReturns int64 // how often the latest message had been returned
 	// dueSoon are those that stay, but whose time may come while the pass waits for its rate.
 	dueSoon      []waitingMessage
@@ -224,16 +223,21 @@ func (p *waitPass) loadBodyOf(m waitingMessage) error {
 }
 
 // leaveUnacked has a message return when its channel closes. Its body may not be used any more.
-func (p *waitPass) leaveUnacked(m waitingMessage) {
-	p.returned++
-	p.freeBody(m.delivery.handle)
-}
+func (p *waitPass) leaveUnacked(m waitingMessage) { p.freeBody(m.delivery.handle) }
 
+// returnTheRest closes one channel at a time, since the broker takes the messages of several back in any order.
 func (p *waitPass) returnTheRest() {
-	unacked := p.returned + len(p.dueSoon)
-	counts, err := p.counts()
-	p.close()
-	if err == nil && unacked > 0 {
-		p.awaitReady(counts.Ready+unacked, waitReturnPatience)
+	defer p.close()
+	if p.consumer != nil {
+		if _, err := p.stopConsuming(); err != nil {
+			return
+		}
+	}
+	for _, ch := range p.channels {
+		counts, err := ch.Inspect(p.queue)
+		ch.Close()
+		if err != nil || ch.unacked > 0 && !p.awaitReady(counts.Ready+ch.unacked, waitReturnPatience) {
+			return
+		}
 	}
 }
