@@ -1,4 +1,4 @@
-.PHONY: help build test test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-publish bench-transports bench-total-rate bench-estimates bench-delay bounds
+.PHONY: help build test race-unit race-servers test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-publish bench-transports bench-total-rate bench-estimates bench-delay bounds
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
@@ -16,10 +16,16 @@ ALL_PACKAGES = $(patsubst $(shell go list -m)/%,./%/,$(shell go list -e ./...))
 SERVER_PACKAGES = $(filter $(dir $(shell grep -rlE --include='*_test.go' '$(STARTS_SERVER)' .)),$(ALL_PACKAGES))
 UNIT_PACKAGES = $(filter-out $(SERVER_PACKAGES),$(ALL_PACKAGES))
 
-# The packages with servers run one at a time, since a broker that is short of CPU makes tests time out.
-test: ## Run all tests with the race detector, those against real brokers last; RABBITMQ_VERSION picks the broker
-	go test -race -count=1 -parallel 6 -timeout 10m $(UNIT_PACKAGES)
-	go test -race -count=1 -p 1 -parallel 6 -timeout 18m $(SERVER_PACKAGES)
+test: ## Run all tests with the race detector; RABBITMQ_VERSION picks the broker
+	$(MAKE) -j 2 race-unit race-servers
+
+race-unit:
+	go test -race -count=1 -p 1 -parallel 6 -timeout 15m $(UNIT_PACKAGES)
+
+# These run one at a time, since a broker that is short of CPU makes tests time out. test/e2e is
+# first: it begins with tests that mostly wait, and so leaves the CPU to the unit tests.
+race-servers:
+	go test -race -count=1 -p 1 -parallel 6 -timeout 18m ./test/e2e/ $(filter-out ./test/e2e/,$(SERVER_PACKAGES))
 
 # The race detector makes the simulations several times slower, so it is left to make test.
 test-unit: ## Run the tests that need no broker or other server

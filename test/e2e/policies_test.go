@@ -69,7 +69,8 @@ func TestCheckNamesRisksAndItsRemediesEndThem(t *testing.T) {
 	equal(t, out, status, 0)
 	lacks(t, out, "risk")
 	s.start(untyped)
-	inForce := rig.Must(suite.Broker.Run("rabbitmqctl", "list_queues", "-p", s.vhost, "policy", "operator_policy"))(t)
+	inForce := rig.Must(suite.Broker.Run("rabbitmqctl", "list_queues", "-p", s.vhost, "name", "policy", "operator_policy"))(t)
+	inForce = regexp.MustCompile(`(?m)^supervisor\.pauses\t.*$`).ReplaceAllString(inForce, "") // it holds no message of the user's
 	equal(t, "shields in force: "+inForce, strings.Count(inForce, "supervisor-"), 3)
 	lacks(t, inForce, "for all", "cap")
 }

@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/test/rig"
 )
@@ -147,7 +148,7 @@ func TestCountsFollowThisProcessAndCostNothingAtRest(t *testing.T) {
 	s := newScene(t)
 	var declares atomic.Int64
 	s.proxy.Filter(func(f *rig.Frame) bool {
-		if f.Method() == rig.QueueDeclare && f.Queue() != s.q {
+		if f.Method() == rig.QueueDeclare && f.Queue() != s.q && f.Queue() != config.PauseQueue {
 			declares.Add(1)
 		}
 		return true

@@ -35,7 +35,7 @@ const (
 // ages has two witnesses. Timestamps are exact, if the publisher's clock is right. Counts are rough, but show when it is not.
 type ages struct {
 	all        line
-	lanes      line // other keys pass what is set aside, so it needs a count of its own
+	lanes      line      // other keys pass what is set aside, so it needs a count of its own
 	began      time.Time // with the first count
 	countedAt  time.Time
 	emptyAt    time.Time // when nothing was last seen waiting
