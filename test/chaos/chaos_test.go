@@ -64,7 +64,6 @@ type run struct {
 	replicas [2]*rig.Daemon
 	routes   [2]atomic.Pointer[string] // the replicas' URLs; nil while one is being restarted
 
-	began     time.Time // when all its queues had been made
 	newDelays int
 }
 
@@ -87,7 +86,6 @@ func newRun(t *testing.T, binary rig.Binary, seed int, delay time.Duration) *run
 		r.replicas[i] = binary.Start(t, rig.WriteConfig(t, fmt.Sprintf(config, r.proxies[i].URL(), r.handler.URL, prefix)), env...).AwaitOK()
 		r.routes[i].Store(&r.replicas[i].URL)
 	}
-	r.began = time.Now()
 	return r
 }
 

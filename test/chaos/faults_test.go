@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	daemonconfig "amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/rabbit/topology"
 	"amqp-supervisor/test/rig"
 )
@@ -113,7 +114,10 @@ func fatalMessage(r *run) {
 // killBesideNewWaitQueue gives one replica a delay that has no wait queue yet, and kills the broker
 // once that has retries in it.
 func killBesideNewWaitQueue(r *run) {
-	time.Sleep(time.Until(r.began.Add(topology.DurableAfter))) // or the broker itself loses what the load has published
+	if r.newDelays == 0 {
+		r.makeUsualWaitQueues()
+		time.Sleep(topology.DurableAfter) // or the broker itself loses what the load has published
+	}
 	r.newDelays++
 	delay := fmt.Sprintf("%dms", 2000+r.newDelays)
 	replica := r.replicas[1]
@@ -129,6 +133,17 @@ func killBesideNewWaitQueue(r *run) {
 	suite.Broker.Kill()
 	rig.Check(r.t, suite.Broker.Start())
 	replica.Reload(usual)
+}
+
+// makeUsualWaitQueues keeps a kill from leaving one of them half made. The broker would take a minute over each later policy for it.
+func (r *run) makeUsualWaitQueues() {
+	cfg := rig.Must(daemonconfig.Parse(rig.Must(os.ReadFile(r.replicas[0].Path))(r.t), nil))(r.t)
+	for i := range cfg.Queues {
+		for _, delay := range cfg.Queues[i].WaitDelays() {
+			wait := topology.WaitQueue(&cfg.Queues[i], delay)
+			r.client.Declare(wait.Name, wait.Arguments)
+		}
+	}
 }
 
 // sidePolicy leaves out the queues that a policy may drop from: the owner's dead queue, and the one of format 1.

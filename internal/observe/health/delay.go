@@ -50,7 +50,7 @@ func JudgeReleaser(now time.Time, cfg config.Health, f ReleaserFacts) Verdict {
 	case f.Connecting.Active():
 		return degraded(Connecting, f.Connecting)
 	case now.After(beatDue):
-		return stalled(Condition{Since: beatDue, Reason: "the supervisor's own loop for delayed messages has stopped"})
+		return stalled(Condition{Since: beatDue, Reason: "the supervisor's own loop for delayed messages has stopped, or waits for the broker"})
 	case f.Blocked.Active() && now.Sub(f.Blocked.Since) >= openingGrace:
 		return degraded(Blocked, f.Blocked)
 	case f.Starved.Active() && now.Sub(f.Starved.Since) >= cfg.StallAfter:
