@@ -36,7 +36,8 @@ func TestStreamRetentionThatPassesTheGroupIsCounted(t *testing.T) {
 			s.must(d, "resume", s.q)
 			s.handler.AwaitAccepted(fmt.Sprintf("%2000d", count-1))
 			report := d.AwaitQueue(s.q, "able to account for each offset", func(q *health.QueueReport) bool {
-				return q.Stream.Position != nil && *q.Stream.Position == int64(q.Totals.Ack)+q.Stream.Missed.Retention+q.Stream.Holes
+				hasAckedAll := int(q.Totals.Ack) >= len(s.handler.Accepted())
+				return hasAckedAll && q.Stream.Position != nil && *q.Stream.Position == int64(q.Totals.Ack)+q.Stream.Missed.Retention+q.Stream.Holes
 			})
 			if lost := count - int64(len(s.handler.Accepted())); lost == 0 || report.Stream.Missed.Retention < lost {
 				t.Fatalf("%d messages were lost, and %+v counted", lost, report.Stream.StreamTotals)
