@@ -16,11 +16,14 @@ ALL_PACKAGES = $(patsubst $(shell go list -m)/%,./%/,$(shell go list -e ./...))
 SERVER_PACKAGES = $(filter $(dir $(shell grep -rlE --include='*_test.go' '$(STARTS_SERVER)' .)),$(ALL_PACKAGES))
 UNIT_PACKAGES = $(filter-out $(SERVER_PACKAGES),$(ALL_PACKAGES))
 
-test: ## Run all tests with the race detector; RABBITMQ_VERSION picks the broker
+test: ## Run all tests, nearly all with the race detector; RABBITMQ_VERSION picks the broker
 	$(MAKE) -j 2 race-unit race-servers
 
+# The simulation's fixed cases would take five minutes longer with the race detector. Its seeds run the same code.
 race-unit:
-	go test -race -count=1 -p 1 -parallel 6 -timeout 15m $(UNIT_PACKAGES)
+	go test -race -count=1 -p 1 -parallel 6 -timeout 15m $(filter-out ./test/sim/,$(UNIT_PACKAGES))
+	go test -race -count=1 -parallel 6 -timeout 15m -run 'TestSimulation$$' ./test/sim/
+	go test -count=1 -parallel 6 -timeout 15m -skip 'TestSimulation$$' ./test/sim/
 
 # These run one at a time, since a broker that is short of CPU makes tests time out. test/e2e is
 # first: it begins with tests that mostly wait, and so leaves the CPU to the unit tests.
