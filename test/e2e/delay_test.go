@@ -139,6 +139,16 @@ func TestADelayedMessageWaitsForABindingThatIsStillToBeMade(t *testing.T) {
 	s.handler.AwaitAccepted("m")
 }
 
+func TestAReleaserGivesItsOwnConnectionUpOnceAllIsWell(t *testing.T) {
+	s := newScene(t)
+	s.start(delayToOwnQueue)
+	isAlone := func() bool { return strings.Contains(fmt.Sprint(s.proxy.Connections()), "only for "+s.dueQueue()) }
+	s.proxy.Filter(func(f *rig.Frame) bool { return !f.IsProbe() || f.Queue() != s.dueQueue() })
+	rig.Await(t, "a connection of its own", isAlone)
+	s.proxy.Filter(nil)
+	rig.Await(t, "that connection to end", func() bool { return !isAlone() && len(s.proxy.Consumers(s.dueQueue())) == 1 })
+}
+
 func TestOnlyTheDelayedMessagesThatNoQueueTookAreDeadLetters(t *testing.T) {
 	s := newScene(t)
 	d := s.start(`

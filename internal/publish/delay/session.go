@@ -82,7 +82,7 @@ func (l *Line) runSession(ctx context.Context, lease *pool.Lease, memory *memlim
 		defer close(received)
 		s.receive(consumer, inbox, end)
 	}()
-	end(w.run())
+	end(w.run(lease))
 	if err := consumer.Cancel(); err != nil {
 		channel.Close()
 	}

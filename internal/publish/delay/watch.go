@@ -17,6 +17,7 @@ const (
 
 var (
 	errConsumerLost = errors.New("the broker has lost the consumer")
+	errRejoining    = errors.New("the releaser is going back to a shared connection")
 	errStarved      = errors.New("delayed messages are ready, and the broker delivers none")
 )
 
@@ -40,11 +41,15 @@ func (s *session) newWatcher() *watcher {
 }
 
 // run follows a first look with more, and returns when the session has to end.
-func (w *watcher) run() error {
+func (w *watcher) run(lease *pool.Lease) error {
 	w.isFirstLook = false
 	for sleep(w.ending, max(w.Health().ProbeInterval, shortestLookGap)) {
 		if err := w.look(); err != nil {
 			return err
+		}
+		if lease.Isolated() && time.Since(w.began) >= w.Health().FailAfter {
+			lease.Rejoin()
+			return errRejoining
 		}
 	}
 	return nil
