@@ -5,13 +5,17 @@ import (
 	"time"
 )
 
-// DelayInfix comes between the name of a due queue and the delay of one of its wait queues.
-const DelayInfix = ".wait."
+const (
+	// DuePrefix comes before the target's name in the name of its due queue.
+	DuePrefix = "delayed."
+	// DelayInfix comes between the name of a due queue and the delay of one of its wait queues.
+	DelayInfix = ".wait."
+)
 
 // DueQueue describes the queue in which the target's delayed messages arrive after each wait. It is
 // no queue of the config, but its dead letters are served like theirs.
 func (t *PublishTarget) DueQueue() *Queue {
-	name := "delayed." + t.Name
+	name := DuePrefix + t.Name
 	return &Queue{
 		Name: name, SidePrefix: name, VHost: t.VHost, Elsewhere: t.Elsewhere,
 		Type: TypeQuorum, Declare: true, DeadLetter: DeadLetterQueue, Retry: Retry{QueueType: TypeQuorum},

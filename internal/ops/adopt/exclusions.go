@@ -28,6 +28,7 @@ var exclusions = []func(*queue) (reason string){
 	when("a supervisor's dead queue", (*queue).isOurDeadQueue),
 	when("a supervisor's queue for total_rate_limit", (*queue).isOurRoster),
 	when("a queue that a supervisor keeps for a stream's group", (*queue).isOurGroupQueue),
+	when("a queue in which a supervisor keeps delayed messages; a consumer would take them early", (*queue).isOurDueQueue),
 	when("a delay queue, whose messages wait to be dead-lettered; a consumer would take them early",
 		func(q *queue) bool { return q.isDelay }),
 	func(q *queue) string {

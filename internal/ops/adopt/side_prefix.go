@@ -48,6 +48,12 @@ func (q *queue) isOurGroupQueue() bool {
 	return limit == math.MaxInt32
 }
 
+// isOurDueQueue goes by its name, and by arguments that nobody else would choose.
+func (q *queue) isOurDueQueue() bool {
+	limit, _ := q.Arguments["x-delivery-limit"].Int()
+	return strings.HasPrefix(q.Name, config.DuePrefix) && limit == math.MaxInt32 && q.Arguments["x-overflow"].Text() == "reject-publish"
+}
+
 // noteAsSide files a queue that has the name of a wait or dead queue under its prefix.
 func (q *queue) noteAsSide() {
 	v := q.vhost

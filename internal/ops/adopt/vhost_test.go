@@ -87,6 +87,8 @@ func TestWhatIsAdoptedAndWhereItsDeadLettersGo(t *testing.T) {
 
 		{"queue q; queue q.dead overflow=reject-publish", "q keeps q.dead", "a supervisor's dead queue"},
 		{"queue q; queue p.dead; queue p.retry.2s ttl=2000 dlx= key=q", "q keeps p.dead", "a supervisor's wait queue"},
+		{"queue delayed.mail; queue delayed.events delivery-limit=2147483647 overflow=reject-publish",
+			"delayed.mail keeps delayed.mail.dead", `"delayed.events": a queue in which a supervisor keeps delayed messages`},
 		{"queue q; queue q.dead", "q keeps q-supervisor.dead", ""},
 		{"queue q; queue q.retry.30s", "q keeps q-supervisor.dead, q.retry.30s keeps q.retry.30s.dead", ""},
 	} {
