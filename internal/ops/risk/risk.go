@@ -95,6 +95,9 @@ func (e *Evidence) queues() []*queue {
 
 // Find lists the risks to a queue, its wait queues and its dead queue. Those that can lose messages come first.
 func Find(e Evidence, now time.Time) (risks []health.Risk) {
+	if e.Config.LacksGroup() {
+		return nil // it has no queues yet, and the rules do not fit a stream
+	}
 	queues := e.queues()
 	for _, q := range queues {
 		risks = slices.Concat(risks, q.settingRisks(), q.autoDeleteRisk())

@@ -66,6 +66,7 @@ func TestWhichQueuesAPolicyPutsAtRisk(t *testing.T) {
 		"an operator's on top":       {"", "4", []string{"operator " + all(`"expires": 1`), `{"pattern": "", "priority": 1, "definition": {}}`}, "q! q.retry.30s! q.dead!"},
 		"a tie protects nothing":     {"", "4", []string{all(`"message-ttl": 60000`), all(`"dead-letter-exchange": "x"`)}, "q! q.dead!"},
 		"nor does a tied refusal":    {"", "4", []string{all(`"max-length": 5`), all(`"overflow": "reject-publish"`)}, "q! q.retry.30s q.dead"},
+		"a stream with no group yet": {"type: stream, paused: true", "4", []string{all(`"max-length-bytes": 5`)}, ""},
 		"reject with no exchange":    {"dead_letter: reject", "4", nil, "q"},
 	} {
 		var got []string
