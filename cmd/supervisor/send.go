@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -75,11 +74,15 @@ func (o *sendOptions) queue(name string) (*config.Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	at := slices.IndexFunc(cfg.Queues, func(q config.Queue) bool { return q.ID() == name })
-	if at < 0 {
-		return nil, fmt.Errorf("%s has no queue %q", o.file.path(), name)
+	queues := make([]*config.Queue, len(cfg.Queues))
+	for i := range queues {
+		queues[i] = &cfg.Queues[i]
 	}
-	q := &cfg.Queues[at]
+	at, err := config.FindQueue(queues, name)
+	if err != nil {
+		return nil, fmt.Errorf("%q in %s: %w", name, o.file.path(), err)
+	}
+	q := queues[at]
 	if o.url != "" {
 		if err := q.SetHandlerURL(o.url); err != nil {
 			return nil, fmt.Errorf("--url: %w", err)

@@ -53,7 +53,7 @@ func TestSendTakesABodyOrALetterAndLaysTheFlagsOverIt(t *testing.T) {
 
 func TestSendPostsNothingOnBadUsage(t *testing.T) {
 	handler := startHandler(t, ok())
-	supervisor("send other").expectFailure(t, exitUsage, `app.yaml has no queue "other"`)
+	supervisor("send other").expectFailure(t, exitUsage, `"other" in app.yaml: no such queue`)
 	supervisor("send q --header =a").expectFailure(t, exitUsage, "is not K=V")
 	supervisor("send q --body missing").expectFailure(t, exitUsage, "--body: open missing")
 	supervisorReading(strings.NewReader(letterLine+letterLine), "send q").expectFailure(t, exitUsage, "it holds several letters")

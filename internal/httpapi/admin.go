@@ -7,6 +7,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"amqp-supervisor/internal/config"
+	"amqp-supervisor/internal/observe/health"
 )
 
 type queueHandler func(http.ResponseWriter, *http.Request, *config.Queue)
@@ -16,9 +17,30 @@ func (a *API) withQueue(handle queueHandler) http.HandlerFunc {
 		name, _ := url.PathUnescape(chi.URLParam(r, "name")) // the server has refused bad escapes
 		q, err := a.Supervisor.Queue(name)
 		if err != nil {
+			_, q, err = a.findQueue(a.Supervisor.Report().Queues, name)
+		}
+		if err != nil {
 			respond(w, http.StatusNotFound, Problem{err.Error()})
 			return
 		}
 		handle(w, r, q)
 	}
+}
+
+// findQueue gives the index and the settings of the queue that a user means by name.
+func (a *API) findQueue(reports []health.QueueReport, name string) (int, *config.Queue, error) {
+	var queues []*config.Queue
+	var indexes []int
+	for i := range reports {
+		// A reload may have removed it since the report.
+		if q, err := a.Supervisor.Queue(reports[i].Name); err == nil {
+			queues = append(queues, q)
+			indexes = append(indexes, i)
+		}
+	}
+	found, err := config.FindQueue(queues, name)
+	if err != nil {
+		return 0, nil, err
+	}
+	return indexes[found], queues[found], nil
 }

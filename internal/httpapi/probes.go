@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -61,9 +60,9 @@ func (a *API) healthz(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if query.Has("queue") {
-		i := a.findQueue(report.Queues, query.Get("queue"))
-		if i < 0 {
-			respond(w, http.StatusNotFound, Problem{"no such queue"})
+		i, _, err := a.findQueue(report.Queues, query.Get("queue"))
+		if err != nil {
+			respond(w, http.StatusNotFound, Problem{err.Error()})
 			return
 		}
 		report.Status = report.Queues[i].Status
@@ -98,9 +97,9 @@ func (a *API) overview(w http.ResponseWriter, r *http.Request) {
 	}
 	report := a.reportFor(r)
 	if query := r.URL.Query(); query.Has("queue") {
-		i := a.findQueue(report.Queues, query.Get("queue"))
-		if i < 0 {
-			respond(w, http.StatusNotFound, Problem{"no such queue"})
+		i, _, err := a.findQueue(report.Queues, query.Get("queue"))
+		if err != nil {
+			respond(w, http.StatusNotFound, Problem{err.Error()})
 			return
 		}
 		report.Queues = report.Queues[i : i+1]
@@ -119,16 +118,4 @@ func risksIn(report *health.Report) (risks []health.Risk) {
 		risks = append(risks, report.Publish[i].Delayed.Risks...)
 	}
 	return risks
-}
-
-// findQueue gives a queue's index, or -1. It also takes NAME@VHOST for one in the URLs' virtual host,
-// since the Helm chart cannot know which that is.
-func (a *API) findQueue(queues []health.QueueReport, name string) int {
-	if i := slices.IndexFunc(queues, func(q health.QueueReport) bool { return q.Name == name }); i >= 0 {
-		return i
-	}
-	return slices.IndexFunc(queues, func(q health.QueueReport) bool {
-		settings, err := a.Supervisor.Queue(q.Name)
-		return err == nil && settings.Name+"@"+settings.VHost == name
-	})
 }

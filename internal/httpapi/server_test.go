@@ -66,7 +66,7 @@ func TestUnknownQueueIsNotFound(t *testing.T) {
 		for _, route := range adminRoutes(f) {
 			got := f.call(strings.Replace(route, "orders", "other", 1))
 			expect.Equal(t, got.status, http.StatusNotFound)
-			expect.Equal(t, decode[Problem](t, got.body).Error, `no queue "other"`)
+			expect.Equal(t, decode[Problem](t, got.body).Error, "no such queue")
 		}
 	})
 }

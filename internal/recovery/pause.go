@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine/fair"
 	"amqp-supervisor/internal/pause"
 )
@@ -9,7 +10,7 @@ import (
 func (s *Supervisor) Pause(id string, command pause.Command) (pause.Result, error) {
 	l := s.view.Load().byID[id]
 	if l == nil {
-		return pause.Result{}, ErrUnknownQueue
+		return pause.Result{}, config.ErrNoSuchQueue
 	}
 	if command.Key != nil {
 		command.Key = new(fair.KeyName(*command.Key))

@@ -3,6 +3,7 @@ package recovery
 import (
 	"time"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/observe/health"
 )
 
@@ -39,7 +40,7 @@ const mostKeys = 20
 func (s *Supervisor) Keys(id string) (health.KeysReport, error) {
 	l := s.view.Load().byID[id]
 	if l == nil {
-		return health.KeysReport{}, ErrUnknownQueue
+		return health.KeysReport{}, config.ErrNoSuchQueue
 	}
 	report := health.KeysReport{FairBy: l.Settings().FairBy, Keys: l.Engine.Keys(mostKeys)}
 	if link := l.state.Load().Link; link.Backlog != nil {

@@ -7,7 +7,6 @@ package recovery
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -21,9 +20,6 @@ import (
 	"amqp-supervisor/internal/engine"
 	"amqp-supervisor/internal/pause"
 )
-
-// ErrUnknownQueue means that no queue of that name is configured.
-var ErrUnknownQueue = errors.New("no such queue")
 
 // Parts are what a Supervisor works with.
 type Parts struct {
@@ -130,7 +126,7 @@ func (s *Supervisor) Queue(id string) (*config.Queue, error) {
 	if l := s.view.Load().byID[id]; l != nil {
 		return l.Settings().Queue, nil
 	}
-	return nil, ErrUnknownQueue
+	return nil, config.ErrNoSuchQueue
 }
 
 // StopIntake ends readiness, and lets no more requests start. It does not wait, and may be called again.
