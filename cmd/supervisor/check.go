@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -108,6 +110,12 @@ func printTopology(out terminal, h *checkedHost) {
 		source := plan.Source()
 		out.line("queue %s%s", q.ID(), describe(source.Queue.Passive, source.Queue.Arguments))
 		out.line("  posts to %s, %s", describeHandler(&q.Handler), describePace(q))
+		if q.Stream.Group != "" {
+			out.line("  read by the group %s, which starts at %s if it has no position yet", q.Stream.Group, q.Stream.Start)
+		}
+		for _, selector := range slices.Sorted(maps.Keys(q.Filter)) {
+			out.line("  posts no message unless its %s is among %q", selector, q.Filter[selector])
+		}
 		printBindings(source.Bindings)
 		for _, side := range append(plan.GroupQueues(), plan.WaitAndDeadQueues()...) {
 			out.line("  queue %s%s%s", side.Name, describe(false, side.Arguments), side.WhenMade())

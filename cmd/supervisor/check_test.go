@@ -35,6 +35,12 @@ func TestCheckShowsTheLanesOfAFairQueue(t *testing.T) {
 	supervisor("check -c app.yaml").expectSuccess(t, "  queues q.set-aside.1 to .8 {", `q\.set-aside\.8|`)
 }
 
+func TestCheckShowsAGroupAndAFilterAsTheyWereRead(t *testing.T) {
+	inTempDir(t)
+	writeFile(t, "app.yaml", sharedHandler+"queues: [{name: q, type: stream, stream: {group: g, start: 24h}, filter: {'body:tier': [gold, 1.0]}}]")
+	supervisor("check -c app.yaml").expectSuccess(t, "read by the group g, which starts at 24h", `unless its body:tier is among ["gold" "1.0"]`)
+}
+
 func TestCheckListsEveryProblemOfAnInvalidConfig(t *testing.T) {
 	inTempDir(t)
 	writeFile(t, "app.yaml", "queues: [{name: q, concurency: 2}]")

@@ -19,11 +19,14 @@ import (
 
 func newSeek() *cobra.Command {
 	cmd := &cobra.Command{Use: "seek QUEUE --to PLACE", Short: "Move a group's position in its stream, for every replica", Args: oneQueue}
-	to := cmd.Flags().String("to", "", "first, next, an RFC 3339 time, an age such as 24h, or an offset")
+	to := cmd.Flags().String("to", "", "the `PLACE`: first, next, a time with its zone, an age such as 24h, or an offset")
 	yes := cmd.Flags().Bool("yes", false, "do not ask before a move that skips messages")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *to == "" {
+			return errors.New("say where to go with --to, such as --to first or --to 24h")
+		}
 		if _, err := config.ParseStreamPlace(*to, time.Now()); err != nil {
-			return fmt.Errorf("--to: %w, or an offset", err)
+			return fmt.Errorf("--to: %w", err)
 		}
 		return nil
 	}

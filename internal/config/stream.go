@@ -1,10 +1,13 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"amqp-supervisor/internal/moment"
 )
 
 // Stream says how a stream is read.
@@ -78,10 +81,14 @@ func ParseStreamPlace(text string, now time.Time) (StreamPlace, error) {
 	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
 		return StreamPlace{Kind: AtTime, Time: now.Add(-age)}, nil
 	}
-	if at, err := time.Parse(time.RFC3339, text); err == nil {
-		return StreamPlace{Kind: AtTime, Time: at}, nil
+	at, err := moment.Parse(text)
+	if errors.Is(err, moment.ErrNotATime) {
+		err = errors.New("is no place in a stream; write first, next, a time such as 2026-01-31T08:00:00Z, an age in hours such as 72h, or for seek an offset")
 	}
-	return StreamPlace{}, fmt.Errorf("%.64q is no place in a stream; write first, next, a time such as 2026-01-31T08:00:00Z, or an age such as 24h", text)
+	if err != nil {
+		return StreamPlace{}, fmt.Errorf("%.64q %w", text, err)
+	}
+	return StreamPlace{Kind: AtTime, Time: at}, nil
 }
 
 // validateStream takes the stream keys of defaults, which a queue of another type ignores.

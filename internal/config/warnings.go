@@ -16,7 +16,7 @@ func warnings(cfg *Config) []string {
 	}
 	for i := range cfg.Queues {
 		q := &cfg.Queues[i]
-		for _, text := range slices.Concat(bindingWarnings(q), timeWarnings(q, cfg.ShutdownTimeout), handlerWarnings(&q.Handler)) {
+		for _, text := range slices.Concat(bindingWarnings(q), filterWarnings(q.Filter), timeWarnings(q, cfg.ShutdownTimeout), handlerWarnings(&q.Handler)) {
 			all = append(all, fmt.Sprintf("queue %q: %s", q.ID(), text))
 		}
 	}

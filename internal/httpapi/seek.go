@@ -30,7 +30,7 @@ const seekTimeout = writeTimeout - 3*time.Second
 func (a *API) seek(w http.ResponseWriter, r *http.Request, q *config.Queue) {
 	place, err := config.ParseStreamPlace(r.URL.Query().Get("to"), time.Now())
 	if err != nil {
-		respondBadRequest(w, fmt.Errorf("to: %w, or an offset", err))
+		respondBadRequest(w, fmt.Errorf("to: %w", err))
 		return
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), seekTimeout)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"amqp-supervisor/internal/moment"
 )
 
 // Criterion is one way to choose letters. Its name is the route's parameter and, with hyphens, the command's flag.
@@ -143,9 +145,9 @@ func parseTime(value string, now time.Time) (first, last time.Time, _ error) {
 	if day, err := time.Parse(time.DateOnly, value); err == nil {
 		return day, day.AddDate(0, 0, 1).Add(-time.Second), nil
 	}
-	at, err := time.Parse(time.RFC3339, value)
-	if err != nil {
-		err = errors.New("is not a time; write 2026-01-05T10:00:00Z, 2026-01-05, or an age such as 90m")
+	at, err := moment.Parse(value)
+	if errors.Is(err, moment.ErrNotATime) {
+		err = errors.New("is not a time; write 2026-01-05T10:00:00Z, 2026-01-05 for that day in UTC, or an age such as 90m")
 	}
 	return at, at, err
 }
