@@ -45,6 +45,7 @@ type daemon struct {
 	level       slog.LevelVar
 	metrics     *metrics.Metrics
 	memory      *memlimit.Budget
+	connections *pool.Group
 	supervisor  *recovery.Supervisor
 	deadLetters *deadletter.Service
 	publishing  *publish.Service
@@ -81,6 +82,7 @@ func Run(ctx context.Context, o Options, cfg *config.Config, seen FileState) err
 	d.metrics.WatchMemory(memory.Usage)
 	d.log.Info("starting", "version", o.Version, "listen", listener.Addr().String(), "queues", len(cfg.Queues), "memory_limit", memory.Usage().Limit)
 	connections := pool.NewGroup(cfg.Broker, d.log)
+	d.connections = connections
 	connections.Watch(d.followAddress)
 	policies := management.Watch(ctx, d.running, d.log)
 	broker := queue.NewBroker(queue.Parts{

@@ -75,6 +75,7 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 	if len(status.NeedsRestart) > 0 {
 		d.log.Warn("these keys need a restart to take effect", "keys", status.NeedsRestart)
 	}
+	d.connections.SetRejoinAfter(cfg.Health.FailAfter)
 	d.memory.Plan(cfg.Queues)
 	changes := d.supervisor.Apply(d.running())
 	for _, name := range changes.Removed {

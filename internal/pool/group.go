@@ -19,6 +19,7 @@ type Group struct {
 	log          *slog.Logger
 	channelLimit channelLimit
 	watch        func(context.Context, *Pool) // may be nil
+	rejoinAfter  atomic.Int64                 // a time.Duration
 	closed       context.Context
 	markClosed   context.CancelFunc
 
@@ -47,6 +48,9 @@ func NewGroup(cfg config.Broker, log *slog.Logger) *Group {
 
 // Watch runs watch in a goroutine for each pool, until the pool closes. Call it before any Open.
 func (g *Group) Watch(watch func(context.Context, *Pool)) { g.watch = watch }
+
+// SetRejoinAfter sets the least Lease.RejoinAfter.
+func (g *Group) SetRejoinAfter(d time.Duration) { g.rejoinAfter.Store(int64(d)) }
 
 func (g *Group) pools() []*Pool { return g.members.Load().pools }
 

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"time"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	// A lease borrows another connection only after this many failed dials. After a broker
 	// restart connections return one by one, and all queues would otherwise crowd on the first.
 	refusalsToBorrow = 3
+	// The time before an owner goes back to a shared connection doubles at most this often.
+	mostRelapses = 5
 )
 
 // Lease is one queue's claim on a connection: a shared one, or for a while one of its own.
@@ -28,6 +31,9 @@ type Lease struct {
 	isGuest   bool
 	overruns  int // calls in a row that the broker did not answer in time
 	refused   int // dials in a row that failed while other connections were open
+
+	relapses       int       // times in a row that it was isolated again before probationUntil
+	probationUntil time.Time // set when it goes back to its shared connection
 }
 
 // Lease places owner on the least used shared connection.
@@ -136,18 +142,41 @@ func (l *Lease) isolate(limit int) (moved bool) {
 	if slot == nil {
 		return false
 	}
-	l.Rejoin()
+	switch {
+	case l.Isolated():
+		l.leaveDedicated()
+	case time.Now().Before(l.probationUntil):
+		l.relapses = min(l.relapses+1, mostRelapses)
+	default:
+		l.relapses = 0
+	}
 	l.dedicated = slot
 	return true
 }
 
-// Rejoin moves the owner back to its shared connection.
+// RejoinAfter is how long an isolated owner has to work without trouble before it goes back. The shared
+// connection may be what was wrong, so that doubles whenever the trouble has come straight back.
+func (l *Lease) RejoinAfter() time.Duration {
+	return time.Duration(l.pool.group.rejoinAfter.Load()) << l.relapses
+}
+
+// MayRejoin reports whether the owner is isolated, and has been well for RejoinAfter.
+func (l *Lease) MayRejoin(wellSince time.Time) bool {
+	return l.Isolated() && time.Since(wellSince) >= l.RejoinAfter()
+}
+
+// Rejoin moves the owner back to its shared connection, from its next call of Conn.
 func (l *Lease) Rejoin() {
-	if l.dedicated != nil {
-		l.dedicated.abandoned.Store(true)
-		l.pool.release(l.dedicated)
-		l.dedicated = nil
+	if l.Isolated() {
+		l.leaveDedicated()
+		l.probationUntil = time.Now().Add(l.RejoinAfter())
 	}
+}
+
+func (l *Lease) leaveDedicated() {
+	l.dedicated.abandoned.Store(true)
+	l.pool.release(l.dedicated)
+	l.dedicated = nil
 }
 
 // Blame takes the result of the owner's calls, nil included. If they may have ended a shared

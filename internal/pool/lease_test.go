@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -182,6 +183,28 @@ func TestOwnConnectionIsNotRedialledOnceLeft(t *testing.T) {
 		rig.Await(t, "room for another", s.pool.Lease("other").Isolate)
 	}
 	expect.Equal(t, redialled.Load(), false)
+}
+
+func TestTheWayBackDoublesWhileTheTroubleComesStraightBack(t *testing.T) {
+	s := newScene(t)
+	s.group.SetRejoinAfter(time.Hour)
+	lease := s.pool.Lease(s.q)
+	expect.Equal(t, lease.MayRejoin(time.Time{}), false)
+	for _, hours := range []int{1, 2, 4, 8, 16, 32, 32} {
+		lease.Isolate()
+		lease.Isolate() // from one of its own to another, which is no relapse
+		wellSince := time.Now().Add(-time.Duration(hours) * time.Hour)
+		expect.Equal(t, lease.MayRejoin(wellSince.Add(time.Minute)), false)
+		expect.Equal(t, lease.MayRejoin(wellSince), true)
+		lease.Rejoin()
+	}
+
+	lease.Isolate()
+	s.group.SetRejoinAfter(0) // so that the next time on the shared connection is long enough
+	lease.Rejoin()
+	s.group.SetRejoinAfter(time.Hour)
+	lease.Isolate()
+	expect.Equal(t, lease.RejoinAfter(), time.Hour)
 }
 
 func TestBlame(t *testing.T) {

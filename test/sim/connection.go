@@ -62,7 +62,6 @@ type lease struct {
 	isolated bool
 }
 
-func (l *lease) Isolated() bool { return l.isolated }
 func (*lease) Blame(error) bool { return false }
 func (*lease) Release()         {}
 
@@ -70,6 +69,10 @@ func (l *lease) Isolate() bool {
 	l.broker.note("isolate")
 	l.isolated = true
 	return true
+}
+
+func (l *lease) MayRejoin(wellSince time.Time) bool {
+	return l.isolated && time.Since(wellSince) >= time.Minute
 }
 
 func (l *lease) Rejoin() {

@@ -47,7 +47,7 @@ func (w *watcher) run(lease *pool.Lease) error {
 		if err := w.look(); err != nil {
 			return err
 		}
-		if lease.Isolated() && time.Since(w.began) >= w.Health().FailAfter {
+		if lease.MayRejoin(w.began) {
 			lease.Rejoin()
 			return errRejoining
 		}

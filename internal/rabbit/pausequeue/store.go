@@ -35,15 +35,16 @@ const (
 
 // Store implements pause.Store. It reads on a consuming connection, which an alarm does not block.
 type Store struct {
-	queue   topology.Queue
-	pool    *pool.Pool
-	lease   *pool.Lease
-	sender  *pool.Sender
-	missing bool     // the queue was not there at the last look
-	works   bool     // the last call did
-	last    *reading // nil unless it was whole, and may still hold
-	hung    error    // of the last call that hung on a borrowed connection
-	hungAt  time.Time
+	queue    topology.Queue
+	pool     *pool.Pool
+	lease    *pool.Lease
+	sender   *pool.Sender
+	missing  bool      // the queue was not there at the last look
+	works    bool      // the last call did
+	failedAt time.Time // when a call last failed
+	last     *reading  // nil unless it was whole, and may still hold
+	hung     error     // of the last call that hung on a borrowed connection
+	hungAt   time.Time
 }
 
 type reading struct {
@@ -164,7 +165,7 @@ func (s *Store) declareIfMissing(ctx context.Context) error {
 
 var errUntried = errors.New("a refusal would close the connection")
 
-// withSpare waits for a connection. Calls that cost a shared one move to one of their own, until a reading works again.
+// withSpare waits for a connection. Calls that cost a shared one move to one of their own for a while.
 func (s *Store) withSpare(ctx context.Context, use func(*pool.Spare) error) error {
 	if time.Since(s.hungAt) < hangRest {
 		return s.hung
@@ -186,6 +187,7 @@ func (s *Store) withSpare(ctx context.Context, use func(*pool.Spare) error) erro
 	s.works = err == nil
 	if err != nil {
 		s.last = nil
+		s.failedAt = time.Now()
 	}
 	if _, overran := errors.AsType[*pool.OverrunError](err); overran && s.lease.IsBorrowing() {
 		s.hung = s.explain(err)
@@ -194,7 +196,7 @@ func (s *Store) withSpare(ctx context.Context, use func(*pool.Spare) error) erro
 	if closedConn := s.lease.Blame(err); closedConn {
 		return pause.Refusal{Err: s.explain(err)}
 	}
-	if s.last != nil {
+	if s.lease.MayRejoin(s.failedAt) {
 		s.lease.Rejoin()
 	}
 	return s.explain(err)

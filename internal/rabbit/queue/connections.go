@@ -39,7 +39,7 @@ type VHost interface {
 type Lease interface {
 	Conn(context.Context) (Conn, error)
 	Isolate() (moved bool)
-	Isolated() bool
+	MayRejoin(wellSince time.Time) bool
 	Rejoin()
 	Blame(error) (guilty bool)
 	Release()

@@ -55,7 +55,6 @@ type Connector struct {
 
 	stalls       stall.Watch
 	progress     health.Progress
-	isolation    isolation
 	lastConsumer lastConsumer
 	placeholder  placeholder
 	search       waitQueueSearch

@@ -18,6 +18,7 @@ type unboundExchanges struct {
 	stop      context.CancelFunc
 	tried     atomic.Bool
 	logged    map[int]string // the last refusal of each step
+	failedAt  time.Time      // when a step last failed
 }
 
 func newUnboundExchanges(exchanges []topology.Exchange, tried bool) *unboundExchanges {
@@ -46,6 +47,9 @@ func (u *unboundExchanges) keepDeclared(broker *Broker, vhostName string) {
 		}
 		conn = u.declare(lease, conn, broker.Log)
 		u.tried.Store(true)
+		if lease.MayRejoin(u.failedAt) {
+			lease.Rejoin()
+		}
 		select {
 		case <-u.ctx.Done():
 		case <-conn.Done():
@@ -65,6 +69,7 @@ func (u *unboundExchanges) declare(lease Lease, conn Conn, log *slog.Logger) Con
 			delete(u.logged, i)
 			continue
 		}
+		u.failedAt = time.Now()
 		reason := pool.Describe(err)
 		if (closedConn || pool.IsRefusal(err)) && u.logged[i] != reason {
 			u.logged[i] = reason

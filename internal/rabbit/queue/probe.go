@@ -105,26 +105,12 @@ func (s *session) reportRepair(newConnection bool) {
 	}
 }
 
-// isolation paces the way back to a shared connection, which may be what was wrong.
-type isolation struct {
-	calm     time.Duration // how long all had been well before the last return
-	rejoined time.Time
-}
-
-// rejoinIfCalm gives up a connection of the queue's own once all has been well for a while.
-// If the trouble comes straight back, the next while is twice as long. If it rejoins, the caller must end the session.
+// rejoinIfCalm gives up a connection of the queue's own. If it does, the caller must end the session.
 func (s *session) rejoinIfCalm() bool {
-	if !s.lease.Isolated() || s.stalls.Stall().Active() || s.progress.Losses() > 0 {
+	isTroubled := s.stalls.Stall().Active() || s.progress.Losses() > 0
+	if isTroubled || !s.lease.MayRejoin(s.began) || !s.prepareToEnd() {
 		return false
 	}
-	calm := s.loop.Health().FailAfter
-	if was := s.isolation; s.began.Sub(was.rejoined) < was.calm {
-		calm = min(2*was.calm, 32*calm)
-	}
-	if time.Since(s.began) < calm || !s.prepareToEnd() {
-		return false
-	}
-	s.isolation = isolation{calm, time.Now()}
 	s.lease.Rejoin()
 	s.loop.Log.Info("back on a shared connection")
 	return true

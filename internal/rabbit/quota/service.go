@@ -32,6 +32,10 @@ func (s Service) Keep(ctx context.Context, q *config.Queue, pacer *engine.Engine
 			return
 		}
 		lease.Blame(err)
+		if err == nil {
+			lease.Rejoin()
+			continue
+		}
 		pacer.DenyShare(pool.Describe(err))
 		if time.Since(began) >= steadyAfter {
 			pause.Reset()
@@ -48,6 +52,7 @@ func (s Service) Keep(ctx context.Context, q *config.Queue, pacer *engine.Engine
 	}
 }
 
+// attendRoster returns nil when ctx ends, or when it is time to give up a connection of its own.
 func attendRoster(ctx context.Context, q *config.Queue, lease *pool.Lease, pacer Pacer) error {
 	conn, release, err := lease.Conn(ctx)
 	if err != nil {
@@ -63,6 +68,11 @@ func attendRoster(ctx context.Context, q *config.Queue, lease *pool.Lease, pacer
 		return err
 	}
 	defer roster.Close()
+	if lease.Isolated() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, lease.RejoinAfter())
+		defer cancel()
+	}
 	m := member{limit: q.TotalRateLimit, roster: roster, pacer: pacer}
 	return planned.ExplainSide(m.run(ctx))
 }

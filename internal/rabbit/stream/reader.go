@@ -105,7 +105,7 @@ func (r *reader) publish() {
 
 // rejoinIfCalm gives up a connection of the reader's own once all has been well for a while. If it does, the caller has to reconnect.
 func (r *reader) rejoinIfCalm(lease queue.Lease) bool {
-	if !lease.Isolated() || time.Since(r.troubledAt) < r.loop.Health().FailAfter {
+	if !lease.MayRejoin(r.troubledAt) {
 		return false
 	}
 	lease.Rejoin()
