@@ -18,7 +18,7 @@ type backlogRecord struct {
 }
 
 func (r *backlogRecord) noteArrival(m *entry) {
-	if m.isTimed {
+	if m.isDueSinceTimestamp {
 		r.latest = backlog.Stamp{Published: m.Timestamp, Arrived: m.arrived}
 	}
 }
@@ -30,8 +30,8 @@ func (r *backlogRecord) noteFinished(m *entry) {
 	}
 }
 
-// isTimed reports whether a message has been due since its timestamp. One that was retried, delayed or replayed has not.
-func (s *Subscription) isTimed(d *Delivery) bool {
+// isDueSinceTimestamp reports whether a message's timestamp says how long it has waited. After a retry, a delay or a replay it does not.
+func (s *Subscription) isDueSinceTimestamp(d *Delivery) bool {
 	m := &d.Message
 	if m.Timestamp.IsZero() || m.Attempts+m.Deferrals > 0 || m.Replay != 0 || m.Headers["x-death"] != nil {
 		return false
@@ -53,7 +53,7 @@ func (e *Engine) Backlog() backlog.Local {
 			local.Lanes.Taken += s.inFlight
 		}
 	}
-	for m := range e.ledger.in(gathering, queued, ready, readyAlone, rationed, keyPaused, oversized) {
+	for m := range e.ledger.in(allStatesBut(held, sending, undecided, delayed, settling)...) {
 		local.All.Waiting++
 		if m.sub.isLane {
 			local.Lanes.Waiting++
@@ -62,7 +62,7 @@ func (e *Engine) Backlog() backlog.Local {
 			continue // it may have spent its time here in a delay
 		}
 		local.NoteArrival(m.arrived)
-		if m.isTimed {
+		if m.isDueSinceTimestamp {
 			local.NoteTimestamp(m.Timestamp)
 		}
 	}

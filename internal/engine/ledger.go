@@ -31,28 +31,42 @@ const (
 	stateCount
 )
 
-// readyStates are those in which a message may be posted, if only as a probe.
-var readyStates = []state{ready, readyAlone, rationed, held}
+var (
+	// readyStates are those in which a message may be posted, if only as a probe.
+	readyStates = []state{ready, readyAlone, rationed, held}
+	// readyOrPausedStates are those between which a pause of its key moves a message.
+	readyOrPausedStates = append(slices.Clip(readyStates), keyPaused)
+	// In the blockingStates a message may take up its place in the prefetch for long, although the handler
+	// has room. They are listed in the order in which their messages make way.
+	blockingStates = []state{keyPaused, held, rationed, readyAlone}
+	allStates      = allStatesBut()
+)
 
-// isBlocking reports whether a message may take up its place in the prefetch for long, although the handler has room.
-func (s state) isBlocking() bool {
-	return s == readyAlone || s == rationed || s == held || s == keyPaused
+func allStatesBut(except ...state) (states []state) {
+	for s := absent + 1; s < stateCount; s++ {
+		if !slices.Contains(except, s) {
+			states = append(states, s)
+		}
+	}
+	return states
 }
+
+func (s state) isIn(states []state) bool { return slices.Contains(states, s) }
 
 // entry is an unacked message.
 type entry struct {
 	delivery.Message
 	footprint
-	sub         *Subscription
-	tag         uint64
-	key         string               // of order_by or fair_by
-	ticket      *fair.Ticket[*entry] // nil without fair_by
-	arrived     time.Time
-	history     blame.History
-	lastTry     lastTry
-	isTimed     bool             // its timestamp says how long it has waited
-	verdict     selector.Verdict // of the filter that was in force when it came
-	needsRescue bool             // unless the handler takes it first
+	sub                 *Subscription
+	tag                 uint64
+	key                 string               // of order_by or fair_by
+	ticket              *fair.Ticket[*entry] // nil without fair_by
+	arrived             time.Time
+	history             blame.History
+	lastTry             lastTry
+	isDueSinceTimestamp bool
+	verdict             selector.Verdict // of the filter that was in force when it came
+	needsRescue         bool             // unless the handler takes it first
 
 	// For the redelivery cache.
 	hash       uint64 // its fingerprint, once that has been asked for
@@ -97,10 +111,10 @@ func (l *ledger) move(m *entry, to state) {
 	if to == sending {
 		m.sub.inFlight++
 	}
-	if m.state.isBlocking() {
+	if m.state.isIn(blockingStates) {
 		m.sub.blocking--
 	}
-	if to.isBlocking() {
+	if to.isIn(blockingStates) {
 		m.sub.blocking++
 	}
 	if m.state == keyPaused {
@@ -192,12 +206,11 @@ func (l *ledger) count(s state) int    { return l.lists[s].count }
 func (l *ledger) first(s state) *entry { return l.lists[s].first }
 func (l *ledger) last(s state) *entry  { return l.lists[s].last }
 
-// hasReady reports whether any message is in one of the readyStates.
-func (l *ledger) hasReady() bool {
-	return l.count(ready)+l.count(readyAlone)+l.count(rationed)+l.count(held) > 0
+func (l *ledger) hasAny(states []state) bool {
+	return slices.ContainsFunc(states, func(s state) bool { return l.count(s) > 0 })
 }
 
-func (m *entry) isReady() bool { return slices.Contains(readyStates, m.state) }
+func (l *ledger) hasReady() bool { return l.hasAny(readyStates) }
 
 // in yields the messages in the given states. The caller must not move any meanwhile.
 func (l *ledger) in(states ...state) iter.Seq[*entry] {

@@ -99,10 +99,7 @@ func (s *Subscription) hasRestedFromRefusal(now time.Time) bool {
 
 // makeWay moves messages that block their subscription to the back of its queue.
 func (e *Engine) makeWay(now time.Time) {
-	if e.ledger.count(readyAlone)+e.ledger.count(rationed)+e.ledger.count(held)+e.ledger.count(keyPaused) == 0 {
-		return
-	}
-	if !e.mayMove() {
+	if !e.ledger.hasAny(blockingStates) || !e.mayMove() {
 		return
 	}
 	for _, s := range e.subscriptions {
@@ -120,7 +117,7 @@ func (e *Engine) makeWay(now time.Time) {
 }
 
 func (s *Subscription) firstBlocking() *entry {
-	for m := range s.engine.ledger.in(keyPaused, held, rationed, readyAlone) {
+	for m := range s.engine.ledger.in(blockingStates...) {
 		if m.sub == s {
 			return m
 		}

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/limits"
 )
 
@@ -33,22 +34,21 @@ func (p *pace) setRate(limit float64) {
 	}
 }
 
-// takeToken uses up one request of both rate limits, or of neither. If one has none, it sets the timer for when it will.
-func (p *pace) takeToken(isShared bool, now time.Time) bool {
-	if !isShared {
-		return p.takeOwnToken(now)
+// takeTokens uses up one request of rate_limit and of total_rate_limit, or of neither. If one has none, it sets the timer for when it will.
+func (p *pace) takeTokens(q *config.Queue, now time.Time) bool {
+	if q.TotalRateLimit == 0 {
+		return p.takeRateLimitToken(now)
 	}
 	allowed, retryAt := p.share.allows(now)
 	p.wakeAt(retryAt, now)
-	if !allowed || !p.takeOwnToken(now) {
+	if !allowed || !p.takeRateLimitToken(now) {
 		return false
 	}
 	p.share.bucket.Take(now)
 	return true
 }
 
-// takeOwnToken is takeToken for rate_limit alone.
-func (p *pace) takeOwnToken(now time.Time) bool {
+func (p *pace) takeRateLimitToken(now time.Time) bool {
 	if p.limiter == nil || p.limiter.AllowN(now, 1) {
 		return true
 	}

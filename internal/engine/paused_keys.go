@@ -28,32 +28,23 @@ func (e *Engine) isKeyPaused(m *entry) bool { return m.ticket != nil && e.paused
 
 // sortByPause moves the messages whose key has been paused or resumed since they came.
 func (e *Engine) sortByPause(now time.Time) {
-	for _, m := range slices.Collect(e.ledger.in(ready, readyAlone, rationed, held, keyPaused)) {
+	for _, m := range slices.Collect(e.ledger.in(readyOrPausedStates...)) {
 		if e.isKeyPaused(m) != (m.state == keyPaused) {
 			e.makeReady(m, now)
 		}
 	}
 }
 
-// setAsidePausedKeys keeps paused keys out of the queue's own prefetch.
-func (e *Engine) setAsidePausedKeys(now time.Time) {
-	if !e.hasPausedOutsideLanes() || e.constraints.Lanes == NoLanes || !e.mayMove() {
-		return
-	}
-	if e.constraints.Lanes == LanesOnDemand {
-		e.SignalChange()
-		return
-	}
-	for _, m := range slices.Collect(e.ledger.in(keyPaused)) {
-		if !m.sub.isLane && m.sub.hasRestedFromRefusal(now) {
-			e.setAside(m)
+func (e *Engine) pausedOutsideLanes() (paused []*entry) {
+	for _, s := range e.subscriptions {
+		if s.hasPausedOutsideLane() {
+			paused = append(paused, s.entriesIn(keyPaused)...)
 		}
 	}
+	return paused
 }
 
-func (e *Engine) hasPausedOutsideLanes() bool {
-	return slices.ContainsFunc(e.subscriptions, func(s *Subscription) bool { return !s.isLane && s.ofPausedKeys > 0 })
-}
+func (s *Subscription) hasPausedOutsideLane() bool { return !s.isLane && s.ofPausedKeys > 0 }
 
 // isFullOfPausedKeys reports whether their messages keep all others from the handler, and have nowhere to go.
 func (e *Engine) isFullOfPausedKeys() bool {

@@ -45,9 +45,8 @@ func (e *Engine) startRequests(now time.Time) {
 			go e.work(r)
 		}
 	}
-	e.setAsidePausedKeys(now)
+	e.setAsideKeys(now)
 	e.makeWay(now)
-	e.setAsideFloods(now)
 }
 
 // A worker stays this long for another request, since a new one has to grow its stack again.

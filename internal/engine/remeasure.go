@@ -51,7 +51,7 @@ func (m *measurement) take(setup *setup) {
 }
 
 func (e *Engine) applyMeasurement(m *entry, scratch int, setup *setup, now time.Time) {
-	if !m.isReady() {
+	if !m.state.isIn(readyStates) {
 		return
 	}
 	m.scratch = scratch

@@ -23,7 +23,7 @@ func (e *Engine) rescueIfItWaits(m *entry) {
 	}
 	time.AfterFunc(rescueAfter, func() {
 		e.update(func(time.Time) {
-			if m.needsRescue && (m.isReady() || m.state == keyPaused || m.state == delayed) {
+			if m.needsRescue && (m.state.isIn(readyOrPausedStates) || m.state == delayed) {
 				e.rescue(m, nil)
 			}
 		})
@@ -57,5 +57,5 @@ func (s *Subscription) IsRescuing() bool {
 		return false
 	}
 	needsRescue := func(m *entry) bool { return m.needsRescue }
-	return e.rescues > 0 || e.ledger.count(gathering) > 0 || e.ledger.contains(needsRescue, ready, readyAlone, rationed, held, keyPaused, sending, delayed)
+	return e.rescues > 0 || e.ledger.count(gathering) > 0 || e.ledger.contains(needsRescue, allStatesBut(undecided, settling, oversized)...)
 }

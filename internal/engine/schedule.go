@@ -79,7 +79,7 @@ func (e *Engine) acquire(setup *setup, picked []*entry, now time.Time) (_ limits
 	if shortage != limits.None {
 		return limits.Permit{}, 0, false
 	}
-	if !e.pace.takeToken(setup.TotalRateLimit > 0, now) {
+	if !e.pace.takeTokens(setup.Queue, now) {
 		permit.Release()
 		return limits.Permit{}, 0, false
 	}

@@ -37,15 +37,15 @@ func (e *Engine) mayMove() bool {
 	return e.breaker.State() != blame.Down || e.mayBeHoldOfKeys() || needsProbe
 }
 
-// setAsideFloods moves what the keys that flood have beyond their share of the prefetch.
-func (e *Engine) setAsideFloods(now time.Time) {
+// setAsideKeys moves the messages of paused keys, and what the keys that flood have beyond their share of the prefetch.
+func (e *Engine) setAsideKeys(now time.Time) {
 	turns := e.ledger.turns
 	if turns == nil || e.constraints.Lanes == NoLanes || !e.mayMove() {
 		return
 	}
 	keep := min(e.prefetchForRequests(), e.demand.subscribed/3)
 	e.findFloods(keep, now)
-	if !turns.HasFloods() {
+	if !e.hasKeysToSetAside() {
 		return
 	}
 	excess := turns.Excess(keep, now)
@@ -53,11 +53,15 @@ func (e *Engine) setAsideFloods(now time.Time) {
 		e.SignalChange()
 		return
 	}
-	for _, m := range excess {
+	for _, m := range append(e.pausedOutsideLanes(), excess...) {
 		if m.sub.hasRestedFromRefusal(now) {
 			e.setAside(m)
 		}
 	}
+}
+
+func (e *Engine) hasKeysToSetAside() bool {
+	return e.ledger.turns.HasFloods() || slices.ContainsFunc(e.subscriptions, (*Subscription).hasPausedOutsideLane)
 }
 
 func (e *Engine) findFloods(keep int, now time.Time) {
@@ -154,6 +158,5 @@ func (e *Engine) NoteLaneBacklog(count int) {
 }
 
 func (e *Engine) wantsLanes() bool {
-	turns := e.ledger.turns
-	return turns != nil && (turns.HasFloods() || e.hasPausedOutsideLanes() || slices.ContainsFunc(e.subscriptions, (*Subscription).isClogged))
+	return e.ledger.turns != nil && (e.hasKeysToSetAside() || slices.ContainsFunc(e.subscriptions, (*Subscription).isClogged))
 }

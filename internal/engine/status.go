@@ -51,8 +51,7 @@ func (e *Engine) Status() Status {
 func (e *Engine) HasUnacked(matches func(*message.Message) bool) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.ledger.contains(func(m *entry) bool { return matches(&m.Message.Message) },
-		gathering, queued, ready, readyAlone, rationed, held, keyPaused, sending, undecided, delayed, settling, oversized)
+	return e.ledger.contains(func(m *entry) bool { return matches(&m.Message.Message) }, allStates...)
 }
 
 // Counts are those of the unacked messages, from one subscription's point of view. Those that go beside it are not among the others.
@@ -87,6 +86,6 @@ func (s *Subscription) HasWaited(long time.Duration) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
-	return e.ledger.contains(func(m *entry) bool { return m.sub == s && now.Sub(m.arrived) >= long },
-		queued, ready, readyAlone, rationed, held, keyPaused, delayed, settling, oversized)
+	hasWaited := func(m *entry) bool { return m.sub == s && now.Sub(m.arrived) >= long }
+	return e.ledger.contains(hasWaited, allStatesBut(gathering, sending, undecided)...)
 }

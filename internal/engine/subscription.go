@@ -134,7 +134,7 @@ func (s *Subscription) Receive(d *Delivery) (taken bool) {
 // newEntry does all the work on a message that needs no lock. The entry keeps the results.
 func (s *Subscription) newEntry(d *Delivery, now time.Time) *entry {
 	setup := s.engine.setup.Load()
-	m := &entry{sub: s, tag: d.Tag, arrived: now, hash: d.fingerprint, isTimed: s.isTimed(d)}
+	m := &entry{sub: s, tag: d.Tag, arrived: now, hash: d.fingerprint, isDueSinceTimestamp: s.isDueSinceTimestamp(d)}
 	m.Message.Message = d.Message
 	openBody := func() io.Reader { return readBody(d.Message.Body, d.Body) }
 	selector.ReadBody(setup.Queue, &m.Message.Message, openBody)
@@ -238,7 +238,7 @@ func (s *Subscription) release(now time.Time) {
 	for _, m := range s.entriesIn(gathering, queued) {
 		e.ledger.move(m, absent)
 	}
-	for _, m := range s.entriesIn(ready, readyAlone, rationed, held, keyPaused, undecided, delayed, oversized) {
+	for _, m := range s.entriesIn(allStatesBut(sending, settling)...) {
 		if m.state == undecided {
 			e.judgeWithoutEvidence(m, now)
 		} else {
