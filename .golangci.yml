@@ -27,6 +27,7 @@ linters:
         # The engine, the recovery loop and all that they import must work with any source.
         no-broker:
           files:
+            - "**/internal/clock/**"
             - "**/internal/config/**"
             - "**/internal/engine/**"
             - "**/internal/handler/**"

@@ -77,15 +77,7 @@ func (r *report) validateDestination(path string, t *PublishTarget) {
 func (r *report) placeTargets(targets []PublishTarget, home string) {
 	for i := range targets {
 		t := &targets[i]
-		if t.VHost == "" {
-			t.VHostIsDerived = true
-		}
-		if t.VHostIsDerived {
-			t.VHost = home
-		} else {
-			r.checkName(index("publish", i)+".vhost", t.VHost)
-		}
-		t.Elsewhere = t.VHost != home
+		t.VHost, t.VHostIsDerived, t.Elsewhere = r.place(index("publish", i), t.VHost, t.VHostIsDerived, home)
 	}
 }
 

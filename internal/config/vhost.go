@@ -54,19 +54,20 @@ func (c *Config) Rehome(home string) error {
 	return nil
 }
 
+// place gives the virtual host of a queue or target. One that the file does not name follows home.
+func (r *report) place(path, vhost string, wasDerived bool, home string) (_ string, isDerived, isElsewhere bool) {
+	if vhost == "" || wasDerived {
+		return home, true, false
+	}
+	r.checkName(path+".vhost", vhost)
+	return vhost, false, vhost != home
+}
+
 // placeQueues gives each queue its virtual host, and checks the names within each.
 func (r *report) placeQueues(queues []Queue, home string) {
 	for i := range queues {
 		q := &queues[i]
-		if q.VHost == "" {
-			q.VHostIsDerived = true
-		}
-		if q.VHostIsDerived {
-			q.VHost = home
-		} else {
-			r.checkName(index("queues", i)+".vhost", q.VHost)
-		}
-		q.Elsewhere = q.VHost != home
+		q.VHost, q.VHostIsDerived, q.Elsewhere = r.place(index("queues", i), q.VHost, q.VHostIsDerived, home)
 	}
 	markSharedStreams(queues)
 	r.validateQueueNames(queues)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
+
+	"amqp-supervisor/internal/clock"
 )
 
 // The back-off between dials starts over once a connection has lasted this long.
@@ -62,10 +64,8 @@ func (s *connectionSlot) run(ctx context.Context) {
 			s.set(nil, err)
 			s.pool.noteDialFailed(err)
 		}
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, pause.NextBackOff()) {
 			return
-		case <-time.After(pause.NextBackOff()):
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
@@ -110,7 +111,7 @@ func (t *target) handOverAt(due time.Time, pub *pool.Publication, memory *reserv
 func (t *target) awaitDurable(outlet *pool.Outlet, ticket *delay.Ticket) *failure {
 	ctx, cancel := context.WithTimeoutCause(t.service.cutShort, confirmTimeout, errNoConfirm)
 	defer cancel()
-	sleep(ctx, time.Until(ticket.DurableAt))
+	clock.Sleep(ctx, time.Until(ticket.DurableAt))
 	err := context.Cause(ctx)
 	if err == nil {
 		err = t.lastAlive.prove(ctx, outlet, ticket)

@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/topology"
@@ -93,7 +94,7 @@ func (l *link) run(ctx context.Context) {
 		} else if ctx.Err() == nil {
 			l.offer(&way{state: health.Connecting, reason: "cannot connect to the broker: " + pool.Describe(err)})
 		}
-		sleep(ctx, pause.NextBackOff())
+		clock.Sleep(ctx, pause.NextBackOff())
 	}
 }
 
@@ -101,7 +102,7 @@ func (l *link) awaitSetUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
 	for ctx.Err() == nil && !l.way.Load().isTried && l.service.IsSettingUp(l.to.vhost) {
-		sleep(ctx, shortestTryInterval/2)
+		clock.Sleep(ctx, shortestTryInterval/2)
 	}
 }
 
@@ -212,7 +213,7 @@ func (l *link) awaitNextTry(ctx context.Context, last *way) {
 	case <-channelEnded:
 	case <-time.After(l.service.Health().ProbeInterval):
 	case <-l.tryAgain:
-		sleep(ctx, time.Until(last.foundAt.Add(shortestTryInterval)))
+		clock.Sleep(ctx, time.Until(last.foundAt.Add(shortestTryInterval)))
 	}
 }
 
@@ -271,10 +272,3 @@ func (l *link) use() (*way, error) {
 }
 
 func (w *way) release() { w.channel.users.RUnlock() }
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"syscall"
 	"time"
+
+	"amqp-supervisor/internal/clock"
 )
 
 const (
@@ -42,9 +44,7 @@ func (e Endpoint) dial(ctx context.Context, dialer *net.Dialer, address netip.Ad
 		if !errors.Is(err, syscall.EAGAIN) {
 			return socket, err
 		}
-		select {
-		case <-time.After(backlogPoll):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, backlogPoll) {
 			return nil, err
 		}
 	}

@@ -35,12 +35,6 @@ const releaserRound = 30 * time.Second
 
 // JudgeReleaser gives the one state that best explains a releaser.
 func JudgeReleaser(now time.Time, cfg config.Health, f ReleaserFacts) Verdict {
-	stalled := func(c Condition) Verdict {
-		if now.Sub(c.Since) >= cfg.FailAfter {
-			return Verdict{Stalled, Failed, c}
-		}
-		return degraded(Stalled, c)
-	}
 	beatDue := f.Beat.Add(cfg.ProbeInterval + releaserRound)
 	switch {
 	case f.Moving.Active():
@@ -50,11 +44,11 @@ func JudgeReleaser(now time.Time, cfg config.Health, f ReleaserFacts) Verdict {
 	case f.Connecting.Active():
 		return degraded(Connecting, f.Connecting)
 	case now.After(beatDue):
-		return stalled(Condition{Since: beatDue, Reason: "the supervisor's own loop for delayed messages has stopped, or waits for the broker"})
+		return stalled(now, cfg, Condition{Since: beatDue, Reason: "the supervisor's own loop for delayed messages has stopped, or waits for the broker"}, beatDue)
 	case f.Blocked.Active() && now.Sub(f.Blocked.Since) >= openingGrace:
 		return degraded(Blocked, f.Blocked)
 	case f.Starved.Active() && now.Sub(f.Starved.Since) >= cfg.StallAfter:
-		return stalled(f.Starved)
+		return stalled(now, cfg, f.Starved, f.Starved.Since)
 	case f.DeadRefused.Active():
 		return degraded(Blocked, f.DeadRefused)
 	default:

@@ -90,14 +90,16 @@ func describeKeys(count int, state string) string {
 func ok(state State, c Condition) Verdict       { return Verdict{state, OK, c} }
 func degraded(state State, c Condition) Verdict { return Verdict{state, Degraded, c} }
 
+// stalled fails once there has been no progress for fail_after.
+func stalled(now time.Time, cfg config.Health, c Condition, lastProgress time.Time) Verdict {
+	if now.Sub(lastProgress) >= cfg.FailAfter {
+		return Verdict{Stalled, Failed, c}
+	}
+	return degraded(Stalled, c)
+}
+
 // judgeState goes through the troubles, causes before their symptoms.
 func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
-	stalled := func(c Condition, lastProgress time.Time) Verdict {
-		if now.Sub(lastProgress) >= cfg.FailAfter {
-			return Verdict{Stalled, Failed, c}
-		}
-		return degraded(Stalled, c)
-	}
 	beatDue := f.Beat.Add(cfg.ProbeInterval + max(cfg.StallAfter, minLoopGrace))
 	requestDue := f.Overdue.Add(delivery.SendMargin + max(cfg.StallAfter, minLoopGrace))
 	accepting := f.isAccepting(now)
@@ -105,20 +107,20 @@ func judgeState(now time.Time, cfg config.Health, f *Facts) Verdict {
 
 	switch {
 	case now.After(beatDue):
-		return stalled(Condition{Since: beatDue, Reason: "the supervisor's own loop for this queue has stopped"}, beatDue)
+		return stalled(now, cfg, Condition{Since: beatDue, Reason: "the supervisor's own loop for this queue has stopped"}, beatDue)
 	case !f.Overdue.IsZero() && now.After(requestDue):
-		return stalled(Condition{Since: requestDue, Reason: "a request has outlived its timeout; the supervisor's own worker has stopped"}, requestDue)
+		return stalled(now, cfg, Condition{Since: requestDue, Reason: "a request has outlived its timeout; the supervisor's own worker has stopped"}, requestDue)
 	case f.Paused.Active() && f.Postponed != "" && f.SingleActive:
 		return degraded(Paused, f.Paused) // no other replica can take over
 	case f.Paused.Active():
 		return ok(Paused, f.Paused)
 	case f.Stall.Active() && !f.LastDelivery.After(f.Stall.Since):
-		return stalled(f.Stall.Condition, latest(f.Stall.Since, f.Stall.BacklogFell))
+		return stalled(now, cfg, f.Stall.Condition, latest(f.Stall.Since, f.Stall.BacklogFell))
 	case f.NoProgress.Active() && !f.LastSettled.After(f.NoProgress.Since):
 		if f.Unacked > 0 {
 			return degraded(Stalled, f.NoProgress.Condition) // never failed: a restart would only interrupt these messages again
 		}
-		return stalled(f.NoProgress.Condition, latest(latest(f.NoProgress.Since, f.NoProgress.BacklogFell), f.LastActive))
+		return stalled(now, cfg, f.NoProgress.Condition, latest(latest(f.NoProgress.Since, f.NoProgress.BacklogFell), f.LastActive))
 	case f.Moving.Active():
 		return degraded(Moving, f.Moving)
 	case f.Refused.Active():

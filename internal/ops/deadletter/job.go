@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/definitions"
@@ -138,14 +139,8 @@ func (j *job) isNotMadeYet(err error) bool { return j.queue.HasDeadQueue() && po
 // waitFor sleeps, and shows why meanwhile.
 func (j *job) waitFor(ctx context.Context, what string, d time.Duration) error {
 	defer j.progress.waitFor(what)()
-	return sleep(ctx, d)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
+	if !clock.Sleep(ctx, d) {
 		return ctx.Err()
 	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/limits/memlimit"
 )
 
@@ -110,8 +111,8 @@ func (s *Service) awaitMemory(ctx context.Context, claim *memlimit.Claim, size i
 		if !errors.Is(err, memlimit.ErrInUse) || time.Now().After(deadline) {
 			return err
 		}
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
+		if !clock.Sleep(ctx, 50*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
 }

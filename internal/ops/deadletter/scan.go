@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/message/selector"
 	"amqp-supervisor/internal/rabbit/stored"
 )
@@ -60,8 +61,8 @@ const pauseBetweenScans = 3 * time.Second
 // scan waits until the dead queue has no consumer, and then reads it.
 func (j *job) scan(ctx context.Context, v visitor) error {
 	if j.lastScanTook >= longestActing {
-		if err := sleep(ctx, pauseBetweenScans); err != nil {
-			return err
+		if !clock.Sleep(ctx, pauseBetweenScans) {
+			return ctx.Err()
 		}
 	}
 	began := time.Now()

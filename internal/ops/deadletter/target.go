@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/message"
 	"amqp-supervisor/internal/pool"
 	"amqp-supervisor/internal/rabbit/stored"
@@ -53,8 +54,8 @@ func (t *target) awaitTime(ctx context.Context, window *publishWindow, at time.T
 		if err := window.drain(); err != nil {
 			return err
 		}
-		if err := sleep(ctx, time.Until(at)); err != nil {
-			return err
+		if !clock.Sleep(ctx, time.Until(at)) {
+			return ctx.Err()
 		}
 	}
 	return t.awaitRoom(ctx, window)

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
@@ -46,10 +47,10 @@ type Watcher struct {
 
 // Run returns when ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	for sleep(ctx, w.checkInterval()) {
+	for clock.Sleep(ctx, w.checkInterval()) {
 		generation := w.Connections.Generation()
 		// A node that is just leaving its cluster can look like another cluster once.
-		if w.leadsElsewhere(ctx) && sleep(ctx, w.tick()) && w.leadsElsewhere(ctx) {
+		if w.leadsElsewhere(ctx) && clock.Sleep(ctx, w.tick()) && w.leadsElsewhere(ctx) {
 			w.drainAndMove(ctx, generation)
 		}
 	}
@@ -91,7 +92,7 @@ func (w *Watcher) drainAndMove(ctx context.Context, generation int) {
 				}
 			}
 		}
-		if !sleep(ctx, w.tick()) {
+		if !clock.Sleep(ctx, w.tick()) {
 			return
 		}
 	}
@@ -122,13 +123,4 @@ func (w *Watcher) tick() time.Duration { return min(w.Health().ProbeInterval, lo
 func (w *Watcher) checkInterval() time.Duration {
 	interval := min(max(w.Health().ReconcileInterval, shortestCheckInterval), longestCheckInterval)
 	return interval - rand.N(interval/5)
-}
-
-func sleep(ctx context.Context, d time.Duration) (completed bool) {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

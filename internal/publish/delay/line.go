@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/observe/fate"
@@ -100,11 +101,11 @@ func (l *Line) Run(ctx context.Context) {
 			gaps.Reset()
 		}
 		l.noteEnded(err)
-		sleep(ctx, gaps.NextBackOff())
+		clock.Sleep(ctx, gaps.NextBackOff())
 		if errors.Is(err, errUnused) {
 			l.awaitNeed(ctx)
 		} else if pool.IsRefusal(err) {
-			sleep(ctx, l.Health().ProbeInterval)
+			clock.Sleep(ctx, l.Health().ProbeInterval)
 		}
 	}
 }
@@ -225,13 +226,4 @@ func (l *Line) Report() health.DelayReport {
 	}
 	report.Verdict = health.JudgeReleaser(time.Now(), cfg, facts)
 	return report
-}
-
-func sleep(ctx context.Context, d time.Duration) (completed bool) {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

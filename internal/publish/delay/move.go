@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/engine/delivery"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/message"
@@ -47,7 +48,7 @@ func (m *move) run(ctx context.Context) {
 			return
 		}
 		m.noteInHand("a delayed message cannot move on: " + pool.Describe(err))
-		sleep(m.ending, gaps.NextBackOff())
+		clock.Sleep(m.ending, gaps.NextBackOff())
 	}
 }
 

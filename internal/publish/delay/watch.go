@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/observe/health"
 	"amqp-supervisor/internal/pool"
 )
@@ -43,7 +44,7 @@ func (s *session) newWatcher() *watcher {
 // run follows a first look with more, and returns when the session has to end.
 func (w *watcher) run(lease *pool.Lease) error {
 	w.isFirstLook = false
-	for sleep(w.ending, max(w.Health().ProbeInterval, shortestLookGap)) {
+	for clock.Sleep(w.ending, max(w.Health().ProbeInterval, shortestLookGap)) {
 		if err := w.look(); err != nil {
 			return err
 		}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"amqp-supervisor/internal/clock"
 )
 
 // The gap between two tries starts at shortestGap, and doubles up to longestGap.
@@ -43,7 +45,7 @@ func (b *backoff) wait(ctx context.Context) {
 	b.tries++
 	b.gap = min(max(2*b.gap, shortestGap), longestGap)
 	due := time.After(b.gap)
-	sleep(ctx, shortestInterval)
+	clock.Sleep(ctx, shortestInterval)
 	for {
 		select {
 		case <-ctx.Done():

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/config"
 )
 
@@ -72,20 +73,13 @@ func Watch(ctx context.Context, current func() *config.Config, log *slog.Logger)
 			endFirstRound()
 			if _, inUse := w.Summary(); inUse {
 				w.backoff.reset()
-				sleep(ctx, max(current().Health.ReconcileInterval, shortestInterval))
+				clock.Sleep(ctx, max(current().Health.ReconcileInterval, shortestInterval))
 			} else {
 				w.backoff.wait(ctx)
 			}
 		}
 	}()
 	return w
-}
-
-func sleep(ctx context.Context, length time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(length):
-	}
 }
 
 func (w *Watcher) readAll(ctx context.Context, cfg *config.Config) {
@@ -190,7 +184,7 @@ func (w *Watcher) AwaitFirst() {
 // AwaitFirstOf is AwaitFirst with more patience, for a queue that could lose messages without its virtual host's reading.
 func (w *Watcher) AwaitFirstOf(vhost string) {
 	for w.isWorthAWait() && w.wholeFirstRound.Err() == nil && w.Status(vhost) == (Status{}) {
-		sleep(w.wholeFirstRound, 20*time.Millisecond)
+		clock.Sleep(w.wholeFirstRound, 20*time.Millisecond)
 	}
 }
 

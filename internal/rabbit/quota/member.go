@@ -15,6 +15,7 @@ import (
 	"errors"
 	"time"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/engine/share"
 )
 
@@ -91,10 +92,7 @@ func (m *member) attend(ctx context.Context) error {
 			m.forgetWanted()
 			return nil
 		}
-		select {
-		case <-time.After(time.Until(nextCount)):
-		case <-ctx.Done():
-		}
+		clock.Sleep(ctx, time.Until(nextCount))
 	}
 	return nil
 }

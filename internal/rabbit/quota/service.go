@@ -6,6 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/engine"
 	"amqp-supervisor/internal/pool"
@@ -44,9 +45,7 @@ func (s Service) Keep(ctx context.Context, q *config.Queue, pacer *engine.Engine
 		if pool.Code(err) == 0 || pool.Code(err) == amqp.ConnectionForced {
 			wait = min(wait, leaseTime) // only a refusal is likely to last
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, wait) {
 			return
 		}
 	}

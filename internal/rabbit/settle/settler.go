@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/time/rate"
 
+	"amqp-supervisor/internal/clock"
 	"amqp-supervisor/internal/config"
 	"amqp-supervisor/internal/limits/memlimit"
 	"amqp-supervisor/internal/message"
@@ -238,9 +239,7 @@ func (s *Settler) untilConfirmed(d Delivery, what string, publish func() error, 
 			return err
 		}
 		s.noteBlocked(d, pool.Describe(err))
-		select {
-		case <-time.After(gaps.NextBackOff()):
-		case <-d.Released.Done():
+		if !clock.Sleep(d.Released, gaps.NextBackOff()) {
 			return err
 		}
 	}
