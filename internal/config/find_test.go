@@ -12,7 +12,7 @@ func TestAQueueIsFoundByEachOfItsNames(t *testing.T) {
 defaults: {handler: {url: "http://h"}}
 queues:
   - {name: audit, type: stream, stream: {group: a}}
-  - {name: events, type: stream, stream: {group: a}}
+  - {name: events, arguments: {x-queue-type: stream}, stream: {group: a}}
   - {name: events, type: stream, stream: {group: b}}
   - {name: orders, vhost: shop}
   - {name: mail}`), nil)

@@ -85,6 +85,8 @@ func TestEachMistakeIsNamedOnceWithItsRemedy(t *testing.T) {
 		{queueWith("stream: {group: g}"), "queues[0].stream", "is only for streams"},
 		{queueWith("type: stream, stream: {group: g, start: last}"), "queues[0].stream.start", "is no place in a stream"},
 		{queueWith("type: stream, stream: {group: g, start: 2026-01-26}"), "queues[0].stream.start", "has no time zone; write 2026-01-26T00:00:00Z"},
+		{queueWith("type: stream, stream: {group: g}, arguments: {x-max-age: 7d}"), "queues[0].arguments.x-max-age", "such as 7D"},
+		{two("type: stream, stream: {group: a}, arguments: {x-max-age: 7D}", "name: q, type: stream, stream: {group: b}"), "queues[1].arguments", "differ from those of q:a"},
 		{queueWith("type: stream, stream: {group: g, start: 24}"), "queues[0].stream.start", "has no unit"},
 		{queueWith("type: stream, stream: {group: g}, dead_letter: reject"), "queues[0].dead_letter", "no dead-letter exchange"},
 		{queueWith("type: stream, stream: {group: g}, single_active_consumer: true"), "queues[0].single_active_consumer", "cannot go with a stream"},

@@ -3,6 +3,9 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -91,6 +94,9 @@ func ParseStreamPlace(text string, now time.Time) (StreamPlace, error) {
 	return StreamPlace{Kind: AtTime, Time: at}, nil
 }
 
+// The broker's form of a stream's x-max-age.
+var maxAgeForm = regexp.MustCompile(`^0*[1-9]\d*[YMDhms]$`)
+
 // validateStream takes the stream keys of defaults, which a queue of another type ignores.
 func (r *report) validateStream(path string, q *Queue, defaults Stream) {
 	if !q.IsStream() {
@@ -112,6 +118,9 @@ func (r *report) validateStream(path string, q *Queue, defaults Stream) {
 	} else if place.Kind == AtOffset {
 		r.add(path+".stream.start", "%d has no unit; write an age such as 24h, or go to an offset with the seek command", place.Offset)
 	}
+	if age, isSet := q.Arguments["x-max-age"]; isSet && !maxAgeForm.MatchString(fmt.Sprint(age)) {
+		r.add(path+".arguments.x-max-age", "is not an age that the broker takes; write a whole number and one of Y, M, D, h, m and s, such as 7D")
+	}
 	if q.Rejects() {
 		r.add(path+".dead_letter", "reject cannot go with a stream, which has no dead-letter exchange; write queue or discard")
 	}
@@ -121,6 +130,31 @@ func (r *report) validateStream(path string, q *Queue, defaults Stream) {
 	if q.Reply {
 		r.add(path+".reply", "cannot go with a stream, since every group would answer, and again after each seek; remove it")
 	}
+}
+
+// validateSharedStreams sees to it that groups declare their stream alike. Otherwise the fastest would
+// decide its retention, and the broker would refuse the others.
+func (r *report) validateSharedStreams(queues []Queue) {
+	declarers := map[place]int{}
+	for i := range queues {
+		q := &queues[i]
+		if !q.Stream.IsShared || !q.Declare {
+			continue
+		}
+		first, isDeclared := declarers[place{q.VHost, q.Name}]
+		if !isDeclared {
+			declarers[place{q.VHost, q.Name}] = i
+		} else if !reflect.DeepEqual(q.streamArguments(), queues[first].streamArguments()) {
+			r.add(index("queues", i)+".arguments", "differ from those of %s, which declares the same stream; write the same, or declare: false", queues[first].ID())
+		}
+	}
+}
+
+// streamArguments are the same whether the type is written as a key or as an argument.
+func (q *Queue) streamArguments() Arguments {
+	all := Arguments{"x-queue-type": TypeStream}
+	maps.Copy(all, q.Arguments)
+	return all
 }
 
 // markSharedStreams finds the streams that are listed for several groups.

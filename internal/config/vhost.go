@@ -70,5 +70,6 @@ func (r *report) placeQueues(queues []Queue, home string) {
 		q.VHost, q.VHostIsDerived, q.Elsewhere = r.place(index("queues", i), q.VHost, q.VHostIsDerived, home)
 	}
 	markSharedStreams(queues)
+	r.validateSharedStreams(queues)
 	r.validateQueueNames(queues)
 }
