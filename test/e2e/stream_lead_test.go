@@ -48,6 +48,28 @@ func TestStreamLeaderThatIsDeposedUnawaresStopsSaving(t *testing.T) {
 	}
 }
 
+// Its successor repeats all that it reads, whatever it has had confirmed.
+func TestStreamLeaderThatIsDeposedUnawaresKeepsToTheBound(t *testing.T) {
+	s := newScene(t)
+	d := s.start("health: {probe_interval: 4s, stall_after: 8s}\n" + stream("prefetch: 32"))
+	s.awaitPosition(d, 0)
+	// From here on its positions are confirmed, and neither come back nor let it lead again.
+	var hasRejoined atomic.Bool
+	s.proxy.Filter(func(f *rig.Frame) bool {
+		if f.Method() == rig.BasicConsume && f.Queue() == s.q+".g.position" {
+			hasRejoined.Store(true)
+			return false
+		}
+		return true
+	})
+	equal(t, "consumers", s.proxy.LoseConsumers(s.q+".g.position"), 1)
+	s.Send(s.q, rig.Numbers(1500)...)
+	rig.Await(t, "the end of its term", hasRejoined.Load)
+	if read := len(s.handler.Requests()); read == 0 || read > 32+1000 {
+		t.Fatalf("the deposed leader has read %d messages", read)
+	}
+}
+
 func TestStreamLeaderStopsReadingWithTheLeadAlsoWhileASurveyHangs(t *testing.T) {
 	s := newScene(t)
 	deposed := s.start(stream(""))

@@ -18,8 +18,9 @@ type saves struct {
 	savedAt  time.Time // of the last try
 	// superseded are the tags of records that are to be acked once a newer position is confirmed. So the queue is never without one.
 	superseded []uint64
-	// unechoedSince is when a position was confirmed, if none has come back since.
+	// unechoedSince is when a position was confirmed, if it has not come back yet.
 	unechoedSince time.Time
+	unechoed      snapshot
 }
 
 // untilSave has even a position that stands still saved at each probe. One that stayed unacked would meet the consumer timeout.
@@ -29,7 +30,6 @@ func (t *term) untilSave() time.Duration {
 	case !t.hasPosition:
 		return t.loop.Health().ProbeInterval
 	case !t.unechoedSince.IsZero():
-		// Only the echo shows that it still leads. One that has been deposed unawares thus soon has to stop reading.
 		return t.echoPatience() - time.Since(t.unechoedSince)
 	case (urgent || t.mustSave) && !t.status.unsaved.Active():
 		return 0
@@ -66,7 +66,7 @@ func (t *term) save() error {
 	if err != nil {
 		return err
 	}
-	t.progress.noteSaved(taken)
+	t.unechoed = taken
 	for _, tag := range t.superseded {
 		t.positions.ack(tag)
 	}
@@ -91,9 +91,15 @@ func (t *term) nextPosition() (*position, snapshot) {
 	return &next, taken
 }
 
-func (t *term) noteEcho(tag uint64) {
-	t.superseded = append(t.superseded, tag)
-	t.unechoedSince = time.Time{}
+// noteEcho lets reading go on past a saved position. Only the echo shows that this replica still leads: one that has been
+// deposed unawares has its positions confirmed too.
+func (t *term) noteEcho(r received) {
+	t.superseded = append(t.superseded, r.tag)
+	isLatest := r.Position.Term == t.position.Term && r.Position.Serial == t.position.Serial
+	if isLatest && !t.unechoedSince.IsZero() {
+		t.progress.noteSaved(t.unechoed)
+		t.unechoedSince = time.Time{}
+	}
 }
 
 func (t *term) echoPatience() time.Duration { return max(t.loop.Health().StallAfter, steadyAfter) }

@@ -41,6 +41,6 @@ func (r *reader) locate(ctx context.Context, place config.StreamPlace) (request 
 	if request.Ends, err = s.ends(ctx); err != nil {
 		return request, err
 	}
-	request.Offset, err = s.offsetOf(ctx, place, request.Ends)
+	request.Offset, err = s.offsetOf(place, request.Ends)
 	return request, err
 }

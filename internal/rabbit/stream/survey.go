@@ -11,8 +11,13 @@ import (
 	"amqp-supervisor/internal/pool"
 )
 
-// A survey costs the broker several channels and consumers, however short probe_interval is.
-const leastSurveyGap = 250 * time.Millisecond
+const (
+	// A survey costs the broker several channels and consumers, however short probe_interval is.
+	leastSurveyGap = 250 * time.Millisecond
+	// A survey fetches whole messages. For each time this many bytes it leaves out a probe, up to mostSkippedProbes.
+	bytesPerProbe     = 128 << 10
+	mostSkippedProbes = 9
+)
 
 // surveys is what a term has found out about its stream.
 type surveys struct {
@@ -20,8 +25,7 @@ type surveys struct {
 	seen     ends
 	// isVerified says that the position is one in this very stream, as of a survey since the last cursor.
 	isVerified bool
-	shortEnd   int64     // where the stream ends, if that is before the position
-	shortSince time.Time // zero unless it does
+	shortSince time.Time // zero unless the stream ends before the position
 	// unreadableSince is when the first of the surveys in a row was that have ended in errUnreadable.
 	unreadableSince time.Time
 	isUnreadable    bool // that has lasted too long to be the broker's slowness
@@ -49,20 +53,33 @@ func (t *term) surveyIfDue() {
 		t.isEnding = true
 		t.wake()
 	}
+	t.stream.peekedBytes = 0
 	if err := t.survey(); err != nil {
 		t.noteStreamFailed(err)
 		return
 	}
-	gap := max(t.loop.UntilTick(), leastSurveyGap)
-	if !t.isVerified || !t.status.setUp || !t.unreadableSince.IsZero() && !t.isUnreadable || t.sub != nil && t.sub.IsClogged() {
-		gap = min(gap, recheckGap)
-	}
-	t.surveyAt = time.Now().Add(gap)
+	t.surveyAt = time.Now().Add(t.surveyGap())
 	if t.move != nil {
 		t.wake()
 	}
 	t.publishOffsets()
 	t.loop.Engine.SignalChange() // for a beat, with the new lag
+}
+
+func (t *term) surveyGap() time.Duration {
+	gap := max(t.loop.UntilTick(), leastSurveyGap)
+	mayBeUnreadable := !t.unreadableSince.IsZero() && !t.isUnreadable
+	if !t.isVerified || !t.status.setUp || mayBeUnreadable {
+		return min(gap, recheckGap)
+	}
+	if t.sub != nil && t.sub.IsClogged() {
+		gap = min(gap, recheckGap)
+	}
+	if !t.starvedSince.IsZero() {
+		return gap
+	}
+	skipped := min(t.stream.peekedBytes/bytesPerProbe, mostSkippedProbes)
+	return gap + time.Duration(skipped)*t.loop.Health().ProbeInterval
 }
 
 // survey makes sure that the stream is there, and is the one that the position is in.
@@ -140,7 +157,7 @@ func (t *term) start() error {
 	if err != nil {
 		return err
 	}
-	offset, err := t.stream.offsetOf(t.loop.Context(), place, t.seen)
+	offset, err := t.stream.offsetOf(place, t.seen)
 	if err != nil {
 		return err
 	}
@@ -152,67 +169,6 @@ func (t *term) start() error {
 	_ = t.save() // before the queue counts as set up, since next would be another place after a crash; a failure shows as blocked
 	return nil
 }
-
-// noteStreamIsNew is for a stream that has been made since the position was, or since this term began.
-func (t *term) noteStreamIsNew() (err error) {
-	t.seen = ends{}
-	switch {
-	case !t.hasPosition:
-		err = t.start()
-		t.noteSurveyed()
-	case t.position.Ends.First != nil || t.progress.standing().next > 0:
-		t.planMove(seekRequest{})
-		t.move.isToNewStream = true
-	}
-	return err
-}
-
-// A stream that ends before the position may be a replica that is catching up. One that does not grow for this long is another stream.
-const catchUpPatience = 5 * time.Second
-
-// verify compares the stream with the one that the position is in. The broker itself would read on at the same offset in any.
-func (t *term) verify(readUpTo int64) error {
-	known := t.position.Ends
-	seen := t.seen
-	t.isVerified = false
-	if seen.First == nil {
-		t.isVerified = known.First == nil // an empty stream cannot be told from a slow one
-		return nil
-	}
-	if known.Last != nil {
-		readUpTo = max(readUpTo, known.Last.Offset+1)
-	}
-	isAnother := known.First != nil && seen.First.contradicts(known.First)
-	switch {
-	case isAnother:
-	case seen.Last != nil && seen.Last.Offset+1 < readUpTo:
-		if t.shortSince.IsZero() || seen.Last.Offset != t.shortEnd {
-			t.shortEnd = seen.Last.Offset
-			t.shortSince = time.Now()
-		}
-		hasItsStartBack := known.First != nil && known.First.Offset > 0 && seen.First.Offset == 0
-		if !hasItsStartBack && time.Since(t.shortSince) < catchUpPatience {
-			return errEndsEarly
-		}
-		isAnother = true
-	case known.Last != nil && known.Last.Offset >= seen.First.Offset && (seen.Last == nil || *seen.Last != *known.Last):
-		there, err := t.stream.firstFrom(t.loop.Context(), offsetArguments(known.Last.Offset))
-		if err != nil || there == nil {
-			return cmp.Or(err, errEndsEarly)
-		}
-		// Retention may have removed the message since the ends were seen.
-		isAnother = there.contradicts(known.Last)
-	}
-	t.shortSince = time.Time{}
-	if isAnother {
-		return t.noteStreamIsNew()
-	}
-	t.isVerified = true
-	t.position.Ends = ends{seen.First, cmp.Or(seen.Last, known.Last)}
-	return nil
-}
-
-var errEndsEarly = errors.New("the stream ends before the group's position; waiting to see whether its replica on this node catches up")
 
 // noteSurveyed acts on a survey that has found nothing wrong with the stream.
 func (t *term) noteSurveyed() {

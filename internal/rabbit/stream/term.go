@@ -127,7 +127,7 @@ func (t *term) awaitEvent(timer *time.Timer) error {
 func (t *term) receive(r received) {
 	switch {
 	case r.Position != nil:
-		t.noteEcho(r.tag)
+		t.noteEcho(r)
 	case r.Seek != nil && r.Seek.ID == t.position.SeekID && t.move == nil: // else it has to overrule an earlier request again
 		t.superseded = append(t.superseded, r.tag)
 	case r.Seek != nil:
