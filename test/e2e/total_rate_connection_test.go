@@ -13,6 +13,7 @@ func TestTotalRateLimitGivesItsOwnConnectionUpOnceAllIsWell(t *testing.T) {
 	s := newScene(t)
 	roster := s.q + ".rate-shares"
 	isOwn := func(connection string) bool { return strings.Contains(connection, "only for "+s.q) }
+	isShared := func(connection string) bool { return !isOwn(connection) }
 	hasOwn := func() bool { return slices.ContainsFunc(s.proxy.Connections(), isOwn) }
 	s.Declare(s.q, nil)
 	s.Send(s.q, rig.Numbers(3000)...)
@@ -24,7 +25,8 @@ func TestTotalRateLimitGivesItsOwnConnectionUpOnceAllIsWell(t *testing.T) {
 	rig.Await(t, "a connection of its own", hasOwn)
 	s.proxy.Filter(nil)
 	rig.Await(t, "a seat on it", func() bool { return slices.ContainsFunc(s.proxy.Consumers(roster), isOwn) })
-	rig.Await(t, "that connection to end", func() bool { return !hasOwn() })
+	rig.Await(t, "a seat on the shared connection", func() bool { return slices.ContainsFunc(s.proxy.Consumers(roster), isShared) })
+	rig.Await(t, "its own connection to end", func() bool { return !hasOwn() })
 
 	s.awaitShare(d, 1)
 	s.awaitMoreRequests(10)
