@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 
@@ -21,6 +22,17 @@ func (a *API) withQueue(handle queueHandler) http.HandlerFunc {
 		}
 		if err != nil {
 			respond(w, http.StatusNotFound, Problem{err.Error()})
+			return
+		}
+		handle(w, r, q)
+	}
+}
+
+// needingGroup is for routes that use wait and dead queues, which a stream has only with a group.
+func needingGroup(handle queueHandler) queueHandler {
+	return func(w http.ResponseWriter, r *http.Request, q *config.Queue) {
+		if q.LacksGroup() {
+			respond(w, http.StatusConflict, Problem{fmt.Sprintf("stream %q has no stream.group yet, and so no retries or dead letters", q.ID())})
 			return
 		}
 		handle(w, r, q)

@@ -17,7 +17,7 @@ func (a *API) withDeadQueue(handle queueHandler) http.HandlerFunc {
 			handle(w, r, due)
 			return
 		}
-		a.withQueue(handle)(w, r)
+		a.withQueue(needingGroup(handle))(w, r)
 	}
 }
 

@@ -102,7 +102,7 @@ func (a *API) routes() http.Handler {
 		r.Post("/pause", a.withQueue(a.setPaused(true)))
 		r.Post("/resume", a.withQueue(a.setPaused(false)))
 		r.Get("/keys", a.withQueue(a.listKeys))
-		r.Post("/retry", a.withQueue(a.retry))
+		r.Post("/retry", a.withQueue(needingGroup(a.retry)))
 		r.Post("/seek", a.withQueue(a.seek))
 		r.Get("/dead", a.withDeadQueue(a.listDead))
 		r.Get("/dead/summary", a.withDeadQueue(a.summarizeDead))

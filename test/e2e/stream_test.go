@@ -253,6 +253,10 @@ func TestStreamThatIsAQueueOrHasNoGroupIsRefused(t *testing.T) {
 	contains(t, out, "it is not a stream")
 
 	d := s.start(queue("type: stream, paused: true"))
+	for _, command := range [][]string{{"retry", s.q}, {"dead", "list", s.q}} {
+		out, _ := d.CLI(command...)
+		contains(t, out, "has no stream.group yet")
+	}
 	s.must(d, "resume", s.q)
 	d.AwaitState(s.q, health.Refused, "stream.group")
 	equal(t, "requests", len(s.handler.Requests()), 0)

@@ -20,6 +20,8 @@ func TestAStreamsRowShowsItsGroupItsReaderAndWhatWasMissed(t *testing.T) {
 		return err
 	})
 
-	open(t, reader.URL+"/").awaitText(".queue .facts", "group billing · read by this replica · 2 messages missed")
+	b := open(t, reader.URL+"/")
+	b.awaitText(".queue .facts", "group billing · read by this replica · 2 messages missed")
+	b.awaitTexts("#headline", "1 of 1 queue has missed messages")
 	open(t, s.start(config).URL+"/").awaitText(".queue .facts", "group billing · not read by this replica")
 }

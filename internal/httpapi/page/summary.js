@@ -30,6 +30,7 @@ function verdict(overview) {
   return [
     ['bad', broker.down_since && 'No connection to the broker'],
     [status === 'failed' ? 'bad' : 'warn', share(overview, isProblem, 'needs attention', 'need attention')],
+    ['warn', share(overview, queue => queue.stream?.missed_lately, 'has missed messages', 'have missed messages')],
     ['warn', config.error && 'The config file is invalid'],
     ['warn', share(overview, isAtRisk, 'can lose messages')],
     ['warn', !ready && 'The supervisor is starting or stopping'],

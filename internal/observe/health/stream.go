@@ -9,6 +9,7 @@ type StreamReport struct {
 	FirstOffset *int64 `json:"first_offset"`
 	LastOffset  *int64 `json:"last_offset"`
 
+	MissedLately bool `json:"missed_lately"` // within the last hour
 	StreamTotals
 }
 

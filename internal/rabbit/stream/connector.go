@@ -43,7 +43,7 @@ func (c *connector) UpdateState() recovery.State {
 	c.reader.wake() // a beat follows each pause, reload and change in the engine
 	state := c.Connector.UpdateState()
 	status := c.reader.published.Load()
-	state.Stream = &status.report
+	state.Stream = new(status.report)
 
 	link := &state.Link
 	link.Tried = link.Tried && (status.tried || !c.started)
@@ -61,6 +61,7 @@ func (c *connector) UpdateState() recovery.State {
 	}
 	if time.Since(status.missed.Since) < missedIsShownFor {
 		link.Missed = status.missed.Reason
+		state.Stream.MissedLately = status.report.Missed != health.Missed{}
 	}
 	if link.Backlog != nil && status.report.Position != nil {
 		link.Backlog = new(*link.Backlog + status.lag)
