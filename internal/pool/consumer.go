@@ -50,6 +50,9 @@ func (c *Channel) ConsumeWith(queue, tag string, prefetch int, arguments amqp.Ta
 	return &Consumer{channel: c, queue: queue, arguments: arguments, oldest: first, newest: first}, nil
 }
 
+// CatchUp returns once the broker is done with the channel's earlier calls. It answers a consume before it has opened the stream.
+func (c *Channel) CatchUp() error { return c.setPrefetch(int(c.prefetch.Load())) }
+
 func (c *Channel) setPrefetch(prefetch int) error {
 	c.prefetch.Store(max(c.prefetch.Load(), int64(prefetch))) // an earlier consumer keeps its own
 	return c.call("basic.qos", callTimeout, func() error { return c.raw.Qos(prefetch, 0, false) })

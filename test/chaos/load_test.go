@@ -114,10 +114,17 @@ func (l *load) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(status)
 }
 
+// A stop that is this long is logged with its queue.
+const notableStop = 20 * time.Second
+
 func (l *load) book(e *entry, accepted bool) {
 	if accepted {
 		if l.unseen[e.queue] > 0 || l.steady {
-			l.longestStop = max(l.longestStop, time.Since(l.movedAt[e.queue]))
+			stop := time.Since(l.movedAt[e.queue])
+			l.longestStop = max(l.longestStop, stop)
+			if stop > notableStop && !l.movedAt[e.queue].IsZero() {
+				l.t.Logf("%s has stopped for %s", e.queue, stop.Round(time.Second))
+			}
 		}
 		l.movedAt[e.queue] = time.Now()
 		if e.accepted++; e.accepted == 1 {

@@ -119,7 +119,8 @@ func (b Binary) start(t testing.TB, addr string, log io.Writer, path string, env
 
 var crash = regexp.MustCompile(`WARNING: DATA RACE|panic|fatal error:`)
 
-var client = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+// A compressed scrape would leave a MiB or two of pooled compressors on the heap that tests measure.
+var client = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 
 // Call returns a status of 0 where there was no answer.
 func (d *Daemon) Call(method, path, token string) (status int, body string) {

@@ -33,6 +33,7 @@ type Broker struct {
 	maxChannels int // 0 for any number
 
 	refusesPositions bool
+	streamOpenTime   time.Duration
 }
 
 type queue struct {

@@ -180,7 +180,8 @@ type sent struct {
 type consumer struct {
 	channel           *channel
 	prefetch, unacked int
-	offset            int64 // in a stream, of what it gets next
+	offset            int64     // in a stream, of what it gets next
+	opensAt           time.Time // it gets nothing of a stream before
 }
 
 func (c *consumer) send(m *stored) {
@@ -260,8 +261,19 @@ func (ch *channel) ConsumeWith(name, _ string, prefetch int, arguments amqp.Tabl
 	})
 }
 
+func (ch *channel) CatchUp() error {
+	var opensAt time.Time
+	err := ch.call(func() { opensAt = ch.consumer.opensAt })
+	time.Sleep(time.Until(opensAt))
+	return err
+}
+
 func (ch *channel) startConsumer(prefetch int, offset int64) {
 	ch.consumer = &consumer{channel: ch, prefetch: prefetch, offset: offset}
+	if delay := ch.broker.streamOpenTime; delay > 0 && ch.queue.role == isStream {
+		ch.consumer.opensAt = time.Now().Add(delay)
+		time.AfterFunc(delay, func() { ch.broker.locked(ch.queue.deliver) })
+	}
 	ch.queue.consumers = append(ch.queue.consumers, ch.consumer)
 	ch.broker.events = append(ch.broker.events, "consume")
 	ch.queue.deliver()

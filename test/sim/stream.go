@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -52,6 +53,9 @@ func (q *queue) appendToStream(m *stored) {
 // deliverStream gives every consumer every message, and passes over holes without a word.
 func (q *queue) deliverStream() {
 	for _, c := range q.consumers {
+		if time.Now().Before(c.opensAt) {
+			continue
+		}
 		for ; c.unacked < c.prefetch && c.offset < int64(len(q.entries)); c.offset++ {
 			if m := q.entries[c.offset].stored; m != nil {
 				c.send(m)
@@ -113,3 +117,8 @@ func (b *Broker) Lag() (count int) {
 
 // RefusePositions has the position queue nack every record, or take them again.
 func (b *Broker) RefusePositions(refuses bool) { b.locked(func() { b.refusesPositions = refuses }) }
+
+// OpenStreamsSlowly has each new consumer of a stream wait before it gets anything, as on a slow disk.
+func (b *Broker) OpenStreamsSlowly(delay time.Duration) {
+	b.locked(func() { b.streamOpenTime = delay })
+}

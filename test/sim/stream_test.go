@@ -40,6 +40,22 @@ func TestACrashOnAStreamRepeatsNoMoreThanTheBound(t *testing.T) {
 	})
 }
 
+func TestAStreamThatIsSlowToOpenIsRead(t *testing.T) {
+	t.Parallel()
+	Run(t, StreamKeys, func(t *testing.T, w *World) {
+		w.After(streamSetUp)
+		w.Send("before")
+		w.After(streamSetUp)
+		w.Broker.OpenStreamsSlowly(3 * time.Second)
+		w.Crash(StreamKeys)
+		w.Send("after")
+		report := w.After(30 * time.Second)
+		if accepted := w.Handler.Accepted(); !slices.Equal(accepted, []string{"before", "after"}) || report.Status != health.OK {
+			t.Errorf("%q are accepted, and the queue is %s: %s", accepted, report.State, report.Reason)
+		}
+	})
+}
+
 // After this a replica leads its group, and has declared the stream.
 const streamSetUp = 5 * time.Second
 

@@ -62,6 +62,7 @@ type Channel interface {
 	Divert(*memlimit.Inbox)
 	Consume(queue, tag string, prefetch int) (Consumer, error)
 	ConsumeWith(queue, tag string, prefetch int, arguments amqp.Table) (Consumer, error)
+	CatchUp() error
 	Closed() <-chan *amqp.Error
 	Close()
 }

@@ -27,7 +27,7 @@ func (s *stream) firstFrom(ctx context.Context, from amqp.Table) (first *mark, e
 	return first, err
 }
 
-// The broker does not say that it has nothing to send. It is taken to have nothing after this long.
+// The broker does not say that it has nothing to send. It is taken to have nothing this long after it has opened the stream.
 const peekPatience = time.Second
 
 // peek visits what the broker sends at once to a new consumer.
@@ -37,6 +37,9 @@ func (s *stream) peek(ctx context.Context, from amqp.Table, prefetch int, visit 
 		return err
 	}
 	defer c.channel.Close()
+	if err := c.channel.CatchUp(); err != nil {
+		return err
+	}
 	for began := time.Now(); time.Since(began) < peekPatience && c.Peek(peekPatience/10) == nil; {
 		if c.channel.IsClosed() || ctx.Err() != nil {
 			break

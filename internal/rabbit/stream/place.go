@@ -47,6 +47,9 @@ func (s *stream) offsetAt(from time.Time, last *mark) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if err := c.channel.CatchUp(); err != nil {
+		return 0, err
+	}
 	witness.Peek(peekPatience)
 	// The answers to the cancels come behind all that is on its way.
 	if err := errors.Join(witness.Cancel(), c.Cancel()); err != nil {
