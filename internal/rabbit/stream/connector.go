@@ -51,6 +51,7 @@ func (c *connector) UpdateState() recovery.State {
 	link.Refused = cmp.Or(link.Refused, status.refused)
 	link.Connecting = cmp.Or(link.Connecting, status.connecting)
 	link.Stall = cmp.Or(health.Stall{Condition: status.stall}, link.Stall)
+	link.NoProgress = cmp.Or(status.noProgress, link.NoProgress)
 	if due := status.at.Add(c.reader.loop.Health().ProbeInterval + longestRound); c.started && time.Now().After(due) {
 		link.Stall.Condition = health.Condition{Since: due, Reason: "the supervisor's own reader of this stream has stopped"}
 	}

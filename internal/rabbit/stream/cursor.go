@@ -57,7 +57,9 @@ func openCursor(s *stream, sub *subscription, readAhead int, maybeSeen int64) (*
 
 func (c *cursor) forward(name string, sub *subscription, maybeSeen int64) error {
 	for raw := range c.Deliveries {
-		c.deliveries.Add(1)
+		if c.deliveries.Add(1) == 1 {
+			sub.noteFirstSize(len(raw.Body) + c.inbox.Size(raw.DeliveryTag))
+		}
 		offset, err := offsetOf(raw)
 		if err != nil {
 			return err

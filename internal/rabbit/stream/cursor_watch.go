@@ -28,6 +28,9 @@ func (t *term) adjustCursor() {
 	if t.sub == nil || t.sub.isStopping {
 		return
 	}
+	if t.cursor == nil && t.status.lag > 0 {
+		t.sub.narrowToOne()
+	}
 	readAhead := t.sub.prefetch
 	// What the broker was about to send is lost with the connection. One at a time gets all messages before the bad one.
 	if t.cannotSend.Active() {
@@ -79,14 +82,15 @@ func (t *term) noteStreamFailed(err error) {
 	}
 	t.stream.close()
 	gap := t.cursorGaps.NextBackOff()
-	if guilty := t.stream.lease.Blame(err); guilty && pool.Code(err) == amqp.InternalError {
+	guilty := t.stream.lease.Blame(err)
+	if guilty && pool.Code(err) == amqp.InternalError {
 		t.failedAt = t.progress.wanted()
 		t.cannotSend = t.cannotSend.Continue(time.Now(), fmt.Sprintf("the broker closes the connection over a message at or after offset %d, "+
 			"as RabbitMQ 3 does over an unreadable compressed sub-batch; seek past it: %s", t.failedAt, pool.Describe(err)))
 		t.status.unreadable = t.cannotSend
 		t.noteSetUp()
 	} else {
-		t.noteTrouble(err)
+		t.noteTrouble(err, guilty)
 		if !t.status.refused.Active() {
 			gap = min(gap, recheckGap)
 		}

@@ -38,6 +38,7 @@ type reader struct {
 	positionLease queue.Lease
 	stream        *stream
 	troubledAt    time.Time // when it was last published to be in trouble
+	interruptions interruptions
 	// lastKnown is the position at the end of its last term, which may be newer than the broker's.
 	lastKnown *position
 }
@@ -54,6 +55,8 @@ type status struct {
 	unsaved             health.Condition // the position queue takes no records
 	unreadable          health.Condition // the broker cannot send what the stream has
 	missed              health.Condition // the latest loss
+
+	noProgress health.Stall
 
 	report health.StreamReport
 	lag    int
@@ -91,6 +94,7 @@ func (r *reader) plan() topology.Plan {
 // publish makes the status known, and has the loop beat if more than the offsets have changed.
 func (r *reader) publish() {
 	r.status.at = time.Now()
+	r.status.noProgress = r.noProgress()
 	if s := &r.status; !s.setUp || s.stall.Active() || s.unreadable.Active() {
 		r.troubledAt = s.at
 	}
@@ -130,7 +134,8 @@ func (r *reader) run() {
 			r.publish()
 			continue
 		}
-		r.noteTrouble(err)
+		r.noteInterruption(began, err)
+		r.noteTrouble(err, false)
 		r.publish()
 		if time.Since(began) >= steadyAfter {
 			gaps.Reset()
@@ -150,6 +155,7 @@ func (r *reader) run() {
 func (r *reader) takePart() (err error) {
 	conn, err := r.positionLease.Conn(r.loop.Context())
 	if err != nil {
+		r.interruptions.Reset() // an outage explains it
 		return err
 	}
 	defer conn.Release()
@@ -175,14 +181,14 @@ func (r *reader) takePart() (err error) {
 }
 
 // noteTrouble tells health why the stream is not being read.
-func (r *reader) noteTrouble(err error) {
+func (r *reader) noteTrouble(err error, closedOwnConn bool) {
 	if r.hasEnded() {
 		return
 	}
 	s := &r.status
 	s.tried = true
 	s.setUp = false
-	if pool.IsRefusal(err) || topology.IsWrongType(err) {
+	if closedOwnConn || pool.IsRefusal(err) || topology.IsWrongType(err) {
 		s.refused = s.refused.Continue(time.Now(), pool.Describe(err))
 	} else {
 		s.refused = health.Condition{}

@@ -49,6 +49,18 @@ func (s *subscription) updatePrefetch() {
 	}
 }
 
+// narrowToOne has the first message of a backlog come alone, if the prefetch depends on its size.
+func (s *subscription) narrowToOne() {
+	s.reader.loop.Engine.Sample(0, false)
+	s.updatePrefetch()
+}
+
+// noteFirstSize ends what narrowToOne began, also if the filter keeps the message out.
+func (s *subscription) noteFirstSize(size int) {
+	s.reader.loop.Engine.Sample(size, true)
+	s.reader.wake()
+}
+
 // lose gives the messages up to the next leader.
 func (s *subscription) lose() {
 	s.markLost()
