@@ -1,4 +1,4 @@
-.PHONY: help build test race-unit race-servers test-unit test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-publish bench-transports bench-total-rate bench-estimates bench-delay bounds
+.PHONY: help build test race-unit race-servers test-unit test-streams test-upgrade lint demo chaos cluster fuzz bench bench-handlers bench-tenants bench-php bench-publish bench-transports bench-total-rate bench-estimates bench-delay bounds
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.* ## ' $(MAKEFILE_LIST) | sed 's/:.* ## /\t/' | expand -t 18
@@ -33,6 +33,9 @@ race-servers:
 # The race detector makes the simulations several times slower, so it is left to make test.
 test-unit: ## Run the tests that need no broker or other server
 	go test -count=1 -parallel 6 -timeout 10m $(UNIT_PACKAGES)
+
+test-streams: ## Run the end-to-end tests with a stream in the place of each queue
+	go test -race -count=1 -parallel 6 -timeout 1h -skip '^Test(OnA)?Stream' ./test/e2e/ -streams
 
 test-upgrade: ## Check that this build takes over the queues and messages of each release
 	go test -tags long -race -count=1 -parallel 6 -timeout 10m ./test/upgrade

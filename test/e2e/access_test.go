@@ -51,7 +51,7 @@ func TestLeastPermissionsAreEnough(t *testing.T) {
 
 func TestUserWhoMayNotDeclareIsToldWhatToDo(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	user := s.addUser("secret", "^$", "^$", "^"+s.q+"$")
 	d := s.launch(queue("declare: false") + "broker: {urls: ['amqp://" + user + ":secret@" + s.proxy.Addr + "']}")
 	lacks(t, d.AwaitState(s.q, health.Refused, "grant the permissions").Reason, user)

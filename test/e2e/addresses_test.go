@@ -21,6 +21,7 @@ func TestOneOfThreePodsFails(t *testing.T) {
 
 	config := s.config(queue("retry: {max_attempts: 1}, handler: {url: 'http://pods.test:" + port + "'}"))
 	d := dns.Build(t).Start(t, rig.WriteConfig(t, config), "NO_PROXY=*").AwaitOK()
+	s.daemons = append(s.daemons, d)
 	s.Send(s.q, rig.Numbers(count)...)
 	accepted := map[string]bool{}
 	rig.Await(t, "every message to be accepted", func() bool {

@@ -21,7 +21,7 @@ func TestPauseOutlastsTheConsumerTimeoutAndAReload(t *testing.T) {
 	equal(t, "pause", status, 0)
 	contains(t, out, "is paused")
 	release(200)
-	s.AwaitDepth(s.q, 9)
+	s.awaitBacklog(9)
 
 	d.Reload(s.config(fmt.Sprintf(keys, 2)))
 	s.awaitProbes(60)
@@ -42,7 +42,7 @@ func TestPausesUseUpNoDeliveryLimit(t *testing.T) {
 	for range 25 {
 		d.AwaitQueue(s.q, "holding both messages", func(q *health.QueueReport) bool { return q.Unacked == 2 && q.Totals.Ack == 1 })
 		d.Call("POST", "/api/v1/queues/"+s.q+"/pause?local=true", rig.AdminToken)
-		s.AwaitDepth(s.q, 2)
+		s.awaitBacklog(2)
 		d.Call("POST", "/api/v1/queues/"+s.q+"/resume", rig.AdminToken)
 	}
 	d.Reload(s.config(queue("type: quorum")))

@@ -49,6 +49,9 @@ func TestEachLimitOfABacklogIsNamed(t *testing.T) {
 	} {
 		t.Run(string(limit), func(t *testing.T) {
 			s := newScene(t)
+			if c.bitsPerSecond != 0 {
+				s.needsAQueue("a survey waits behind the messages on a narrow link, so the lag is known too late")
+			}
 			s.handler.Answer(withWorkers(c.workers))
 			if c.workers == 0 {
 				s.handler.Stall()
@@ -70,7 +73,7 @@ func TestEachLimitOfABacklogIsNamed(t *testing.T) {
 
 func TestABacklogIsDescribedByItsTimestampsUntilItIsGone(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	messages := make([]amqp.Publishing, 1000)
 	for i := range messages {
 		messages[i] = amqp.Publishing{Timestamp: time.Now().Add(-20 * time.Minute), Body: fmt.Append(nil, i)}

@@ -53,6 +53,7 @@ func raiseAlarm(t *testing.T) {
 
 func TestAlarmBlocksOnlyTheFailingMessage(t *testing.T) {
 	s := newLoneScene(t)
+	s.needsAQueue(needsConfirms)
 	s.handler.Answer(failing("bad", 500))
 	config := queue("paused: true, retry: {max_attempts: 2}") + "shutdown_timeout: 10m"
 	d := s.start(config)
@@ -61,7 +62,7 @@ func TestAlarmBlocksOnlyTheFailingMessage(t *testing.T) {
 	d.CLI("resume", s.q)
 	s.handler.AwaitAccepted(rig.Numbers(200)...)
 	d.AwaitState(s.q, health.Blocked, "low on memory")
-	rig.Await(t, "only the bad message to be unacked", func() bool { return s.proxy.Unacked(s.q) == 1 })
+	rig.Await(t, "only the bad message to be unacked", func() bool { return s.unsettled() == 1 })
 	equal(t, "/healthz", d.Status("/healthz"), 200)
 
 	d.Signal(syscall.SIGTERM)
@@ -73,6 +74,7 @@ func TestAlarmBlocksOnlyTheFailingMessage(t *testing.T) {
 
 func TestPublisherComesBackFromALinkThatDiesDuringAnAlarm(t *testing.T) {
 	s := newLoneScene(t)
+	s.needsAQueue(needsConfirms)
 	s.handler.Always(400)
 	d := s.start(queue("paused: true") + "broker: {urls: ['<BROKER>'], heartbeat: 2s}")
 	s.Send(s.q, strings.Repeat("x", 15<<20)) // more than the sockets buffer, so its copy sticks in a write

@@ -24,7 +24,7 @@ func TestExpiredCertificateHoldsItsQueueUntilItIsRenewed(t *testing.T) {
 	equal(t, "the expiry", d.Metric(expiry), float64(expired.Leaf.NotAfter.Unix()))
 
 	d.Reload(s.config(queues + ", {name: <Q>.added}]"))
-	s.AwaitConsumers(s.q+".added", 1)
+	s.awaitReplicas(s.q+".added", 1)
 	s.Send(s.q+".other", "other")
 	s.handler.AwaitAccepted("other")
 
@@ -37,6 +37,7 @@ func TestExpiredCertificateHoldsItsQueueUntilItIsRenewed(t *testing.T) {
 
 func TestCheckShowsEveryClientCertificateAndFailsOnAnExpiredOne(t *testing.T) {
 	s, pki := newScene(t), rig.NewMutualTLS(t)
+	s.needsAQueue(readsNoMessage)
 	uses := []string{"broker", "management", "handler"}
 	for _, expiredUse := range append([]string{"none"}, uses...) {
 		certificates := map[string]*rig.Certificate{expiredUse: pki.Client(t, time.Now().Add(-time.Hour))}

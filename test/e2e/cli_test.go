@@ -13,6 +13,7 @@ import (
 
 func TestExitStatuses(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
 	taken := rig.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer taken.Close()
 	good, nowhere := rig.WriteConfig(t, s.config("")), rig.Loopback(rig.FreePort())
@@ -54,6 +55,7 @@ func TestExitStatuses(t *testing.T) {
 
 func TestCheckConnectChangesNothing(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
 	out, status := s.check(boundQueue, "--connect")
 	equal(t, "exit status", status, 0)
 	contains(t, out, "0 exist, and 4 will be declared", "configure '^(", "Policies were not checked")
@@ -62,7 +64,7 @@ func TestCheckConnectChangesNothing(t *testing.T) {
 	contains(t, out, "queue "+s.q+" {", `queue "`+s.q+`" will be declared`)
 	equal(t, "the queue", s.Inspect(s.q).Messages, -1)
 
-	s.Declare(s.q, amqp.Table{"x-max-length": int64(1)})
+	s.declareSource(amqp.Table{"x-max-length": int64(1)})
 	out, status = s.check("queues: [{name: <Q>}, {name: <Q>.theirs, declare: false}]", "--connect")
 	equal(t, "exit status", status, 1)
 	contains(t, out, "x-max-length", `"`+s.q+`.theirs": 404`)
@@ -71,7 +73,8 @@ func TestCheckConnectChangesNothing(t *testing.T) {
 
 func TestCheckConnectNamesEachMissingPermission(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, nil)
+	s.needsAQueue(readsNoMessage)
+	s.declareSource(nil)
 	s.Declare(s.q+".secret", nil)
 	login := as(s.addUser("secret", "^$", "^$", "^"+s.q+"$"))
 	const needsOnlyRead = "declare: false, retry: {mode: memory}, dead_letter: reject"

@@ -131,7 +131,7 @@ func (c *twoClusters) requireFailuresStayOn(home, other site, queue string) {
 		return home.Inspect(queue+".dead").Messages > before || other.Inspect(queue+".dead").Messages > 0
 	})
 	equal(c.T, "dead letters on the other cluster", max(other.Inspect(queue+".dead").Messages, 0), 0)
-	rig.Await(c.T, "the ack", func() bool { return home.proxy.Unacked(queue) == 0 })
+	rig.Await(c.T, "the ack", func() bool { return home.proxy.Unacked(c.workQueueOf(queue)) == 0 })
 }
 
 func (c *twoClusters) requireMoveToGreen(d *rig.Daemon) {
@@ -145,7 +145,7 @@ func (c *twoClusters) requireMoveToGreen(d *rig.Daemon) {
 }
 
 func (c *twoClusters) followsTheAddress() {
-	c.green.Declare(c.q, nil)
+	c.green.Declare(c.q, c.sourceArguments(nil))
 	c.logInFor("")
 	d := c.start(c.at(c.address.Addr))
 	c.handler.Answer(failing("bad", 422))
@@ -156,6 +156,7 @@ func (c *twoClusters) followsTheAddress() {
 }
 
 func (c *twoClusters) followsWithReadPermissionAlone() {
+	c.needsAQueue("a group needs queues of its own")
 	for _, site := range c.sites() {
 		site.Declare(c.q, amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": true, "x-delivery-limit": int64(1000), "x-dead-letter-exchange": "amq.fanout"})
 	}
@@ -167,7 +168,7 @@ func (c *twoClusters) followsWithReadPermissionAlone() {
 }
 
 func (c *twoClusters) waitsForAPausedQueueAndARequest() {
-	c.green.Declare(c.q, nil)
+	c.green.Declare(c.q, c.sourceArguments(nil))
 	paused := c.q + ".paused"
 	d := c.start("queues: [{name: <Q>, handler: {timeout: 1m}}, {name: <Q>.paused, paused: true}]\n" + c.at(c.address.Addr))
 	c.blue.Send(paused, "a", "b")
@@ -179,19 +180,26 @@ func (c *twoClusters) waitsForAPausedQueueAndARequest() {
 		d.AwaitState(c.q, health.Moving, remains)
 		equal(c.T, "liveness", d.Status("/healthz"), 200)
 		equal(c.T, "strict health", d.Status("/healthz?strict=true"), 503)
-		equal(c.T, "messages on green", c.green.Inspect(c.q).Messages, 1)
+		equal(c.T, "requests for the message on green", c.attempts("green"), "")
+		if !c.isOnAStream() {
+			equal(c.T, "messages on green", c.green.Inspect(c.q).Messages, 1)
+		}
 	}
 	requireStay("2 ready or unacked (" + paused + " 2)")
 
 	release := c.handler.Stall()
 	c.blue.Send(c.q, "slow")
 	c.handler.AwaitRequests(1)
-	c.blue.Take(paused)
-	c.blue.Take(paused)
+	if c.isOnAStream() {
+		c.command(d, "seek", paused, "--to", "next", "--yes")
+	} else {
+		c.blue.Take(paused)
+		c.blue.Take(paused)
+	}
 	requireStay("1 ready or unacked (" + c.q + " 1)")
 	release(200)
 	c.handler.AwaitAccepted("slow", "green")
-	equal(c.T, "messages on blue", c.blue.Inspect(c.q).Messages, 0)
+	equal(c.T, "messages on blue", c.blue.Inspect(c.workQueue()).Messages, 0)
 }
 
 func (c *twoClusters) staysWhenTheAddressGoesBack() {
@@ -239,14 +247,18 @@ func (c *twoClusters) consumersStayWithThePublisher() {
 	d := c.startOnBoth(staying + "queues: [{name: <Q>}, {name: <Q>.2}]\n")
 	c.requireFailuresStayOn(c.blue, c.green, c.q)
 	c.switchToGreen()
-	equal(c.T, "connections cut", c.blue.proxy.CutNamed("consumers"), 2)
+	equal(c.T, "connections cut", c.blue.proxy.CutNamed("consumers"), bySource(c.scene, 2, 4))
 	c.requireFailuresStayOn(c.blue, c.green, c.q)
 	c.requireFailuresStayOn(c.blue, c.green, c.q+".2")
 	d.AwaitState(c.q, health.Moving, "in dead queues ("+c.q)
-	equal(c.T, "consumers on green", c.green.Inspect(c.q).Consumers, 1)
+	equal(c.T, "consumers on green", c.green.Inspect(c.workQueue()).Consumers, 1)
 
 	c.blue.proxy.Cut()
-	c.green.AwaitConsumers(c.q, 2)
+	if c.isOnAStream() {
+		d.AwaitState(c.q, health.Standby)
+	} else {
+		c.green.AwaitConsumers(c.q, 2)
+	}
 	d.AwaitOK().AwaitLog("the last connection to the old cluster has ended")
 }
 
@@ -285,7 +297,7 @@ func (c *twoClusters) firstDialsAgree() {
 }
 
 func (c *twoClusters) startWithLimit(limit string, value int) *rig.Daemon {
-	c.green.Declare(c.q, nil)
+	c.green.Declare(c.q, c.sourceArguments(nil))
 	c.logInWith(".*", ".*", ".*")
 	for _, site := range c.sites() {
 		site.broker.SetUserLimit(c.T, c.user, limit, value)
@@ -304,6 +316,7 @@ func (c *twoClusters) followsAtAConnectionLimit() {
 }
 
 func (c *twoClusters) followsAtAChannelLimit() {
+	c.needsAQueue(moreChannels)
 	d := c.startWithLimit("max-channels", 3)
 	c.awaitDials(2)
 	before := d.AwaitOK().Overview()
@@ -315,11 +328,12 @@ func (c *twoClusters) followsAtAChannelLimit() {
 }
 
 func (c *twoClusters) followsAtAQueueLimit() {
+	c.needsAQueue(moreChannels)
 	vhost := "vhost-" + c.q
 	for _, site := range []*site{&c.blue, &c.green} {
 		site.broker.Manage(c.T, "PUT", "vhosts/"+vhost, "{}")
 		site.Client = rig.NewClient(c.T, site.broker.URL()+vhost)
-		site.Declare(c.q, nil)
+		site.Declare(c.q, c.sourceArguments(nil))
 	}
 	d := c.start(queue("retry: {mode: memory}") + "broker: {urls: ['" + c.address.URL() + vhost + "']}\n")
 	c.blue.broker.Manage(c.T, "PUT", "vhost-limits/"+vhost+"/max-queues", `{"value": 2}`)
@@ -329,7 +343,8 @@ func (c *twoClusters) followsAtAQueueLimit() {
 }
 
 func (c *twoClusters) noticesUnderAnAlarm() {
-	c.blue.Declare(c.q, nil)
+	c.needsAQueue(needsConfirms)
+	c.blue.Declare(c.q, c.sourceArguments(nil))
 	c.blue.Send(c.q, "before")
 	rig.Check(c.T, c.blue.broker.SetAlarm(true))
 	defer func() { rig.Check(c.T, c.blue.broker.SetAlarm(false)) }()
@@ -348,6 +363,7 @@ func (c *twoClusters) noticesUnderAnAlarm() {
 }
 
 func (c *twoClusters) checkRefusesBoth() {
+	c.needsAQueue(readsNoMessage)
 	down := rig.Loopback(rig.FreePort())
 	requireCheck := func(config string, want int, addresses ...string) string {
 		c.Helper()
@@ -363,7 +379,7 @@ func (c *twoClusters) checkRefusesBoth() {
 
 	c.logInWith("^$", "^$", "^"+c.q+"$")
 	for _, site := range c.sites() {
-		site.Declare(c.q, nil)
+		site.Declare(c.q, c.sourceArguments(nil))
 	}
 	contains(c.T, requireCheck(queue(readOnlyQueue), 0, c.blue.proxy.Addr, c.green.proxy.Addr), "cannot be shown to lead to the same cluster")
 	rig.Must(c.blue.Channel().Consume(c.q, "", false, false, false, false, nil))(c.T)
@@ -374,7 +390,7 @@ func (c *twoClusters) checkRefusesBoth() {
 // movesRetriesAndDeadLetters takes the steps of docs/guide/moving-clusters.md.
 func (c *twoClusters) movesRetriesAndDeadLetters() {
 	config := queue("retry: {delays: [1h]}")
-	c.green.Declare(c.q, nil)
+	c.green.Declare(c.q, c.sourceArguments(nil))
 	d := c.start(config + c.at(c.address.Addr))
 	c.handler.Answer(func(r *rig.Request) int { return map[string]int{"retried": 500, "dead": 422}[r.Body] })
 	c.blue.Send(c.q, "retried", "dead")
@@ -387,7 +403,7 @@ func (c *twoClusters) movesRetriesAndDeadLetters() {
 	old := c.start(config + c.at(c.blue.broker.Addr))
 	old.AwaitQueue(c.q, "counting the retry", func(q *health.QueueReport) bool { return q.Waiting != nil && *q.Waiting == 1 })
 	retry := c.blue.Take(c.q + ".retry.1h") // its hour is over
-	c.blue.Publish(c.q, amqp.Publishing{Headers: retry.Headers, Body: retry.Body})
+	c.blue.Publish(c.workQueue(), amqp.Publishing{Headers: retry.Headers, Body: retry.Body})
 	c.handler.AwaitAccepted("retried")
 	equal(c.T, "attempts", c.attempts("retried"), "1 2")
 

@@ -42,7 +42,7 @@ func TestReplay(t *testing.T) {
 	s.AwaitDepth(s.q+".dead", 2)
 	s.requireFirstAttemptsOnly()
 	for _, r := range s.handler.Requests() {
-		equal(t, "origin and headers", r.Header.Get("X-Amqp-Exchange")+" "+r.Header.Get("X-Amqp-Routing-Key")+" "+r.Header.Get("X-Amqp-Headers"), s.q+".x order.1 {}")
+		equal(t, "origin and headers", r.Header.Get("X-Amqp-Exchange")+" "+r.Header.Get("X-Amqp-Routing-Key")+" "+s.headersOf(r), s.q+".x order.1 {}")
 	}
 	equal(t, "messages in another bound queue", s.Inspect(s.q+".bystander").Messages, 0)
 
@@ -60,7 +60,7 @@ func TestACrashDuringAReplayRepeatsFewAndLosesNone(t *testing.T) {
 	s.AwaitConsumers(s.q+".dead", 0)
 
 	s.dead(s.start(pausedQuorum), "replay")
-	sent := strings.Fields(s.takeBodies(s.q, s.Inspect(s.q).Messages))
+	sent := strings.Fields(s.takeBodies(s.workQueue(), s.Inspect(s.workQueue()).Messages))
 	equal(t, "distinct messages", len(slices.Compact(slices.Sorted(slices.Values(sent)))), count)
 	if len(sent) > count+512 {
 		t.Errorf("%d messages were repeated", len(sent)-count)
@@ -73,20 +73,20 @@ func TestASlowReplayCanBeInterruptedAndRepeatsNone(t *testing.T) {
 	s.Publish(s.q+".dead", s.storedLetters(20, nil)...)
 	d.AwaitQueue(s.q, "counted", func(q *health.QueueReport) bool { return q.Dead != nil && *q.Dead == 20 })
 	replay := s.spawnDead(d, "replay", "--rate", "0.01")
-	s.AwaitDepth(s.q, 1)
+	s.AwaitDepth(s.workQueue(), 1)
 	s.awaitProbes(3)
 	equal(t, "the count while the letters are in hand", *d.Queue(s.q).Dead, 20)
 	replay.Signal(syscall.SIGINT)
 	d.AwaitLog("replay interrupted")
 	contains(t, s.dead(d, "replay"), "replayed 19 of 19")
-	equal(t, "the messages", s.takeBodies(s.q, 20), numbersUpTo(20))
+	equal(t, "the messages", s.takeBodies(s.workQueue(), 20), numbersUpTo(20))
 }
 
 func TestAReplayDoesNotOverfillItsQueue(t *testing.T) {
 	for _, limit := range []amqp.Table{{"x-max-length": 20}, {"x-max-length-bytes": 40}, {"x-max-length": 20, "x-overflow": "reject-publish"}} {
 		t.Run(fmt.Sprint(limit), func(t *testing.T) {
 			s := newScene(t)
-			s.Declare(s.q, limit)
+			s.declareSource(limit)
 			d := s.start(queue("declare: false, concurrency: 1, prefetch: 1"))
 			s.Publish(s.q+".dead", s.storedLetters(100, nil)...)
 			release := s.handler.Stall()
@@ -101,11 +101,11 @@ func TestAReplayDoesNotOverfillItsQueue(t *testing.T) {
 
 func TestASlowReplayCountsItsQueueAnewForEachLetter(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, amqp.Table{"x-max-length": 20})
+	s.declareSource(amqp.Table{"x-max-length": 20})
 	d := s.start(queue("declare: false, paused: true"))
 	s.Publish(s.q+".dead", s.storedLetters(8, nil)...)
 	replay := s.spawnDead(d, "replay", "--rate", "1")
-	rig.Await(t, "the first letter", func() bool { return s.Inspect(s.q).Messages > 0 })
+	rig.Await(t, "the first letter", func() bool { return s.Inspect(s.workQueue()).Messages > 0 })
 	s.Send(s.q, rig.Numbers(17)...)
 	rig.Await(t, "the replay to wait or end", func() bool { return replay.Exited() || strings.Contains(replay.Output.String(), "waiting for room") })
 	equal(t, "the replay has ended", replay.Exited(), false)
@@ -135,11 +135,12 @@ func TestAReplayOfLettersThatHaveGoneEndsWithItsClient(t *testing.T) {
 
 func TestAReplayThatIsRefusedKeepsTheRest(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(noLengthLimit)
 	suite.Broker.SetPolicy(t, s.vhost, "full-"+s.q, "^"+s.q+"$", `{"max-length": 10, "overflow": "reject-publish"}`)
 	d := s.start(queue("paused: true"))
 	s.Publish(s.q+".dead", s.storedLetters(50, nil)...)
 	contains(t, s.deadFails(d, 1, "may be full", "replay"), "replayed 10 of 50")
-	equal(t, "the messages and the letters", s.takeBodies(s.q, 10)+" "+bodiesOf(s.listAll(d)), numbersUpTo(50))
+	equal(t, "the messages and the letters", s.takeBodies(s.workQueue(), 10)+" "+bodiesOf(s.listAll(d)), numbersUpTo(50))
 }
 
 // threeCauses gives letter i the id m<i>, the customer c<i%10>, and an hour of its own.
@@ -201,7 +202,7 @@ func TestFiltersChooseTheSameLettersForEveryCommand(t *testing.T) {
 	}
 
 	s.dead(d, "replay", "--status", "500", "--header", "customer=c3")
-	equal(t, "the replayed one", s.takeBodies(s.q, 1), "13")
+	equal(t, "the replayed one", s.takeBodies(s.workQueue(), 1), "13")
 	contains(t, s.dead(d, "drop", "--status", "400", "--yes"), "dropped 12 of 12")
 	d.AwaitLog(`"msg":"dead letters dropped","queue":"` + s.q + `","filter":"status=400","dropped":12`)
 	equal(t, "what is left", bodiesOf(s.listAll(d)), "0 1 2 6 7 8 12 14 18 19 20")
@@ -263,9 +264,8 @@ func TestExportAndImportGiveTheSameMessageAsAReplay(t *testing.T) {
 		"bytes": []byte{0, 255}, "text": "<ü>\r\n", "not text": "\xff", "decimal": amqp.Decimal{Scale: 2, Value: 314}, "time": failedAt, "none": nil, "yes": true,
 		"table": amqp.Table{"int32": []any{int16(1), amqp.Table{}}}, "CC": []any{"elsewhere"},
 	}
-	work := s.q
+	work := s.workQueue()
 	if s.isOnAStream() {
-		work += ".due"
 		delete(headers, "decimal") // the broker cannot write it to a stream, and confirms nothing
 		delete(headers, "table")   // it drops that
 		delete(headers, "bytes")   // it turns them into text
@@ -309,8 +309,8 @@ func TestALetterThatTheBrokersToolsMoveBackStartsOver(t *testing.T) {
 	s.AwaitDepth(s.q+".dead", 1)
 	s.list(d, "")
 	letter := s.Take(s.q + ".dead")
-	s.Publish(s.q, amqp.Publishing{Headers: letter.Headers, Body: letter.Body})
+	s.Publish(s.workQueue(), amqp.Publishing{Headers: letter.Headers, Body: letter.Body})
 	s.AwaitDepth(s.q+".dead", 1)
 	equal(t, "attempts", s.attempts("a"), "1 2 3 1 2 3")
-	equal(t, "the headers", s.handler.Requests()[3].Header.Get("X-Amqp-Headers"), "{}")
+	equal(t, "the headers", s.headersOf(s.handler.Requests()[3]), "{}")
 }

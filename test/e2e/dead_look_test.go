@@ -63,7 +63,7 @@ func TestLooksLoseNoLetterAndKeepTheirOrder(t *testing.T) {
 			}
 			contains(t, s.dead(replicas[1], "replay", "--limit", "1"), "replayed 1 of 1")
 			contains(t, s.dead(replicas[0], "replay"), "replayed 29 of 29")
-			equal(t, "the order of the replay", s.takeBodies(s.q, 30), numbersUpTo(30))
+			equal(t, "the order of the replay", s.takeBodies(s.workQueue(), 30), numbersUpTo(30))
 			s.AwaitDepth(s.q+".dead", 0)
 		})
 	}
@@ -133,7 +133,7 @@ func TestInterruptedLooksLoseNoLetterAndKeepTheirOrder(t *testing.T) {
 			other.AwaitOK()
 			equal(t, "the letters", bodiesOf(s.listAll(other)), numbersUpTo(count))
 			s.dead(other, "replay")
-			equal(t, "the order of the replay", s.takeBodies(s.q, count), numbersUpTo(count))
+			equal(t, "the order of the replay", s.takeBodies(s.workQueue(), count), numbersUpTo(count))
 			s.AwaitDepth(s.q+".dead", 0)
 		})
 	}
@@ -205,7 +205,7 @@ func TestLargeLettersArePagedAndReplayedInOrderFromAScrambledQueue(t *testing.T)
 	last := s.list(d, "limit=1&offset=199&look="+first.Look)
 	equal(t, "the first and the last", strings.Join(strings.Fields(bodiesOf(append(first.Messages, last.Messages...))), " "), "0 199")
 	s.dead(d, "replay")
-	equal(t, "the order of the replay", s.takeBodies(s.q, 200), numbersUpTo(200))
+	equal(t, "the order of the replay", s.takeBodies(s.workQueue(), 200), numbersUpTo(200))
 }
 
 func TestALookEndsThoughLettersVanishOrArriveDuringIt(t *testing.T) {
@@ -250,7 +250,7 @@ func TestAFullDeadQueueIsReadAndReplayed(t *testing.T) {
 				equal(t, "the letters", bodiesOf(page.Messages), numbersUpTo(40))
 			}
 			s.dead(d, "replay")
-			s.AwaitDepth(s.q, count)
+			s.AwaitDepth(s.workQueue(), count)
 		})
 	}
 }
@@ -316,13 +316,14 @@ func TestALargeReplayKeepsItsOrderAfterALookThatWasCutShort(t *testing.T) {
 			next := s.start(direct)
 			equal(t, "letters", answer[deadletter.Summary](s, next, "GET", "/summary").Total, count)
 			s.dead(next, "replay")
-			equal(t, "the order of the replay", s.takeBodies(s.q, count), numbersUpTo(count))
+			equal(t, "the order of the replay", s.takeBodies(s.workQueue(), count), numbersUpTo(count))
 		})
 	}
 }
 
 func TestALookUnderAChannelLimitLosesNoLetter(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(moreChannels)
 	s.setPolicy(`{"delivery-limit": 0}`)
 	d := s.start(s.limitedUser("max-channels", 4) + pausedQuorum)
 	s.Publish(s.q+".dead", s.storedLetters(3000, nil)...)
@@ -352,7 +353,7 @@ func TestAReplayOfAllReturnsNoLetterToADeadQueueFarPastItsLimit(t *testing.T) {
 	rig.Await(t, "the policy", func() bool { return !s.Route("", s.q+".dead", amqp.Publishing{}) })
 	count := s.Inspect(s.q + ".dead").Messages
 	contains(t, s.dead(d, "replay"), fmt.Sprintf("replayed %d of %[1]d", count))
-	s.AwaitDepth(s.q, count)
+	s.AwaitDepth(s.workQueue(), count)
 }
 
 func TestALetterWithAProbesHeaderIsNoProbe(t *testing.T) {
@@ -374,5 +375,5 @@ func TestALargeReplayKeepsItsOrderAfterOneLetterWasExported(t *testing.T) {
 	})...)
 	s.dead(d, "export", "--id", "m0")
 	s.dead(d, "replay")
-	equal(t, "the order of the replay", s.takeBodies(s.q, 36), numbersUpTo(36))
+	equal(t, "the order of the replay", s.takeBodies(s.workQueue(), 36), numbersUpTo(36))
 }

@@ -49,6 +49,7 @@ func TestTheCommandsWorkOnAnOwnersDeadQueueAndLeaveOtherLettersAlone(t *testing.
 	for _, kind := range []string{"quorum", "classic"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("it has no dead-letter exchange")
 			d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": kind}, 6)
 			letters := s.listAll(d)
 			equal(t, "the letters", bodiesOf(letters), numbersUpTo(6))
@@ -80,6 +81,7 @@ func TestLooksLoseNoLetterOfAnOwnersDeadQueue(t *testing.T) {
 	for policy, looks := range map[string]int{`{"max-length": 1000}`: 25, `{"delivery-limit": 5}`: 8, `{"delivery-limit": 0}`: 2} {
 		t.Run(policy, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("it has no dead-letter exchange")
 			suite.Broker.SetPolicy(t, s.vhost, "dlq-"+s.q, "^"+s.q+`\.dlq$`, policy)
 			d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": looks > 20}, 3)
 			ids := idsOf(s.listAll(d))
@@ -97,6 +99,7 @@ func TestLooksLoseNoLetterOfAnOwnersDeadQueue(t *testing.T) {
 
 func TestWithoutDeadQueueTheCommandsSayWhatToSet(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("it has no dead-letter exchange")
 	s.deadFails(s.start(queue("dead_letter: discard")), 1, "discard", "summary")
 	config := queue("dead_letter: reject, dead_queue: <Q>.missing")
 	s.deadFails(s.start(config), 1, "no queue '"+s.q+".missing'", "list")
@@ -107,6 +110,7 @@ func TestWithoutDeadQueueTheCommandsSayWhatToSet(t *testing.T) {
 
 func TestAUserWhoMayNotPublishCostsNoLetterAReturn(t *testing.T) {
 	s := newScene(t).inOwnVHost()
+	s.needsAQueue("it has no dead-letter exchange")
 	s.setPolicy(`{"delivery-limit": 0}`)
 	d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": "quorum"}, 1)
 	suite.Broker.AddUser(t, s.vhost, "reader-"+s.q, "secret", "^$", "^$", ".*")
@@ -119,6 +123,7 @@ func TestAUserWhoMayNotPublishCostsNoLetterAReturn(t *testing.T) {
 
 func TestAProbeThatIsDeadLetteredIsNotSentAgain(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("it has no dead-letter exchange")
 	s.Declare(s.q+".beyond", nil)
 	d := s.startWithOwnersDeadQueue(amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 2, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q + ".beyond"}, 1)
 	for range 4 {

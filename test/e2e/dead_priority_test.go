@@ -41,7 +41,7 @@ func TestLookEndsWhereItsCopiesOvertakeALetter(t *testing.T) {
 				s.AwaitDepth(s.q+".dead", count)
 			}
 			s.dead(d, "replay")
-			for i, m := range s.takeAll(s.q, count) {
+			for i, m := range s.takeAll(s.workQueue(), count) {
 				want := uint8(rig.UnsetPriority)
 				if i == count-1 && c.last > 0 {
 					want = c.last

@@ -176,7 +176,7 @@ func TestADelayedMessageWaitsForRoomAndOutlastsItsExchange(t *testing.T) {
 	s.Do(func(ch *amqp.Channel) error {
 		return ch.ExchangeDeclare(s.q+".x", "fanout", true, false, false, false, nil)
 	})
-	s.Declare(s.q, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+	s.declareSource(amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 	s.Do(func(ch *amqp.Channel) error { return ch.QueueBind(s.q, "", s.q+".x", false, nil) })
 	s.Send(s.q, "in the way")
 	d := s.start("queues: []\npublish: [{name: <Q>, exchange: <Q>.x, token: " + publishToken + "}]")
@@ -298,7 +298,7 @@ func TestThePrintedPermissionsAllowDelayedMessages(t *testing.T) {
 }
 
 func (c *twoClusters) leavesDelayedMessagesBehind() {
-	c.green.Declare(c.q, nil)
+	c.green.Declare(c.q, c.sourceArguments(nil))
 	d := c.start(staying + targets("name: <Q>, queue: <Q>") + c.at(c.address.Addr))
 	c.delayAll(d, "", "4m", "blue")
 	c.awaitDelayed(d, 1, 0)

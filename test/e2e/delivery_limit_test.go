@@ -20,7 +20,7 @@ const pastTheLimit = 25
 func (s *scene) quorumQueue(more amqp.Table) {
 	arguments := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20}
 	maps.Copy(arguments, more)
-	s.Declare(s.q, arguments)
+	s.declareSource(arguments)
 }
 
 // interruptions each make a daemon give up its subscription, if it dares.
@@ -68,6 +68,7 @@ func TestFullQuorumQueueKeepsItsMessages(t *testing.T) {
 	for name, interrupt := range interruptions {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue(noDeliveryLimit)
 			s.quorumQueue(amqp.Table{"x-max-length": 30, "x-overflow": "reject-publish"})
 			s.handler.Always(503)
 			d := s.start(theirs("")(""))
@@ -91,6 +92,7 @@ func TestQuorumQueueKeepsItsMessagesUnderAnAlarm(t *testing.T) {
 	scenes, bodies := map[string]*scene{}, rig.Numbers(40)
 	for name := range interruptions {
 		scenes[name] = newLoneScene(t)
+		scenes[name].needsAQueue(noDeliveryLimit)
 		scenes[name].quorumQueue(nil)
 		scenes[name].Send(scenes[name].q, bodies...)
 		scenes[name].handler.Always(503)
@@ -117,6 +119,7 @@ func TestOrderedQuorumQueueLosesNothing(t *testing.T) {
 	for name, interrupt := range interruptions {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue(noDeliveryLimit)
 			s.quorumQueue(nil)
 			bodies := rig.Numbers(10)
 			s.Send(s.q, bodies...)
@@ -149,6 +152,7 @@ func TestLowDeliveryLimitLosesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue(noDeliveryLimit)
 			s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
 			suite.Broker.SetPolicy(t, s.vhost, s.q, "^"+s.q+"$", `{"delivery-limit": 4}`)
 			bodies := rig.Numbers(5)
@@ -169,6 +173,7 @@ func TestLowDeliveryLimitLosesNothing(t *testing.T) {
 
 func TestPauseOfASingleActiveConsumerMakesWayOrSaysWhyNot(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(noDeliveryLimit)
 	s.quorumQueue(amqp.Table{"x-single-active-consumer": true})
 	s.Send(s.q, "m")
 	s.handler.Always(503)
@@ -186,6 +191,7 @@ func TestPauseOfASingleActiveConsumerMakesWayOrSaysWhyNot(t *testing.T) {
 // A second consumer to widen the prefetch would wait behind any other, and hand the queue to it.
 func TestFullQueueWithAStandbyIsSubscribedToOnce(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(noDeliveryLimit)
 	s.quorumQueue(amqp.Table{"x-single-active-consumer": true, "x-max-length": 10, "x-overflow": "reject-publish"})
 	release := s.handler.Stall()
 	config := theirs("concurrency: 1, prefetch: 2, handler: {timeout: 1m}")("")

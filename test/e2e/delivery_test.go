@@ -37,10 +37,11 @@ func TestRequestIsTheSameOnARetry(t *testing.T) {
 			"X-Amqp-Routing-Key": "order.caf%C3%A9", "X-Amqp-Attempt": fmt.Sprint(i + 1), "X-Amqp-Redelivered": fmt.Sprint(i > 0),
 			"X-Amqp-Message-Id": "id 1%25", "Idempotency-Key": "id 1%25", "X-Amqp-Correlation-Id": "c", "X-Amqp-Reply-To": "r",
 			"X-Amqp-Type": "t", "X-Amqp-App-Id": "a", "X-Amqp-User-Id": "guest", "X-Amqp-Priority": "3",
-			"X-Amqp-Timestamp": "2023-11-14T22:13:20Z", "Traceparent": traceparent, "X-Amqp-Headers": `{"n":7,"traceparent":"` + traceparent + `"}`,
+			"X-Amqp-Timestamp": "2023-11-14T22:13:20Z", "Traceparent": traceparent,
 		} {
 			equal(t, fmt.Sprint(name, " of request ", i), r.Header.Get(name), want)
 		}
+		equal(t, fmt.Sprint("X-Amqp-Headers of request ", i), s.headersOf(r), `{"n":7,"traceparent":"`+traceparent+`"}`)
 	}
 	s.awaitSettled()
 	label := `{outcome="%s",queue="` + s.q + `"}`
@@ -80,10 +81,14 @@ func TestSlowMessageHoldsUpNoAck(t *testing.T) {
 	d := s.start(queue("prefetch: 40"))
 	s.Send(s.q, append([]string{"slow"}, rig.Numbers(200)...)...)
 	s.handler.AwaitAccepted(rig.Numbers(200)...)
-	rig.Await(t, "the acks behind the slow message", func() bool { return s.proxy.Unacked(s.q) == 1 })
+	rig.Await(t, "the acks behind the slow message", func() bool { return s.unsettled() == 1 })
+	s.awaitStored()
 	d.Kill()
-	s.AwaitDepth(s.q, 1)
-	equal(t, "what the broker kept", string(s.Take(s.q).Body), "slow")
+	s.awaitBacklog(1)
+	s.handler.Always(200)
+	s.start("")
+	s.handler.AwaitAccepted("slow")
+	equal(t, "accepted", len(s.handler.Accepted()), 201)
 }
 
 func TestFailuresEndInTheDeadQueue(t *testing.T) {
@@ -141,6 +146,7 @@ func TestWaitingMessageTakesNoWorkerAndOutlivesTheProcess(t *testing.T) {
 	s.Send(s.q, "next")
 	s.handler.AwaitAccepted("next")
 	s.awaitSettled()
+	s.awaitStored()
 	d.Kill()
 	s.launch(config)
 	s.handler.AwaitAccepted("late")
@@ -155,7 +161,7 @@ func TestWaitingMessageTakesNoWorkerAndOutlivesTheProcess(t *testing.T) {
 func TestMemoryAndRejectMakeNoQueueAndOnlyTheLetter(t *testing.T) {
 	s := newScene(t)
 	s.Declare(s.q+".theirs", nil)
-	s.Declare(s.q, amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q + ".theirs"})
+	s.declareSource(amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q + ".theirs"})
 	s.handler.Answer(failing("bad", 500))
 	s.start(queue("declare: false, retry: {mode: memory, max_attempts: 2}, dead_letter: reject"))
 	s.Send(s.q, "before", "bad", "after")
@@ -190,7 +196,7 @@ func TestHostileHeadersAreDeliveredAndSetNothing(t *testing.T) {
 		equal(t, "Authorization", r.Header.Get("Authorization"), "Bearer ours")
 		equal(t, "X-Evil", r.Header.Get("X-Evil"), "")
 		equal(t, "omitted", r.Header.Get("X-Amqp-Headers-Omitted") == "true", r.Body == "big")
-		if r.Body == "m" {
+		if r.Body == "m" && !s.isOnAStream() { // which stores neither bytes nor tables
 			var headers struct {
 				Control string
 				Binary  []byte
@@ -211,7 +217,11 @@ func TestHugeErrorBodyAndFullHeaderFrame(t *testing.T) {
 	})
 	s.start(queue("retry: {max_attempts: 3}"))
 	// From room for all our headers to room for none.
-	for _, spare := range []int{5000, 1000, 300, 60} {
+	spares := []int{5000, 1000, 300}
+	if !s.isOnAStream() { // which needs room for its offset
+		spares = append(spares, 60)
+	}
+	for _, spare := range spares {
 		pad := strings.Repeat("h", 131072-spare)
 		s.Publish(s.q, amqp.Publishing{Body: fmt.Append(nil, spare), Headers: amqp.Table{"pad": pad}})
 		letter := s.Take(s.q + ".dead")
@@ -221,7 +231,7 @@ func TestHugeErrorBodyAndFullHeaderFrame(t *testing.T) {
 		equal(t, "a short error where there is room", len(reason) < 300 && (reason != "") == (spare >= 1000), true)
 	}
 	s.awaitSettled()
-	equal(t, "consumers so far", len(s.proxy.QueueTags()), 1)
+	equal(t, "consumers so far", s.subscriptions(), 1)
 }
 
 func TestEndlessAnswersGetAnEnd(t *testing.T) {
@@ -274,7 +284,7 @@ func TestShutdownRepeatsNothing(t *testing.T) {
 	release(200)
 	equal(t, "exit status", d.Wait(), 0)
 	equal(t, "requests", len(s.handler.Requests()), 4)
-	s.AwaitDepth(s.q, 96)
+	s.awaitBacklog(96)
 
 	s.start(config)
 	s.handler.AwaitAccepted(rig.Numbers(100)...)
@@ -300,10 +310,13 @@ func TestShutdownCostsNoAttempt(t *testing.T) {
 			s.Send(s.q, "m")
 			s.handler.AwaitRequests(1)
 			d.Signal(syscall.SIGTERM)
-			s.AwaitConsumers(s.q, 0)
+			s.awaitReplicas(s.q, 0)
 			c.then(d, release)
 			equal(t, "exit status", d.Wait(), c.status)
-			equal(t, "headers on the message", len(s.Take(s.q).Headers), 0)
+			s.awaitBacklog(1)
+			if !s.isOnAStream() { // where no message can change
+				equal(t, "headers on the message", len(s.Take(s.q).Headers), 0)
+			}
 			equal(t, "dead letters", s.Inspect(s.q+".dead").Messages, 0)
 		})
 	}

@@ -28,7 +28,7 @@ func killBesideNewQueues(s *scene, broker *rig.Broker) {
 	kinds := []string{"quorum", "classic"}
 	var bodies []string
 	for _, kind := range kinds {
-		s.Declare(kind, nil)
+		s.Declare(kind, s.sourceArguments(nil))
 		for _, end := range []string{"retry", "dead"} {
 			s.Send(kind, kind+" "+end)
 			bodies = append(bodies, kind+" "+end)
@@ -47,7 +47,7 @@ queues: [{name: quorum}, {name: classic, type: classic, retry: {queue_type: clas
 		s.AwaitDepth(kind+".retry.3s", 1)
 		s.AwaitDepth(kind+".dead", 1)
 	}
-	s.awaitProbesOf("quorum", 1) // any ack has reached the broker
+	s.awaitProbesOf(s.workQueueOf("quorum"), 1) // any ack has reached the broker
 	broker.Kill()
 	s.handler.Always(200)
 	rig.Check(s.T, broker.Start())
@@ -64,7 +64,8 @@ func (s *scene) awaitProbesOf(queue string, count int) {
 }
 
 func replaceQueueBesideRetries(s *scene) {
-	s.Declare(s.q, nil)
+	s.needsAQueue("the test is about the types of queues")
+	s.declareSource(nil)
 	s.handler.Answer(failingOnce)
 	d := s.start(queue("declare: false, type: classic, retry: {delays: [5s]}"))
 	bodies := rig.Numbers(20)
@@ -73,6 +74,6 @@ func replaceQueueBesideRetries(s *scene) {
 	s.awaitSettled()
 	s.Delete(s.q)
 	s.AwaitDepth(s.q+".retry.5s", 0) // all are due, and their queue is missing
-	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
+	s.declareSource(amqp.Table{"x-queue-type": "quorum"})
 	s.handler.AwaitAccepted(bodies...)
 }

@@ -38,7 +38,7 @@ func TestQueueWithNoMessageWithinExpectEveryIsSilent(t *testing.T) {
 	paused := time.Now()
 	d.Call(http.MethodPost, "/api/v1/queues/"+s.q+"/pause", rig.AdminToken)
 	d.AwaitState(s.q, health.Paused)
-	s.AwaitConsumers(s.q, 0)
+	s.awaitReplicas(s.q, 0)
 	equal(t, "strict /healthz in a pause", d.Status("/healthz?strict=true"), http.StatusOK)
 	d.Call(http.MethodPost, "/api/v1/queues/"+s.q+"/resume", rig.AdminToken)
 	requireSilenceStartsAnew(paused)

@@ -107,6 +107,7 @@ func TestADeletedLaneIsMadeAgain(t *testing.T) {
 
 func TestWithoutLanesAFailingTenantStillMakesWay(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("the test needs a single active consumer, which has no lanes")
 	s.refuseTenant("down")
 	d := s.start(queue(fairKeys + ", single_active_consumer: true"))
 	s.sendFor("down", 200)

@@ -13,7 +13,7 @@ func TestFolderIsReloaded(t *testing.T) {
 	s := newScene(t)
 	folder := filepath.Dir(rig.WriteConfig(t, s.config("")))
 	write := func(name, queue string) {
-		rig.Check(t, os.WriteFile(filepath.Join(folder, name), []byte("queues: [{name: "+queue+"}]"), 0o600))
+		rig.Check(t, os.WriteFile(filepath.Join(folder, name), []byte(s.onItsSource("queues: [{name: "+queue+"}]")), 0o600))
 	}
 	write("mail.yaml", s.q+".mail")
 	d := suite.Binary.Start(t, folder).AwaitOK()
@@ -25,7 +25,7 @@ func TestFolderIsReloaded(t *testing.T) {
 	write("shop.yml", s.q+".shop")
 	rig.Check(t, os.Remove(filepath.Join(folder, "mail.yaml")))
 	d.AwaitState(s.q+".shop", health.Idle)
-	s.AwaitConsumers(s.q+".mail", 0)
+	s.awaitReplicas(s.q+".mail", 0)
 	s.requireAllDeliver([]string{s.q, s.q + ".shop"}, "")
-	equal(t, "consumers so far of the unchanged queue", d.Queue(s.q).Totals.Subscriptions, 1)
+	equal(t, "consumers so far of the unchanged queue", d.Queue(s.q).Totals.Subscriptions, s.firstSubscriptions())
 }

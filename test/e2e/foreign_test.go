@@ -19,6 +19,7 @@ const untyped = "defaults: {retry: {delays: [100ms]}, handler: {url: '<HANDLER>'
 
 func TestUntypedQueueOutlastsANewDefaultType(t *testing.T) {
 	s := newScene(t).inOwnVHost()
+	s.needsAQueue("the test is about the types of queues")
 	s.start(untyped).Stop()
 	suite.Broker.Manage(t, "PUT", "vhosts/"+s.vhost, `{"default_queue_type": "quorum"}`)
 	d := s.start(untyped)
@@ -28,6 +29,7 @@ func TestUntypedQueueOutlastsANewDefaultType(t *testing.T) {
 
 func TestStreamIsRefused(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("the test is about the types of queues")
 	s.Declare(s.q, amqp.Table{"x-queue-type": "stream"})
 	config := queue("declare: false, retry: {mode: memory}, dead_letter: reject")
 	for _, login := range []string{"", as(s.addUser("secret", "^$", "^$", ".*"))} {
@@ -53,6 +55,7 @@ func TestAutoDeleteQueueOutlastsHoldsPausesAndReloads(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("it is never auto-delete")
 			s.Do(func(ch *amqp.Channel) error {
 				_, err := ch.QueueDeclare(s.q, true, true, false, false, amqp.Table{"x-consumer-timeout": 4000})
 				return err
@@ -90,14 +93,14 @@ func TestAutoDeleteQueueOutlastsHoldsPausesAndReloads(t *testing.T) {
 
 func TestSingleActiveConsumerIsFoundWithoutTheConfig(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, amqp.Table{"x-single-active-consumer": true})
+	s.declareSource(amqp.Table{"x-single-active-consumer": true})
 	rig.Must(s.Channel().Consume(s.q, "", false, false, false, false, nil))(t)
 	s.start(queue("declare: false")).AwaitState(s.q, health.Standby)
 }
 
 func TestFullQueueThatDropsItsHeadGetsNoCopies(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, amqp.Table{"x-max-length": 10})
+	s.declareSource(amqp.Table{"x-max-length": 10})
 	bodies := rig.Numbers(14)
 	release := s.handler.Stall()
 	d := s.start(queue("declare: false, concurrency: 4, prefetch: 4"))
@@ -116,6 +119,7 @@ func TestFullQueueThatDropsItsHeadGetsNoCopies(t *testing.T) {
 
 func TestCancelOnAnOpenChannelIsNotBlamedOnADeletion(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(ackedAsRead)
 	release := s.handler.Stall()
 	d := s.start(queue("handler: {timeout: 1m}"))
 	s.Send(s.q, "m")
@@ -138,7 +142,9 @@ func TestCancelOnAnOpenChannelKeepsTheOrder(t *testing.T) {
 	s.Send(s.q, bodies...)
 	s.handler.AwaitRequests(1)
 	s.awaitResubscribed(func() { s.proxy.CancelConsumers(s.q) })
-	contains(t, d.Output.String(), "attempt failed") // the new consumer has waited for the request to end
+	if !s.isOnAStream() { // whose messages outlast their cursor
+		contains(t, d.Output.String(), "attempt failed") // the new consumer has waited for the request to end
+	}
 	release(200)
 	s.handler.AwaitAccepted(bodies...)
 	if accepted := s.handler.Accepted(); !slices.Equal(accepted, bodies) {
@@ -157,6 +163,11 @@ func TestReloadThatTheBrokerRefusesStopsNoQueue(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			if strings.HasSuffix(name, "type") {
+				s.needsAQueue("the test is about the types of queues")
+			}
+			goesOn := bySource(s, "still consuming", "still reading")
+			c.shows = strings.Replace(c.shows, "still consuming", goesOn, 1)
 			s.handler.Answer(failingOnce)
 			d := s.start(untyped)
 			d.Reload(s.config(untyped + c.config))
@@ -164,7 +175,7 @@ func TestReloadThatTheBrokerRefusesStopsNoQueue(t *testing.T) {
 			for _, body := range []string{"after the reload", "after a cut"} {
 				s.awaitProbes(5)
 				d.AwaitQueue(s.q, "showing "+c.shows, func(q *health.QueueReport) bool {
-					return strings.Contains(q.Reason, c.shows) && (q.State == health.Refused) == (c.shows == "still consuming")
+					return strings.Contains(q.Reason, c.shows) && (q.State == health.Refused) == (c.shows == goesOn)
 				})
 				s.Send(s.q, body)
 				s.handler.AwaitAccepted(body)
@@ -193,7 +204,7 @@ func TestQuorumQueueThatExpiresKeepsItsConsumerInAPause(t *testing.T) {
 func TestAQueueWhoseNameTheBrokerCannotPutInARefusalIsConsumed(t *testing.T) {
 	s := newScene(t)
 	s.q += strings.Repeat("日", 60)
-	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum", "x-max-length": 100})
+	s.declareSource(amqp.Table{"x-queue-type": "quorum", "x-max-length": 100})
 	s.handler.Answer(failing("bad", 400))
 	d := s.start(queue("declare: false"))
 	s.Send(s.q, "bad", "good")

@@ -29,6 +29,7 @@ func TestLostConsumerIsReplaced(t *testing.T) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("a lost cursor shows only as a stall")
 			d := s.start(queue("type: "+kind) + "health: {}")
 			s.awaitResubscribed(func() { equal(t, "lost consumers", s.proxy.LoseConsumers(s.q), 1) })
 			s.requireAllDeliver([]string{s.q}, "")
@@ -44,6 +45,7 @@ func TestLostConsumerIsReplacedBesideASlowRequest(t *testing.T) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("a lost cursor shows only as a stall")
 			release := s.handler.Stall()
 			s.start(queue("handler: {timeout: 10m}, type: "+kind) + "health: {probe_interval: 100ms, stall_after: 1h}")
 			s.Send(s.q, "slow")
@@ -62,17 +64,18 @@ func TestLostConsumerIsReplacedBesideASlowRequest(t *testing.T) {
 
 func TestLostConsumerIsReplacedWhileAReplicaHidesIt(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("a lost cursor shows only as a stall")
 	s.start("")
 	s.start("broker: {urls: ['" + suite.Broker.URL() + "']}")
 	s.awaitProbes(2)
 	s.awaitResubscribed(func() { s.proxy.LoseConsumers(s.q) })
-	s.AwaitConsumers(s.q, 2)
+	s.awaitReplicas(s.q, 2)
 }
 
 // starve makes the broker look as if it delivered nothing from s.q, until feed is called.
 func (s *scene) starve() (feed func()) {
 	s.proxy.Filter(func(f *rig.Frame) bool {
-		return !f.FromBroker || f.Method() != rig.BasicDeliver && !f.IsContent() || f.ConsumedQueue() != s.q
+		return !f.FromBroker || f.Method() != rig.BasicDeliver && !f.IsContent() || f.ConsumedQueue() != s.q || f.IsOfSurvey()
 	})
 	return func() { s.proxy.Filter(nil) }
 }
@@ -85,12 +88,15 @@ broker: {urls: ['<BROKER>'], max_connections: 1}
 health: {probe_interval: 100ms, stall_after: 500ms, fail_after: 3s}
 queues: [{name: <Q>, prefetch: 2}, {name: <Q>.other}]`)
 	s.Send(s.q, rig.Numbers(10)...)
-	since := d.AwaitState(s.q, health.Stalled, "delivers none").Since
+	since := d.AwaitState(s.q, health.Stalled, bySource(s, "delivers none", "sends none")).Since
 	d.AwaitStatus("/healthz", 503)
 	report := d.AwaitQueue(s.q, "repaired by both steps", func(q *health.QueueReport) bool { return q.Totals.ConnectionRepairs > 0 })
 	equal(t, "channel repairs", report.Totals.ChannelRepairs, 1)
 	equal(t, "the stall's start", report.Since, since)
-	equal(t, "the other queue's consumers so far", d.Queue(s.q+".other").Totals.Subscriptions, 1)
+	equal(t, "the other queue's repairs", repairs(d.Queue(s.q+".other")), 0)
+	if !s.isOnAStream() { // whose quiet work queue is refreshed meanwhile
+		equal(t, "the other queue's consumers so far", d.Queue(s.q+".other").Totals.Subscriptions, 1)
+	}
 	s.requireAllDeliver([]string{s.q + ".other"}, "")
 	d.AwaitLog(`"level":"ERROR","msg":"queue is stalled"`)
 
@@ -103,6 +109,7 @@ queues: [{name: <Q>, prefetch: 2}, {name: <Q>.other}]`)
 
 func TestStallDoesNotFailWhileSomeoneElseConsumes(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("no other consumer takes its messages")
 	s.starve()
 	d := s.start(queue("prefetch: 1") + "health: {probe_interval: 100ms, stall_after: 1s, fail_after: 4s}")
 	s.Send(s.q, rig.Numbers(2000)...)
@@ -140,7 +147,7 @@ queues:
 	for suffix, state := range want {
 		report := d.Queue(s.q + suffix)
 		equal(t, "state of "+report.Name, report.State, state)
-		equal(t, "consumers so far of "+report.Name, report.Totals.Subscriptions, 1)
+		equal(t, "consumers so far of "+report.Name, report.Totals.Subscriptions, s.firstSubscriptions())
 	}
 	equal(t, "requests under the limit", d.Queue(s.q+".limited").Totals.Ack, 1)
 
@@ -156,6 +163,7 @@ queues:
 
 func TestThreeReplicasShareAQueueWithNoFalseStall(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(oneReader)
 	s.handler.Answer(func(r *rig.Request) int {
 		time.Sleep(map[string]time.Duration{"/1": 5 * time.Millisecond, "/2": 50 * time.Millisecond, "/3": 3 * time.Second}[r.URL.Path])
 		return 200
@@ -186,7 +194,7 @@ func TestStandbyTakesOver(t *testing.T) {
 			s.awaitProbes(2 * probesToFail)
 			report := standby.Queue(s.q)
 			equal(t, "state", report.State, health.Standby)
-			equal(t, "consumers so far", report.Totals.Subscriptions, 1)
+			equal(t, "consumers so far", report.Totals.Subscriptions, bySource[uint64](s, 1, 0))
 			equal(t, "requests of the standby", len(second.Requests()), 0)
 
 			active.Kill()
@@ -218,7 +226,7 @@ func (s *scene) requirePermissionToProbe() {
 
 func TestUserWhoMayNotInspectStillConsumes(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	s.requirePermissionToProbe()
 	user := s.addUser("secret", "^$", "^$", "^"+s.q+"$")
 	d := s.start("broker: {urls: ['<BROKER>'], username: " + user + ", password: secret}\n" + queue("declare: false, retry: {mode: memory}, dead_letter: reject"))
@@ -265,6 +273,7 @@ func TestProbesAnswerWhileTheBrokerIsSilent(t *testing.T) {
 
 func TestSlowClientIsCutOff(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
 	d := s.start("")
 	conn := rig.Must(net.Dial("tcp", strings.TrimPrefix(d.URL, "http://")))(t)
 	defer conn.Close()

@@ -113,6 +113,7 @@ func TestMessageThatAlwaysDrawsAHoldBlocksNobody(t *testing.T) {
 
 func TestLongHoldHandsBackOnceAndOutlastsTheConsumerTimeout(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(ackedAsRead)
 	s.handler.Always(503)
 	// Four returns would drop a message.
 	d := s.start(queue("type: quorum, retry: {max_attempts: 1}, arguments: {x-consumer-timeout: 2000, x-delivery-limit: 3}"))

@@ -15,6 +15,7 @@ import (
 
 func TestImportedQueueIsLeftAloneUntilItIsLetGo(t *testing.T) {
 	s := newScene(t).inOwnVHost()
+	s.needsAQueue(aboutPolicies)
 	suite.Broker.SetPolicy(t, s.vhost, "dlx", "^orders$", `{"dead-letter-exchange": "amq.direct"}`)
 	s.Declare("orders", amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": true, "x-max-length": 100})
 	s.Declare("rejects", nil)

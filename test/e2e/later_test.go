@@ -31,7 +31,7 @@ func TestALongJobIsAskedAboutAcrossARestart(t *testing.T) {
 	d.AwaitQueue(s.q, "done", func(q *health.QueueReport) bool { return q.Totals.Ack > 0 })
 	s.requireFirstAttemptsOnly()
 	for _, r := range s.handler.Requests() {
-		equal(t, "the id, priority and headers", r.Header.Get("Idempotency-Key")+r.Header.Get("X-Amqp-Priority")+r.Header.Get("X-Amqp-Headers"), "job-17{}")
+		equal(t, "the id, priority and headers", r.Header.Get("Idempotency-Key")+r.Header.Get("X-Amqp-Priority")+s.headersOf(r), "job-17{}")
 	}
 	equal(t, "dead letters", s.Inspect(s.q+".dead").Messages, 0)
 }

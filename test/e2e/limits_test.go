@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -25,6 +26,7 @@ func (s *scene) limitQueues(count int) {
 
 func TestManyFailuresAtOnceTakeFewChannels(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(moreChannels)
 	release := s.handler.Stall()
 	config := s.limitedUser("max-channels", 10) + "queues: [{name: <Q>, concurrency: 60}"
 	d := s.start(config + "]")
@@ -42,6 +44,7 @@ func TestManyFailuresAtOnceTakeFewChannels(t *testing.T) {
 
 func TestLivesWithinAChannelLimitThatJustFits(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(moreChannels)
 	names, queues := s.manyQueues(8)
 	s.handler.Answer(failingOnce)
 	d := s.start(queues + s.limitedUser("max-channels", len(names)+2))
@@ -61,6 +64,7 @@ func TestLivesWithinAChannelLimitThatJustFits(t *testing.T) {
 
 func TestQueuesPastAChannelLimitAreRefusedUntilItIsRaised(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(moreChannels)
 	names, queues := s.manyQueues(6)
 	s.handler.Answer(failingOnce)
 	d := s.launch(queues + s.limitedUser("max-channels", 6))
@@ -113,7 +117,8 @@ func TestLivesWithinAConnectionLimit(t *testing.T) {
 
 func TestQueueLimitIsNamedAndExistingQueuesAreConsumed(t *testing.T) {
 	s := newScene(t).inOwnVHost()
-	s.Declare(s.q, nil)
+	s.needsAQueue(moreChannels)
+	s.declareSource(nil)
 	s.limitQueues(1)
 	s.handler.Answer(failingOnce)
 	const queues = "queues: [{name: <Q>}, {name: <Q>.new}]\n"
@@ -132,7 +137,7 @@ func TestQueueLimitIsNamedAndExistingQueuesAreConsumed(t *testing.T) {
 
 func TestMessageAboveTheSizeLimitIsRetriedInPlace(t *testing.T) {
 	s := newLoneScene(t)
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	once, never := "once "+strings.Repeat("x", 5000), "never "+strings.Repeat("x", 5000)
 	s.Send(s.q, once, "small")
 	s.Send(s.q, never)
@@ -150,11 +155,17 @@ func TestMessageAboveTheSizeLimitIsRetriedInPlace(t *testing.T) {
 	d := s.launch("")
 	s.handler.AwaitAccepted(once, "small")
 	d.AwaitState(s.q, health.Blocked, "max_message_size of 2000")
-	published := s.proxy.Count(rig.BasicPublish)
+	var published atomic.Int64
+	s.proxy.Filter(func(f *rig.Frame) bool {
+		if f.Method() == rig.BasicPublish && !strings.Contains(string(f.Payload), s.q+".position") {
+			published.Add(1)
+		}
+		return true
+	})
 	s.awaitProbes(25)
-	equal(t, "publishes", s.proxy.Count(rig.BasicPublish), published)
+	equal(t, "publishes", published.Load(), 0)
 	d.Stop()
-	s.AwaitDepth(s.q, 1)
+	s.awaitBacklog(1)
 }
 
 func TestFullDeadQueueRefuses(t *testing.T) {

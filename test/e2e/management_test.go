@@ -54,6 +54,7 @@ func TestManagementAPIIsReadByDefault(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue(readsNoMessage)
 			s.setPolicy(`{"message-ttl": 60000}`)
 			config := "broker: {" + brokerKeys(s) + "}"
 			out, status := s.check(config, "--connect")
@@ -79,6 +80,7 @@ func TestDefaultManagementAPIThatGivesNothingIsAsIfNone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue(readsNoMessage)
 			host, requests := s.atStandardPort(), new(atomic.Int64)
 			if c.api != nil {
 				requests = s.countRequests(host, c.api)
@@ -90,7 +92,7 @@ func TestDefaultManagementAPIThatGivesNothingIsAsIfNone(t *testing.T) {
 			equal(t, "asked", requests.Load() > 0, c.asked)
 
 			// Only a search by name finds this wait queue.
-			s.Declare(s.q+".retry.1h", amqp.Table{"x-message-ttl": 3600000, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q})
+			s.Declare(s.q+".retry.1h", amqp.Table{"x-message-ttl": 3600000, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.workQueue()})
 			s.Send(s.q+".retry.1h", "waiting")
 			d := s.start(config + "\n" + queue("retry: {delays: [1h], queue_type: classic}"))
 			rig.Await(t, "the retry to be counted", func() bool { return d.Queue(s.q).Waiting != nil && *d.Queue(s.q).Waiting == 1 })
@@ -104,6 +106,7 @@ func TestDefaultManagementAPIThatGivesNothingIsAsIfNone(t *testing.T) {
 
 func TestDefaultManagementAPIIsFoundOnceTheBrokerIsUp(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
 	host := s.atStandardPort()
 	s.proxy.Refuse(true)
 	d := s.launch("broker: {urls: ['amqp://" + host + "']}")
@@ -131,9 +134,10 @@ func decodingNginx(t *testing.T) (address string) {
 
 func TestOnlyOurVirtualHostCountsBehindNginx(t *testing.T) {
 	s := newScene(t).inOwnVHost()
+	s.needsAQueue(readsNoMessage)
 	api := decodingNginx(t)
 	// The other virtual host has queues of the same names, a route, a limit and a policy that outranks ours.
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	s.Declare(s.q+".kept", nil)
 	s.Do(func(ch *amqp.Channel) error { return ch.QueueBind(s.q+".kept", "", "amq.fanout", false, nil) })
 	suite.Broker.Manage(t, "PUT", "vhost-limits/"+s.vhost+"/max-queues", `{"value": 2}`)
@@ -160,6 +164,7 @@ func TestATokenIsABearerLoginForTheManagementAPI(t *testing.T) {
 	broker := rig.Must(rig.StartBroker(options))(t)
 	t.Cleanup(broker.Close)
 	s := newLoneScene(t)
+	s.needsAQueue(readsNoMessage)
 	password := token("app", time.Hour)
 	out, status := s.check(fmt.Sprintf("broker: {urls: ['amqp://app@%s'], password: %s, management: {url: '%s'}}", broker.Addr, password, broker.ManagementURL()), "--connect")
 	equal(t, out, status, 0)

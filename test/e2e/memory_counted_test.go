@@ -74,6 +74,7 @@ func TestMessageThatCannotFitAsJSONGoesAfterAReloadToRaw(t *testing.T) {
 
 func TestConfigThatDoesNotFitIsRefused(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("the test is about the size of the config")
 	many := leastMemory + "queues:\n- name: <Q>-" + strings.Join(rig.Numbers(500), "\n- name: <Q>-")
 	out, status := s.check(many)
 	equal(t, "the exit status of check", status != 0, true)
@@ -90,7 +91,9 @@ func TestConfigThatDoesNotFitIsRefused(t *testing.T) {
 }
 
 func TestTmpfsForParkingIsNoticedAtTheStart(t *testing.T) {
-	newScene(t).launch("", "TMPDIR=/dev/shm").AwaitLog("cannot park messages")
+	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
+	s.launch("", "TMPDIR=/dev/shm").AwaitLog("cannot park messages")
 }
 
 func TestListingThatDoesNotFitIsRefusedAndSmallerOnesAreCounted(t *testing.T) {
@@ -116,7 +119,7 @@ func TestLetterTooLargeToKeepIsSearchedExportedAndReplayed(t *testing.T) {
 	equal(t, "whole bodies in the export", strings.Count(exported, `"body":"`+body+`"}`+"\n"), 2)
 	s.deadFails(d, 1, "no line may be longer", "import", s.writeFile(exported))
 	s.dead(d, "replay")
-	equal(t, "the bodies are whole", slices.ContainsFunc(s.takeAll(s.q, 2), func(m amqp.Delivery) bool { return string(m.Body) != body }), false)
+	equal(t, "the bodies are whole", slices.ContainsFunc(s.takeAll(s.workQueue(), 2), func(m amqp.Delivery) bool { return string(m.Body) != body }), false)
 	s.awaitNothingHeld(d)
 }
 

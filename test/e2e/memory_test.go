@@ -46,7 +46,7 @@ func (s *scene) awaitNothingHeld(d *rig.Daemon) {
 }
 
 func TestParkedMessagesStayWholeThroughRetriesAndTheDeadQueue(t *testing.T) {
-	s, bodies := newScene(t), largeBodies(12, 1<<20)
+	s, bodies := newScene(t), largeBodies(9, 3<<19) // ten failures in a row would be held
 	d, release := s.startParking("retry: {delays: [100ms], max_attempts: 2}", bodies)
 	s.handler.Answer(func(r *rig.Request) int { return map[string]int{"1": 500, "2": 400}[r.Attempt()] })
 	release(500)
@@ -97,7 +97,7 @@ func TestBacklogOfLargeMessagesIsTakenSparinglyBesideSmallOnes(t *testing.T) {
 	equal(t, "it flows since no time", d.AwaitState(s.q, health.Flowing, "memory_limit keeps its prefetch at 3").Since.IsZero(), false)
 	s.Send(s.q+"-small", rig.Numbers(100)...)
 	small.AwaitAccepted(rig.Numbers(100)...)
-	if taken := s.proxy.Unacked(s.q); taken > 4 {
+	if taken := s.unsettled(); taken > 4 {
 		t.Errorf("%d large messages were taken", taken)
 	}
 	large.Always(200)
@@ -132,6 +132,7 @@ func TestMessageThatCanNeverFitIsNamedAndOutlastsItsDeliveryLimit(t *testing.T) 
 
 func TestParkedCopyThatAnAlarmHoldsUpStopsNoOtherQueue(t *testing.T) {
 	s, bodies := newLoneScene(t), largeBodies(3, 9<<20)
+	s.needsAQueue(noDeliveryLimit)
 	failed, healthy, returned := s.q+"-failed", s.q+"-healthy", s.q+"-returned"
 	s.handler.Answer(failing(bodies[0], 500))
 	d := s.start(leastMemory + "queues: [{name: <Q>-failed, paused: true}, {name: <Q>-healthy, paused: true}, {name: <Q>-returned, type: quorum, paused: true}]")
@@ -173,7 +174,7 @@ func TestOrderedQuorumQueueKeepsItsPrefetchAndParks(t *testing.T) {
 	s.Send(s.q, bodies...)
 	release := s.handler.Stall()
 	s.start(leastMemory + queue("type: quorum, declare: false, order_by: queue"))
-	rig.Await(t, "every message to be taken", func() bool { return s.proxy.Unacked(s.q) == len(bodies) })
+	rig.Await(t, "every message to be taken", func() bool { return s.unsettled() == len(bodies) })
 	s.handler.Always(200)
 	release(200)
 	s.handler.AwaitAccepted(bodies...)

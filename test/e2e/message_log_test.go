@@ -76,7 +76,7 @@ func TestLogMessagesReloadsAndKeepsBodiesOut(t *testing.T) {
 	lacks(t, log, secret, "good sampled")
 	contains(t, fmt.Sprint(s.Take(s.q+".dead").Headers), "cannot take "+secret)
 	lacks(t, fmt.Sprint(d.Overview().Events), "attempt failed", "message accepted", "message dead-lettered")
-	equal(t, "consumers", len(s.proxy.QueueTags()), 1)
+	equal(t, "consumers", s.subscriptions(), 1)
 }
 
 func TestEachMemberOfABatchHasItsLine(t *testing.T) {
@@ -89,7 +89,7 @@ func TestEachMemberOfABatchHasItsLine(t *testing.T) {
 		return 0
 	})
 	keys := "id_from: 'header:id', batch: {size: 3, wait: 200ms}"
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	for _, id := range []string{"a", "b", "c\n\x1b[2J"} {
 		s.Publish(s.q, amqp.Publishing{Headers: amqp.Table{"id": id}})
 	}

@@ -94,7 +94,9 @@ func TestOrderHoldsWhileTheBrokerHasNotNoticedAFrozenLink(t *testing.T) {
 	s.proxy.Freeze()
 	bodies := []string{"k/0", "k/1", "k/2", "k/3"}
 	s.Publish(s.q, keyed(bodies...)...)
-	d.AwaitState(s.q, health.Connecting, "previous consumer")
+	if !s.isOnAStream() { // where it stands by behind its own old connection
+		d.AwaitState(s.q, health.Connecting, "previous consumer")
+	}
 	s.handler.AwaitAccepted(bodies...)
 	requireOrder(t, s.handler.Accepted())
 }
@@ -122,13 +124,13 @@ func TestQuorumOrderSurvivesASmallerPrefetch(t *testing.T) {
 		"a cut":       func(s *scene, _ *rig.Daemon) { s.awaitResubscribed(s.proxy.Cut) },
 		"a pause": func(s *scene, d *rig.Daemon) {
 			d.CLI("pause", s.q)
-			s.AwaitDepth(s.q, 40)
+			s.awaitBacklog(40)
 			d.CLI("resume", s.q)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
-			s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
+			s.declareSource(amqp.Table{"x-queue-type": "quorum"})
 			s.handler.Always(503)
 			// The hold is a long one after half the timeout, which the broker knows nothing of.
 			const keys = "type: quorum, order_by: queue, declare: false, arguments: {x-consumer-timeout: 8000}"
@@ -137,7 +139,9 @@ func TestQuorumOrderSurvivesASmallerPrefetch(t *testing.T) {
 			since := d.AwaitState(s.q, health.Holding).Since
 			d.AwaitQueue(s.q, "full", unacked(32))
 			d.Reload(s.config(queue(keys + ", prefetch: 8")))
-			d.AwaitQueue(s.q, "at the new prefetch", unacked(8))
+			if !s.isOnAStream() { // which keeps the messages that it has taken
+				d.AwaitQueue(s.q, "at the new prefetch", unacked(8))
+			}
 			interrupt(s, d)
 			rig.Await(t, "probes in a long hold", func() bool {
 				requests := s.handler.Requests()

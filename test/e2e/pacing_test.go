@@ -82,7 +82,7 @@ func TestAutoOutgrowsItsFirstPrefetchAndRepeatsNothing(t *testing.T) {
 			peak, _ := s.handler.Load()
 			equal(t, "the most in flight", peak, 48)
 			equal(t, "requests", len(s.handler.Requests()), sent)
-			equal(t, "few consumers", d.Queue(s.q).Totals.Subscriptions <= 4, true)
+			equal(t, "few consumers", d.Queue(s.q).Totals.Subscriptions <= 4*s.firstSubscriptions(), true)
 			s.requireUniqueTags()
 		})
 	}

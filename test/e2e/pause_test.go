@@ -46,18 +46,18 @@ func TestAPauseReachesEveryReplicaAndOutlastsThem(t *testing.T) {
 
 			one.Kill()
 			other.Kill()
-			s.AwaitConsumers(s.q, 0)
+			s.awaitReplicas(s.q, 0)
 			s.Send(s.q, "m")
-			subscriptions := len(s.proxy.QueueTags())
+			subscriptions := s.subscriptions()
 			replicas := []*rig.Daemon{s.launch(yaml), s.launch(yaml), s.launch(yaml)}
 			for _, d := range replicas {
 				d.AwaitOK().AwaitState(s.q, health.Paused, "a bad deploy")
 			}
-			equal(t, "subscriptions", len(s.proxy.QueueTags()), subscriptions)
+			equal(t, "subscriptions", s.subscriptions(), subscriptions)
 
 			s.share(replicas[0], "resume", s.q)
 			s.handler.AwaitAccepted("m")
-			s.AwaitConsumers(s.q, len(replicas))
+			s.awaitReplicas(s.q, len(replicas))
 		})
 	}
 }
@@ -70,11 +70,11 @@ func TestAReplicaThatWasCutOffLearnsOfAPauseBeforeItSubscribes(t *testing.T) {
 	s.proxy.Cut()
 	cutOff.AwaitState(s.q, health.Connecting)
 	s.share(other, "pause", s.q)
-	s.AwaitConsumers(s.q, 0)
-	subscriptions := len(s.proxy.QueueTags())
+	s.awaitReplicas(s.q, 0)
+	subscriptions := s.subscriptions()
 	s.proxy.Refuse(false)
 	cutOff.AwaitOK().AwaitState(s.q, health.Paused)
-	equal(t, "subscriptions", len(s.proxy.QueueTags()), subscriptions)
+	equal(t, "subscriptions", s.subscriptions(), subscriptions)
 }
 
 func TestPausesAtOnceAreAllKeptInFewRecords(t *testing.T) {
@@ -133,7 +133,7 @@ func TestAReaderThatHangsStopsNoPause(t *testing.T) {
 func TestAPauseQueueThatHangsStopsNoQueueUnderAConnectionLimit(t *testing.T) {
 	s := newScene(t)
 	s.proxy.Filter(func(f *rig.Frame) bool { return !f.IsProbe() || f.Queue() != config.PauseQueue })
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	s.Publish(s.q, amqp.Publishing{Body: []byte("m")})
 	d := s.launch(s.limitedUser("max-connections", 1))
 	s.handler.AwaitAccepted("m")
@@ -178,7 +178,7 @@ func TestUnderAnAlarmAPauseIsLocalAndThenSpreads(t *testing.T) {
 	one.AwaitState(s.q, health.Paused, "local", "alarm")
 	other := s.start(yaml)
 	equal(t, "what a new replica reads", other.Queue(s.q+".earlier").State, health.Paused)
-	equal(t, "the queue there", other.Queue(s.q).State, health.Idle)
+	equal(t, "the queue there", other.Queue(s.q).State, bySource(s, health.Idle, health.Standby))
 
 	endAlarm()
 	other.AwaitState(s.q, health.Paused)
@@ -187,7 +187,7 @@ func TestUnderAnAlarmAPauseIsLocalAndThenSpreads(t *testing.T) {
 
 func TestAPausedKeyIsSetAsideAndOutlastsKills(t *testing.T) {
 	s := newScene(t).inOwnVHost()
-	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 3})
+	s.declareSource(amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 3})
 	yaml := queue(fairKeys + ", type: quorum, arguments: {x-delivery-limit: 3}")
 	d := s.start(yaml)
 	contains(t, s.share(d, "pause", s.q, "--key", "acme", "--reason", "their migration"), "Key acme of "+s.q+" is paused")
@@ -213,6 +213,7 @@ func TestAPausedKeyIsSetAsideAndOutlastsKills(t *testing.T) {
 
 func TestAPausedKeyThatCannotMoveIsNotOK(t *testing.T) {
 	s := newScene(t).inOwnVHost()
+	s.needsAQueue("the test needs a single active consumer, which has no lanes")
 	d := s.start(queue(fairKeys + ", single_active_consumer: true, retry: {mode: memory}"))
 	s.share(d, "pause", s.q, "--key", "acme")
 	paused := s.sendFor("acme", 50)
@@ -227,12 +228,12 @@ func TestAPauseOutlastsARestartOfTheBrokerAndEveryReplica(t *testing.T) {
 	s.share(d, "pause", s.q)
 	s.Send(s.q, "m")
 	d.Kill()
-	subscriptions := len(s.proxy.QueueTags())
+	subscriptions := s.subscriptions()
 	s.proxy.Refuse(true)
 	d = s.launch("")
 	rig.Check(t, suite.Broker.Ctl("stop_app"))
 	s.proxy.Refuse(false) // it connects as early as the broker lets it
 	rig.Check(t, suite.Broker.Ctl("start_app"))
 	d.AwaitOK().AwaitState(s.q, health.Paused)
-	equal(t, "subscriptions", len(s.proxy.QueueTags()), subscriptions)
+	equal(t, "subscriptions", s.subscriptions(), subscriptions)
 }

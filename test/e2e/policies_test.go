@@ -42,6 +42,7 @@ func (s *scene) applyRemedies(out string) {
 
 func TestCheckNamesRisksAndItsRemediesEndThem(t *testing.T) {
 	s := newScene(t).inOwnVHost()
+	s.needsAQueue(aboutPolicies)
 	suite.Broker.SetPolicy(t, s.vhost, "it's for all", `^(?!amq\.)`, `{"expires": 600000, "overflow": "drop-head", "max-length": 1000, "alternate-exchange": "harmless"}`)
 	suite.Broker.Manage(t, "PUT", "operator-policies/"+s.vhost+"/cap", `{"pattern": "dead$", "definition": {"delivery-limit": 5}, "apply-to": "queues"}`)
 	config := untyped + strings.Replace(withAPI, "management: {", "management: {password: secret, username: "+s.addUser("secret", "^$", "^$", "^$")+", ", 1)
@@ -77,7 +78,8 @@ func TestCheckNamesRisksAndItsRemediesEndThem(t *testing.T) {
 
 func TestRejectWithNowhereToGoIsARisk(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"})
+	s.needsAQueue(aboutPolicies)
+	s.declareSource(amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"})
 	s.Declare(s.q+".kept", nil)
 	config := withAPI + queue("declare: false, dead_letter: reject")
 	for _, step := range []struct {
@@ -100,6 +102,7 @@ func TestRejectWithNowhereToGoIsARisk(t *testing.T) {
 
 func TestRiskThatComesLaterShowsEverywhere(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(aboutPolicies)
 	d := s.start(withAPI)
 	d.AwaitLog("policies are checked")
 	series := `supervisor_queue_risks{loses_messages="true",queue="` + s.q + `"}`
@@ -141,7 +144,8 @@ func TestBrokenManagementAPIAffectsNoDelivery(t *testing.T) {
 
 func TestAThousandQueuesCostTheAPIAFewReads(t *testing.T) {
 	s := newScene(t).inOwnVHost()
-	s.Declare(s.q, nil)
+	s.needsAQueue(readsNoMessage)
+	s.declareSource(nil)
 	var reads, others atomic.Int64
 	upstream := httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(suite.Broker.ManagementURL()))(t))
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -199,7 +203,8 @@ func TestRetriesOfAFullQueueAreKeptAndShown(t *testing.T) {
 	for name, config := range map[string]string{"classic wait queues are avoided": classicWaits, "quorum ones show what is stuck": untyped} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
-			s.Declare(s.q, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+			s.needsAQueue(aboutPolicies)
+			s.declareSource(amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 			release := s.handler.Stall()
 			d := s.start(config + withAPI + queue("declare: false, concurrency: 1, prefetch: 1, rate_limit: 0.5"))
 			for _, body := range []string{"failing", "holds the prefetch", "fills the queue"} {
@@ -223,7 +228,8 @@ func TestRetriesOfAFullQueueAreKeptAndShown(t *testing.T) {
 
 func TestManagementAPITellsALostStandby(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": true})
+	s.needsAQueue(aboutPolicies)
+	s.declareSource(amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": true})
 	rig.Must(s.Channel().Consume(s.q, "", false, false, false, false, nil))(t)
 	// Without the API, the next refresh would come after 90 s.
 	d := s.start(withAPI + queue("declare: false") + "health: {probe_interval: 100ms, reconcile_interval: 1s}")

@@ -25,7 +25,8 @@ func TestUrgentMessageThatDrawsAHoldBlocksNobody(t *testing.T) {
 	for _, prefetch := range []string{"32", "1"} {
 		t.Run("prefetch "+prefetch, func(t *testing.T) {
 			s := newScene(t)
-			s.Declare(s.q, amqp.Table{"x-max-priority": int64(5)})
+			s.needsAQueue("it has no priorities")
+			s.declareSource(amqp.Table{"x-max-priority": int64(5)})
 			s.handler.Answer(failing("urgent", 503))
 			// The hold is a long one after half the timeout, which the broker knows nothing of.
 			d := s.start(queue("declare: false, arguments: {x-consumer-timeout: 2000}, prefetch: " + prefetch))
@@ -40,6 +41,7 @@ func TestUrgentMessageThatDrawsAHoldBlocksNobody(t *testing.T) {
 
 func TestUrgentRetriesDoNotKeepOthersPastTheirDelay(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("it has no priorities")
 	s.handler.Answer(failingOnce)
 	d := s.start(queue("type: quorum, retry: {delays: [3s]}"))
 	s.Send(s.q, rig.Numbers(20)...)
@@ -55,6 +57,7 @@ func TestUrgentRetriesDoNotKeepOthersPastTheirDelay(t *testing.T) {
 
 func TestUrgentRetryGoesAheadOfTheBacklog(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("it has no priorities")
 	release := s.handler.Stall()
 	d := s.start("defaults: {handler: {url: '<HANDLER>'}}\n" + queue("arguments: {x-max-priority: 9}, prefetch: 1, retry: {delays: [2s]}"))
 	s.Publish(s.q, urgent("urgent"))
@@ -71,6 +74,7 @@ func TestUrgentRetryGoesAheadOfTheBacklog(t *testing.T) {
 
 func TestUrgentRetryNeedsNoNewPermission(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("it has no priorities")
 	s.handler.Answer(failingOnce)
 	released := "^" + s.q + `(|\.dead|\.retry\.100ms)$`
 	user := s.addUser("secret", released, "^amq.default$", released)

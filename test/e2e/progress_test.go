@@ -29,7 +29,7 @@ func TestBacklogDrainsOverANarrowLink(t *testing.T) {
 			var entries, all []string
 			for i := range queues {
 				name := fmt.Sprint(s.q, "-", i)
-				s.Declare(name, amqp.Table{"x-queue-type": "quorum"})
+				s.Declare(name, s.sourceArguments(amqp.Table{"x-queue-type": "quorum"}))
 				var bodies []string
 				for _, body := range paddedNumbers(32/queues, 320_000) {
 					bodies = append(bodies, name+" "+body)
@@ -64,7 +64,8 @@ func (s *scene) returnAll(count, times int) {
 
 func TestReturnedMessagesThatTheHandlerCanTakeAreNotCopied(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
+	s.needsAQueue(noDeliveryLimit)
+	s.declareSource(amqp.Table{"x-queue-type": "quorum"})
 	bodies := rig.Numbers(8)
 	s.Send(s.q, bodies...)
 	s.returnAll(len(bodies), 4)
@@ -76,6 +77,7 @@ func TestReturnedMessagesThatTheHandlerCanTakeAreNotCopied(t *testing.T) {
 // Each process gets only the first two messages, whatever it asks for.
 func TestMessagesThatNeverArriveOutlastRestarts(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(noDeliveryLimit)
 	s.quorumQueue(amqp.Table{"x-delivery-limit": 5})
 	bodies := rig.Numbers(32)
 	s.Send(s.q, bodies...)
@@ -93,7 +95,7 @@ func TestMessagesThatNeverArriveOutlastRestarts(t *testing.T) {
 		d := s.launch(theirs("")(""))
 		d.AwaitState(s.q, health.Holding)
 		d.Kill()
-		s.AwaitConsumers(s.q, 0)
+		s.awaitReplicas(s.q, 0)
 	}
 	s.proxy.Filter(nil)
 	s.handler.Always(200)
@@ -103,7 +105,8 @@ func TestMessagesThatNeverArriveOutlastRestarts(t *testing.T) {
 
 func TestSlowStartDoesNotHoldLongJobsBack(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
+	s.needsAQueue(noDeliveryLimit)
+	s.declareSource(amqp.Table{"x-queue-type": "quorum"})
 	s.Send(s.q, rig.Numbers(8)...)
 	s.returnAll(8, 2)
 	release := s.handler.Stall()
@@ -118,6 +121,7 @@ const fatalBody = "this one ends its connection"
 
 func TestMessageThatEndsItsConnectionCostsNoOther(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(noDeliveryLimit)
 	s.quorumQueue(amqp.Table{"x-delivery-limit": 10})
 	s.proxy.FailAtBody(fatalBody)
 	bodies := rig.Numbers(50)
@@ -131,8 +135,9 @@ func TestMessageThatEndsItsConnectionCostsNoOther(t *testing.T) {
 
 func TestMessageThatNothingCanPassIsAStallOfItsQueueAlone(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("it is blocked, not stalled, as TestStreamWithACompressedSubBatch shows")
 	neighbour := s.q + "-neighbour"
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	s.proxy.FailAtBody(fatalBody)
 	s.Send(s.q, "ahead", fatalBody, "behind")
 	d := s.launch("broker: {urls: ['<BROKER>'], max_connections: 1}\nqueues: [{name: <Q>}, {name: " + neighbour + "}]\n")
@@ -155,17 +160,20 @@ func TestMessageThatNothingCanPassIsAStallOfItsQueueAlone(t *testing.T) {
 func TestDeliveriesThatAreNeverSettledAreNoProgress(t *testing.T) {
 	s := newScene(t)
 	s.handler.Answer(func(r *rig.Request) int {
-		before := len(s.proxy.QueueTags())
+		before := s.subscriptions()
 		s.proxy.Cut()
 		// The last of these requests may outlive the test, so it must not be able to fail it.
 		rig.Poll(rig.Patience, func() bool {
-			return len(s.proxy.QueueTags()) > before && len(s.proxy.Consumers(s.q)) > 0 || r.Context().Err() != nil
+			return s.subscriptions() > before && len(s.proxy.Consumers(s.q)) > 0 || r.Context().Err() != nil
 		})
 		return 200
 	})
 	d := s.start("")
 	s.Send(s.q, "m")
-	d.AwaitState(s.q, health.Stalled, "before a message is settled", "connection lost")
+	reason := d.AwaitState(s.q, health.Stalled, "before a message is settled").Reason
+	if !s.isOnAStream() { // where it may be the loss of the lead that is noticed first
+		contains(t, reason, "connection lost")
+	}
 	equal(t, "strict health", d.Status("/healthz?strict=true"), 503)
 	s.handler.Always(200)
 	d.AwaitOK()

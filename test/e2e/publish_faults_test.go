@@ -231,6 +231,7 @@ func TestAQuorumQueueTakesMessagesAgainOnceItsLimitIsLifted(t *testing.T) {
 
 func TestAnAlarmRefusesPublishesAndStopsNoDelivery(t *testing.T) {
 	s := newLoneScene(t)
+	s.needsAQueue(needsConfirms)
 	s.Declare(s.q+".out", nil)
 	// Its target is tried only at the start, so a message is first to meet the alarm.
 	const seldom = "health: {probe_interval: 1h}\n"
@@ -406,6 +407,7 @@ func TestTargetsLeaveALimitedUsersConnectionsToQueuesAndRetries(t *testing.T) {
 
 func TestATargetLivesWithinAChannelLimitThatJustFits(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(moreChannels)
 	names, queues := s.manyQueues(3)
 	s.handler.Answer(failingOnce)
 	// One for each queue, two for the process, and three for the target.
@@ -418,7 +420,7 @@ func TestATargetLivesWithinAChannelLimitThatJustFits(t *testing.T) {
 
 // The old cluster would never drain if the process went on publishing to it.
 func (c *twoClusters) publishesToTheNewCluster() {
-	c.green.Declare(c.q, nil)
+	c.green.Declare(c.q, c.sourceArguments(nil))
 	d := c.start(targets("name: out, queue: <Q>") + c.at(c.address.Addr))
 	requireAnswer(c.T, publishTo(d, "out", "blue"), 201)
 	c.handler.AwaitAccepted("blue")

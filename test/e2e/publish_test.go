@@ -80,10 +80,11 @@ func TestAPublishedMessageReachesItsHandler(t *testing.T) {
 	equal(t, "the body", got.Body, "first")
 	for name, want := range map[string]string{
 		"Idempotency-Key": answer.ID, "X-Amqp-Exchange": s.q + ".x", "X-Amqp-Routing-Key": "order.a/b/c",
-		"Content-Type": "text/plain", "X-Amqp-Headers": `{"tenant":"acme"}`,
+		"Content-Type": "text/plain",
 	} {
 		equal(t, name, got.Header.Get(name), want)
 	}
+	equal(t, "X-Amqp-Headers", s.headersOf(got), `{"tenant":"acme"}`)
 
 	requireAnswer(t, publishTo(d, "events/invoice.paid", "x"), 422, "nothing is bound")
 	requireAnswer(t, publishTo(d, "events/order.a", strings.Repeat("x", 1025)), 413, "max_body")
@@ -102,6 +103,7 @@ func TestAPublishedMessageReachesItsHandler(t *testing.T) {
 
 func TestAMessageIsPassedOnWithTheHeadersThatItsHandlerGot(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(dropsHeaders)
 	s.Declare(s.q+".next", nil)
 	s.handler.Answer(failingOnce)
 	d := s.start(targets("name: next, queue: <Q>.next"))

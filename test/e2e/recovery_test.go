@@ -34,7 +34,7 @@ func (s *scene) requireAllDeliver(names []string, round string) {
 	}
 	s.handler.AwaitAccepted(bodies...)
 	for _, name := range names {
-		s.AwaitConsumers(name, 1)
+		s.awaitReplicas(name, 1)
 	}
 }
 
@@ -45,16 +45,19 @@ func TestFiftyQueuesUnderOnePrefixComeBackFromACut(t *testing.T) {
 	// The queues are ok before the publisher has connected.
 	rig.Await(t, "every connection", func() bool { return strings.Count(d.Output.String(), "connected to the broker") == 5 })
 	s.proxy.Cut()
-	rig.Await(t, "the new consumers", func() bool { return len(s.proxy.QueueTags()) >= 100 })
+	rig.Await(t, "the new consumers", func() bool { return s.subscriptions() >= 100 })
 	s.requireAllDeliver(names, "after")
 	s.requireUniqueTags()
-	equal(t, "consumers so far", len(s.proxy.QueueTags()), 100)
+	if !s.isOnAStream() { // which may get a new cursor just before it loses the lead
+		equal(t, "consumers so far", s.subscriptions(), 100)
+	}
 	rig.Await(t, "every reconnect", func() bool { return d.Metric("supervisor_broker_reconnects_total") == 5 })
 	equal(t, "connections", len(s.proxy.LastingConnections()), 5)
 }
 
 func TestQueuesPastChannelMaxAreRefusedAndTheOthersGoOn(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(moreChannels)
 	const channelMax, queueCount = 4, 7
 	s.proxy.Filter(func(f *rig.Frame) bool {
 		if f.Method() == rig.ConnectionTune {
@@ -78,7 +81,7 @@ func TestQueuesPastChannelMaxAreRefusedAndTheOthersGoOn(t *testing.T) {
 		return len(served) == channelMax-1 && len(served)+len(refused) == queueCount
 	})
 	s.requireAllDeliver(served, "at the limit")
-	equal(t, "consumers so far", len(s.proxy.QueueTags()), len(served))
+	equal(t, "consumers so far", s.subscriptions(), len(served))
 
 	// The channels of removed queues go to those that wait.
 	refused = refused[:len(served)]
@@ -103,7 +106,8 @@ func TestStartsWithoutABrokerAndNeverGivesUp(t *testing.T) {
 	_, status = d.CLI("healthcheck")
 	equal(t, "healthcheck", status, 0)
 	s.requireAllDeliver([]string{s.q}, "")
-	contains(t, strings.Join(s.proxy.Consumers(s.q), ""), "supervisor@", "consumers 1")
+	connection := bySource(s, "consumers 1", "consumers ") // a group has several
+	contains(t, strings.Join(s.proxy.Consumers(s.q), ""), "supervisor@", connection)
 }
 
 func TestFailsOverPastDeadAndSilentNodes(t *testing.T) {
@@ -127,6 +131,9 @@ func TestFrozenLinkIsReplaced(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			if name != "by the heartbeat" {
+				s.needsAQueue("the frozen connection keeps the lead until the broker misses its heartbeats")
+			}
 			s.start(config)
 			s.awaitResubscribed(s.proxy.Freeze)
 			// The broker may still count the old consumer, which takes every other message.
@@ -157,7 +164,7 @@ func TestDeletedTopologyIsRestored(t *testing.T) {
 	s.awaitRouted("order.binding")
 	s.Do(func(ch *amqp.Channel) error { return ch.ExchangeDelete(s.q+".x", false, false) })
 	s.awaitRouted("order.exchange")
-	equal(t, "consumers so far", len(s.proxy.QueueTags()), 1)
+	equal(t, "consumers so far", s.subscriptions(), 1)
 
 	s.awaitResubscribed(func() { s.Delete(s.q) })
 	s.awaitRouted("order.queue")
@@ -193,13 +200,14 @@ func TestDeletedWaitAndDeadQueuesLoseNothing(t *testing.T) {
 
 func TestDeadQueueThatRefusesLeavesTheOriginalUnacked(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("its dead queue is never a classic one")
 	s.handler.Answer(failing("bad", 400))
 	d := s.start("")
 	rig.Check(t, suite.Broker.Ctl("set_policy", s.q, "^"+s.q+`\.dead$`, `{"max-length": 0, "overflow": "reject-publish"}`))
 	s.Send(s.q, "bad", "good")
 	d.AwaitState(s.q, health.Blocked, s.q+".dead")
 	s.handler.AwaitAccepted("good")
-	rig.Await(t, "only the bad message to be unacked", func() bool { return s.proxy.Unacked(s.q) == 1 })
+	rig.Await(t, "only the bad message to be unacked", func() bool { return s.unsettled() == 1 })
 	equal(t, "/healthz", d.Status("/healthz"), 200)
 
 	rig.Check(t, suite.Broker.Ctl("clear_policy", s.q))
@@ -210,6 +218,7 @@ func TestDeadQueueThatRefusesLeavesTheOriginalUnacked(t *testing.T) {
 
 func TestConsumerTimeoutGivesANewChannel(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(ackedAsRead)
 	release := s.handler.Stall()
 	d := s.start(queue("type: quorum, arguments: {x-consumer-timeout: 1000}"))
 	s.awaitResubscribed(func() { s.Send(s.q, "m") })
@@ -224,11 +233,11 @@ func TestConsumeThatIsNeverAnsweredIsTriedAgain(t *testing.T) {
 	s := newScene(t)
 	var swallowed atomic.Bool
 	s.proxy.Filter(func(f *rig.Frame) bool {
-		return f.Method() != rig.BasicConsumeOk || f.ConsumedQueue() != s.q || swallowed.Swap(true)
+		return f.Method() != rig.BasicConsumeOk || f.ConsumedQueue() != s.q || f.IsOfSurvey() || swallowed.Swap(true)
 	})
 	s.start("")
 	s.requireAllDeliver([]string{s.q}, "")
-	equal(t, "consumers so far", len(s.proxy.QueueTags()), 2)
+	equal(t, "consumers so far", s.subscriptions(), 2)
 }
 
 func TestPrefetchSurvivesAReconnect(t *testing.T) {
@@ -240,8 +249,10 @@ func TestPrefetchSurvivesAReconnect(t *testing.T) {
 	s.awaitResubscribed(s.proxy.Cut)
 	s.handler.AwaitRequests(4)
 	s.awaitProbes(2)
-	equal(t, "unacked", s.proxy.Unacked(s.q), 2)
-	equal(t, "ready", s.Inspect(s.q).Messages, 8)
+	if !s.isOnAStream() { // whose count has the requests from before the cut
+		equal(t, "unacked", s.unsettled(), 2)
+	}
+	s.awaitBacklog(8)
 }
 
 func TestLateAnswerAcksNothingOnTheNewChannel(t *testing.T) {
@@ -256,8 +267,10 @@ func TestLateAnswerAcksNothingOnTheNewChannel(t *testing.T) {
 	releaseFirst(200)
 	d.AwaitQueue(s.q, "left with one request", func(q *health.QueueReport) bool { return q.InFlight == 1 })
 	s.awaitProbes(2)
-	equal(t, "acks", s.proxy.Count(rig.BasicAck), 0)
-	equal(t, "unacked", s.proxy.Unacked(s.q), 1)
+	if !s.isOnAStream() {
+		equal(t, "acks", s.proxy.Count(rig.BasicAck), 0)
+	}
+	equal(t, "unacked", s.unsettled(), 1)
 }
 
 func TestDeliveryLimitIsNeverUsedUp(t *testing.T) {
@@ -289,7 +302,7 @@ func TestRefusedQueueDisturbsNoOther(t *testing.T) {
 	d := s.launch(`
 broker: {urls: ['<BROKER>'], max_connections: 1}
 queues: [{name: <Q>}, {name: <Q>.theirs}, {name: <Q>.missing, declare: false}, {name: <Q>.unbindable, bindings: [{exchange: <Q>.none}]}]`)
-	d.AwaitState(s.q+".theirs", health.Refused, "x-max-length", "declare: false")
+	d.AwaitState(s.q+".theirs", health.Refused, bySource(s, []string{"x-max-length", "declare: false"}, []string{"it is not a stream"})...)
 	d.AwaitState(s.q+".missing", health.Refused, "NOT_FOUND")
 	d.AwaitState(s.q+".unbindable", health.Refused, s.q+".none")
 	d.AwaitStatus("/readyz", 200)
@@ -297,9 +310,9 @@ queues: [{name: <Q>}, {name: <Q>.theirs}, {name: <Q>.missing, declare: false}, {
 	for path, want := range map[string]int{"": 200, "?strict=true": 503, "?queue=" + s.q: 200, "?queue=" + s.q + ".theirs": 503, "?queue=nope": 404} {
 		equal(t, "/healthz"+path, d.Status("/healthz"+path), want)
 	}
-	equal(t, "consumers so far", len(s.proxy.QueueTags()), 1)
+	equal(t, "consumers so far", s.subscriptions(), 1)
 
-	s.Declare(s.q+".missing", nil)
+	s.Declare(s.q+".missing", s.sourceArguments(nil))
 	s.requireAllDeliver([]string{s.q + ".missing"}, "")
 }
 
@@ -315,13 +328,15 @@ func TestDeclareThatClosesTheConnectionIsKeptApart(t *testing.T) {
 	d := s.launch("broker: {urls: ['<BROKER>'], max_connections: 1}\nqueues: [{name: <Q>}, {name: <Q>.fatal}]")
 	d.AwaitState(s.q+".fatal", health.Refused, "540")
 	d.AwaitState(s.q, health.Idle)
-	tags, reconnects := len(s.proxy.QueueTags()), d.Overview().Broker.Reconnects
+	rig.Await(t, "its consumer", func() bool { return len(s.proxy.Consumers(s.q)) > 0 })
+	tags, reconnects := s.subscriptions(), d.Overview().Broker.Reconnects
 	rig.Await(t, "more refusals", func() bool { return d.Overview().Broker.Reconnects >= reconnects+2 })
-	equal(t, "consumers so far", len(s.proxy.QueueTags()), tags)
+	equal(t, "consumers so far", s.subscriptions(), tags)
 }
 
 func TestUndecodableMessageStopsNobody(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(dropsHeaders)
 	d := s.start("broker: {urls: ['<BROKER>'], max_connections: 1}\nqueues: [{name: <Q>}, {name: <Q>.other}]")
 	nested := amqp.Table{"bottom": "needle"}
 	for range 40 {

@@ -17,6 +17,7 @@ func TestLostConsumerIsReplacedThoughTheCountNeverFell(t *testing.T) {
 	for _, keys := range []string{"type: classic", "type: quorum", "type: classic, order_by: 'header:key'"} {
 		t.Run(keys, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("no other consumer takes its messages")
 			s.handler.Answer(failing("waits", 500))
 			d := s.start(queue("retry: {mode: memory, delays: [1h]}, "+keys) + quickRefresh)
 			s.Publish(s.q, keyed("waits")...)
@@ -48,6 +49,7 @@ func TestRefreshNeverLeavesAQueueWithoutAConsumer(t *testing.T) {
 	for _, keys := range []string{"prefetch: 8", "order_by: queue", "order_by: queue, single_active_consumer: true"} {
 		t.Run(keys, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("it is never auto-delete")
 			// The broker deletes this queue the moment that its last consumer goes.
 			s.Do(func(ch *amqp.Channel) error {
 				_, err := ch.QueueDeclare(s.q, true, true, false, false, amqp.Table{"x-single-active-consumer": strings.Contains(keys, "single")})

@@ -55,6 +55,7 @@ func TestRejectedRetriesReachTheOwnersDeadQueue(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("it has no dead-letter exchange")
 			arguments := amqp.Table{"x-queue-type": c.kind}
 			if c.byPolicy {
 				suite.Broker.SetPolicy(t, s.vhost, s.q, "^"+s.q+"$", `{"dead-letter-exchange": "`+s.q+`.dlx"}`)
@@ -103,6 +104,7 @@ func TestLetterThatNoExchangeWouldRouteIsKept(t *testing.T) {
 		for way, broker := range map[string]string{"with the API": withAPI, "without": ""} {
 			t.Run(name+", "+way, func(t *testing.T) {
 				s := newScene(t)
+				s.needsAQueue("it has no dead-letter exchange")
 				arguments := amqp.Table{}
 				if exchange != "" {
 					arguments["x-dead-letter-exchange"] = s.q + exchange
@@ -124,6 +126,7 @@ func TestLetterThatNoExchangeWouldRouteIsKept(t *testing.T) {
 
 func TestLetterStaysUnackedWhereNoCopyIsAllowed(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("it has no dead-letter exchange")
 	s.ownersTopology(amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"})
 	s.handler.Always(422)
 	login := as(s.addUser("secret", "^$", "^$", ".*"))
@@ -138,6 +141,7 @@ func TestLetterStaysUnackedWhereNoCopyIsAllowed(t *testing.T) {
 
 func TestLettersThatAreShovelledBackDieAgain(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("it has no dead-letter exchange")
 	s.ownersTopology(amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"})
 	s.sendOrders("0")
 	s.Do(func(ch *amqp.Channel) error {
@@ -167,6 +171,7 @@ func TestKeyThatNamesAQueueSendsNoLetterThere(t *testing.T) {
 	for keys, keptIn := range map[string]string{"": ".dead", ", dead_queue: <Q>.dlq": ".dlq"} {
 		t.Run(keptIn, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue("it has no dead-letter exchange")
 			s.ownersTopology(nil)
 			namesake := s.q + ".order.0"
 			s.Declare(namesake, nil)
@@ -182,7 +187,11 @@ func TestKeyThatNamesAQueueSendsNoLetterThere(t *testing.T) {
 
 func TestDiscardThrowsDeadLettersAway(t *testing.T) {
 	s := newScene(t)
-	s.ownersTopology(amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"})
+	arguments := amqp.Table{"x-dead-letter-exchange": s.q + ".dlx"}
+	if s.isOnAStream() {
+		arguments = s.sourceArguments(nil)
+	}
+	s.ownersTopology(arguments)
 	s.handler.Always(422)
 	d := s.start(queue("declare: false, dead_letter: discard"))
 	s.sendOrders("0")

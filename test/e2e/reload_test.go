@@ -27,10 +27,10 @@ func TestReloadTouchesOnlyWhatChanged(t *testing.T) {
 	requests := s.handler.Requests()
 	equal(t, "requests", len(requests), 3)
 	equal(t, "the new path", requests[2].URL.Path, "/new")
-	equal(t, "consumers so far of the unchanged queue", d.Queue(s.q).Totals.Subscriptions, 1)
+	equal(t, "consumers so far of the unchanged queue", d.Queue(s.q).Totals.Subscriptions, s.firstSubscriptions())
 	rig.Await(t, "the last ack", func() bool { return s.proxy.Unacked(s.q+".removed") == 0 })
-	s.AwaitConsumers(s.q+".removed", 0)
-	equal(t, "the removed queue and its dead queue", s.Inspect(s.q+".removed").Messages+s.Inspect(s.q+".removed.dead").Messages, 0)
+	s.awaitReplicas(s.q+".removed", 0)
+	equal(t, "the removed queue and its dead queue", s.Inspect(s.workQueueOf(s.q+".removed")).Messages+s.Inspect(s.q+".removed.dead").Messages, 0)
 	_, metrics := d.Get("/metrics")
 	lacks(t, metrics, ".removed")
 }
@@ -51,7 +51,7 @@ func TestBadFileLeavesTheOldConfigRunning(t *testing.T) {
 	equal(t, "the metric", d.Metric("supervisor_config_last_reload_successful"), 1)
 	code, _ := d.Call("GET", "/api/v1/queues/"+s.q+"/dead", "rotated")
 	equal(t, "the new token", code, 200)
-	equal(t, "consumers so far", len(s.proxy.QueueTags()), 1)
+	equal(t, "consumers so far", s.subscriptions(), 1)
 }
 
 func TestFileChangesAreNoticed(t *testing.T) {

@@ -20,6 +20,7 @@ var withToken = []string{"SUPERVISOR_ADMIN_TOKEN=" + rig.AdminToken, "NO_PROXY=*
 
 func TestCommandsReachEveryAddressOfAName(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
 	dns := rig.Must(rig.StartDNS())(t)
 	defer dns.Close()
 	cli := dns.Build(t)
@@ -73,6 +74,7 @@ func TestCommandsReachEveryAddressOfAName(t *testing.T) {
 
 func TestReplicaThatHangsHoldsUpNoOther(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
 	d, hung := s.start(""), rig.NewHandler(t)
 	hung.Stall()
 	command := rig.Must(rig.Spawn(suite.Binary.Command(withToken, "pause", s.q, "--addr", hung.URL(), "--addr", d.URL)))(t)
@@ -84,6 +86,7 @@ func TestReplicaThatHangsHoldsUpNoOther(t *testing.T) {
 
 func TestStatusOfSeveralReplicasIsOneJSONValue(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
 	d, stranger := s.start(""), rig.NewHandler(t)
 	stranger.Answer(func(r *rig.Request) int {
 		http.Error(r.Writer, "<html>", http.StatusOK)

@@ -55,7 +55,7 @@ func (s *scene) postponedCopy(body string, due time.Time) amqp.Publishing {
 // declareWaitQueue makes the one for an hour, as every format has it.
 func (s *scene) declareWaitQueue(kind string) (name string) {
 	name = s.q + ".retry.1h"
-	arguments := amqp.Table{"x-queue-type": kind, "x-message-ttl": time.Hour.Milliseconds(), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q}
+	arguments := amqp.Table{"x-queue-type": kind, "x-message-ttl": time.Hour.Milliseconds(), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.workQueue()}
 	if kind == "quorum" {
 		arguments["x-dead-letter-strategy"] = "at-least-once"
 		arguments["x-overflow"] = "reject-publish"

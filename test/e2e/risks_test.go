@@ -30,6 +30,7 @@ func TestArgumentsThatLoseMessagesFailTheCheck(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t).inOwnVHost()
+			s.needsAQueue(aboutPolicies)
 			s.Declare("orders", c.queue)
 			s.Declare("rejects", c.dead)
 			keys := ""
@@ -48,6 +49,7 @@ func TestArgumentsThatLoseMessagesFailTheCheck(t *testing.T) {
 
 func TestRetryThatExpiresNeedsABindingByTheQueuesName(t *testing.T) {
 	s := newScene(t).inOwnVHost()
+	s.needsAQueue(aboutPolicies)
 	s.Declare(s.q, amqp.Table{"x-message-ttl": 60000, "x-dead-letter-exchange": "amq.direct"})
 	s.Declare("rejects", nil)
 	bind := func(queue, key, exchange string) {
@@ -72,6 +74,7 @@ func TestRetryThatExpiresNeedsABindingByTheQueuesName(t *testing.T) {
 
 func TestClassicWaitQueueIsARiskThatItsRemedyEnds(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(aboutPolicies)
 	wait := s.q + ".retry.100ms"
 	s.Declare(wait, amqp.Table{"x-queue-type": "classic", "x-message-ttl": 100, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": s.q})
 	out, status := s.check(queue("retry: {queue_type: classic}"), "--connect")
@@ -92,6 +95,7 @@ func TestClassicWaitQueueIsARiskThatItsRemedyEnds(t *testing.T) {
 
 func TestImportGivesTheTypesThatTheBrokerMakesOfAFile(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(aboutPolicies)
 	for i, vhostKeys := range []string{`"metadata": {"default_queue_type": "quorum"}`, `"default_queue_type": "quorum"`} {
 		vhost := fmt.Sprint("loaded-", s.q, "-", i)
 		file := strings.NewReplacer("<QUEUE>", `"vhost": "`+vhost+`", "durable": true, "auto_delete": false`).Replace(`{
@@ -129,6 +133,7 @@ func TestQuorumQueueThatAcceptsAClassicDeclareKeepsItsMessages(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			s.needsAQueue(aboutPolicies)
 			s.Client, s.proxy = rig.NewClient(t, broker.URL()), rig.NewProxy(t, broker.Addr)
 			s.Declare(s.q, amqp.Table{"x-queue-type": "quorum"})
 			bodies := rig.Numbers(20)

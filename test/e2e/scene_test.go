@@ -80,13 +80,10 @@ func (s *scene) config(yaml string) string {
 			yaml += "\n" + key + ": " + section
 		}
 	}
-	if s.isOnAStream() {
-		yaml = asStream(yaml)
-	}
-	return strings.NewReplacer(
+	return s.onItsSource(strings.NewReplacer(
 		"<Q>", s.q, "<BROKER>", s.proxy.URL()+strings.TrimPrefix(s.vhost, "/"),
 		"<API>", suite.Broker.ManagementURL(), "<HANDLER>", s.handler.URL(),
-	).Replace(yaml)
+	).Replace(yaml))
 }
 
 // launch starts a daemon, and does not wait for its queues.
@@ -99,7 +96,11 @@ func (s *scene) launch(yaml string, env ...string) *rig.Daemon {
 
 func (s *scene) start(yaml string, env ...string) *rig.Daemon {
 	s.Helper()
-	return s.launch(yaml, env...).AwaitOK()
+	d := s.launch(yaml, env...).AwaitOK()
+	if s.isOnAStream() {
+		s.awaitCursors(d)
+	}
+	return d
 }
 
 // check runs `supervisor check` on a config.
@@ -110,30 +111,6 @@ func (s *scene) check(yaml string, flags ...string) (out string, status int) {
 
 // queue is the config of one queue, s.q, with more keys.
 func queue(keys string) string { return "queues: [{name: <Q>, " + keys + "}]\n" }
-
-// awaitProbes lets the daemon ask the broker about s.q count more times.
-func (s *scene) awaitProbes(count int) {
-	s.Helper()
-	s.awaitProbesOf(s.q, count)
-}
-
-// awaitSettled waits until s.q is empty, with nothing unacked.
-func (s *scene) awaitSettled() {
-	s.Helper()
-	if s.isOnAStream() {
-		s.awaitNoLag()
-		return
-	}
-	rig.Await(s.T, "every message to be settled", func() bool { return s.Inspect(s.q).Messages == 0 && s.proxy.Unacked(s.q) == 0 })
-}
-
-// awaitResubscribed runs fault, and waits for the new consumer that follows it.
-func (s *scene) awaitResubscribed(fault func()) {
-	s.Helper()
-	before := len(s.proxy.QueueTags())
-	fault()
-	rig.Await(s.T, "a new consumer", func() bool { return len(s.proxy.QueueTags()) > before && len(s.proxy.Consumers(s.q)) > 0 })
-}
 
 // attempts lists X-Amqp-Attempt of the requests with a body.
 func (s *scene) attempts(body string) string {

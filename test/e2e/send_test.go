@@ -27,6 +27,7 @@ func (s *scene) send(yaml, input string, args ...string) (out string, status int
 
 func TestSendShowsTheAnswerAndItsOutcome(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
 	s.handler.Answer(func(r *rig.Request) int {
 		r.Writer.WriteHeader(map[bool]int{true: 200, false: 422}[r.Body == `{"body":"good"}`])
 		fmt.Fprint(r.Writer, "\x1b[2Jyou sent ", r.Header.Get("X-Key"))

@@ -21,7 +21,7 @@ func TestShutdownStopsIntakeBeforeItWaitsForADeadCommand(t *testing.T) {
 	reach, release := sync.OnceFunc(func() { close(reached) }), sync.OnceFunc(func() { close(released) })
 	defer release()
 	s.proxy.Filter(func(f *rig.Frame) bool {
-		if f.Method() == rig.BasicPublish && strings.HasSuffix(string(f.Payload[:len(f.Payload)-1]), s.q) {
+		if f.Method() == rig.BasicPublish && strings.HasSuffix(string(f.Payload[:len(f.Payload)-1]), s.workQueue()) {
 			reach()
 			<-released
 		}
@@ -39,7 +39,7 @@ func TestShutdownStopsIntakeBeforeItWaitsForADeadCommand(t *testing.T) {
 
 	d.Signal(syscall.SIGTERM)
 	rig.Await(t, "readiness to end", func() bool { return d.Status("/readyz") != http.StatusOK })
-	s.AwaitConsumers(s.q, 0)
+	s.awaitReplicas(s.q, 0)
 
 	// A daemon that had waited for the replay first would have given it up by now.
 	release()
@@ -47,7 +47,7 @@ func TestShutdownStopsIntakeBeforeItWaitsForADeadCommand(t *testing.T) {
 	contains(t, d.Output.String(), "replay interrupted")
 	equal(t, "requests", len(s.handler.Requests()), 0)
 	rig.Await(t, "each letter to be in one place", func() bool {
-		replayed := s.Inspect(s.q).Messages
+		replayed := s.Inspect(s.workQueue()).Messages
 		return replayed > 0 && replayed+s.Inspect(s.q+".dead").Messages == count
 	})
 }

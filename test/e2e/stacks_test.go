@@ -58,6 +58,7 @@ func TestRealPublishersReachOrdinaryApps(t *testing.T) {
 }
 
 func deliverCeleryTasks(s *scene, handler app) {
+	s.needsAQueue("Celery declares its queue as a classic one")
 	d := s.start(fmt.Sprintf(`
 queues:
   - {name: <Q>, id_from: "header:id", handler: {%[1]s}}

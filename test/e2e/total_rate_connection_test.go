@@ -15,7 +15,7 @@ func TestTotalRateLimitGivesItsOwnConnectionUpOnceAllIsWell(t *testing.T) {
 	isOwn := func(connection string) bool { return strings.Contains(connection, "only for "+s.q) }
 	isShared := func(connection string) bool { return !isOwn(connection) }
 	hasOwn := func() bool { return slices.ContainsFunc(s.proxy.Connections(), isOwn) }
-	s.Declare(s.q, nil)
+	s.declareSource(nil)
 	s.Send(s.q, rig.Numbers(3000)...)
 	began := time.Now()
 	d := s.start(queue(sharedKey))

@@ -44,7 +44,8 @@ func (s *scene) requireWithinTotalRate(began time.Time) {
 
 func TestTotalRateLimitHoldsAsReplicasComeFreezeAndDie(t *testing.T) {
 	s := newScene(t)
-	s.Declare(s.q, nil)
+	s.needsAQueue(oneReader)
+	s.declareSource(nil)
 	s.Send(s.q, rig.Numbers(3000)...)
 	stranger := s.Channel()
 	rig.Check(t, stranger.Qos(1, 0, false))
@@ -136,7 +137,8 @@ func TestTotalRateLimitMakesDoWithTwoConnections(t *testing.T) {
 
 func TestTotalRateLimitIsSharedUnderAnAlarm(t *testing.T) {
 	s := newLoneScene(t)
-	s.Declare(s.q, nil)
+	s.needsAQueue(oneReader)
+	s.declareSource(nil)
 	s.Send(s.q, rig.Numbers(3000)...)
 	raiseAlarm(t)
 	began := time.Now()

@@ -66,11 +66,11 @@ func TestQueuesOfOneNameInTwoVirtualHostsStayApart(t *testing.T) {
 	there.Send(s.q, "after a reload")
 	s.requireAllDeliver([]string{s.q}, "after a reload")
 	s.handler.AwaitAccepted("after a reload")
-	equal(t, "subscriptions", d.Queue(s.q).Totals.Subscriptions, 1)
+	equal(t, "subscriptions", d.Queue(s.q).Totals.Subscriptions, s.firstSubscriptions())
 
 	d.Reload(s.config(""))
-	rig.Await(t, "the connections to the other virtual host to close", func() bool { return len(s.proxy.Connections()) <= 3 })
-	there.AwaitConsumers(s.q, 0)
+	rig.Await(t, "the connections to the other virtual host to close", func() bool { return len(s.proxy.Connections()) <= bySource(s, 3, 5) })
+	there.AwaitConsumers(s.workQueue(), 0)
 }
 
 func TestMissingAndForbiddenVirtualHostsStopOnlyTheirOwnQueues(t *testing.T) {
@@ -110,6 +110,9 @@ func TestVirtualHostsShareAUsersLimits(t *testing.T) {
 	for limit, value := range map[string]int{"max-connections": 2, "max-channels": 9} {
 		t.Run(limit, func(t *testing.T) {
 			s := newScene(t)
+			if limit == "max-channels" {
+				s.needsAQueue(moreChannels)
+			}
 			other := "other-" + s.q
 			there := s.addVHost(other)
 			names, queues := s.manyQueues(5)

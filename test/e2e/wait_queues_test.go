@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -44,7 +45,7 @@ func TestWaitQueueIsMadeWhenFirstNeeded(t *testing.T) {
 		equal(t, "the attempts of "+body, s.attempts(body), "1 2")
 	}
 	equal(t, "the wait queues exist", fmt.Sprint(s.exists(first), s.exists(first+".high"), s.exists(second)), "true false false")
-	equal(t, "questions about the one that is missing", s.proxy.Probes(second), 1)
+	equal(t, "questions about the one that is missing", s.proxy.Probes(second), int(s.firstSubscriptions()))
 	equal(t, "risks", len(d.Queue(s.q).Risks), 0)
 }
 
@@ -109,7 +110,7 @@ func TestRefusedWaitQueueShowsAndCostsNoMessage(t *testing.T) {
 	// Each cause gives the config that meets it, and the way to end it.
 	for words, cause := range map[string]func(*scene) (config string, mend func()){
 		"ACCESS_REFUSED": func(s *scene) (string, func()) {
-			allowed := "^" + s.q + `(|\.dead)$`
+			allowed := "^" + s.q + `(|\.dead|\.due|\.position)$`
 			return as(s.addUser("secret", allowed, ".*", ".*")), func() { s.addUser("secret", ".*", ".*", ".*") }
 		},
 		"inequivalent arg": func(s *scene) (string, func()) {
@@ -117,8 +118,9 @@ func TestRefusedWaitQueueShowsAndCostsNoMessage(t *testing.T) {
 			return "", func() { s.Delete(s.q + ".retry.100ms") }
 		},
 		"max-queues": func(s *scene) (string, func()) {
+			s.needsAQueue(moreChannels)
 			s.inOwnVHost().limitQueues(2)
-			s.Declare(s.q, nil)
+			s.declareSource(nil)
 			s.Declare(s.q+".dead", nil)
 			return withAPI, func() { s.limitQueues(3) }
 		},
@@ -139,7 +141,7 @@ func TestRefusedWaitQueueShowsAndCostsNoMessage(t *testing.T) {
 			d.AwaitState(s.q, health.Refused, "still consuming", s.q+".retry.100ms", words)
 			mend()
 			d.AwaitOK()
-			equal(t, "subscriptions", d.Queue(s.q).Totals.Subscriptions, 1)
+			equal(t, "subscriptions", d.Queue(s.q).Totals.Subscriptions, s.firstSubscriptions())
 		})
 	}
 }
@@ -148,7 +150,7 @@ func TestCountsFollowThisProcessAndCostNothingAtRest(t *testing.T) {
 	s := newScene(t)
 	var declares atomic.Int64
 	s.proxy.Filter(func(f *rig.Frame) bool {
-		if f.Method() == rig.QueueDeclare && f.Queue() != s.q && f.Queue() != config.PauseQueue {
+		if f.Method() == rig.QueueDeclare && !slices.Contains([]string{s.q, s.workQueue(), config.PauseQueue}, f.Queue()) {
 			declares.Add(1)
 		}
 		return true
@@ -172,6 +174,7 @@ func TestCountsFollowThisProcessAndCostNothingAtRest(t *testing.T) {
 
 func TestClassicDeadQueueThatWouldExpireIsKeptAlive(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("its dead queue is never a classic one")
 	suite.Broker.SetPolicy(t, s.vhost, s.q, "^"+s.q+`\.dead$`, `{"expires": 2000}`)
 	s.handler.Always(400)
 	d := s.start(withAPI + "health: {probe_interval: 100ms, reconcile_interval: 1h}")
@@ -195,6 +198,7 @@ func TestLongNameThatIsNotASCIICostsNoConnection(t *testing.T) {
 
 func TestARetryGoesOnWhenItsWaitQueueConfirmsNothing(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue(needsConfirms)
 	s.handler.Answer(failingOnce)
 	s.proxy.Filter(func(f *rig.Frame) bool { return !f.FromBroker || f.Method() != rig.BasicAck })
 	d := s.start(queue("retry: {delays: [3s]}"))

@@ -18,6 +18,7 @@ const (
 	QueueDeclare      Method = 50<<16 | 10
 	QueueDeclareOk    Method = 50<<16 | 11
 	QueueBind         Method = 50<<16 | 20
+	BasicQos          Method = 60<<16 | 10
 	BasicConsume      Method = 60<<16 | 20
 	BasicConsumeOk    Method = 60<<16 | 21
 	BasicCancel       Method = 60<<16 | 30

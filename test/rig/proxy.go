@@ -30,6 +30,9 @@ type Proxy struct {
 	tags   []string
 	counts map[Method]int
 	probes map[string]int
+
+	cursors    int
+	deliveries map[string]int
 }
 
 // Link is one connection through a proxy.
@@ -40,21 +43,23 @@ type Link struct {
 	toBroker       sync.Mutex
 
 	// Guarded by proxy.mu.
-	name     string
-	channels map[uint16]*consumingChannel
+	name       string
+	channels   map[uint16]*consumingChannel
+	prefetches map[uint16]uint16 // by channel
 }
 
 // consumingChannel is a channel that has had a consumer. All its consumers are of one queue.
 type consumingChannel struct {
-	queue   string
-	active  map[string]bool // the tags of its live consumers
-	unacked map[uint64]bool // delivery tags, which outlast their consumer
+	queue    string
+	isSurvey bool            // it only asks for an end of a stream
+	active   map[string]bool // the tags of its live consumers
+	unacked  map[uint64]bool // delivery tags, which outlast their consumer
 }
 
 // NewProxy returns a proxy to the broker at upstream that closes with the test.
 func NewProxy(t testing.TB, upstream string) *Proxy {
 	listener := Must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	p := &Proxy{Addr: listener.Addr().String(), upstream: upstream, links: map[*Link]struct{}{}, counts: map[Method]int{}, probes: map[string]int{}}
+	p := &Proxy{Addr: listener.Addr().String(), upstream: upstream, links: map[*Link]struct{}{}, counts: map[Method]int{}, probes: map[string]int{}, deliveries: map[string]int{}}
 	t.Cleanup(func() {
 		listener.Close()
 		p.Cut()
@@ -84,7 +89,7 @@ func (p *Proxy) serve(client net.Conn) {
 		return
 	}
 	defer broker.Close()
-	link := &Link{proxy: p, client: client, broker: broker, channels: map[uint16]*consumingChannel{}}
+	link := &Link{proxy: p, client: client, broker: broker, channels: map[uint16]*consumingChannel{}, prefetches: map[uint16]uint16{}}
 	p.locked(func() { p.links[link] = struct{}{} })
 	defer p.locked(func() { delete(p.links, link) })
 	const protocolHeaderSize = 8
@@ -152,12 +157,17 @@ func (l *Link) record(f *Frame) {
 		}
 	case f.IsProbe():
 		p.probes[f.Queue()]++
+	case method == BasicQos:
+		l.prefetches[f.Channel] = binary.BigEndian.Uint16(f.Payload[8:])
 	case method == BasicConsume:
-		if f.Queue() != config.PauseQueue {
+		if f.startsAtAnOffset() && l.prefetches[f.Channel] > 1 {
+			p.cursors++
+		}
+		if f.Queue() != config.PauseQueue && !f.startsSurvey() {
 			p.tags = append(p.tags, shortString(f.AfterQueue()))
 		}
 		if c == nil {
-			l.channels[f.Channel] = &consumingChannel{queue: f.Queue(), active: map[string]bool{}, unacked: map[uint64]bool{}}
+			l.channels[f.Channel] = &consumingChannel{queue: f.Queue(), isSurvey: f.startsSurvey(), active: map[string]bool{}, unacked: map[uint64]bool{}}
 		}
 	case c == nil:
 	case method == BasicConsumeOk:
@@ -167,6 +177,7 @@ func (l *Link) record(f *Frame) {
 	case method == ChannelClose:
 		delete(l.channels, f.Channel)
 	case method == BasicDeliver:
+		p.deliveries[c.queue]++
 		c.unacked[binary.BigEndian.Uint64(f.Payload[5+len(f.ConsumerTag()):])] = true
 	case method == BasicAck, method == BasicReject:
 		tag := binary.BigEndian.Uint64(f.Payload[4:])
@@ -211,7 +222,7 @@ func (p *Proxy) eachLink(do func(*Link)) {
 func (p *Proxy) eachChannel(queue string, do func(*Link, uint16, *consumingChannel)) {
 	p.eachLink(func(l *Link) {
 		for channel, c := range l.channels {
-			if c.queue == queue && !l.frozen.Load() {
+			if c.queue == queue && !c.isSurvey && !l.frozen.Load() {
 				do(l, channel, c)
 			}
 		}
