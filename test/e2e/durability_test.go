@@ -34,6 +34,9 @@ func killBesideNewQueues(s *scene, broker *rig.Broker) {
 			bodies = append(bodies, kind+" "+end)
 		}
 	}
+	if s.isOnAStream() {
+		rig.Check(s.T, broker.Restart()) // a kill can leave a new stream unreadable for good
+	}
 	s.handler.Answer(func(r *rig.Request) int {
 		if r.Body == "quorum dead" || r.Body == "classic dead" {
 			return 400

@@ -85,8 +85,8 @@ func (t *term) noteStreamFailed(err error) {
 	guilty := t.stream.lease.Blame(err)
 	if guilty && pool.Code(err) == amqp.InternalError {
 		t.failedAt = t.progress.wanted()
-		t.cannotSend = t.cannotSend.Continue(time.Now(), fmt.Sprintf("the broker closes the connection over a message at or after offset %d, "+
-			"as RabbitMQ 3 does over an unreadable compressed sub-batch; seek past it: %s", t.failedAt, pool.Describe(err)))
+		t.cannotSend = t.cannotSend.Continue(time.Now(), fmt.Sprintf("the broker closes the connection when the stream is read at or after offset %d, and its log "+
+			"says why; if RabbitMQ 3 cannot send a compressed sub-batch, seek past that: %s", t.failedAt, pool.Describe(err)))
 		t.status.unreadable = t.cannotSend
 		t.noteSetUp()
 	} else {
