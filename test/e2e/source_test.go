@@ -181,7 +181,7 @@ func (s *scene) awaitSettled() {
 func (s *scene) isAtTheEnd() bool {
 	s.Helper()
 	report, found := s.reader()
-	return found && (report.Stream.LastOffset == nil || *report.Stream.Position > *report.Stream.LastOffset)
+	return found && report.Stream.LastOffset != nil && *report.Stream.Position > *report.Stream.LastOffset
 }
 
 // awaitStored waits until what the daemon has settled would outlast its death.
