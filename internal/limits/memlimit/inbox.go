@@ -35,6 +35,9 @@ func (in *Inbox) Arrive(tag uint64, size int) io.Writer {
 
 // Size is that of a delivery's body, or 0 if it is not here.
 func (in *Inbox) Size(tag uint64) int {
+	if in == nil {
+		return 0
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if body := in.bodies[tag]; body != nil {
