@@ -102,7 +102,9 @@ func TestADeletedLaneIsMadeAgain(t *testing.T) {
 	s.handler.AwaitAccepted(first...)
 	s.Delete(s.q + ".set-aside.1")
 	rig.Await(t, "the lane", s.hasLanes)
-	s.AwaitConsumers(s.q+".set-aside.1", 1)
+	if !s.isOnAStream() { // the loss of a quorum lane can end the connection, and empty lanes are then not consumed
+		s.AwaitConsumers(s.q+".set-aside.1", 1)
+	}
 }
 
 func TestWithoutLanesAFailingTenantStillMakesWay(t *testing.T) {

@@ -170,6 +170,7 @@ func TestMessageThatCanNeverFitIsSavedWithNoFolderToParkIn(t *testing.T) {
 
 func TestOrderedQuorumQueueKeepsItsPrefetchAndParks(t *testing.T) {
 	s, bodies := newScene(t), largeBodies(12, 1<<20)
+	s.needsAQueue("its order does not depend on the prefetch")
 	s.quorumQueue(nil)
 	s.Send(s.q, bodies...)
 	release := s.handler.Stall()

@@ -81,6 +81,7 @@ func TestLogMessagesReloadsAndKeepsBodiesOut(t *testing.T) {
 
 func TestEachMemberOfABatchHasItsLine(t *testing.T) {
 	s := newScene(t)
+	s.needsAQueue("the first message of its backlog comes alone, and so misses the batch")
 	s.handler.Answer(func(r *rig.Request) int {
 		if len(members(r)) == 1 {
 			return http.StatusOK

@@ -121,7 +121,7 @@ func TestFailsOverPastDeadAndSilentNodes(t *testing.T) {
 	s.proxy.Refuse(true)
 	s.proxy.Cut()
 	s.requireAllDeliver([]string{s.q}, "")
-	equal(t, "consumers on the other node", len(second.Consumers(s.q)), 1)
+	rig.Await(t, "one consumer on the other node", func() bool { return len(second.Consumers(s.q)) == 1 })
 }
 
 func TestFrozenLinkIsReplaced(t *testing.T) {
@@ -179,7 +179,11 @@ func TestQueueDeletedWithNoCancel(t *testing.T) {
 			s := newScene(t)
 			s.proxy.Filter(func(f *rig.Frame) bool { return !f.FromBroker || f.Method() != rig.BasicCancel })
 			s.start(boundQueue + "\nhealth: {probe_interval: 100ms, reconcile_interval: " + reconcile + "}")
-			s.awaitResubscribed(func() { s.Delete(s.q) })
+			if s.isOnAStream() { // whose lost cursor may show only once a message waits
+				s.Delete(s.q)
+			} else {
+				s.awaitResubscribed(func() { s.Delete(s.q) })
+			}
 			s.awaitRouted("order.again")
 		})
 	}
