@@ -91,6 +91,7 @@ func TestEachMistakeIsNamedOnceWithItsRemedy(t *testing.T) {
 		{queueWith("type: stream, stream: {group: g}, dead_letter: reject"), "queues[0].dead_letter", "no dead-letter exchange"},
 		{queueWith("type: stream, stream: {group: g}, single_active_consumer: true"), "queues[0].single_active_consumer", "cannot go with a stream"},
 		{queueWith("type: stream, stream: {group: g}, reply: true"), "queues[0].reply", "cannot go with a stream"},
+		{queueWith("type: stream, stream: {group: g}, retry: {queue_type: classic}"), "queues[0].retry.queue_type", "cannot go with a stream"},
 		{queueWith("type: classic, arguments: {x-queue-type: quorum}"), "queues[0].type", "keep one"},
 		{queueWith("single_active_consumer: true, arguments: {x-single-active-consumer: false}"), "queues[0].single_active_consumer", "keep one"},
 		{queueWith("arguments: {x-message-ttl: 5s}"), "queues[0].arguments.x-message-ttl", "whole number"},

@@ -127,6 +127,9 @@ func (r *report) validateStream(path string, q *Queue, defaults Stream) {
 	if q.SingleActiveConsumer {
 		r.add(path+".single_active_consumer", "cannot go with a stream, which one replica of a group reads in any case; remove it")
 	}
+	if q.Retry.QueueType == TypeClassic {
+		r.add(path+".retry.queue_type", "classic cannot go with a stream, whose group needs quorum queues in any case, and would lose retries; write quorum")
+	}
 	if q.Reply {
 		r.add(path+".reply", "cannot go with a stream, since every group would answer, and again after each seek; remove it")
 	}

@@ -42,6 +42,7 @@ func (s *scene) removeQueueKeys(entry *yaml.Node) {
 	if valueOf(entry, "reply").Value == "true" {
 		s.needsAQueue("it gives no replies")
 	}
+	removeKey(valueOf(entry, "retry"), "queue_type")
 	arguments := valueOf(entry, "arguments")
 	for pair := range slices.Chunk(arguments.Content, 2) {
 		s.requireNoQueueArgument(pair[0].Value)

@@ -49,9 +49,6 @@ func TestEachLimitOfABacklogIsNamed(t *testing.T) {
 	} {
 		t.Run(string(limit), func(t *testing.T) {
 			s := newScene(t)
-			if c.bitsPerSecond != 0 {
-				s.needsAQueue("a survey waits behind the messages on a narrow link, so the lag is known too late")
-			}
 			s.handler.Answer(withWorkers(c.workers))
 			if c.workers == 0 {
 				s.handler.Stall()

@@ -43,11 +43,9 @@ func killBesideNewQueues(s *scene, broker *rig.Broker) {
 		}
 		return 500
 	})
-	// What a classic wait queue hands to a quorum queue during the broker's start can be lost, and a group's work queue is one.
-	waitQueues := bySource(s, "classic", "quorum")
 	d := s.launch(`
 defaults: {declare: false, retry: {delays: [3s]}, handler: {url: '<HANDLER>'}}
-queues: [{name: quorum}, {name: classic, type: classic, retry: {queue_type: ` + waitQueues + `}}]`)
+queues: [{name: quorum}, {name: classic, type: classic, retry: {queue_type: classic}}]`)
 	for _, kind := range kinds {
 		s.AwaitDepth(kind+".retry.3s", 1)
 		s.AwaitDepth(kind+".dead", 1)

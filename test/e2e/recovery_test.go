@@ -179,11 +179,7 @@ func TestQueueDeletedWithNoCancel(t *testing.T) {
 			s := newScene(t)
 			s.proxy.Filter(func(f *rig.Frame) bool { return !f.FromBroker || f.Method() != rig.BasicCancel })
 			s.start(boundQueue + "\nhealth: {probe_interval: 100ms, reconcile_interval: " + reconcile + "}")
-			if s.isOnAStream() { // whose lost cursor may show only once a message waits
-				s.Delete(s.q)
-			} else {
-				s.awaitResubscribed(func() { s.Delete(s.q) })
-			}
+			s.awaitResubscribed(func() { s.Delete(s.q) })
 			s.awaitRouted("order.again")
 		})
 	}

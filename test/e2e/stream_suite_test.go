@@ -55,6 +55,8 @@ func TestOnAStream(t *testing.T) {
 		TestIDFromAHeaderLastsOverRetriesAndAReplay,
 		TestQueuesOfOneNameInTwoVirtualHostsStayApart,
 		TestAPublishedMessageReachesItsHandler,
+		TestQueueDeletedWithNoCancel,
+		TestEachLimitOfABacklogIsNamed,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")
 		t.Run(name, test)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -34,6 +35,7 @@ type cursor struct {
 	isHeldUp   atomic.Bool // it has a message for which the engine has no room
 
 	mu           sync.Mutex
+	givesWay     bool   // it asks for no more messages
 	taken, acked uint64 // delivery tags
 }
 
@@ -104,7 +106,7 @@ func (c *cursor) awaitRoom(p *progress) bool {
 func (c *cursor) noteTaken(tag uint64) {
 	c.mu.Lock()
 	c.taken = tag
-	isWorthAnAck := 2*(c.taken-c.acked) >= uint64(c.readAhead)
+	isWorthAnAck := !c.givesWay && 2*(c.taken-c.acked) >= uint64(c.readAhead)
 	c.mu.Unlock()
 	if isWorthAnAck {
 		c.ackTaken()
@@ -119,6 +121,29 @@ func (c *cursor) ackTaken() {
 		c.acked = c.taken
 		_ = c.channel.Ack(c.taken, true) // fails only with the channel
 	}
+}
+
+// giveWayAfter keeps it from asking for more messages, from that delay on until resume. Where they fill
+// the link, each of a survey's many calls would otherwise wait behind a whole read-ahead.
+func (c *cursor) giveWayAfter(delay time.Duration) (resume func()) {
+	hasGivenWay := make(chan struct{})
+	timer := time.AfterFunc(delay, func() {
+		c.setGivesWay(true)
+		close(hasGivenWay)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-hasGivenWay
+			c.setGivesWay(false)
+			c.ackTaken()
+		}
+	}
+}
+
+func (c *cursor) setGivesWay(givesWay bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.givesWay = givesWay
 }
 
 // close returns once nothing more goes to the engine.

@@ -93,6 +93,7 @@ func (t *term) lacks(known *mark) (bool, error) {
 
 // noteStreamIsNew is for a stream that has been made since the position was, or since this term began.
 func (t *term) noteStreamIsNew() (err error) {
+	t.closeCursor() // the broker does not always cancel it
 	t.seen = ends{}
 	switch {
 	case !t.hasPosition:

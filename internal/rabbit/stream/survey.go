@@ -17,6 +17,8 @@ const (
 	// A survey fetches whole messages. For each time this many bytes it leaves out a probe, up to mostSkippedProbes.
 	bytesPerProbe     = 128 << 10
 	mostSkippedProbes = 9
+	// A survey that takes this long is probably waiting behind messages.
+	slowSurvey = time.Second
 )
 
 // surveys is what a term has found out about its stream.
@@ -52,6 +54,10 @@ func (t *term) surveyIfDue() {
 	if t.loop.Engine.Flow().InFlight == 0 && t.rejoinIfCalm(t.positionLease) {
 		t.isEnding = true
 		t.wake()
+	}
+	if t.cursor != nil {
+		resume := t.cursor.giveWayAfter(slowSurvey)
+		defer resume()
 	}
 	t.stream.peekedBytes = 0
 	if err := t.survey(); err != nil {
