@@ -57,5 +57,5 @@ func (s *Subscription) IsRescuing() bool {
 		return false
 	}
 	needsRescue := func(m *entry) bool { return m.needsRescue }
-	return e.rescues > 0 || e.ledger.count(gathering) > 0 || e.ledger.contains(needsRescue, allStatesBut(undecided, settling, oversized)...)
+	return e.rescues > 0 || e.ledger.count(gathering) > 0 || e.ledger.contains(needsRescue, allStatesBut(queued, undecided, settling, oversized)...)
 }
