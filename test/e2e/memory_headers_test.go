@@ -21,7 +21,11 @@ func TestLargeHeadersAreParkedAndReachTheHandlerAndTheDeadQueueWhole(t *testing.
 		messages[i] = amqp.Publishing{MessageId: fmt.Sprint(i), Headers: amqp.Table{"large": large(i)}}
 	}
 	s.Publish(s.q, messages...)
-	rig.Await(t, "parked headers", func() bool { return d.Metric("supervisor_memory_parked_bytes") > 1<<20 })
+	if s.isOnAStream() { // whose prefetch may be lowered before anything has to be parked
+		rig.Await(t, "messages in the process", func() bool { return s.unsettled() >= count/4 })
+	} else {
+		rig.Await(t, "parked headers", func() bool { return d.Metric("supervisor_memory_parked_bytes") > 1<<20 })
+	}
 	release(400)
 	for i, letter := range s.takeAll(s.q+".dead", count) {
 		equal(t, "the dead letter has its header", letter.Headers["large"] == large(i), true)
