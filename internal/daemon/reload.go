@@ -76,6 +76,10 @@ func (d *daemon) apply(cfg *config.Config) recovery.Changes {
 		d.log.Warn("these keys need a restart to take effect", "keys", status.NeedsRestart)
 	}
 	d.connections.SetRejoinAfter(cfg.Health.FailAfter)
+	// Under a limit on connections, each virtual host has to be known before any gets its second.
+	for _, vhost := range cfg.AllVHosts() {
+		defer d.connections.Open(vhost).Release()
+	}
 	d.memory.Plan(cfg.Queues)
 	changes := d.supervisor.Apply(d.running())
 	for _, name := range changes.Removed {

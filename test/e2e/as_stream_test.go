@@ -42,7 +42,9 @@ func (s *scene) removeQueueKeys(entry *yaml.Node) {
 	if valueOf(entry, "reply").Value == "true" {
 		s.needsAQueue("it gives no replies")
 	}
-	removeKey(valueOf(entry, "retry"), "queue_type")
+	if valueOf(valueOf(entry, "retry"), "queue_type").Value == "classic" {
+		s.needsAQueue("it has no classic wait queues")
+	}
 	arguments := valueOf(entry, "arguments")
 	for pair := range slices.Chunk(arguments.Content, 2) {
 		s.requireNoQueueArgument(pair[0].Value)

@@ -45,7 +45,7 @@ func killBesideNewQueues(s *scene, broker *rig.Broker) {
 	})
 	d := s.launch(`
 defaults: {declare: false, retry: {delays: [3s]}, handler: {url: '<HANDLER>'}}
-queues: [{name: quorum}, {name: classic, type: classic, retry: {queue_type: classic}}]`)
+queues: [{name: quorum}, {name: classic, type: classic, retry: {queue_type: ` + bySource(s, "classic", "quorum") + `}}]`)
 	for _, kind := range kinds {
 		s.AwaitDepth(kind+".retry.3s", 1)
 		s.AwaitDepth(kind+".dead", 1)

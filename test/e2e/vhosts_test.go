@@ -131,6 +131,20 @@ func TestVirtualHostsShareAUsersLimits(t *testing.T) {
 	}
 }
 
+func TestVirtualHostAtTheEndOfALongConfigGetsItsConnection(t *testing.T) {
+	s := newScene(t)
+	s.needsAQueue(readsNoMessage)
+	other := "other-" + s.q
+	s.addVHost(other)
+	broker := s.limitedUser("max-connections", 2)
+	suite.Broker.Manage(t, "PUT", "permissions/"+other+"/user-of-"+s.q, `{"configure": ".*", "write": ".*", "read": ".*"}`)
+	queues := "queues:\n"
+	for i := range 150 {
+		queues += fmt.Sprintf("  - {name: <Q>.%d, type: stream, paused: true}\n", i) // with no group, nothing is made for it
+	}
+	s.launch(queues+"  - {name: <Q>, vhost: "+other+"}\n"+broker).AwaitState(s.q+"@"+other, health.Idle)
+}
+
 func TestForbiddenVirtualHostDoesNotKeepTakingAConnectionAtTheLimit(t *testing.T) {
 	s := newScene(t)
 	forbidden := "forbidden-" + s.q
