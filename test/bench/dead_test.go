@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"amqp-supervisor/internal/message"
@@ -70,7 +71,7 @@ func deadLetters(b *testing.B, w workload) {
 	}
 
 	publish := store()
-	_, summary := timed(fmt.Sprint(w.count, " dead letters"), "summary")
+	_, summary := timed(humanize.Comma(int64(w.count))+" dead letters", "summary")
 	_, search := timed("The filter matches 1.", "list", "--id", fmt.Sprint("m", w.count-7))
 	page, _ := timed(`"next"`, "list", "--json")
 	var paging time.Duration
