@@ -140,6 +140,10 @@ func (r *run) play(messages int, drawn []fault) {
 	}
 }
 
+// The baseline is from before the first message. Bounded caches fill after it, and maps and Go's records of
+// goroutines keep their largest size. This many MiB of heap goal allow for that: a million messages take about 6.
+const keptHeapGoal = 8
+
 type footprint struct{ goroutines, files, heapGoal float64 }
 
 // footprint scrapes until that has made garbage for three collections, after which the heap
@@ -194,7 +198,7 @@ func TestChaos(t *testing.T) {
 	var last footprint
 	atBaseline := rig.Poll(2*rig.Patience, func() bool {
 		last = r.footprint()
-		return last.goroutines <= baseline.goroutines && last.files <= baseline.files && last.heapGoal <= baseline.heapGoal+3
+		return last.goroutines <= baseline.goroutines && last.files <= baseline.files && last.heapGoal <= baseline.heapGoal+keptHeapGoal
 	})
 	t.Logf("goroutines, open files and heap goal in MiB: %.1f before, %.1f after", baseline, last)
 	if !atBaseline {
