@@ -138,11 +138,11 @@ func TestVirtualHostAtTheEndOfALongConfigGetsItsConnection(t *testing.T) {
 	s.addVHost(other)
 	broker := s.limitedUser("max-connections", 2)
 	suite.Broker.Manage(t, "PUT", "permissions/"+other+"/user-of-"+s.q, `{"configure": ".*", "write": ".*", "read": ".*"}`)
-	queues := "queues:\n"
+	var queues strings.Builder
 	for i := range 150 {
-		queues += fmt.Sprintf("  - {name: <Q>.%d, type: stream, paused: true}\n", i) // with no group, nothing is made for it
+		fmt.Fprintf(&queues, "  - {name: <Q>.%d, type: stream, paused: true}\n", i) // with no group, nothing is made for it
 	}
-	s.launch(queues+"  - {name: <Q>, vhost: "+other+"}\n"+broker).AwaitState(s.q+"@"+other, health.Idle)
+	s.launch("queues:\n"+queues.String()+"  - {name: <Q>, vhost: "+other+"}\n"+broker).AwaitState(s.q+"@"+other, health.Idle)
 }
 
 func TestForbiddenVirtualHostDoesNotKeepTakingAConnectionAtTheLimit(t *testing.T) {
